@@ -1,0 +1,1 @@
+"""Choose among a project's release tags."""
