@@ -1,0 +1,1 @@
+"""metafix repairs a Python script from its tests."""

@@ -1,0 +1,1 @@
+"""The one judge: runs a candidate against the cases and says, with reasons, how it did."""

@@ -1,0 +1,51 @@
+"""A judged candidate, and the one ordering that decides between candidates."""
+
+from dataclasses import dataclass
+
+from metafix.judge.verdict import Verdict
+from metafix.source.workspace import Changes
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An input that no case covers, on which two versions disagree."""
+
+    call: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """How a candidate departs from the original on inputs derived from the cases."""
+
+    tried: int = 0
+    changed: int = 0
+    new_crashes: float = 0.0  # share of the inputs like the passing cases that now crash and did not before
+    drift: float = 0.0  # share of the inputs like the passing cases whose result changed
+    examples: tuple[Difference, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    changes: Changes
+    verdict: Verdict
+    is_safe: bool = True  # it breaks no case that the original passed, and nothing objects to it
+    by_model: bool = False
+    cost: float = 0.0  # how unlikely the search thinks its edits are
+    rules: tuple[str, ...] = ()  # the search rules that made it
+    size: int = 0  # characters changed
+    behaviour: Behaviour | None = None  # measured only for candidates that could be written
+
+
+def rank(candidate: Candidate) -> tuple[float, ...]:
+    """Greater is better."""
+    behaviour = candidate.behaviour or Behaviour()
+    return (
+        candidate.is_safe,
+        *candidate.verdict.progress,
+        -behaviour.new_crashes,
+        candidate.by_model,
+        -candidate.cost,
+        -candidate.size,
+    )

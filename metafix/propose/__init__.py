@@ -1,0 +1,1 @@
+"""Proposers suggest changes; only the loop accepts them."""

@@ -1,0 +1,1 @@
+"""Starting, confining and killing the processes that run other people's code."""

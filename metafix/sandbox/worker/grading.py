@@ -1,0 +1,125 @@
+"""Compares a result with what was expected.
+
+The judge does this in metafix's own process. It lives here because the search screens with it too.
+An expectation has any of: raises; value, with strict and tolerance; checks, as [kind, operand] pairs.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+from .values import render
+
+
+def grade(result: dict[str, Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
+    """The score, and the checks that do not hold."""
+    if "raises" in expectation:
+        raised = result.get("error", {}).get("classes", ())
+        return float(expectation["raises"].rpartition(".")[2] in raised), []
+    if "value" not in result:
+        return 0.0, []
+    if "value" in expectation and not matches(
+        result["value"], expectation["value"], expectation["strict"], expectation["tolerance"]
+    ):
+        return 0.0, []
+    checks = expectation.get("checks")
+    if not checks:
+        return 1.0, []
+    misses = [describe_check(*check) for check in checks if not holds(result["value"], *check)]
+    return 1 - len(misses) / len(checks), misses
+
+
+def holds(value: Any, kind: str, operand: Any) -> bool:
+    plain = value.get("plain", value) if isinstance(value, dict) else value
+    text = plain if isinstance(plain, str) else render(value)
+    if kind in ("contains", "excludes"):
+        return (operand in text) == (kind == "contains")
+    if kind == "matches":
+        return bool(re.search(operand, text))
+    if kind == "max_chars":
+        return bool(len(text) <= operand)
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return not operand
+    return bool(operand)
+
+
+def describe_check(kind: str, operand: Any) -> str:
+    if kind == "json":
+        return "is JSON" if operand else "is not JSON"
+    return f"has at most {operand} characters" if kind == "max_chars" else f"{kind} {operand!r}"
+
+
+def matches(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
+    if not isinstance(expected, dict) and not isinstance(actual, dict):
+        return _same_scalar(actual, expected, strict, tolerance)
+    if not isinstance(actual, dict):
+        return False
+
+    def same(one: Any, other: Any) -> bool:
+        return matches(one, other, strict, tolerance)
+
+    if strict and not (isinstance(expected, dict) and actual["type"] == expected["type"]):
+        return False
+    if "text" in actual:
+        return _same_atom(actual, expected, strict, tolerance)
+    if not isinstance(expected, dict):
+        return False
+    if "members" in actual:
+        return _same_in_any_order(actual["members"], expected.get("members", expected.get("items")), same)
+    if "items" in expected:
+        ours, theirs = actual.get("items"), expected["items"]
+        return ours is not None and len(ours) == len(theirs) and all(map(same, ours, theirs))
+    return _same_in_any_order(
+        _pairs(actual), _pairs(expected), lambda one, other: same(one[0], other[0]) and same(one[1], other[1])
+    )
+
+
+def _same_scalar(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
+    kinds = {type(actual), type(expected)}
+    if kinds == {float} or (kinds == {int, float} and not strict):
+        try:
+            is_close = math.isclose(actual, expected, rel_tol=tolerance, abs_tol=0 if expected else tolerance)
+        except OverflowError:
+            return False
+        return is_close or (actual != actual and expected != expected)
+    return len(kinds) == 1 and bool(actual == expected)
+
+
+def _same_atom(actual: dict[str, Any], expected: Any, strict: bool, tolerance: float) -> bool:
+    if "plain" not in actual:
+        return strict and actual["text"] == expected.get("text")
+    plain, wanted = actual["plain"], expected.get("plain") if strict else expected
+    if actual["type"] == "Decimal" and (strict or type(wanted) in (int, float)):
+        return plain == wanted or ("NaN" not in f"{plain}{wanted}" and Decimal(plain) == Decimal(str(wanted)))
+    if "moment" in actual and isinstance(wanted, str):
+        wanted = re.sub("Z$", "+00:00", wanted)
+    return matches(plain, wanted, strict, tolerance)
+
+
+def _pairs(value: dict[str, Any]) -> Any:
+    if "fields" in value:
+        return list(value["fields"].items())
+    return list(zip(value["names"], value["items"])) if "names" in value else value.get("pairs")
+
+
+def _same_in_any_order(ours: Any, theirs: Any, same: Any) -> bool:
+    if ours is None or theirs is None or len(ours) != len(theirs):
+        return False
+    # Sorted alike, partners are nearly always first in line.
+    unmatched = sorted(theirs, key=_sort_key, reverse=True)
+    for one in sorted(ours, key=_sort_key):
+        partner = next((i for i in reversed(range(len(unmatched))) if same(one, unmatched[i])), None)
+        if partner is None:
+            return False
+        del unmatched[partner]
+    return True
+
+
+def _sort_key(entry: Any) -> str:
+    return repr(entry[0] if isinstance(entry, (list, tuple)) else entry)

@@ -1,0 +1,67 @@
+"""Runner: each item names a function or `Class.method`; the result says how to call it."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from .calls import load_target
+from .observe import Output, observed
+from .project import Project
+from .supervisor import Channel
+
+_TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\[str,None(Type)?\]")
+
+
+def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
+    Output()
+    if module := load_target(job, project, channel):
+        for name in job["items"]:
+            channel.send(observed(partial(_describe, module, name), job, project))
+
+
+def _describe(module: ModuleType, name: str) -> dict[str, Any]:
+    owner: Any = None
+    target: Any = module
+    for part in name.split("."):
+        if not hasattr(target, part):
+            return {
+                "missing": part,
+                "choices": [choice for choice in dir(target) if not choice.startswith("__")],
+            }
+        owner, target = target, getattr(target, part)
+    if not callable(target):
+        return {"missing": None}
+    declared = inspect.getattr_static(owner, name.rpartition(".")[2], None)
+    needs_instance = inspect.isclass(owner) and not isinstance(declared, (staticmethod, classmethod, type))
+    signature = _signature(target)
+    parameters = list(signature.parameters.values())[needs_instance:]
+    return {
+        "needs_instance": needs_instance,
+        "constructor_needs": _required(owner) if needs_instance else [],
+        "parameters": [[each.name, each.kind.name, _is_text(each.annotation)] for each in parameters],
+        "returns_text": _is_text(signature.return_annotation),
+    }
+
+
+def _signature(target: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(target)
+    except (ValueError, TypeError):
+        return inspect.Signature()
+
+
+def _required(kind: type) -> list[str]:
+    return [
+        each.name
+        for each in _signature(kind).parameters.values()
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+
+
+def _is_text(annotation: Any) -> bool:
+    spelled = str(annotation).replace(" ", "").replace("typing.", "").strip("'\"")
+    return bool(_TEXT.fullmatch(spelled))

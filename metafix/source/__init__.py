@@ -1,0 +1,1 @@
+"""Reading, splicing, diffing and writing the files under repair."""

@@ -1,0 +1,69 @@
+"""The files that may change, as they were when the run began."""
+
+import ast
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from metafix.errors import SetupError, Unusable
+from metafix.project import relative
+from metafix.source.definitions import parse
+from metafix.source.diff import unified
+from metafix.source.files import SourceFile
+
+# A candidate: the whole new text of each file that differs from the original, by path from the root.
+Changes = Mapping[str, str]
+
+
+class Workspace:
+    def __init__(self, root: Path, paths: Iterable[Path]) -> None:
+        self.root = root
+        self.files = {relative(path, root): _read(path) for path in paths}
+
+    def text(self, path: str, changes: Changes) -> str:
+        return changes[path] if path in changes else self.files[path].text
+
+    def checked(self, changes: Changes) -> Changes:
+        """`changes` without unchanged files, once it is certain that each could be saved and compiled."""
+        changed = {path: text for path, text in changes.items() if text != self.files[path].text}
+        for path, text in changed.items():
+            try:
+                text.encode(self.files[path].encoding)
+                if path.endswith(".py"):
+                    parse(text)
+            except UnicodeEncodeError as error:
+                found = ascii(error.object[error.start])
+                raise Unusable(f"{path} is saved as {error.encoding}: write {found} as an escape") from None
+            except SyntaxError as error:
+                raise Unusable(f"{path} would not compile: {error.msg} (line {error.lineno})") from None
+        return changed
+
+    def fingerprint(self, changes: Changes) -> frozenset[tuple[str, str]]:
+        """Equal for candidates that differ only in formatting and comments."""
+        shapes = {path: _shape(path, text) for path, text in changes.items()}
+        return frozenset(
+            (path, shape) for path, shape in shapes.items() if shape != _shape(path, self.files[path].text)
+        )
+
+    def before(self, changes: Changes) -> dict[str, bytes]:
+        return {path: self.files[path].data for path in changes}
+
+    def after(self, changes: Changes) -> dict[str, bytes]:
+        return {path: self.files[path].encode(text) for path, text in changes.items()}
+
+    def diff(self, changes: Changes) -> str:
+        return unified(self.before(changes), self.after(changes)).decode(errors="replace")
+
+
+def _shape(path: str, text: str) -> str:
+    return ast.dump(parse(text)) if path.endswith(".py") else " ".join(text.split())
+
+
+def _read(path: Path) -> SourceFile:
+    try:
+        file = SourceFile(path, path.read_bytes())
+        file.text  # noqa: B018 - decode now, so that a bad file is named before any work
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except (SyntaxError, UnicodeError) as error:
+        raise SetupError(f"{path}: cannot be read as text ({error}); save it as UTF-8") from None
+    return file

@@ -1,0 +1,1 @@
+"""From files, flags and variables to one validated, frozen Task."""

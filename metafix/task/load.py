@@ -1,0 +1,181 @@
+"""Builds a Task from a task file or from pytest paths."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metafix import project
+from metafix.errors import SetupError
+from metafix.task import reader, schema
+from metafix.task.options import Options, ProjectSettings
+from metafix.task.schema import Case, Limits, ModelSettings, TaskFile
+from metafix.task.task import Kind, Target, Task
+from metafix.task.validation import nearest, place, validated
+
+_KEYS_BY_KIND = {"function": schema.CALL_KEYS, "script": schema.SCRIPT_KEYS, "prompt": schema.PROMPT_KEYS}
+_RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
+
+
+def load_task(path: Path, root: Path, settings: ProjectSettings, options: Options) -> Task:
+    path = path.parent.resolve() / path.name
+    label = project.relative(path, root)
+    data = reader.read(path, label)
+    if not data:
+        raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
+    return _Loader(label, data, path, root).task(settings, options)
+
+
+def pytest_task(tests: Sequence[str], root: Path, settings: ProjectSettings, options: Options) -> Task:
+    parts = (test.partition("::") for test in tests)
+    from_root = [project.relative(Path(path).resolve(), root) + mark + node for path, mark, node in parts]
+    return _Loader(" ".join(from_root), {"tests": from_root}, None, root).task(settings, options)
+
+
+class _Loader:
+    def __init__(self, label: str, data: Any, file: Path | None, root: Path) -> None:
+        self._label, self._data, self._file, self._root = label, data, file, root
+        self._folder = file.parent if file else root
+        self._spec = validated(TaskFile, data, label)
+
+    def task(self, settings: ProjectSettings, options: Options) -> Task:
+        spec = self._spec
+        if not spec.cases and not spec.tests:
+            raise self._error("the task has no cases; add 'cases' or 'tests'", "cases")
+        for index, test in enumerate(spec.tests):
+            if not os.path.exists(self._folder / test.partition("::")[0]):
+                raise self._error(f"there is no test path {test}", "tests", index)
+        target = self._target()
+        places: dict[str, str] = {}
+        flagged_model = {"name": options.model} if options.model else {}
+
+        def chosen(key: str) -> Any:
+            return getattr(spec if key in spec.model_fields_set else settings, key)
+
+        def merged(key: str) -> dict[str, Any]:
+            below, above = (getattr(layer, key).model_dump(exclude_unset=True) for layer in (settings, spec))
+            return dict(below | above)
+
+        return Task(
+            label=self._label,
+            root=self._root,
+            folder=self._folder,
+            file=self._file,
+            python=project.find_python(options.python, self._folder, self._tree()),
+            target=target,
+            goal=spec.goal.strip(),
+            hints=chosen("hints"),
+            cases=self._cases("cases", target, places),
+            holdout=self._cases("holdout", target, places),
+            places=places,
+            tests=spec.tests,
+            edit=self._editable(target, chosen("edit"), self._folder if spec.edit else self._root),
+            gates=chosen("gates"),
+            allow=frozenset(chosen("allow")),
+            imports=chosen("imports"),
+            tolerance=chosen("tolerance"),
+            model=ModelSettings.model_validate(merged("model") | flagged_model),
+            limits=Limits(**merged("limits") | options.limits()),
+            options=options,
+        )
+
+    def _tree(self) -> Path:
+        return project.marked_root(self._folder) or self._folder
+
+    def _target(self) -> Target | None:
+        if not self._spec.target:
+            if self._spec.cases or self._spec.holdout:
+                raise self._error("cases need a 'target', such as dates.py::normalize_date", "cases")
+            return None
+        file, _, name = (part.strip() for part in self._spec.target.replace("\\", "/").partition("::"))
+        path = Path(os.path.normpath(self._folder / file))
+        if not os.path.isfile(path):
+            raise self._error(f"there is no file {file}{self._instead(path)}", "target")
+        path = path.parent.resolve() / path.name
+        if path.suffix.lower() in (".txt", ".md") and not name:
+            return Target("prompt", path, "", path.parent)
+        if path.suffix != ".py":
+            raise self._error("the target must be a .py file, or a prompt in .txt or .md", "target")
+        name = name.removesuffix("()").replace("::", ".")
+        if "::" in self._spec.target and not all(part.isidentifier() for part in name.split(".")):
+            raise self._error(f"'{name}' is not a function or Class.method", "target")
+        return Target("function" if name else "script", path, name, _import_root(path))
+
+    def _instead(self, missing: Path) -> str:
+        if ".py:" in missing.name:
+            return "; put '::' between the file and the function"
+        siblings = os.listdir(missing.parent) if os.path.isdir(missing.parent) else []
+        guess = nearest(missing.name, siblings)
+        return f"; did you mean {guess}?" if guess else " (the path starts from the task file's folder)"
+
+    def _cases(self, key: str, target: Target | None, places: dict[str, str]) -> tuple[Case, ...]:
+        named = []
+        for index, case in enumerate(getattr(self._spec, key)):
+            assert target
+            if fault := _misfit(case, target.kind):
+                raise self._error(fault, key, index)
+            name = case.name.strip() or f"{key.removesuffix('s')} {index + 1}"
+            if name in places:
+                raise self._error(f"the name '{name}' is already used at {places[name]}", key, index)
+            places[name] = place(self._label, self._data, (key, index))
+            named.append(case.model_copy(update={"name": name}))
+        return tuple(named)
+
+    def _editable(self, target: Target | None, patterns: Sequence[str], base: Path) -> tuple[Path, ...]:
+        if target and target.kind == "prompt":
+            return (target.path,)
+        if patterns:
+            found = [path for pattern in patterns for path in self._matching(pattern, base)]
+        elif target:
+            package = target.import_root / target.path.relative_to(target.import_root).parts[0]
+            found = [target.path, *project.walk(package)]
+        else:
+            found = list(project.walk(self._tree()))
+        test_files = {(self._folder / test.partition("::")[0]).resolve() for test in self._spec.tests}
+        # Beside plain cases, a folder called tests that holds the task itself holds the code as well.
+        within = self._tree() if self._spec.tests else self._folder
+        by_real_path: dict[Path, Path] = {}
+        for path in found:
+            is_code = path.suffix == ".py" and path.is_file() and path.resolve() not in test_files
+            is_target = target and path == target.path and not self._spec.tests
+            if is_code and (is_target or not project.is_test_or_setup(path, within)):
+                by_real_path.setdefault(path.resolve(), path)
+        if not by_real_path:
+            raise self._error("there is no Python file to edit; tests and their set-up never change", "edit")
+        return tuple(by_real_path.values())
+
+    def _matching(self, pattern: str, base: Path) -> list[Path]:
+        names = glob.glob(pattern, root_dir=base, recursive=True) if "\0" not in pattern else []
+        if not names:
+            raise self._error(f"'edit' names {pattern}, which matches no file", "edit")
+        matches = (Path(os.path.normpath(base / name)) for name in sorted(names))
+        return [path for match in matches for path in (match, *project.walk(match))]
+
+    def _error(self, cause: str, *location: int | str) -> SetupError:
+        return SetupError(f"{place(self._label, self._data, location)}: {cause}")
+
+
+def _misfit(case: Case, kind: Kind) -> str | None:
+    allowed = _KEYS_BY_KIND[kind] | {"name", "checks"}
+    if stray := sorted(case.model_fields_set - allowed):
+        hint = "; name a function as file.py::function" if kind == "script" else ""
+        return f"'{stray[0]}' does not apply to a {kind} target{hint}"
+    if not any(map(case.has, schema.EXPECTATIONS)):
+        return f"this case expects nothing; add {' or '.join(k for k in schema.EXPECTATIONS if k in allowed)}"
+    if kind == "function" and not any(map(case.has, ("input", "args", "kwargs", "call"))):
+        return "this case has no input; add input, args, kwargs or call (args: [] for no arguments)"
+    if kind == "prompt" and not (isinstance(case.input, str) and isinstance(case.expected, str | None)):
+        return "a prompt's case needs text as its 'input', and as its 'expected' if it has one"
+    return None
+
+
+def _import_root(path: Path) -> Path:
+    folder = path.parent
+    # A relative import makes a package even of a folder with no __init__.py.
+    if os.access(path, os.R_OK) and _RELATIVE_IMPORT.search(path.read_bytes()):
+        folder = folder.parent
+    while (folder / "__init__.py").is_file() and folder != folder.parent:
+        folder = folder.parent
+    return folder

@@ -1,0 +1,82 @@
+"""How to run, as opposed to what to repair. Precedence: flag, variable, task file, pyproject, default."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from metafix.errors import SetupError
+from metafix.task.schema import Count, Defaults, Limits, Section
+from metafix.task.validation import validated
+
+
+class Method(Section):
+    """The options that a repository may choose for itself."""
+
+    no_model: bool = False
+    no_search: bool = False
+    no_learn: bool = False
+    candidates: Count | None = None
+    review: bool = False
+    review_model: str | None = None
+    seed: int | None = None
+
+
+class ProjectSettings(Defaults, Method):
+    """`[tool.metafix]` in pyproject.toml."""
+
+
+class Options(Method, Limits):
+    """One field for each flag. A limit counts only where it was set; the merged limits are the task's."""
+
+    dry_run: bool = False
+    model: str | None = None
+    base_url: str | None = None
+    no_sandbox: bool = False
+    python: str | None = None
+    snapshots: Path | None = None
+    resume: str | None = None
+
+    def limits(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Limits.model_fields), exclude_unset=True)
+
+
+def resolve_options(project: ProjectSettings, flags: dict[str, Any]) -> Options:
+    given = {name: value for name, value in flags.items() if value is not None}
+    variables = {name: value for name in Options.model_fields if (value := os.environ.get(_variable(name)))}
+    configured = project.model_dump(include=set(Method.model_fields), exclude_unset=True)
+    try:
+        return Options.model_validate(configured | variables | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        source = f"--{name.replace('_', '-')}" if name in given else _variable(name)
+        cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
+        raise SetupError(f"{source} {cause.replace('Input should', 'must')}") from None
+
+
+def read_project_settings(root: Path) -> ProjectSettings:
+    path = root / "pyproject.toml"
+    if not path.is_file():
+        return ProjectSettings.model_construct()
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("metafix", {})
+        settings = _underscored(table)
+        # Limits may stand bare, as their flags do, or in a table, as in a task file.
+        bare = {name: settings.pop(name) for name in Limits.model_fields if name in settings}
+        settings["limits"] = bare | _underscored(settings.get("limits", {}))
+    except (OSError, ValueError) as error:
+        raise SetupError(f"pyproject.toml: {error}") from None
+    except AttributeError:
+        raise SetupError("pyproject.toml: [tool.metafix] and its 'limits' must be tables") from None
+    return validated(ProjectSettings, settings, "pyproject.toml [tool.metafix]")
+
+
+def _underscored(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _variable(name: str) -> str:
+    return f"METAFIX_{name.upper()}"

@@ -1,0 +1,47 @@
+"""A task, with every path resolved and every default applied."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from metafix.task.options import Options
+from metafix.task.schema import Case, Guard, Limits, ModelSettings
+
+Kind = Literal["function", "script", "prompt"]
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Kind
+    path: Path
+    name: str  # `function` or `Class.method`; empty for a script or a prompt
+    import_root: Path  # the folder that holds the file's top package, or the file itself
+
+    @property
+    def module(self) -> str:
+        parts = self.path.relative_to(self.import_root).with_suffix("").parts
+        return ".".join(parts).removesuffix(".__init__")
+
+
+@dataclass(frozen=True)
+class Task:
+    label: str  # the task file, or the pytest paths, relative to the root
+    root: Path
+    folder: Path  # what relative paths start from, and where cases run
+    file: Path | None
+    python: Path
+    target: Target | None
+    goal: str
+    hints: tuple[str, ...]
+    cases: tuple[Case, ...]  # each has a name of its own
+    holdout: tuple[Case, ...]
+    places: dict[str, str]  # "file:line" by case name
+    tests: tuple[str, ...]  # relative to `folder`
+    edit: tuple[Path, ...]
+    gates: tuple[str, ...]
+    allow: frozenset[Guard]
+    imports: tuple[str, ...]
+    tolerance: float
+    model: ModelSettings
+    limits: Limits
+    options: Options

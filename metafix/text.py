@@ -1,0 +1,17 @@
+"""Bounding text that came from a user, a candidate or a model."""
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, cut in the middle: values and errors often differ only at the end."""
+    if len(text) <= limit:
+        return text
+    tail = (limit - 3) // 3
+    return f"{text[: limit - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    return clip(" ".join(text.split()), limit)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,56 @@
+import os
+import textwrap
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from metafix.judge.judge import Judge
+from metafix.task.load import load_task
+from metafix.task.options import read_project_settings, resolve_options
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """No test may find a real endpoint, key or setting of whoever runs it."""
+    for name in list(os.environ):
+        if name.startswith(
+            ("OPENAI_", "AZURE_OPENAI_", "METAFIX_", "GITHUB_", "VIRTUAL_ENV", "CONDA_PREFIX")
+        ):
+            monkeypatch.delenv(name)
+
+
+class Project:
+    """A user's project in a temporary folder, which is also the working directory."""
+
+    def __init__(self, root, cleanup):
+        self.root, self._cleanup = root, cleanup
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(
+                content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
+            )
+        return self
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def task(self, name="task.yaml", **flags):
+        settings = read_project_settings(self.root)
+        return load_task(Path(name), self.root, settings, resolve_options(settings, flags))
+
+    def judge(self, name="task.yaml", **flags):
+        return self._cleanup.enter_context(Judge(self.task(name, **flags)))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    root = tmp_path.resolve() / "project"
+    root.mkdir()
+    (root / "pyproject.toml").touch()
+    monkeypatch.chdir(root)
+    with ExitStack() as cleanup:
+        yield Project(root, cleanup)
