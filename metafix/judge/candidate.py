@@ -13,6 +13,7 @@ class Difference:
     call: str
     before: str
     after: str
+    expectation: str = ""  # `after` as a line of a case, if a task file can say it
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,85 @@
 """Everything that is asked of a candidate besides passing its cases."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 
-from metafix.judge.candidate import Candidate
+from metafix.judge import minimise
+from metafix.judge.behaviour import Observer
+from metafix.judge.candidate import Candidate, Difference
+from metafix.judge.consistency import flaky_cases, refuse_contradictions
+from metafix.judge.gates import Gates
 from metafix.judge.judge import Judge
+from metafix.judge.verdict import Objection
 from metafix.source.workspace import Changes
+from metafix.text import clip
 
 
 class Examiner:
+    """Creating one checks the cases and the gates on the original. Safe to share between threads."""
+
     def __init__(self, judge: Judge) -> None:
+        refuse_contradictions(judge.task, judge.probes)
         self.judge = judge
         self.original = Candidate({}, judge.original)
-        self.warnings = list(judge.warnings)
+        self._is_prompt = bool(judge.task.target and judge.task.target.kind == "prompt")
+        self._observer = Observer(judge)
+        self._gates = Gates(judge)
+        self.warnings = [*judge.warnings, *self._gates.warnings]
+        if flaky := flaky_cases(judge):
+            names = clip(", ".join(flaky), 300)
+            self.warnings.append(f"flaky: the original's result changed between two runs of {names}")
 
     def examine(self, changes: Changes, by_model: bool = False) -> Candidate:
-        verdict = self.judge.verdict(changes)
-        is_safe = not verdict.breaks(self.judge.original) and not verdict.objections
-        return Candidate(changes, verdict, is_safe, by_model, size=self._size(changes))
+        verdict, original = self.judge.verdict(changes), self.judge.original
+        is_safe = not verdict.breaks(original) and not verdict.objections
+        candidate = Candidate(changes, verdict, is_safe, by_model, size=self._size(changes))
+        if verdict.progress <= original.progress:
+            return candidate
+        # Gates can take seconds, so they are kept for candidates that could otherwise be written.
+        if candidate.is_safe:
+            candidate = _objected(candidate, self._gates.objections(changes))
+        return replace(candidate, behaviour=self._observer.behaviour(changes))
+
+    def separating(self, a: Candidate, b: Candidate) -> Difference | None:
+        """An input on which the two disagree: `before` is what `a` gives, and `after` what `b` gives."""
+        return self._observer.separating(a.changes, b.changes)
+
+    def minimise(self, candidate: Candidate) -> Candidate:
+        """The least of the candidate that is as good; the same object if that is all of it."""
+        if self._is_prompt:
+            return candidate
+        tidy = minimise.tidied(self.judge.workspace, candidate.changes)
+        least = minimise.needed(self.judge, self._observer, tidy, candidate.verdict)
+        # A gate may need a hunk that no case does.
+        for changes in [least] if least == tidy else [least, tidy]:
+            if changes == candidate.changes:
+                break
+            smaller = self.examine(changes, candidate.by_model)
+            is_as_good = smaller.verdict.progress >= candidate.verdict.progress
+            if is_as_good and smaller.is_safe >= candidate.is_safe:
+                return replace(smaller, cost=candidate.cost, rules=candidate.rules)
+        return candidate
+
+    def salvage(self, parent: Candidate, child: Candidate) -> Changes | None:
+        """From a child that fixed some cases and broke others, the hunks that help."""
+        if self._is_prompt or child.verdict.passing <= parent.verdict.passing:
+            return None
+        return minimise.salvage(self.judge, parent, child)
+
+    def confirm(self, candidate: Candidate) -> Candidate:
+        """The candidate, with an objection if it does worse in a second, fresh run."""
+        if self._is_prompt:
+            return candidate
+        first, second = candidate.verdict, self.judge.fresh_verdict(candidate.changes)
+        if not second.breaks(first) and second.progress >= first.progress:
+            return candidate
+        lost = clip(", ".join(second.broken_since(first)), 200) or "some cases"
+        reason = (
+            f"The result for {lost} got worse in a second run in a new process. It must not depend on "
+            "the order of a set, on hash(), on the time or on chance."
+        )
+        return _objected(candidate, [Objection("confirmation", reason)])
 
     def _size(self, changes: Changes) -> int:
         size = 0
@@ -25,3 +88,10 @@ class Examiner:
             for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
                 size += 0 if tag == "equal" else sum(map(len, old[i:j] + new[k:m]))
         return size
+
+
+def _objected(candidate: Candidate, objections: Sequence[Objection]) -> Candidate:
+    if not objections:
+        return candidate
+    verdict = replace(candidate.verdict, objections=(*candidate.verdict.objections, *objections))
+    return replace(candidate, verdict=verdict, is_safe=False)

@@ -109,7 +109,7 @@ def read_rules(
     checkouts = {folder for folder in libraries if not any(map(folder.is_relative_to, prefixes))}
     secrets = {*hidden, *map(Path, SYSTEM_SECRETS), *home.glob(".*")}
     for tree in trees | checkouts:
-        secrets.update(filter(_is_secret, project.walk(tree)))
+        secrets.update(filter(is_secret, project.walk(tree)))
     secrets = {secret.resolve() for secret in secrets if os.path.exists(secret)}
     split = {folder for secret in secrets for folder in secret.parents}
     read: set[Path] = set()
@@ -130,7 +130,7 @@ def read_rules(
     return {"read": sorted(map(str, read)), "browse": sorted(map(str, browse))}
 
 
-def _is_secret(path: Path) -> bool:
+def is_secret(path: Path) -> bool:
     name = path.name
     is_dotenv = (name.endswith(".env") or name.startswith(".env.")) and not path.is_dir()
     is_store = name == "metafix" and path.parent.name == "snapshots"

@@ -1,0 +1,105 @@
+"""Finds the cases that no patch could be trusted to meet: contradictory ones and flaky ones."""
+
+import ast
+import builtins
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+from metafix.errors import SetupError
+from metafix.judge.calls import Probe
+from metafix.judge.judge import Judge
+from metafix.sandbox.worker.grading import holds, matches
+from metafix.task.schema import Case
+from metafix.task.task import Task
+
+RERUN_SECONDS = 1.0
+MOST_RERUN = 200
+MOST_COMPARED = 20  # earlier cases with the same input
+
+Expectation = dict[str, Any]  # as `worker/grading.py` reads it
+
+
+def refuse_contradictions(task: Task, probes: Mapping[str, Probe] | None = None) -> None:
+    """A function's cases are compared only once `probes` says which call each one makes."""
+    seen: dict[object, list[tuple[Case, Expectation]]] = {}
+    for case in (*task.cases, *task.holdout):
+        if probes and case.name in probes:
+            given, expectation = _call_key(probes[case.name].call), probes[case.name].expectation
+        elif task.target and task.target.kind != "function":
+            given = repr((str(case.input), case.argv, case.stdin, sorted(case.files.items())))
+            expectation = _text_expectation(case)
+        else:
+            continue
+        for earlier, wanted in seen.setdefault(given, [])[:MOST_COMPARED]:
+            if (
+                _excludes(wanted, expectation)
+                or _excludes(expectation, wanted)
+                or _runs_differ(earlier, case)
+            ):
+                raise SetupError(
+                    f"{task.places[case.name]}: '{case.name}' has the same input as '{earlier.name}' at "
+                    f"{task.places[earlier.name]} but expects something else; correct or remove one of them"
+                )
+        seen[given].append((case, expectation))
+
+
+def flaky_cases(judge: Judge) -> list[str]:
+    """The cases whose result on the original changes in a second run, among those quick to repeat."""
+    if judge.task.target and judge.task.target.kind == "prompt":
+        return []
+    finished = [outcome for outcome in judge.original.outcomes if not outcome.hung][:MOST_RERUN]
+    elapsed = accumulate(outcome.seconds for outcome in finished)
+    first = [outcome for outcome, seconds in zip(finished, elapsed, strict=True) if seconds < RERUN_SECONDS]
+    second = judge.run({}, [outcome.name for outcome in first])
+    calls = judge.calls.probes if judge.calls else {}
+    # Only a call's value is compared: messages and test reports hold addresses and temporary paths.
+    return [
+        one.name
+        for one, other in zip(first, second, strict=True)
+        if one.score != other.score or (one.name in calls and not one.crashed and one.actual != other.actual)
+    ]
+
+
+def _call_key(call: str) -> str:
+    tree = ast.parse(call, mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            node.keywords.sort(key=lambda keyword: keyword.arg or "")
+    return ast.unparse(tree)
+
+
+def _text_expectation(case: Case) -> Expectation:
+    text = str(case.expected) if case.has("expected") else case.stdout
+    exact = {} if text is None else {"value": text.strip(), "strict": True, "tolerance": 0}
+    return {"checks": case.each_check(), **exact}
+
+
+def _runs_differ(one: Case, other: Case) -> bool:
+    shared = one.output_files.keys() & other.output_files.keys()
+    codes = {case.exit_code for case in (one, other) if case.has("exit_code")}
+    return len(codes) > 1 or any(one.output_files[n].strip() != other.output_files[n].strip() for n in shared)
+
+
+def _excludes(one: Expectation, other: Expectation) -> bool:
+    """Whether a result that meets `one` must fail `other`."""
+    if "raises" in one:
+        return "raises" not in other or _are_unrelated(one["raises"], other["raises"])
+    checks = other.get("checks", ())
+    if "value" not in one:
+        wanted = [text for kind, text in one["checks"] if kind == "contains"]
+        return any(kind == "excludes" and banned in text for kind, banned in checks for text in wanted)
+    if "value" in other:
+        values = one["value"], other["value"]
+        strict, tolerance = one["strict"] and other["strict"], one["tolerance"] + other["tolerance"]
+        return not (matches(*values, strict, tolerance) or matches(*values[::-1], strict, tolerance))
+    # Any other value has several forms that a check could be meant for.
+    return isinstance(one["value"], str) and not all(holds(one["value"], *check) for check in checks)
+
+
+def _are_unrelated(*names: str) -> bool:
+    """The project's own classes may inherit from anything."""
+    one, other = (getattr(builtins, name, None) for name in names)
+    if not isinstance(one, type) or not isinstance(other, type):
+        return False
+    return not issubclass(one, other) and not issubclass(other, one)
