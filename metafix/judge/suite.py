@@ -16,6 +16,7 @@ class Pass:
     seconds: float  # for one case
     total_seconds: float = float("inf")  # cases not reached by then fail
     trace: bool = False
+    fresh: bool = False  # no short cuts: this pass confirms a candidate
 
 
 class Suite(Protocol):

@@ -31,6 +31,7 @@ class Outcome:
     actual: str = ""  # the value; or "raised ...", or how it failed to give one
     crashed: bool = False  # it raised, hung or died instead of giving a value
     hung: bool = False
+    on_import: bool = False  # it never started, because the code could not be loaded
     skipped: bool = False  # only on the original: such a test does not count
     frames: tuple[Frame, ...] = ()
     output: str = ""
@@ -63,6 +64,7 @@ def outcome_of(
         actual=clip(f"on import, {actual}" if result.get("loading") else actual, LONGEST_VALUE),
         crashed="fault" in result or "error" in result,
         hung=result.get("fault", "").startswith("did not finish"),
+        on_import=bool(result.get("loading")),
         frames=tuple(Frame(*frame) for frame in result.get("frames", ())),
         output=result.get("output", ""),
         seconds=result.get("seconds", 0.0),

@@ -17,8 +17,13 @@ Result = dict[str, Any]
 class Worker:
     """Started on first use, and again if a candidate manages to kill it. Safe to share between threads."""
 
-    def __init__(self, sandbox: Sandbox, workspace: Workspace, hash_seed: int = 0) -> None:
+    def __init__(
+        self, sandbox: Sandbox, workspace: Workspace, hash_seed: int = 0, cold: bool = False
+    ) -> None:
+        """A `cold` worker imports and compiles everything anew for each job."""
         self._sandbox, self._workspace, self._hash_seed = sandbox, workspace, hash_seed
+        self._cold = cold
+        self._warmed = 0  # how much of the sandbox's warmth the process has had
         self._process: Process | None = None
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
         self._turn, self._state = threading.Lock(), threading.Lock()
@@ -48,6 +53,11 @@ class Worker:
         halves = (items[: len(items) // 2], items[len(items) // 2 :])
         return [result for half in halves for result in self.run(runner, changes, half, seconds, **job)]
 
+    def restart(self) -> None:
+        """For when the workspace has changed."""
+        with self._turn:
+            self._discard()
+
     def close(self) -> None:
         """Also makes a `run` in another thread return at once."""
         with self._state:
@@ -69,9 +79,14 @@ class Worker:
             self._stderr.seek(0)
             cause = self._stderr.read()[-1000:].decode(errors="replace").strip()
             raise SetupError(f"the worker did not start in {self._sandbox.task.python}: {cause}")
-        results: list[Result] | None = self._send(request)
-        if results is None:
+        warmth = [] if self._cold else self._sandbox.warmth[self._warmed :]
+        self._warmed += len(warmth)
+        reply = self._send({**request, "warmth": warmth})
+        if reply is None:
             self._discard()
+            return None
+        self._sandbox.warmth += [] if self._cold else reply["warmth"]
+        results: list[Result] = reply["results"]
         return results
 
     def _start(self) -> Process:
@@ -103,7 +118,7 @@ class Worker:
         return json.loads(line) if line.endswith(b"\n") else None
 
     def _discard(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._warmed = self._process, None, 0
         if process:
             process.close()
             for pipe in filter(None, (process.popen.stdin, process.popen.stdout)):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from metafix import project
 from metafix.errors import SetupError
@@ -39,6 +39,8 @@ class Sandbox:
         self.confined = not task.options.no_sandbox
         self.tree = project.marked_root(task.folder) or task.folder
         self.import_path = _import_path(task, self.tree)
+        # What the original was seen to import and compile, shared by all the workers of the task.
+        self.warmth: list[dict[str, Any]] = []
         self._landlock = policy.landlock_version() if self.confined else 0
         self._seccomp = self.confined and policy.has_seccomp()
         self.warning = policy.unenforced(self._landlock, self._seccomp) if self.confined else None
@@ -95,6 +97,9 @@ class Sandbox:
             "PYTHONDONTWRITEBYTECODE": "1",
             "HOME": str(scratch if self.confined else Path.home()),
             "TMPDIR": str(scratch),
+            # These would otherwise write to the working directory, which is the user's.
+            "COVERAGE_FILE": str(scratch / ".coverage"),
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch / ".hypothesis"),
         }
 
 
@@ -108,6 +113,6 @@ def _python_path() -> list[Path]:
 
 def _import_path(task: Task, tree: Path) -> list[Path]:
     """Where the target's imports are looked for."""
-    if not task.target:
-        return []
+    if not task.target or not task.cases:
+        return [task.folder]  # as with `python -m pytest`
     return list(dict.fromkeys([task.target.import_root, task.folder, tree]))

@@ -23,6 +23,7 @@ OUTPUT_KEPT = 400
 FRAMES_KEPT = 6
 FUNCTIONS_KEPT = 30
 LOCALS_KEPT = 10
+_NEEDED_BY = {"socket.py": "the network", "synchronize.py": "/dev/shm", "pty.py": "a terminal"}
 
 
 class OutOfTime(BaseException):
@@ -50,7 +51,7 @@ class Output:
         os.dup2(self._file.fileno(), 1)
         os.dup2(self._file.fileno(), 2)
 
-    def take(self) -> tuple[str, bool]:
+    def take(self, kept: int = OUTPUT_KEPT) -> tuple[str, bool]:
         """The end of what was printed since last time, and whether it was a flood."""
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
@@ -59,7 +60,7 @@ class Output:
         size = os.fstat(descriptor).st_size
         if not size:
             return "", False
-        tail = os.pread(descriptor, OUTPUT_KEPT, max(0, size - OUTPUT_KEPT))
+        tail = os.pread(descriptor, kept, max(0, size - kept))
         os.ftruncate(descriptor, 0)
         os.lseek(descriptor, 0, os.SEEK_SET)
         return tail.decode(errors="replace"), size > FLOOD
@@ -171,6 +172,6 @@ def blocked(error: BaseException | None) -> str | None:
             files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
             if error.filename:
                 return str(error.filename)
-            return "the network" if files and files[-1].endswith("socket.py") else "a system resource"
+            return _NEEDED_BY.get(os.path.basename(files[-1]) if files else "", "a system resource")
         error = error.__cause__ or error.__context__
     return None

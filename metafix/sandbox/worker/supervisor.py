@@ -1,17 +1,21 @@
 """The warm process. It never runs the project's code: it forks for each job, and again after a fault.
 
-A job is one line of JSON, and so is its list of results. Its keys, besides the runner's own:
-  runner         a module of this package with `run(job, project, channel)`
+A job is one line of JSON, and so is its reply: the results, and what would warm a worker. Its keys,
+besides the runner's own:
+  runner         a module of this package with `run(job, project, channel)`, and perhaps `prepare(job)`
+                 for work that can be done before the fork
   changes        the candidate's files
   items          the runner sends `channel.ready()`, then one result for each, in order
   seconds        for one item
   start_seconds  until ready (optional)
   total_seconds  after which the remaining items are not run (optional)
   memory         in bytes (optional)
+  warmth         what earlier replies said would warm a worker
 """
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -43,7 +47,13 @@ class Channel:
         self._pipe, self._project, self._owner = open(descriptor, "wb"), project, os.getpid()  # noqa: SIM115
 
     def ready(self) -> None:
-        self._write({"ready": self._project.imported()})
+        self.share(self._project.imported())
+        self._write({"ready": True})
+
+    def share(self, warmth: dict[str, Any]) -> None:
+        """Pass on what `Project.imported` gave. It must come before the last result."""
+        if warmth:
+            self._write({"warmth": warmth})
 
     def send(self, result: dict[str, Any], spoiled: bool = False) -> None:
         """`spoiled` ends this fork, so that the remaining items start from a clean state."""
@@ -65,7 +75,7 @@ class Supervisor:
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         self._project = Project(**json.loads(self._requests.readline()))
-        self._imported: dict[str, list[str]] = {"libraries": [], "own": []}
+        self._warmth: list[dict[str, Any]] = []
 
     def serve(self) -> None:
         self._reply([])
@@ -73,14 +83,18 @@ class Supervisor:
             self._reply(self._results(json.loads(line)))
 
     def _reply(self, results: list[dict[str, Any]]) -> None:
-        self._replies.write(json.dumps(results).encode() + b"\n")
+        self._replies.write(json.dumps({"results": results, "warmth": self._warmth}).encode() + b"\n")
         self._replies.flush()
+        self._warmth = []
 
     def _results(self, job: dict[str, Any]) -> list[dict[str, Any]]:
         with self._project.out_of_sight():
             runner = importlib.import_module(f"{__package__}.{job['runner']}")
-        # What the last fork imported. Warming only now spares a worker that is used once.
-        self._project.warm(**self._imported)
+        for warmth in job.pop("warmth"):
+            self._project.warm(**warmth)
+        if hasattr(runner, "prepare"):
+            runner.prepare(job)
+        gc.freeze()  # or each fork's first collection would copy every page
         items = job["items"]
         results: list[dict[str, Any]] = []
         end = time.monotonic() + job.get("total_seconds", float("inf"))
@@ -104,12 +118,12 @@ class Supervisor:
             for message in inbox.messages(job, end):
                 if "ready" in message:
                     is_ready = True
-                    if not job["changes"]:  # a candidate has no say in what outlives it
-                        self._imported = message["ready"]
-                    continue
-                results.append(dict(message["result"]))
-                if message["spoiled"] or len(results) == len(job["items"]):
-                    break
+                elif "warmth" in message:
+                    self._warmth += [] if job["changes"] else [message["warmth"]]
+                else:
+                    results.append(dict(message["result"]))
+                    if message["spoiled"] or len(results) == len(job["items"]):
+                        break
         except _Fault as error:
             fault = str(error)
         except (ValueError, KeyError, TypeError, RecursionError):
@@ -167,8 +181,9 @@ class _Inbox:
                 raise _Fault("returned too much data")
             if b"\n" in chunk:
                 *lines, pending = pending.split(b"\n")
-                yield from map(json.loads, lines)
-                seconds = job["seconds"]
+                for message in map(json.loads, lines):
+                    yield message
+                    seconds = seconds if "warmth" in message else job["seconds"]
                 deadline = time.monotonic() + seconds + GRACE_SECONDS
 
     def _read(self, deadline: float, seconds: float) -> bytes:
@@ -180,7 +195,7 @@ class _Inbox:
                     return chunk
                 time.sleep(0.001)
             if has_ended:
-                raise _Fault(self._how_it_ended())
+                raise _Fault(how_it_ended(os.waitstatus_to_exitcode(self._status or 0)))
         raise _Fault(f"did not finish within {seconds:g} s")
 
     def _has_ended(self) -> bool:
@@ -189,12 +204,6 @@ class _Inbox:
             self._status = status if pid else None
         return self._status is not None
 
-    def _how_it_ended(self) -> str:
-        code = os.waitstatus_to_exitcode(self._status or 0)
-        if code < 0:
-            return f"crashed the interpreter ({signal.strsignal(-code)})"
-        return f"ended the process with exit code {code}"
-
     def close(self) -> None:
         os.close(self._descriptor)
         with suppress(OSError):
@@ -202,6 +211,12 @@ class _Inbox:
         if self._status is None:
             os.kill(self._child, signal.SIGKILL)
             os.waitpid(self._child, 0)
+
+
+def how_it_ended(code: int) -> str:
+    if code < 0:
+        return f"crashed the interpreter ({signal.strsignal(-code)})"
+    return f"ended the process with exit code {code}"
 
 
 def serve() -> None:

@@ -1,0 +1,102 @@
+"""Cases for a whole script: what it prints, how it exits and which files it leaves."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+from metafix.judge.suite import Pass
+from metafix.judge.verdict import Outcome, outcome_of
+from metafix.sandbox.client import Result, Worker
+from metafix.sandbox.worker.grading import describe_check, holds
+from metafix.source.workspace import Changes
+from metafix.task.schema import Case
+from metafix.task.task import Task
+
+
+class _Demand(NamedTuple):
+    expected: str
+    actual: str
+    is_met: bool
+
+
+class ScriptSuite:
+    def __init__(self, task: Task, cases: Sequence[Case]) -> None:
+        assert task.target
+        self._path = task.target.path
+        self._cases = {case.name: case for case in cases}
+        # Relative imports work only as `python -m package.script` would run them.
+        is_module = any(line.lstrip().startswith(b"from .") for line in self._path.read_bytes().splitlines())
+        self._package = task.target.module.rpartition(".")[0] if is_module else None
+        self.names = list(self._cases)
+        self.warnings: list[str] = []
+
+    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Pass) -> list[Outcome]:
+        cases = [self._cases[name] for name in names]
+        items = [
+            {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}
+            for case in cases
+        ]
+        results = worker.run(
+            "scripts", changes, items, **asdict(how), path=str(self._path), package=self._package
+        )
+        return [self._outcome(case, result) for case, result in zip(cases, results, strict=True)]
+
+    def _outcome(self, case: Case, result: Result) -> Outcome:
+        exact, checks = _exact_demands(case, result), _checks(case, result.get("stdout", ""))
+        score = 0.0
+        if "fault" not in result and not result.get("loading") and all(demand.is_met for demand in exact):
+            score = sum(check.is_met for check in checks) / len(checks) if checks else 1.0
+        shown = [demand for demand in exact + checks if not demand.is_met] or exact + checks
+        expected = "; ".join(demand.expected for demand in shown)
+        actual = "; ".join(dict.fromkeys(demand.actual for demand in shown))
+        outcome = outcome_of(case.name, result, score, self._command(case), expected, actual)
+        # An uncaught exception is one way to exit with 1.
+        return replace(outcome, crashed=False, actual=outcome.expected) if outcome.passed else outcome
+
+    def _command(self, case: Case) -> str:
+        inputs = [f"stdin {case.stdin!r}"] if case.stdin else []
+        inputs += [f"file {name} {text!r}" for name, text in case.files.items()]
+        command = shlex.join(["python", self._path.name, *case.argv])
+        return f"{command} with {', '.join(inputs)}" if inputs else command
+
+
+def _exact_demands(case: Case, result: Result) -> list[_Demand]:
+    texts = [] if case.stdout is None else [("stdout", case.stdout, result.get("stdout"))]
+    texts += [
+        (f"file {name}", text, result.get("files", {}).get(name)) for name, text in case.output_files.items()
+    ]
+    demands = [
+        _Demand(
+            f"{label} {expected!r}",
+            f"no {label}" if actual is None else f"{label} {actual!r}",
+            actual is not None and _is_same_text(actual, expected),
+        )
+        for label, expected, actual in texts
+    ]
+    code = result.get("exit_code")
+    return [*demands, _Demand(f"exit code {case.exit_code}", f"exit code {code}", code == case.exit_code)]
+
+
+def _checks(case: Case, stdout: str) -> list[_Demand]:
+    return [
+        _Demand(
+            f"stdout that {describe_check(kind, operand)}",
+            f"stdout {stdout!r}",
+            holds(_with_endings_of(str(operand), stdout), kind, operand),
+        )
+        for kind, operand in case.each_check()
+    ]
+
+
+def _is_same_text(actual: str, expected: str) -> bool:
+    """Whether YAML ends a text with a newline depends on how it was quoted, so one final newline is free."""
+    actual = _with_endings_of(expected, actual)
+    if not actual or not expected:
+        return actual == expected
+    return actual.removesuffix("\n") == expected.removesuffix("\n")
+
+
+def _with_endings_of(expected: str, actual: str) -> str:
+    """The csv module writes CRLF and a YAML block cannot, so endings count only where a case spells one."""
+    return actual if "\r" in expected or "\\r" in expected else actual.replace("\r\n", "\n")
