@@ -54,3 +54,9 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(root)
     with ExitStack() as cleanup:
         yield Project(root, cleanup)
+
+
+@pytest.fixture
+def bare_pytest(monkeypatch):
+    """The project's pytest loads only the plugins that it names; metafix's own would double its start-up."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")

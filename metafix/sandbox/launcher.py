@@ -43,7 +43,7 @@ def main(folder: str, lifeline: int) -> int:
     with suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     _kill_orphans()
-    shutil.rmtree(folder, ignore_errors=True)
+    _remove(folder)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
@@ -122,6 +122,16 @@ def _kill_orphans() -> None:
                     with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
                         if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
                             os.kill(int(pid), signal.SIGKILL)
+
+
+def _remove(folder: str) -> None:
+    # Tests of permissions leave folders that even their owner cannot empty.
+    for parent, children, _ in os.walk(folder):
+        for child in (os.path.join(parent, name) for name in children):
+            if not os.path.islink(child):
+                with suppress(OSError):
+                    os.chmod(child, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _libc() -> ctypes.CDLL:

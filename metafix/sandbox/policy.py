@@ -107,10 +107,11 @@ def read_rules(
     libraries = {library.resolve() for library in libraries}
     prefixes = [folder for folder in libraries if (folder / "bin").is_dir() and (folder / "lib").is_dir()]
     checkouts = {folder for folder in libraries if not any(map(folder.is_relative_to, prefixes))}
-    secrets = {*hidden, *map(Path, SYSTEM_SECRETS), *home.glob(".*")}
+    secrets = {*map(Path, SYSTEM_SECRETS), *home.glob(".*")}
     for tree in trees | checkouts:
         secrets.update(filter(is_secret, project.walk(tree)))
     secrets = {secret.resolve() for secret in secrets if os.path.exists(secret)}
+    secrets.update(path.resolve() for path in hidden)  # the store may not exist yet
     split = {folder for secret in secrets for folder in secret.parents}
     read: set[Path] = set()
     browse: set[Path] = set()

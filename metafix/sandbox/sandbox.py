@@ -17,6 +17,7 @@ from metafix.task.task import Task
 
 HERE = Path(__file__).parent
 _INHERITED = ("PATH", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH", "USER", "LOGNAME")
+_FOR_PYTEST = ("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "PYTEST_PLUGINS", "DJANGO_SETTINGS_MODULE")
 
 
 class Process:
@@ -104,7 +105,11 @@ class Sandbox:
 
 
 def _inherited() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED + _FOR_PYTEST or name.startswith("LC_")
+    }
 
 
 def _python_path() -> list[Path]:

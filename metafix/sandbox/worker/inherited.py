@@ -37,13 +37,12 @@ class Script:
         return self
 
     def find_spec(self, name: str, target: object = None) -> "Any":
-        if name != "__main__":
-            return None
-        sys.modules["__main__"].__dict__["__metafix__"] = self
-        return ModuleSpec(name, self, origin=self._path)  # type: ignore[arg-type]
+        spec = ModuleSpec(name, self, origin=self._path)  # type: ignore[arg-type]
+        return spec if name == "__main__" else None
 
     def get_code(self, name: str) -> "Any":
-        return compile("globals().pop('__metafix__').run(globals())", "<metafix>", "exec")
+        itself = "__import__('sys').path_importer_cache[__import__('sys').path[0]]"
+        return compile(f"{itself}.run(globals())", "<metafix>", "exec")
 
     def run(self, namespace: "dict[str, Any]") -> None:
         sys.path[0] = os.path.dirname(os.path.realpath(self._path))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from . import pytest_shortcuts
@@ -23,6 +24,9 @@ OPTIONS = ("--assert=plain", "--tb=native", "--color=no", "--no-header", "--no-s
 
 
 def prepare(job: dict[str, Any]) -> None:
+    # pytest may be missing, or the project may be one of its dependencies. The fork will find out.
+    with suppress(BaseException):
+        _import_pytest()
     if job.get("narrow"):
         pytest_shortcuts.prepare(_arguments(job))
 
@@ -32,7 +36,6 @@ def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
     # Last, so that it serves only a src layout that nobody has installed.
     fallback_path = [folder for folder in [os.path.join(project.tree, "src")] if os.path.isdir(folder)]
     sys.path += fallback_path
-    # Only now, in the fork: pytest may be missing, or the project may be one of its dependencies.
     failure = observed(_import_pytest, {"seconds": job["start_seconds"]}, project)
     if "version" in failure:
         from .pytest_run import Run

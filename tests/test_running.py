@@ -1,0 +1,238 @@
+"""Running candidates for a function target."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from metafix.errors import SetupError
+from metafix.judge.judge import Judge
+
+
+def judged(project, source, *cases, target="code.py::f", **flags):
+    project.write(
+        {target.partition("::")[0]: source, "task.yaml": json.dumps({"target": target, "cases": cases})}
+    )
+    return project.judge(**flags)
+
+
+def actuals(verdict):
+    return [outcome.actual for outcome in verdict.outcomes]
+
+
+def test_a_package_with_relative_imports_from_another_folder(project):
+    project.write(
+        {
+            "job/src/shop/__init__.py": "",
+            "job/src/shop/rates.py": "VAT = 2",
+            "job/src/shop/cart/__init__.py": "from ..rates import VAT\ndef total(n): return n * VAT",
+            "job/task.yaml": "target: src/shop/cart/__init__.py::total\ncases: [{input: 1, expected: 3}]",
+        }
+    )
+    judge = project.judge("job/task.yaml")
+    assert actuals(judge.original) == ["2"]
+    assert judge.verdict({"job/src/shop/rates.py": "VAT = 3"}).score == 1
+
+
+def test_siblings_win_over_the_workers_own_modules(project):
+    project.write({"job/json.py": "NAME = 'mine'", "job/values.py": "NAME = 'too'"})
+    source = "import json, values\ndef f(): return json.NAME + values.NAME"
+    assert (
+        judged(project, source, {"args": [], "expected": "minetoo"}, target="job/code.py::f").original.score
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["Box.plain", "Box.static", "Box.of_class", "generator", "coroutine", "stream"]
+)
+def test_kinds_of_callable(project, name):
+    source = """
+        import asyncio
+
+        class Box:
+            def plain(self, n): return [n]
+            @staticmethod
+            def static(n): return [n]
+            @classmethod
+            def of_class(cls, n): return [n]
+
+        def generator(n): yield n
+        async def coroutine(n): return await asyncio.sleep(0, [n])
+        async def stream(n): yield n
+    """
+    assert (
+        judged(project, source, {"input": 1, "expected": [1]}, target=f"code.py::{name}").original.score == 1
+    )
+
+
+def test_a_bad_case_fails_alone_and_by_name(project):
+    source = """
+        import ctypes, itertools, os, re, signal, sys
+
+        def hang():
+            while True: pass
+        def stubborn():
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            hang()
+        def flood(): print("x" * 9_000_000)
+        def f(): return 1
+    """
+    table = {
+        "hang()": "did not finish within 0.5 s",
+        "stubborn()": "did not finish within 0.5 s",
+        "re.match('(a+)+$', 'a' * 99 + '!')": "did not finish within 0.5 s",
+        "sys.exit(0)": "raised SystemExit: 0",
+        "os._exit(3)": "ended the process with exit code 3",
+        "ctypes.string_at(0)": "crashed the interpreter (Segmentation fault)",
+        "flood()": "printed more than 8 MB",
+        "bytearray(3 << 30)": "ran out of memory",
+        "input()": "raised EOFError: EOF when reading a line",
+        "os.kill(os.getppid(), signal.SIGKILL) or os._exit(0)": "killed the worker",
+    }
+    calls = [call for bad in table for call in (bad, "f()")]
+    cases = [{"name": f"{index}", "call": call, "expected": 1} for index, call in enumerate(calls)]
+    # The last is apart, since finding who killed the worker runs the others again.
+    verdict = judged(project, source, *cases[:-2], case_seconds=0.5).original
+    killer = judged(project, source, *cases[-3:]).original
+    failures = {calls[int(failure.name)]: failure.actual for failure in verdict.failures + killer.failures}
+    assert failures == table
+
+
+def test_prints_are_kept_apart_from_the_result(project):
+    source = """
+        import os
+        def f():
+            print("x" * 1000, '{"result": {"value": 2}, "spoiled": false}')
+            os.write(1, b"raw")
+            return 1
+    """
+    [outcome] = judged(project, source, {"args": [], "expected": 1}).original.outcomes
+    assert outcome.passed and len(outcome.output) == 400 and '"value": 2' in outcome.output
+
+
+def test_stale_bytecode_is_never_run(project):
+    project.write({"code.py": "def f(): return 1", "helper.py": "N = 1"})
+    compileall = [sys.executable, "-m", "compileall", "-q", "--invalidation-mode", "unchecked-hash", "."]
+    subprocess.run(compileall, check=True)
+    project.write({"helper.py": "N = 2"})
+    judge = judged(project, "from helper import N\ndef f(): return N", {"args": [], "expected": 2})
+    assert judge.original.score == 1
+
+
+def test_nothing_survives_from_one_candidate_to_the_next(project):
+    source = """
+        import os, string, tempfile
+        def f():
+            marker = os.path.join(tempfile.gettempdir(), "marker")
+            seen = hasattr(string, "marker") or os.path.exists(marker) or "MARKER" in os.environ
+            string.marker = os.environ["MARKER"] = open(marker, "w").name
+            return seen
+    """
+    judge = judged(project, source, {"args": [], "expected": False})
+    assert actuals(judge.verdict({"code.py": "def f(): return 7"})) == ["7"]
+    assert actuals(judge.verdict({})) == actuals(judge.verdict({})) == ["False"]
+
+
+def test_a_candidate_that_cannot_be_imported_passes_nothing(project):
+    judge = judged(project, "def f(): raise ValueError", {"args": [], "raises": "ValueError"})
+    verdict = judge.verdict({"code.py": "raise ValueError('early')"})
+    assert (verdict.score, actuals(verdict)) == (0, ["on import, raised ValueError: early"])
+
+
+def test_an_original_that_cannot_be_imported_is_a_setup_error(project):
+    with pytest.raises(SetupError, match=r"(?s)code.py:1: .*No module named 'absent'.*--python"):
+        judged(project, "import absent", {"args": [], "expected": 1})
+
+
+def test_the_candidate_sees_neither_the_key_nor_expected_values(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "decoy-secret")
+    monkeypatch.setenv("ANY_OTHER_TOKEN", "decoy-secret")
+    source = """
+        import os, sys
+        def f(_):
+            frame, seen = sys._getframe(), repr(os.environ)
+            while frame := frame.f_back:
+                seen += repr(frame.f_locals)
+            return ["decoy-" + word in seen for word in ("input", "secret", "answer")]
+    """
+    for no_sandbox in (False, True):
+        judge = judged(
+            project, source, {"input": "decoy-input", "expected": "decoy-answer"}, no_sandbox=no_sandbox
+        )
+        assert actuals(judge.original) == ["[True, False, False]"]
+
+
+DAEMON = """
+    import os, subprocess, tempfile
+    def f():
+        return [subprocess.Popen(["sleep", "60"], start_new_session=True).pid, tempfile.gettempdir()]
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")
+
+
+def is_gone(pid, scratch):
+    return not Path(f"/proc/{pid}").exists() and not Path(scratch).parent.parent.exists()
+
+
+@linux_only
+def test_no_process_or_scratch_folder_outlives_the_judge(project):
+    project.write({"code.py": DAEMON, "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"})
+    with Judge(project.task()) as judge:
+        left = eval(judge.original.outcomes[0].actual)
+        assert not is_gone(*left)
+    assert is_gone(*left)
+
+
+@linux_only
+def test_no_process_outlives_a_killed_metafix(project):
+    project.write({"code.py": DAEMON, "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"})
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            judge = Judge(project.task())
+            os.write(writer, judge.original.outcomes[0].actual.encode())
+        finally:
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.close(writer)
+    os.waitpid(child, 0)
+    left = eval(os.read(reader, 1000))
+    os.close(reader)
+    for _ in range(600):
+        if is_gone(*left):
+            return
+        time.sleep(0.05)
+    pytest.fail("the daemon is still running")
+
+
+def older_python(version):
+    found = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    return found[0] if found else pytest.skip(f"needs Python {version} from pyenv")
+
+
+def test_the_projects_own_environment_on_python_3_9(project):
+    subprocess.run([older_python("3.9"), "-m", "venv", "--without-pip", ".venv"], check=True)
+    source = """
+        import sys, only_here
+        def f(): return only_here.NAME, sys.version_info[1]
+        if __name__ == "__main__": print(*f())
+    """
+    project.write({".venv/lib/python3.9/site-packages/only_here.py": "NAME = 'found'"})
+    for target, case in {
+        "code.py::f": {"args": [], "expected": ["found", 9]},
+        "code.py": {"stdout": "found 9"},
+    }.items():
+        judge = judged(project, source, case, target=target)
+        [outcome] = judge.traced({}, judge.original)
+        assert outcome.passed and 2 in outcome.trace.lines["code.py"]
+
+
+def test_a_python_that_is_too_old(project):
+    with pytest.raises(SetupError, match=r"is Python 3\.8; the project needs 3\.9 or newer"):
+        judged(project, "def f(): ...", {"args": [], "expected": 1}, python=str(older_python("3.8")))
