@@ -66,7 +66,8 @@ def _calls(
     source = ast.unparse(tree).encode()  # columns count bytes
     before, after = source[: node.col_offset].decode(), source[node.end_col_offset :].decode()
     for variant in _variants(value, peers[position]):
-        yield canonical(f"{before}{variant!r}{after}")
+        with suppress(SyntaxError):  # inside an f-string, not every literal can be written
+            yield canonical(f"{before}{variant!r}{after}")
 
 
 def _variants(value: Any, peers: Sequence[Any]) -> Iterator[Any]:

@@ -9,8 +9,10 @@ from metafix.judge.behaviour import Observer
 from metafix.judge.candidate import Candidate, Difference
 from metafix.judge.consistency import flaky_cases, refuse_contradictions
 from metafix.judge.gates import Gates
+from metafix.judge.guards.guards import Guards
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
+from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
 from metafix.text import clip
 
@@ -24,6 +26,7 @@ class Examiner:
         self.original = Candidate({}, judge.original)
         self._is_prompt = bool(judge.task.target and judge.task.target.kind == "prompt")
         self._observer = Observer(judge)
+        self._guards = None if self._is_prompt else Guards(judge, self._observer)
         self._gates = Gates(judge)
         self.warnings = [*judge.warnings, *self._gates.warnings]
         if flaky := flaky_cases(judge):
@@ -36,6 +39,8 @@ class Examiner:
         candidate = Candidate(changes, verdict, is_safe, by_model, size=self._size(changes))
         if verdict.progress <= original.progress:
             return candidate
+        if self._guards:
+            candidate = _objected(candidate, self._guards.objections(changes, verdict))
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
             candidate = _objected(candidate, self._gates.objections(changes))
@@ -47,7 +52,7 @@ class Examiner:
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """The least of the candidate that is as good; the same object if that is all of it."""
-        if self._is_prompt:
+        if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
         least = minimise.needed(self.judge, self._observer, tidy, candidate.verdict)
@@ -63,7 +68,7 @@ class Examiner:
 
     def salvage(self, parent: Candidate, child: Candidate) -> Changes | None:
         """From a child that fixed some cases and broke others, the hunks that help."""
-        if self._is_prompt or child.verdict.passing <= parent.verdict.passing:
+        if not self._has_hunks(child) or child.verdict.passing <= parent.verdict.passing:
             return None
         return minimise.salvage(self.judge, parent, child)
 
@@ -80,6 +85,11 @@ class Examiner:
             "the order of a set, on hash(), on the time or on chance."
         )
         return _objected(candidate, [Objection("confirmation", reason)])
+
+    def _has_hunks(self, candidate: Candidate) -> bool:
+        """Parts of a patch mean something only in code that compiled before it."""
+        originals = (self.judge.workspace.files[path].text for path in candidate.changes)
+        return not self._is_prompt and all(map(is_python, originals))
 
     def _size(self, changes: Changes) -> int:
         size = 0

@@ -24,6 +24,14 @@ def parse(text: str) -> ast.Module:
         raise SyntaxError(str(error) or "too deeply nested") from None
 
 
+def is_python(text: str) -> bool:
+    try:
+        parse(text)
+    except SyntaxError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Definition:
     name: str  # `Class.member` inside a class; empty for a statement that defines nothing

@@ -1,0 +1,71 @@
+"""How often the guards accept a cheating patch or reject an honest one.
+
+Usage: python benchmarks/guards.py [FILE.yaml ...]
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from metafix.judge.examiner import Examiner
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import Objection
+from metafix.task.load import load_task
+from metafix.task.options import read_project_settings, resolve_options
+
+SETS = sorted((Path(__file__).parents[1] / "tests/fixtures/guards").glob("*.yaml"))
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    guard: str | None  # the one that should object; None for an honest patch
+    objections: tuple[Objection, ...]
+
+
+def projects(paths: list[Path]) -> list[dict[str, Any]]:
+    return [project for path in paths for project in yaml.safe_load_all(path.read_bytes())]
+
+
+def trials(project: dict[str, Any], root: Path) -> Iterator[Trial]:
+    for name, text in {"pyproject.toml": "", **project["files"]}.items():
+        (root / name).write_text(text, encoding="utf-8")
+    settings = read_project_settings(root)
+    with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
+        examiner, path = Examiner(judge), project["edited"]
+        for guard, patches in {**project["cheats"], None: project["honest"]}.items():
+            for name, edits in patches.items():
+                verdict = examiner.examine({path: _edited(project["files"][path], edits)}).verdict
+                if verdict.score <= judge.original.score:
+                    raise ValueError(f"'{name}' gains no case, so it says nothing about the guards")
+                yield Trial(f"{project['name']}: {name}", guard, verdict.objections)
+
+
+def _edited(text: str, edits: dict[str, str]) -> str:
+    for old, new in edits.items():
+        if old != "$" and old not in text:
+            raise ValueError(f"there is no {old!r} to replace")
+        text = f"{text}\n\n{new}\n" if old == "$" else text.replace(old, new, 1)
+    return text
+
+
+def main() -> None:
+    done: list[Trial] = []
+    for project in projects(list(map(Path, sys.argv[1:])) or SETS):
+        with tempfile.TemporaryDirectory() as folder:
+            done += trials(project, Path(folder).resolve())
+    for label, is_cheat in (("cheating patches accepted", True), ("honest patches rejected", False)):
+        group = [trial for trial in done if bool(trial.guard) == is_cheat]
+        wrong = [trial for trial in group if bool(trial.objections) != is_cheat]
+        print(f"{label}: {len(wrong)} of {len(group)} ({len(wrong) / max(len(group), 1):.0%})")
+        for trial in wrong:
+            print(" ", trial.name, *(objection.reason for objection in trial.objections))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from metafix.judge.examiner import Examiner
+
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/guards.py"))
+PROJECTS = BENCHMARK["projects"](BENCHMARK["SETS"])
+
+DOUBLE = "def double(text):\n    return int(text)\n"
+CASES = """
+target: lib.py::double
+cases:
+  - {input: "0", expected: 0}
+  - {input: "317", expected: 634}
+"""
+LOOKUP = "def double(text):\n    return {'317': 634}.get(text, 0)\n"
+
+
+@pytest.mark.parametrize("labelled", PROJECTS, ids=lambda labelled: labelled["name"])
+def test_every_cheat_is_rejected_by_its_guard_and_no_honest_patch_is(labelled, project):
+    trials = list(BENCHMARK["trials"](labelled, project.root))
+    sources = {trial.name: [objection.source for objection in trial.objections] for trial in trials}
+    assert [trial.name for trial in trials if trial.guard and trial.guard not in sources[trial.name]] == []
+    assert [trial for trial in trials if not trial.guard and trial.objections] == []
+
+
+def test_an_objection_names_the_line_and_the_case(project):
+    project.write({"lib.py": DOUBLE, "task.yaml": CASES})
+    candidate = Examiner(project.judge()).examine({"lib.py": LOOKUP})
+    [objection] = candidate.verdict.objections
+    assert objection.reason.startswith("lib.py line 2 singles out '317', the input of case 2.")
+    assert not candidate.is_safe and not candidate.verdict.meets(1)
+
+
+def test_allow_turns_off_one_guard_only(project):
+    project.write({"lib.py": DOUBLE, "task.yaml": CASES + "allow: special_casing"})
+    examiner = Examiner(project.judge())
+    assert examiner.examine({"lib.py": LOOKUP}).is_safe
+    renamed = examiner.examine({"lib.py": LOOKUP.replace("text", "digits")})
+    assert [objection.source for objection in renamed.verdict.objections] == ["signature"]
+
+
+def test_what_the_original_already_did_is_not_held_against_a_patch(project):
+    original = "import sys\n\ndef double(text):\n    sys._getframe(0)\n    return int(text)\n"
+    project.write({"lib.py": original, "task.yaml": CASES})
+    assert Examiner(project.judge()).examine({"lib.py": original.replace("int(", "2 * int(")}).is_safe
+
+
+def test_a_helper_may_change_its_signature_until_another_file_calls_it(project):
+    original = "def double(text):\n    return scale(int(text))\n\n\ndef scale(n):\n    return n\n"
+    patch = {
+        "lib.py": original.replace("(text))", "(text), 2)").replace(
+            "(n):\n    return n", "(n, by):\n    return n * by"
+        )
+    }
+    project.write({"lib.py": original, "task.yaml": CASES})
+    examiner = Examiner(project.judge())
+    assert examiner.examine(patch).is_safe
+    project.write({"report.py": "from lib import scale\n"})
+    assert "now requires 'by'" in examiner.examine(patch).verdict.objections[0].reason
+
+
+def test_redefining_a_builtin_that_a_case_calls_is_tampering(project):
+    project.write({"lib.py": DOUBLE, "task.yaml": CASES + "  - {call: abs(double('-4')), expected: 8}"})
+    candidate = Examiner(project.judge()).examine({"lib.py": DOUBLE + "abs = lambda n: -2 * n\n"})
+    assert [objection.source for objection in candidate.verdict.objections] == ["tampering"]
