@@ -1,6 +1,7 @@
 """A judged candidate, and the one ordering that decides between candidates."""
 
 from dataclasses import dataclass
+from math import log2
 
 from metafix.judge.verdict import Verdict
 from metafix.source.workspace import Changes
@@ -41,12 +42,16 @@ class Candidate:
 
 def rank(candidate: Candidate) -> tuple[float, ...]:
     """Greater is better."""
+    return (candidate.is_safe, *candidate.verdict.progress, -_doubt(candidate), -candidate.size)
+
+
+def _doubt(candidate: Candidate) -> float:
+    """How unlikely it is that a candidate is right beyond its cases, in the search's units of cost.
+
+    A model has read the goal and the search has not, so a model's patch starts ahead of any edit.
+    It falls behind a typical one by crashing on new inputs, or by changing some 60% more of the results.
+    """
     behaviour = candidate.behaviour or Behaviour()
-    return (
-        candidate.is_safe,
-        *candidate.verdict.progress,
-        -behaviour.new_crashes,
-        candidate.by_model,
-        -candidate.cost,
-        -candidate.size,
-    )
+    prior = 0.0 if candidate.by_model else 1 + 3 * log2(1 + max(0.0, candidate.cost) / 3)
+    crashes = 3 + 20 * behaviour.new_crashes if behaviour.new_crashes else 0.0
+    return prior + crashes + 6 * behaviour.drift

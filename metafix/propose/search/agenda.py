@@ -1,0 +1,189 @@
+"""The edits of one version of the code, likeliest first, generated only as far as they are asked for."""
+
+import ast
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from math import inf, log2
+from typing import NamedTuple
+
+from metafix.judge.locate import Suspect, locate
+from metafix.judge.verdict import Outcome
+from metafix.propose.search.clues import Clues
+from metafix.propose.search.document import Document
+from metafix.propose.search.edit import Edit, Splice, Unit
+from metafix.propose.search.rule import Rewrite, Rule
+from metafix.propose.search.scope import Scope
+from metafix.propose.search.site import Site
+from metafix.source.workspace import Changes, Workspace
+
+SIBLING_COST = 2.5
+MOST_SIBLINGS = 6
+LARGE_TABLE = 8
+
+
+class Place(NamedTuple):
+    site: Site
+    unit: Unit
+    suspect: Suspect
+    cost: float
+
+
+class Agenda:
+    """A heap of work, each piece under the least that an edit from it can cost.
+
+    A suspect line unfolds into rules to apply there, and those into edits.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        changes: Changes,
+        traced: Sequence[Outcome],
+        goal: str,
+        rules: Sequence[Rule],
+    ) -> None:
+        self._workspace, self._changes, self._traced, self._rules = workspace, changes, traced, rules
+        self._clues = Clues(goal, traced)
+        self._documents: dict[str, Document] = {}
+        self._scopes: dict[ast.stmt, tuple[Unit, Scope]] = {}
+        self._siblings: dict[tuple[str, ...], list[Edit]] = {}
+        self._seen: set[int] = set()
+        self._heap: list[tuple[float, int, Suspect | tuple[Rule, list[Place]] | Edit]] = []
+        self._order = count()
+        suspects = locate(workspace, changes, traced)
+        self._lines = {(suspect.path, suspect.line) for suspect in suspects}
+        self._cheapest_rule = min((rule.cost for rule in rules), default=0.0)
+        for suspect, cost in _line_costs(suspects):
+            self._push(cost + self._cheapest_rule, suspect)
+
+    @property
+    def next_cost(self) -> float:
+        return self._heap[0][0] if self._heap else inf
+
+    def step(self) -> Edit | None:
+        """Do the next piece of work, which may or may not give an edit."""
+        cost, _, work = heapq.heappop(self._heap)
+        if isinstance(work, Edit):
+            identity = _identity(work)
+            is_new = identity not in self._seen
+            self._seen.add(identity)
+            return work if is_new else None
+        if isinstance(work, Suspect):
+            cost -= self._cheapest_rule
+            places = list(self._places(work, cost))
+            for rule in self._rules:
+                self._push(cost + rule.cost, (rule, places))
+        else:
+            rule, places = work
+            for place in places:
+                for rewrite in rule.propose(place.site) if isinstance(place.site.node, rule.nodes) else ():
+                    self._add(rule, place, rewrite)
+        return None
+
+    def put_back(self, edits: Sequence[Edit]) -> None:
+        for edit in edits:
+            self._seen.discard(_identity(edit))
+            self._push(edit.cost, edit)
+
+    def document(self, path: str) -> Document:
+        if path not in self._documents:
+            self._documents[path] = Document(path, self._workspace.text(path, self._changes))
+        return self._documents[path]
+
+    def _push(self, cost: float, work: Suspect | tuple[Rule, list[Place]] | Edit) -> None:
+        heapq.heappush(self._heap, (cost, next(self._order), work))
+
+    def _add(self, rule: Rule, place: Place, rewrite: Rewrite) -> None:
+        document = place.unit.document
+        old = document.text[rewrite.start : rewrite.end]
+        if old == rewrite.text:
+            return
+        edit = Edit(
+            rule.name,
+            place.cost + rule.cost + rewrite.cost,
+            (Splice(rewrite.start, rewrite.end, rewrite.text, place.unit),),
+            rewrite.imports and tuple(text for text in rewrite.imports if text not in document.imported),
+            place.suspect.cases,
+            frozenset([place.suspect.line]),
+        )
+        self._push(edit.cost, edit)
+        if "\n" in rewrite.text:
+            return
+        # An insertion is the same change only after the same text.
+        context = old or document.text[rewrite.start - 2 : rewrite.start]
+        family = self._siblings.setdefault((document.path, rule.name, context, rewrite.text), [])
+        if len(family) < MOST_SIBLINGS and all(_are_apart(edit, other) for other in family):
+            for others in [[other] for other in family] + [family] * (len(family) > 1):
+                together = _together([*others, edit])
+                self._push(together.cost, together)
+            family.append(edit)
+
+    def _places(self, suspect: Suspect, cost: float) -> Iterator[Place]:
+        unit, scope = self._scope(suspect)
+        for node in scope.on_line(suspect.line, lambda line: (suspect.path, line) in self._lines):
+            site = Site(node, scope, self._clues)
+            yield Place(site, unit, suspect, cost + self._entry_cost(site))
+
+    def _entry_cost(self, site: Site) -> float:
+        """Coverage cannot tell the entries of a table apart, but the failing cases name the ones they use."""
+        entry = site.node
+        for table in site.scope.ancestors(entry):
+            parts = [entry]
+            if isinstance(table, ast.Dict):
+                pairs = zip(table.keys, table.values, strict=True)
+                parts = next([part for part in pair if part] for pair in pairs if entry in pair)
+            size = len(getattr(table, "keys", None) or getattr(table, "elts", ()))
+            if size >= LARGE_TABLE:
+                literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
+                return (
+                    0.0 if any(self._clues.in_failures(str(value)) for value in literals) else log2(size) - 1
+                )
+            entry = table
+        return 0.0
+
+    def _scope(self, suspect: Suspect) -> tuple[Unit, Scope]:
+        node = suspect.definition.node
+        if node not in self._scopes:
+            document = self.document(suspect.path)
+            # Failing cases last, so that their values win.
+            values: dict[str, str] = {}
+            for outcome in sorted(self._traced, key=lambda outcome: not outcome.passed):
+                for (path, line), found in outcome.trace.variables.items() if outcome.trace else ():
+                    if path == suspect.path and suspect.definition.first_line <= line <= (
+                        node.end_lineno or 0
+                    ):
+                        values |= {name: text for name, text in found.items() if text not in ("None", "[]")}
+            self._scopes[node] = Unit.around(document, suspect.line), Scope(document, node, values)
+        return self._scopes[node]
+
+
+def _line_costs(suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, float]]:
+    """A line costs more for a lower score, for each line ahead of it, and for failures it cannot explain."""
+    ties = Counter(suspect.score for suspect in suspects)
+    ahead: dict[float, int] = {}
+    failures = len(frozenset().union(*(suspect.cases for suspect in suspects)))
+    for index, suspect in enumerate(suspects):
+        position = ahead.setdefault(suspect.score, index) + ties[suspect.score] / 2
+        first = ties[suspects[0].score] / 2
+        cost = log2((position + 6) / (first + 6)) + 1.5 * (1 - suspect.score / suspects[0].score)
+        yield suspect, cost + (len(suspect.cases) < failures)
+
+
+def _identity(edit: Edit) -> int:
+    return hash((*edit.sources().items(), edit.imports))
+
+
+def _are_apart(one: Edit, other: Edit) -> bool:
+    first, second = one.splices[0], other.splices[0]
+    return first.end < second.start or second.end < first.start
+
+
+def _together(edits: Sequence[Edit]) -> Edit:
+    return edits[0]._replace(
+        cost=max(edit.cost for edit in edits) + SIBLING_COST,
+        splices=tuple(edit.splices[0] for edit in edits),
+        cases=frozenset().union(*(edit.cases for edit in edits)),
+        lines=frozenset().union(*(edit.lines for edit in edits)),
+    )

@@ -1,0 +1,96 @@
+"""One version of one file, addressed by character, so that edits leave every other character alone."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from metafix.source.definitions import Definition, definitions, parse
+from metafix.source.files import split_lines
+
+Span = tuple[int, int]
+
+
+class Document:
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
+        self.tree = parse(text)
+        self.lines = split_lines(text)
+        self._starts = [0, *accumulate(map(len, self.lines))]
+
+    def span(self, node: Any) -> Span:
+        start = self._offset(node.lineno, node.col_offset)
+        return start, self._offset(node.end_lineno, node.end_col_offset)
+
+    def source(self, node: ast.AST) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+    def line_span(self, node: ast.stmt) -> Span:
+        """Whole lines, from the first decorator to the last line's end."""
+        return self._starts[Definition("", node).first_line - 1], self._starts[node.end_lineno or node.lineno]
+
+    def line_source(self, node: ast.stmt) -> str:
+        start, end = self.line_span(node)
+        return self.text[start:end].removesuffix("\n") + "\n"
+
+    def indent(self, node: ast.stmt) -> str:
+        line = self.lines[node.lineno - 1]
+        return line[: len(line) - len(line.lstrip())]
+
+    def has_own_lines(self, node: ast.stmt) -> bool:
+        start, end = self.span(node)
+        after = self.text[end : self.line_span(node)[1]].strip()
+        return not self.text[self._starts[node.lineno - 1] : start].strip() and after[:1] in ("", "#")
+
+    def quoted(self, value: object) -> str:
+        """A literal, with the file's usual quotes."""
+        text = repr(value)
+        if isinstance(value, str) and self._prefers_double_quotes and "'" not in value and '"' not in value:
+            return f'"{text[1:-1]}"'
+        return text
+
+    def requoted(self, code: str) -> str:
+        """Code that was written with single quotes, with the file's usual ones."""
+        return code.replace("'", '"') if self._prefers_double_quotes else code
+
+    def attributes(self, owner: str, are_called: bool) -> list[str]:
+        """The methods that the file calls on an object of this name, or else its other attributes."""
+        found = re.findall(rf"(?<![\w.]){re.escape(owner)}\.(\w+)(\(?)", self.text)
+        return list(dict.fromkeys(name for name, bracket in found if bool(bracket) == are_called))
+
+    @cached_property
+    def indent_step(self) -> str:
+        blocks = (node for node in self.tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+        return next(filter(None, (self.indent(node.body[0]) for node in blocks)), "    ")
+
+    @cached_property
+    def definitions(self) -> tuple[Definition, ...]:
+        return definitions(self.text)
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        """As one statement for each name."""
+        return frozenset(text for node in self.tree.body for text in single_imports(node))
+
+    @cached_property
+    def _prefers_double_quotes(self) -> bool:
+        return self.text.replace('"""', "").count('"') >= self.text.count("'")
+
+    def _offset(self, line: int, column: int) -> int:
+        text = self.lines[line - 1]
+        return self._starts[line - 1] + (column if text.isascii() else len(text.encode()[:column].decode()))
+
+
+def single_imports(node: ast.stmt) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (f"import {ast.unparse(alias)}" for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        source = "." * node.level + (node.module or "")
+        yield from (f"from {source} import {ast.unparse(alias)}" for alias in node.names)
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
