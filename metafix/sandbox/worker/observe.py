@@ -126,7 +126,7 @@ def _variables(frame: FrameType) -> dict[str, str]:
 def observed(action: Callable[[], dict[str, Any]], job: dict[str, Any], project: Project) -> dict[str, Any]:
     """What `action` returns, or the error or fault that stopped it; with a trace if the job asks for one."""
     tracer = Tracer(project) if job.get("trace") else None
-    started = time.perf_counter()
+    started = _now()
     try:
         with time_limit(job["seconds"]):
             if tracer:
@@ -140,8 +140,12 @@ def observed(action: Callable[[], dict[str, Any]], job: dict[str, Any], project:
         result = {"fault": "ran out of memory"}
     except BaseException as error:
         result = {"error": describe(error), "frames": frames(error, project), "blocked": blocked(error)}
-    result["seconds"] = time.perf_counter() - started
+    result["seconds"] = _now() - started
     return {**result, **tracer.report()} if tracer else result
+
+
+def _now() -> float:
+    return time.clock_gettime(time.CLOCK_MONOTONIC)  # the one clock that freezegun leaves running
 
 
 def describe(error: BaseException) -> dict[str, Any]:
