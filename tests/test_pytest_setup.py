@@ -43,6 +43,14 @@ def test_an_installed_copy_is_refused(project):
         project.write(SRC_LAYOUT).judge()
 
 
+def test_an_installed_copy_in_a_namespace_package_is_refused(project):
+    (environment(project) / "acme").mkdir()
+    copy = next(project.root.glob(".venv/lib/*/site-packages/acme")) / "calc.py"
+    files = {"src/acme/calc.py": BROKEN, "tests/test_calc.py": TEST.replace("calc", "acme.calc")}
+    with pytest.raises(SetupError, match=r"import acme\.calc from .*site-packages"):
+        project.write(files | {copy: BROKEN, "task.yaml": "tests: tests"}).judge()
+
+
 def test_an_interpreter_without_pytest(project):
     environment(project, with_pytest=False)
     with pytest.raises(SetupError, match=r"pytest is not installed in .*\.venv/bin/python.*--python"):

@@ -30,9 +30,9 @@ HANG_TRACE_SECONDS = 0.2
 class Judge:
     """Creating one judges the original, so a bad set-up is found before anything is spent."""
 
-    def __init__(self, task: Task, ask: Ask | None = None) -> None:
+    def __init__(self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None) -> None:
         self.task, self._ask = task, ask
-        self.workspace = Workspace(task.root, task.edit)
+        self.workspace = workspace or Workspace(task.root, task.edit)
         self.sandbox = Sandbox(task)
         self.worker = Worker(self.sandbox, self.workspace)
         self.deadline = float("inf")  # on the monotonic clock; cases not reached by then fail

@@ -18,7 +18,10 @@ from metafix.text import clip, counted
 
 SURVEY_SECONDS = 300
 LONGEST_SOURCE = 900
-_ADVICE_FROM_PYTEST = re.compile(r"\n\s*(Use -v to get|\.\.\.Full output truncated).*|\n\s*(?=\n)")
+_NOISE = re.compile(
+    r"\n[ +]*(Use -v to get|\.\.\.Full output truncated|where <function .*> = ).*|\n\s*(?=\n)"
+)
+_FUNCTION = re.compile(r"<function (\S+) at 0x\w+>")
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class PytestSuite:
             and {"AssertionError", "Failed"} & set(error["classes"])
             and not outcome.on_import
         ):
-            detail = _ADVICE_FROM_PYTEST.sub("", error["message"]) or "an assertion failed"
+            detail = _FUNCTION.sub(r"\1", _NOISE.sub("", error["message"])) or "an assertion failed"
             outcome = replace(outcome, actual=clip(detail, LONGEST_VALUE), crashed=False)
         statement = result.get("statement", "")
         return replace(

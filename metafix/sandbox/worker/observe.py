@@ -151,7 +151,8 @@ def _now() -> float:
 def describe(error: BaseException) -> dict[str, Any]:
     message = ""
     with suppress(Exception):
-        message = str(error)[:1000]
+        # Notes are where Hypothesis, for one, names the failing input.
+        message = "\n".join([str(error)[:1000], *getattr(error, "__notes__", ())])[:1500]
     return {"classes": [kind.__name__ for kind in type(error).__mro__], "message": message}
 
 

@@ -45,7 +45,6 @@ OVERRULED: dict[str, Any] = {
     # The same verdict every time
     "randomly_seed": 0,
     "hypothesis_seed": "0",
-    "reruns": 0,
     # Rivals for the tracer, the timer and the terminal
     "cov_source": [],
     "timeout": 0,
@@ -120,6 +119,10 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
         _overrule(config.option)
+        # Wherever xdist is installed, this plugin opens a socket as it starts.
+        if config.pluginmanager.has_plugin("rerunfailures"):
+            config.pluginmanager.unregister(name="rerunfailures")
+            config.addinivalue_line("markers", "flaky: is run once all the same")
         yield
 
     def pytest_collectstart(self, collector: Any) -> None:

@@ -115,7 +115,8 @@ class Run(Plugin):
         elif hasattr(report, "context"):  # a subtest, which speaks only for itself
             return
         elif hasattr(report, "wasxfail"):
-            self._result["skipped"] = f"was marked xfail: {report.wasxfail}".removesuffix(": ")
+            reason = report.wasxfail.removeprefix("reason: ")
+            self._result["skipped"] = f"was marked xfail: {reason}".removesuffix(": ")
         elif report.skipped:
             self._result["skipped"] = f"was skipped: {skip_reason(report)}"
         elif report.when == "call":

@@ -55,20 +55,28 @@ class Survey(Plugin):
 
     def _installed_copy(self) -> list[str] | None:
         """A name that should import an editable file, what it imports instead, and that file."""
-        project = self.project
-        usual_places = [Path(project.tree, folder) for folder in ("", "src", "lib")]
+        project, tree = self.project, Path(self.project.tree)
         is_any_loaded = not project.texts.keys().isdisjoint(project.loaded)
         for top in sorted({_top_module(Path(path)) for path in project.texts}):
             # Elsewhere, a namesake of an installed package is most likely an example or a vendored copy.
-            if top.parent in usual_places or (top.is_dir() and not is_any_loaded):
-                with suppress(ImportError, ValueError, AttributeError):
-                    spec = importlib.util.find_spec(top.stem)
-                    origin = (
-                        os.path.realpath(spec.origin) if spec and spec.has_location and spec.origin else ""
-                    )
-                    if origin and not is_standard(origin) and not project.is_own(origin):
-                        return [top.stem, origin, str(top)]
+            if top.is_relative_to(tree / "src"):
+                name = ".".join(top.relative_to(tree / "src").with_suffix("").parts)
+            elif top.parent in (tree, tree / "lib") or (top.is_dir() and not is_any_loaded):
+                name = top.stem
+            else:
+                continue
+            origin = _origin(name)
+            if origin and not is_standard(origin) and not project.is_own(origin):
+                return [name, origin, str(top)]
         return None
+
+
+def _origin(module: str) -> str | None:
+    with suppress(ImportError, ValueError, AttributeError):
+        spec = importlib.util.find_spec(module)
+        if spec and spec.has_location and spec.origin:
+            return os.path.realpath(spec.origin)
+    return None
 
 
 def _top_module(path: Path) -> Path:
