@@ -1,0 +1,3 @@
+from metafix.cli import main
+
+main()

@@ -1,0 +1,92 @@
+"""Repairing as a library call. The command line is a thin layer over this."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from metafix import project
+from metafix.errors import ModelError, SetupError
+from metafix.judge.examiner import Examiner
+from metafix.loop.experience import Experience
+from metafix.loop.run import Context, Run, make_client, make_judge
+from metafix.model.budget import Budget, OutOfBudget
+from metafix.propose.feedback import gather
+from metafix.records import Listener, Result
+from metafix.store.store import Store
+from metafix.task.discover import Request, discover
+from metafix.task.options import read_project_settings, resolve_options
+from metafix.task.task import Task
+
+
+class Repairer:
+    """The project around the working directory, under one set of flags."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self.root = project.find_root()
+        self._settings = read_project_settings(self.root)
+        self.options = resolve_options(self._settings, flags)
+        self.store_folder = project.store_folder(self.root, self.options.snapshots)
+
+    def requests(self, paths: Sequence[str]) -> list[Request]:
+        if self.options.resume and not Store.exists(self.store_folder):
+            raise SetupError("there is no run to resume: nothing has been run here yet")
+        if self.options.resume and not paths:
+            with Store(self.store_folder) as store:
+                started = store.history(store.find(self.options.resume)).started
+            paths = [os.path.join(self.root, path) for path in started.paths]
+        if not paths:
+            raise SetupError("name a task file, a folder or a pytest file, such as: metafix run task.yaml")
+        return discover(paths, self.root)
+
+    def load(self, request: Request) -> Task:
+        return request.load(self.root, self._settings, self.options)
+
+    def run(self, request: Request, context: Context) -> Result:
+        try:
+            task = self.load(request)
+            store = Store(self.store_folder)
+        except SetupError as error:
+            result = Result(None, request.label, "error", "invalid", error=str(error), exit_code=2)
+            context.listener(result)
+            return result
+        with store:
+            return Run(task, store, context).execute(Experience())
+
+    def check(self, request: Request) -> dict[str, Any]:
+        """The feedback on the code as it stands, as `check --json` prints it."""
+        warnings: list[str] = []
+        checked = {"task": request.label, "met": False, "warnings": warnings, "error": None}
+        try:
+            task = self.load(request)
+            is_prompt = task.target and task.target.kind == "prompt"
+            client = make_client(task, Budget(task.limits), warnings.append) if is_prompt else None
+            with make_judge(task, client) as judge:
+                examiner = Examiner(judge)
+                warnings += examiner.warnings
+                feedback, verdict = gather(judge, examiner.original), judge.original
+        except (SetupError, ModelError, OutOfBudget) as error:
+            return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
+        is_met = verdict.meets(task.limits.threshold)
+        return (
+            checked
+            | feedback.to_json()
+            | {
+                "met": is_met,
+                "exit_code": 0 if is_met else 1,
+                "failing": [outcome.name for outcome in verdict.failures],
+                "holdout": {"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
+            }
+        )
+
+
+def repair(task: str | os.PathLike[str], *, on_event: Listener | None = None, **options: Any) -> Result:
+    """Do what `metafix run TASK` does, and return what `--json` would print.
+
+    `options` are the flags, with underscores: `repair("task.yaml", dry_run=True, rounds=4)`. A bad or
+    unrepaired task is a Result; an unknown option, or a path that is not one task, raises SetupError.
+    """
+    repairer = Repairer(options)
+    requests = repairer.requests([os.fspath(task)])
+    if len(requests) > 1:
+        raise SetupError(f"{task} holds {len(requests)} tasks; call repair once for each")
+    return repairer.run(requests[0], Context(on_event) if on_event else Context())

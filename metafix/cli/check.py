@@ -1,0 +1,46 @@
+"""`metafix check`."""
+
+import json
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from metafix import interrupts
+from metafix.cli import flags
+
+
+def check(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Task files, folders or pytest paths.")],
+    as_json: flags.Json = False,
+    python: flags.Python = None,
+    no_sandbox: flags.NoSandbox = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    threshold: flags.Threshold = None,
+    case_seconds: flags.CaseSeconds = None,
+) -> None:
+    """Judge the code as it stands, and print the feedback that a model would get."""
+    given = dict(locals())
+    from metafix.api import Repairer
+    from metafix.report import screen
+    from metafix.report.feedback import show_check
+    from metafix.task.options import Options
+
+    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
+    code = 0
+    try:
+        for request in repairer.requests(paths):
+            checked = repairer.check(request)
+            code = max(code, checked["exit_code"])
+            for warning in checked["warnings"]:
+                screen.err().line(("warning: ", "yellow"), warning)
+            if checked["error"]:
+                screen.err().line(("error: ", "red"), checked["error"])
+            if as_json:
+                print(json.dumps(checked), flush=True)
+            elif not checked["error"]:
+                show_check(screen.out(), checked)
+    except KeyboardInterrupt as interrupt:
+        code = interrupts.exit_code(interrupt)
+    raise typer.Exit(code)

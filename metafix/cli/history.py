@@ -1,0 +1,138 @@
+"""The commands that read the store."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from metafix import project
+from metafix.cli import flags
+from metafix.errors import SetupError
+from metafix.text import counted
+
+if TYPE_CHECKING:
+    from metafix.records import History, Version
+    from metafix.store.store import Store
+
+RunName = Annotated[
+    str | None, Argument(metavar="[RUN]", help="A run's id, a unique prefix of it, or `last`.")
+]
+VersionName = Annotated[str | None, Argument(metavar="[VERSION]", help="A version's number.")]
+
+
+def log(
+    run: RunName = None,
+    as_json: flags.Json = False,
+    limit: Annotated[int, Option(metavar="N", min=0, help="List the newest N runs; 0 lists all.")] = 50,
+    snapshots: flags.Snapshots = None,
+) -> None:
+    """List runs, newest first; or show one run's versions, and its rounds against its cases."""
+    from metafix.report import history as views
+    from metafix.report.screen import out
+
+    with open_store(snapshots) as store:
+        history = store.history(store.find(run)) if run else None
+        runs = [(history.started, history.result)] if history else store.runs(limit)
+        if as_json:
+            for _, result in runs:
+                print(json.dumps(result.to_json()))
+        elif history:
+            views.show_run(out(), history)
+        else:
+            views.show_runs(out(), runs, store.count())
+
+
+def show(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
+    """Show one version whole: strategy, prompt, reply, patch, failures, tokens and time."""
+    from metafix.report.history import show_version
+    from metafix.report.screen import out
+
+    with open_store(snapshots) as store:
+        history = store.history(store.find(run or "last"))
+    newest = history.versions[-1].number if history.versions else 0
+    show_version(out(), history, _version(history, version, history.result.best_version or newest))
+
+
+def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
+    """Print a patch that `git apply` accepts; by default, the best of the last run that found one."""
+    from metafix.report.screen import out
+    from metafix.source.diff import unified
+
+    with open_store(snapshots) as store:
+        found = (
+            store.find(run)
+            if run
+            else store.last(with_patch=True) or _nothing("No run has found a patch yet.")
+        )
+        history = store.history(found)
+    chosen = _version(history, version, history.result.best_version)
+    patch = unified(chosen.before, chosen.after) or _nothing(
+        f"Version {chosen.number} of run {found} changes nothing."
+    )
+    if sys.stdout.isatty():
+        out().diff(patch.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(patch)
+
+
+def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
+    """Put a version's files on disk; by default, the original of the last run that wrote."""
+    from metafix.report.screen import out
+    from metafix.store.rollback import restore
+
+    with open_store(snapshots) as store:
+        found = (
+            store.find(run)
+            if run
+            else store.last(that_wrote=True) or _nothing("No run has written a file yet.")
+        )
+        history = store.history(found)
+        chosen = _version(history, version, 0)
+        if chosen.number and not chosen.after:
+            raise SetupError(f"version {chosen.number} of run {found} has no files: {chosen.note}")
+        restored, saved = restore(store, project.find_root(), history, chosen)
+    if not restored:
+        _nothing(f"Nothing to restore: what run {found} wrote does not differ from version {chosen.number}.")
+    elsewhere = f" --snapshots {shlex.quote(str(snapshots))}" if snapshots else ""
+    out().line(f"Restored {', '.join(restored)} to version {chosen.number} of run {found}.")
+    out().line(f"To bring back what was there: metafix rollback {found} {saved}{elsewhere}")
+
+
+def prune(snapshots: flags.Snapshots = None) -> None:
+    """Free disk: keep each run's original, its best and its last ten versions."""
+    with open_store(snapshots) as store:
+        before = store.database.path.stat().st_size
+        dropped = store.prune()
+        freed = before - store.database.path.stat().st_size
+    print(f"Dropped {counted(dropped, 'version')} and freed {max(freed, 0) / 1e6:.1f} MB.")
+
+
+def open_store(snapshots: Path | None) -> "Store":
+    """Ends the command, with exit code 0, if nothing has been run yet."""
+    from metafix.store.store import Store
+
+    folder = project.store_folder(project.find_root(), snapshots)
+    if Store.exists(folder):
+        store = Store(folder)
+        if store.last():
+            return store
+        store.database.close()
+    _nothing("No runs yet. Start one with `metafix run task.yaml`.")
+
+
+def _nothing(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    raise typer.Exit
+
+
+def _version(history: "History", name: str | None, default: int) -> "Version":
+    wanted = str(default) if name is None else name.lower().removeprefix("v")
+    for version in history.versions:
+        if str(version.number) == wanted:
+            return version
+    known = ", ".join(str(version.number) for version in history.versions) or "none"
+    raise SetupError(f"run {history.started.run} has no version {wanted}; it has {known}")

@@ -1,0 +1,145 @@
+"""Every version of a run, and the choice of which to build on."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from metafix.judge.candidate import Candidate, rank
+from metafix.judge.verdict import Outcome, Verdict
+from metafix.records import Listener, Version
+from metafix.source.workspace import Changes, Workspace
+from metafix.text import counted
+
+REX_CONFIDENCE = 20
+FAILURES_KEPT = 20
+# What they object to is a passing patch with a flaw; any other objection is to the idea itself.
+MENDABLE = frozenset({"gate", "review"})
+
+
+@dataclass(eq=False)
+class Node:
+    version: Version
+    candidate: Candidate | None = None  # None for a reply that gave nothing new to judge
+    parent: "Node | None" = None
+    repeats: "Node | None" = None
+    failed_refinements: int = 0
+
+
+@dataclass(eq=False)
+class Judged(Node):
+    candidate: Candidate = field()
+
+
+class Archive:
+    def __init__(self, workspace: Workspace, original: Candidate, emit: Listener) -> None:
+        self._workspace, self._emit = workspace, emit
+        self.root = Judged(Version(0, 0, None, "original", "the code as it was"), original)
+        self.nodes: list[Node] = [self.root]
+        self._by_fingerprint = {workspace.fingerprint({}): self.root}
+        self._first_parent = 0
+        self.update(self.root, original)
+
+    @property
+    def judged(self) -> list[Judged]:
+        return [node for node in self.nodes if isinstance(node, Judged)]
+
+    @property
+    def best(self) -> Judged:
+        """The original, unless a version is safe and makes progress."""
+        start = self.root.candidate.verdict.progress
+        better = [n for n in self.judged if n.candidate.is_safe and n.candidate.verdict.progress > start]
+        return max(better, key=lambda node: rank(node.candidate), default=self.root)
+
+    def twin(self, changes: Changes) -> Judged | None:
+        return self._by_fingerprint.get(self._workspace.fingerprint(changes))
+
+    def add(self, draft: Version, parent: Judged, candidate: Candidate) -> Judged:
+        node = Judged(self._numbered(draft, parent), candidate, parent)
+        self.nodes.append(node)
+        self._by_fingerprint[self._workspace.fingerprint(candidate.changes)] = node
+        parent.failed_refinements += candidate.verdict.progress <= parent.candidate.verdict.progress
+        self.update(node, candidate)
+        return node
+
+    def add_unjudged(self, draft: Version, parent: Judged, repeats: Judged | None = None) -> Node:
+        node = Node(self._numbered(draft, parent), parent=parent, repeats=repeats)
+        self.nodes.append(node)
+        parent.failed_refinements += 1
+        self._emit(node.version)
+        return node
+
+    def update(self, node: Judged, candidate: Candidate) -> None:
+        node.candidate, verdict = candidate, candidate.verdict
+        node.version = replace(
+            node.version,
+            note=self._fate(node) if node.parent else node.version.note,
+            score=verdict.score,
+            scores=[outcome.score for outcome in verdict.outcomes],
+            holdout=list(verdict.holdout),
+            failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_KEPT]],
+            objections=[(objection.source, objection.reason) for objection in verdict.objections],
+            is_best=node is self.best,
+            by_model=candidate.by_model,
+            rules=list(candidate.rules),
+            before=self._workspace.before(candidate.changes),
+            after=self._workspace.after(candidate.changes),
+        )
+        self._emit(node.version)
+
+    def choose_parent(self, rng: random.Random) -> Judged:
+        """Thompson sampling by the REx rule: good versions are likelier, less so each time they fail."""
+
+        def draw(node: Judged) -> float:
+            verdict = node.candidate.verdict
+            quality = verdict.score * (1 if all(verdict.holdout) else 0.9)
+            doubt = REX_CONFIDENCE * (1 - quality) + node.failed_refinements
+            return rng.betavariate(1 + REX_CONFIDENCE * quality, 1 + doubt)
+
+        return max(self._parents(), key=draw)
+
+    def restart(self) -> None:
+        """From here on, only the original and newer versions are built on. The best is still the best."""
+        self._first_parent = self.nodes[-1].version.number + 1
+        self.root.failed_refinements = 0
+
+    def _parents(self) -> Iterator[Judged]:
+        yield self.root
+        for node in self.judged[1:]:
+            assert node.parent and node.parent.candidate
+            verdict, before = node.candidate.verdict, node.parent.candidate.verdict
+            is_rolled_back = verdict.score < before.score and verdict.passing <= before.passing
+            is_mendable = all(objection.source in MENDABLE for objection in verdict.objections)
+            if node.version.number >= self._first_parent and is_mendable and not is_rolled_back:
+                yield node
+
+    def _numbered(self, draft: Version, parent: Judged) -> Version:
+        number = max(draft.number, self.nodes[-1].version.number + 1)
+        return replace(draft, number=number, parent=parent.version.number)
+
+    def _fate(self, node: Judged) -> str:
+        verdict, original = node.candidate.verdict, self.root.candidate.verdict
+        if verdict.objections:
+            return f"rejected: {verdict.objections[0].reason}"
+        if node is self.best:
+            return (
+                "best so far"
+                if all(verdict.holdout) or verdict.failures
+                else "best so far; unseen cases fail"
+            )
+        if broken := verdict.broken_since(original) or verdict.broken_since(self.best.candidate.verdict):
+            return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
+        return "rolled back: unseen cases fail" if verdict.breaks(original) else "no better"
+
+
+def describe(outcome: Outcome) -> dict[str, str]:
+    return {
+        "name": outcome.name,
+        "input": outcome.given,
+        "expected": outcome.expected,
+        "actual": outcome.actual,
+    }
+
+
+def symptoms(verdict: Verdict) -> str:
+    """How a version fails, in a form that can be compared and searched."""
+    return "\n".join(f"{o.given} expected {o.expected}, {o.actual}" for o in verdict.failures[:3])

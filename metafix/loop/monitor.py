@@ -1,0 +1,53 @@
+"""Watches the attempts in plain code. Its response is free: a few lines in the next prompt."""
+
+import difflib
+from collections.abc import Sequence
+
+from metafix.loop.archive import Judged, Node
+from metafix.source.workspace import Workspace
+from metafix.text import one_line
+
+NOTE_CHARACTERS = 500
+
+
+def note(attempts: Sequence[Node], workspace: Workspace) -> str:
+    """What was tried and why it was dropped, newest first, after any sign of being stuck."""
+    lines = [sign] if (sign := stuck_sign(attempts)) else []
+    for line in dict.fromkeys(f"Tried: {summary(node, workspace)}" for node in reversed(attempts)):
+        room = NOTE_CHARACTERS - sum(len(earlier) + 1 for earlier in lines)
+        if len(line) > room and any(earlier.startswith("Tried") for earlier in lines):
+            break
+        lines.append(one_line(line, room))
+    return "\n".join(lines)
+
+
+def stuck_sign(attempts: Sequence[Node]) -> str | None:
+    if not attempts:
+        return None
+    last = attempts[-1]
+    if last.repeats is last.parent:
+        return "Your last reply left the code unchanged. It is faulty, so something must change."
+    if last.repeats:
+        return "Your last reply repeated an earlier patch. Try a different idea."
+    verdicts = [node.candidate.verdict for node in attempts if isinstance(node, Judged)]
+    if len(verdicts) >= 3 and verdicts[-1].passing == verdicts[-3].passing != verdicts[-2].passing:
+        return "The attempts go back and forth, fixing some cases by breaking others. Find one rule for both."
+    failures = [[(outcome.name, outcome.actual) for outcome in verdict.failures] for verdict in verdicts[-2:]]
+    if len(failures) == 2 and failures[0] and failures[0] == failures[1]:
+        return "The last two patches failed in just the same way. The cause is somewhere else."
+    return None
+
+
+def summary(node: Node, workspace: Workspace) -> str:
+    if not isinstance(node, Judged):
+        return node.version.note
+    assert node.parent and node.parent.candidate
+    added = [
+        line[1:].strip()
+        for path, text in node.candidate.changes.items()
+        for line in difflib.unified_diff(
+            workspace.text(path, node.parent.candidate.changes).split("\n"), text.split("\n"), n=0
+        )
+        if line.startswith("+") and not line.startswith("+++")
+    ]
+    return f"`{one_line('; '.join(filter(None, added)) or 'a deletion', 90)}`: {node.version.note}"

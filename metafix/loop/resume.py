@@ -1,0 +1,44 @@
+"""Carrying on with a stored run."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from metafix.judge.examiner import Examiner
+from metafix.judge.verdict import Objection
+from metafix.loop.archive import Archive, Judged
+from metafix.records import History
+from metafix.source.files import SourceFile
+from metafix.source.workspace import Workspace
+from metafix.store.store import digest
+
+
+def as_it_began(history: History, on_disk: Workspace) -> Workspace | None:
+    """The run's original files; or None if anyone but the run itself has changed them since."""
+    if history.started.digests.keys() != on_disk.files.keys():
+        return None
+    workspace = Workspace(on_disk.root, ())
+    for path, file in on_disk.files.items():
+        if digest(file.data) != history.started.digests[path]:
+            ours = (v for v in history.versions if v.score is not None and v.after.get(path) == file.data)
+            if not (version := next(ours, None)):
+                return None
+            file = replace(file, data=version.before[path])
+        workspace.files[path] = file
+    return workspace
+
+
+def refill(archive: Archive, examiner: Examiner, history: History) -> None:
+    """Judges the stored versions again, since the cases may have changed. Only a review's word is kept."""
+    nodes: dict[int | None, Judged] = {0: archive.root}
+    for version in history.versions[1:]:
+        parent = nodes.get(version.parent, archive.root)
+        if version.score is None:
+            archive.add_unjudged(version, parent)
+            continue
+        changes = {path: SourceFile(Path(path), data).text for path, data in version.after.items()}
+        candidate = replace(examiner.examine(changes, version.by_model), rules=tuple(version.rules))
+        if reviews := tuple(Objection(*found) for found in version.objections if found[0] == "review"):
+            candidate = replace(
+                candidate, verdict=replace(candidate.verdict, objections=reviews), is_safe=False
+            )
+        nodes[version.number] = archive.add(version, parent, candidate)

@@ -1,0 +1,270 @@
+"""One task from start to finish: set up, loop, record every step, and write the best version once."""
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from metafix import interrupts, project
+from metafix.errors import ModelError, SetupError
+from metafix.judge.consistency import refuse_contradictions
+from metafix.judge.examiner import Examiner
+from metafix.judge.judge import Judge
+from metafix.loop import resume
+from metafix.loop.archive import Judged
+from metafix.loop.experience import Experience
+from metafix.loop.loop import Ended, Loop
+from metafix.loop.outcome import concluded
+from metafix.model.budget import Budget, OutOfBudget, Spend
+from metafix.model.client import Client
+from metafix.model.endpoint import find_endpoint
+from metafix.records import (
+    Activity,
+    Event,
+    History,
+    Listener,
+    Notice,
+    Progress,
+    Result,
+    Revision,
+    Started,
+    Version,
+)
+from metafix.source.files import write_atomically
+from metafix.source.workspace import Workspace
+from metafix.store.store import Store, digest
+from metafix.task.task import Task
+
+NO_MODEL = (
+    "Using the built-in search alone. To add a model, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one."
+)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a run gets from whoever started it."""
+
+    listener: Listener = lambda event: None
+    approve: Callable[[Result | Revision], bool] = lambda question: True
+    batch_budget: Budget | None = None
+    halt: threading.Event = field(default_factory=threading.Event)  # interrupts a run on another thread
+
+
+def make_client(
+    task: Task, budget: Budget, warn: Callable[[str], None], name: str | None = None
+) -> Client | None:
+    endpoint = None if task.options.no_model else find_endpoint(task.options.base_url)
+    settings = task.model.model_copy(update={"name": name}) if name else task.model
+    return Client(endpoint, settings, budget, warn, task.options.seed) if endpoint else None
+
+
+def make_judge(task: Task, client: Client | None, workspace: Workspace | None = None) -> Judge:
+    def ask(client: Client, system: str, message: str) -> str:
+        return client.ask(system, message, task.limits.round_seconds, temperature=0).text
+
+    if task.target and task.target.kind == "prompt":
+        refuse_contradictions(task)  # judging a prompt is already a paid call
+    return Judge(task, partial(ask, client) if client else None, workspace)
+
+
+class Run:
+    def __init__(self, task: Task, store: Store, context: Context) -> None:
+        self._task, self._store, self._context = task, store, context
+        self._budget = Budget(task.limits, context.batch_budget)
+        self._result = Result(None, task.label, "unrepaired", "interrupted", exit_code=130)
+        self._warnings: list[str] = []
+        self._loop: Loop | None = None
+
+    def execute(self, experience: Experience) -> Result:
+        """Any ending but a fault of metafix's is a Result; after an interrupt's, it is raised again."""
+        try:
+            return self._execute(experience)
+        except KeyboardInterrupt as interrupt:
+            self._finish(replace(self._so_far(), exit_code=interrupts.exit_code(interrupt)))
+            raise
+        except SetupError as error:
+            return self._finish(
+                replace(self._so_far(), status="error", stop="invalid", error=str(error), exit_code=2)
+            )
+        except ModelError as error:
+            return self._finish(
+                replace(self._so_far(), status="error", stop="model_error", error=str(error), exit_code=3)
+            )
+        except OutOfBudget as error:
+            return self._finish(replace(self._so_far(), stop="budget", reason=str(error), exit_code=1))
+
+    @property
+    def edits_tried(self) -> dict[str, int]:
+        return self._loop.searcher.tried if self._loop and self._loop.searcher else {}
+
+    def _execute(self, experience: Experience) -> Result:
+        task, options = self._task, self._task.options
+        self._budget.check_time()
+        client = make_client(task, self._budget, self._warn)
+        reviewer = self._reviewer(client)
+        on_disk = Workspace(task.root, task.edit)
+        workspace, history = self._starting_point(on_disk)
+        self._emit(Activity("judging the original"))
+        with make_judge(task, client, workspace) as judge:
+            examiner = Examiner(judge)
+            for warning in examiner.warnings:
+                self._warn(warning)
+            if not client and not judge.original.meets(task.limits.threshold):
+                self._explain_no_model()
+            self._start(judge, client, history)
+            loop = self._make_loop(examiner, client, reviewer, experience, history)
+            ended = loop.run()
+            best = loop.vetter.best()
+            result = concluded(self._so_far(), loop, examiner, best, ended)
+        if best is loop.archive.root or options.dry_run:
+            return self._finish(result)
+        if not self._context.approve(result):
+            return self._finish(_unwritten(result, Ended("declined", "the patch was declined")))
+        self._emit(Activity("writing"))
+        with interrupts.uninterrupted():
+            return self._finish(self._write(result, best, on_disk))
+
+    def _reviewer(self, client: Client | None) -> Client | None:
+        options = self._task.options
+        if not options.review and not options.review_model:
+            return None
+        if not client:
+            raise SetupError("--review needs a model; set OPENAI_API_KEY or OPENAI_BASE_URL")
+        return make_client(self._task, self._budget, self._warn, options.review_model)
+
+    def _explain_no_model(self) -> None:
+        options = self._task.options
+        if options.no_search:
+            raise SetupError(
+                "with --no-search and no model, nothing can propose a repair; `metafix check` only judges"
+            )
+        if not options.no_model:
+            self._emit(Notice(NO_MODEL))
+
+    def _starting_point(self, on_disk: Workspace) -> tuple[Workspace, History | None]:
+        if not self._task.options.resume:
+            return on_disk, None
+        history = self._store.history(self._store.find(self._task.options.resume))
+        run, earlier = history.started.run, history.result
+        if history.started.task != self._task.label:
+            raise SetupError(f"run {run} belongs to {history.started.task}, not to {self._task.label}")
+        self._budget.carry_over(
+            Spend(earlier.model_calls, earlier.tokens, earlier.cost_usd or 0), earlier.seconds
+        )
+        if workspace := resume.as_it_began(history, on_disk):
+            return workspace, history
+        self._warn(
+            f"the source has changed since run {run}, so a new run takes over its spend and starts afresh"
+        )
+        return on_disk, None
+
+    def _start(self, judge: Judge, client: Client | None, history: History | None) -> None:
+        task, verdict = self._task, judge.original
+        started = Started(
+            run=history.started.run if history else secrets.token_hex(4),
+            task=task.label,
+            paths=[project.relative(task.file, task.root)] if task.file else list(task.tests),
+            cases=[outcome.name for outcome in verdict.outcomes],
+            digests={path: digest(file.data) for path, file in judge.workspace.files.items()},
+            time=history.started.time if history else time.time(),
+        )
+        self._result = replace(
+            self._result,
+            run=started.run,
+            rounds=history.result.rounds if history else 0,
+            score_before=verdict.score,
+            score_after=verdict.score,
+            model=client.name if client else None,
+        )
+        self._emit(started)
+
+    def _make_loop(
+        self,
+        examiner: Examiner,
+        client: Client | None,
+        reviewer: Client | None,
+        experience: Experience,
+        history: History | None,
+    ) -> Loop:
+        loop = Loop(examiner, client, reviewer, self._budget, experience, self._emit, self._context.approve)
+        loop.round = self._result.rounds
+        if history:
+            resume.refill(loop.archive, examiner, history)
+            if loop.levels:
+                loop.levels.resume(history.revisions)
+        self._loop = loop
+        return loop
+
+    def _write(self, result: Result, best: Judged, on_disk: Workspace) -> Result:
+        assert result.run
+        # A resumed run also takes back what it wrote earlier and no longer wants.
+        originals = (
+            {path: data for node in self._loop.archive.nodes for path, data in node.version.before.items()}
+            if self._loop
+            else {}
+        )
+        earlier = self._store.written_paths(result.run)
+        wanted = {path: originals[path] for path in earlier if path in originals} | dict(best.version.after)
+        files = {path: on_disk.files[path] for path in wanted}
+        try:
+            if changed := [path for path, file in files.items() if file.path.read_bytes() != file.data]:
+                raise SetupError(f"{changed[0]} changed during the run")
+            if locked := [path for path, file in files.items() if not os.access(file.path, os.W_OK)]:
+                raise SetupError(f"{locked[0]} is read-only")
+            self._store.set_written_paths(result.run, wanted)
+            write_atomically({files[path].path: data for path, data in wanted.items()})
+        except (OSError, SetupError) as error:
+            cause = f"{' and '.join(wanted)}: {error.strerror}" if isinstance(error, OSError) else error
+            self._store.set_written_paths(result.run, earlier)
+            self._warn(f"nothing was written ({cause}); `metafix diff {result.run}` prints the patch")
+            return replace(result, exit_code=max(result.exit_code, 1))
+        return replace(result, written=True)
+
+    def _so_far(self) -> Result:
+        spent, loop = self._budget.spent, self._loop
+        result = replace(
+            self._result,
+            model_calls=spent.calls,
+            tokens=spent.tokens,
+            cost_usd=None if spent.cost is None else round(max(spent.cost, 0), 8),
+            seconds=round(self._budget.seconds, 2),
+            warnings=list(self._warnings),
+        )
+        if not loop:
+            return result
+        best = loop.archive.best.version
+        return replace(result, rounds=loop.round, best_version=best.number, score_after=best.score)
+
+    def _finish(self, result: Result) -> Result:
+        result = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
+        try:
+            if result.run:
+                self._store.record(result.run, result)
+        except SetupError as error:
+            result = replace(result, warnings=[*result.warnings, f"the result was not recorded: {error}"])
+        self._context.listener(result)
+        return result
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.append(warning)
+            self._context.listener(Notice(warning, is_warning=True))
+
+    def _emit(self, event: Event) -> None:
+        """Saved before it is shown, so that a terminal's failure loses nothing."""
+        if self._context.halt.is_set():
+            raise KeyboardInterrupt
+        if isinstance(event, Notice) and event.is_warning:
+            return self._warn(event.text)
+        if run := self._result.run:
+            self._store.record(run, event)
+            if isinstance(event, Started | Version | Revision):
+                self._store.record(run, Progress(self._so_far()))
+        self._context.listener(event)
+
+
+def _unwritten(result: Result, ended: Ended) -> Result:
+    return replace(result, status="unrepaired", stop=ended.stop, reason=ended.reason, exit_code=1)

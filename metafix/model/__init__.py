@@ -1,0 +1,1 @@
+"""Calling a model: any OpenAI-compatible server, within a budget."""

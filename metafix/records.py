@@ -1,0 +1,140 @@
+"""What a run tells the world. The loop emits these as events; the store keeps them; reports show them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Status = Literal["passing", "repaired", "improved", "unrepaired", "error"]
+Stop = Literal[
+    "solved",
+    "rounds",
+    "plateau",
+    "budget",
+    "exhausted",
+    "contradiction",
+    "declined",
+    "model_error",
+    "interrupted",
+    "invalid",
+]
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a task ended: the object that `--json` prints and `metafix.repair` returns."""
+
+    run: str | None
+    task: str
+    status: Status
+    stop: Stop
+    score_before: float | None = None
+    score_after: float | None = None
+    holdout: dict[str, int] = field(default_factory=lambda: {"passed": 0, "total": 0})
+    rounds: int = 0
+    best_version: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    cost_usd: float | None = None
+    seconds: float = 0.0
+    files: list[str] = field(default_factory=list)
+    written: bool = False
+    diff: str = ""
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    reason: str = ""  # the stop, in words
+    exit_code: int = 1
+    model: str | None = None
+    cases: dict[str, int] = field(default_factory=lambda: {"passed": 0, "total": 0})
+    failures: list[dict[str, str]] = field(default_factory=list)  # name, input, expected, actual
+    tried: list[str] = field(default_factory=list)
+    objections: list[str] = field(default_factory=list)  # to any version, by a guard, a gate or the review
+    # Derived inputs: how many were `tried` and `changed`, and `examples` as cases in YAML.
+    behaviour: dict[str, Any] | None = None
+    rival: str | None = None  # an input on which another passing patch disagrees
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Started:
+    run: str
+    task: str
+    paths: list[str]  # what to give `run` for the same task, relative to the root
+    cases: list[str]
+    digests: dict[str, str]  # of the editable files
+    time: float
+
+
+@dataclass(frozen=True)
+class Version:
+    """Emitted again, with the same number, if more is learned about it."""
+
+    number: int
+    round: int
+    parent: int | None
+    strategy: str
+    note: str  # what became of it
+    score: float | None = None  # None if there was nothing to judge
+    scores: list[float] = field(default_factory=list)  # for each of `Started.cases`
+    holdout: list[bool] = field(default_factory=list)
+    failures: list[dict[str, str]] = field(default_factory=list)
+    objections: list[tuple[str, str]] = field(default_factory=list)  # source and reason
+    is_best: bool = False  # when it was made
+    by_model: bool = False
+    rules: list[str] = field(default_factory=list)
+    merged_with: int | None = None
+    prompt: str = ""
+    reply: str = ""
+    tokens: int = 0
+    seconds: float = 0.0
+    before: Mapping[str, bytes] = field(default_factory=dict)  # the files that differ from the original
+    after: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A change to the guidance that `level` works under, made by the level above."""
+
+    round: int
+    level: int
+    action: Literal["revised", "kept", "rolled back", "unchanged"]
+    why: str
+    rules: list[str]  # the guidance afterwards
+    style: str
+    failure: str = ""  # what the failing cases looked like at the time
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The result so far, which is what remains if the process is killed."""
+
+    result: Result
+
+
+@dataclass(frozen=True)
+class Activity:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    is_warning: bool = False
+
+
+Event = Started | Version | Revision | Progress | Activity | Notice | Result
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class History:
+    """One run, whole."""
+
+    started: Started
+    result: Result
+    versions: list[Version]
+    revisions: list[Revision]
+
+    def version(self, number: int) -> Version | None:
+        return next((version for version in self.versions if version.number == number), None)

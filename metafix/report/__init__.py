@@ -1,0 +1,1 @@
+"""Views of the same records: terminal, JUnit, Markdown and HTML."""

@@ -1,0 +1,134 @@
+"""Stored runs on a terminal."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from metafix.records import History, Result, Revision, Started, Version
+from metafix.report import summary
+from metafix.report.screen import Part, Screen
+from metafix.report.terminal import describe_revision, version_parts
+from metafix.source.diff import unified
+from metafix.text import counted, one_line
+
+GRID_ROWS = 30
+
+
+def show_runs(screen: Screen, runs: Sequence[tuple[Started, Result]], total: int) -> None:
+    screen.line((f"{'run':<10}{'when':<18}{'status':<13}{'score':<13}{'calls':>5}  task", "dim"))
+    for started, result in runs:
+        status = "unfinished" if result.stop == "interrupted" else result.status
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(started.time))
+        screen.line(
+            f"{started.run:<10}{when:<18}",
+            (f"{status:<13}", summary.STATUS_STYLES[result.status]),
+            f"{summary.scores(result):<13}{result.model_calls:>5}  {one_line(result.task, 200)}",
+        )
+    if total > len(runs):
+        screen.line((f"{counted(total - len(runs), 'older run')} not shown; --limit 0 lists all", "dim"))
+
+
+def show_run(screen: Screen, history: History) -> None:
+    result = history.result
+    screen.line(
+        (f"run {result.run}", "bold"),
+        f"  {result.task}  {result.status} ({result.stop})  {summary.scores(result)}",
+    )
+    screen.line((summary.spend(result), "dim"))
+    screen.line()
+    rows = list(tree(history.versions))
+    width = max((len(branch) for branch, _ in rows), default=0)
+    for branch, version in rows:
+        best = "*" if version.number == result.best_version else " "
+        merged = f" (with v{version.merged_with})" if version.merged_with else ""
+        screen.line(f"{best} round {version.round:<2} {branch:<{width}}", *version_parts(version), merged)
+    screen.line()
+    _show_grid(screen, history)
+    _show_guidance(screen, history.revisions)
+
+
+def tree(versions: Sequence[Version]) -> Iterator[tuple[str, Version]]:
+    """Depth first, each with the branch that leads to it."""
+    numbers = {version.number for version in versions}
+    pending = [("", "", version) for version in reversed(versions) if version.parent not in numbers]
+    while pending:
+        branch, trunk, version = pending.pop()
+        yield branch, version
+        children = [child for child in versions if child.parent == version.number]
+        for child in reversed(children):
+            is_last = child is children[-1]
+            pending.append(
+                (trunk + ("`- " if is_last else "|- "), trunk + ("   " if is_last else "|  "), child)
+            )
+
+
+def telling_cases(history: History, most: int) -> list[int]:
+    """Indexes of the cases to draw: if not all fit, those whose result changed, then those that fail."""
+    judged = [version.scores for version in history.versions if version.scores]
+    results = [{scores[index] for scores in judged} for index in range(len(history.started.cases))]
+    return sorted(sorted(range(len(results)), key=lambda i: (len(results[i]) == 1, results[i] == {1}))[:most])
+
+
+def _show_grid(screen: Screen, history: History) -> None:
+    versions = [version for version in history.versions if version.scores]
+    if not versions:
+        return
+    rows = telling_cases(history, GRID_ROWS)
+    names = [one_line(history.started.cases[index], 50) for index in rows]
+    width = max(map(len, [*names, "version"]))
+    screen.line((f"{'round':<{width}}" + "".join(f"{version.round:>5}" for version in versions), "dim"))
+    screen.line(
+        (f"{'version':<{width}}" + "".join(f"{f'v{version.number}':>5}" for version in versions), "dim")
+    )
+    for index, name in zip(rows, names, strict=True):
+        screen.line(
+            f"{name:<{width}}",
+            *(_cell(version.scores[index], versions[0].scores[index]) for version in versions),
+        )
+    if versions[0].holdout:
+        screen.line(
+            f"{'holdout':<{width}}", *(f"{f'{sum(v.holdout)}/{len(v.holdout)}':>5}" for v in versions)
+        )
+    hidden = len(history.started.cases) - len(rows)
+    screen.line(
+        (
+            ". passes   x fails   X passed in the original" + f"   ({hidden:,} more cases)" * bool(hidden),
+            "dim",
+        )
+    )
+
+
+def _cell(score: float, original: float) -> Part:
+    if score == 1:
+        return "    .", "green"
+    return (
+        ("    X", "bold red") if original == 1 else (f"{summary.percent(score) if score else 'x':>5}", "red")
+    )
+
+
+def _show_guidance(screen: Screen, revisions: Sequence[Revision]) -> None:
+    if revisions:
+        screen.line()
+    for revision in revisions:
+        screen.line(f"after round {revision.round}: ", (describe_revision(revision), "magenta"))
+        for rule in revision.rules if revision.action == "revised" else ():
+            screen.line(f"  - {rule}")
+
+
+def show_version(screen: Screen, history: History, version: Version) -> None:
+    parent = "" if version.parent is None else f", from version {version.parent}"
+    screen.line(
+        (f"run {history.started.run}, version {version.number}", "bold"), f"  round {version.round}{parent}"
+    )
+    screen.field("strategy", version.strategy + f" ({', '.join(version.rules)})" * bool(version.rules))
+    screen.field("score", summary.percent(version.score))
+    screen.field("outcome", version.note)
+    screen.field("spent", f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s")
+    for failure in version.failures:
+        screen.field("fails", summary.describe_failure(failure))
+    _show_guidance(screen, [revision for revision in history.revisions if revision.round < version.round])
+    for heading, text in (("prompt", version.prompt), ("reply", version.reply)):
+        if text:
+            screen.line("\n", (heading, "bold"), "\n", text)
+    if version.after:
+        screen.line("\n", ("patch", "bold"))
+        screen.diff(unified(version.before, version.after).decode(errors="replace"))

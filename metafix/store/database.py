@@ -1,0 +1,94 @@
+"""Opening the SQLite file, bringing it up to date, and explaining its failures."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from metafix.errors import SetupError
+from metafix.store.migrations import APPLICATION_ID, MIGRATIONS
+
+FILE_NAME = "metafix.sqlite"
+WAIT_SECONDS = 60
+
+
+class Database:
+    """Safe to share between threads. Not in WAL mode, which cannot read without writing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._lock = threading.RLock()
+        with self._explained():
+            if not self.path.exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / ".gitignore").write_text("*\n")
+            self._connection = sqlite3.connect(
+                self.path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        try:
+            self._migrate()
+        except SetupError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def rows(self, query: str, *parameters: Any) -> list[Any]:
+        with self._lock, self._explained():
+            return self._connection.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock, self._explained(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def damaged(self, cause: object) -> SetupError:
+        return SetupError(
+            f"the store {self.path} is damaged ({cause}). "
+            "It has been left as it is; move it away to start a new one"
+        )
+
+    def _format(self) -> int:
+        query = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+                   FROM pragma_application_id, pragma_user_version"""
+        [(application, version, tables)] = self.rows(query)
+        if application != APPLICATION_ID and tables:
+            raise self.damaged("it is another program's database")
+        if version > len(MIGRATIONS):
+            raise SetupError(
+                f"the store {self.path} has format {version}, from a newer metafix; this one reads up to "
+                f"{len(MIGRATIONS)}. Upgrade metafix, or name another folder with --snapshots"
+            )
+        return int(version)
+
+    def _migrate(self) -> None:
+        if self._format() == len(MIGRATIONS):
+            return
+        with self.transaction():
+            # Read again: another run may have got here first.
+            for migration in MIGRATIONS[self._format() :]:
+                for statement in migration:
+                    self.rows(statement)
+            self.rows(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.rows(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR":  # such as a missing table
+                raise self.damaged(error) from None
+            cause = getattr(error, "strerror", None) or error
+            raise SetupError(
+                f"cannot use the store {self.path}: {cause}; --snapshots names another folder"
+            ) from None
+        except sqlite3.DatabaseError as error:
+            if type(error) is not sqlite3.DatabaseError:
+                raise
+            raise self.damaged(error) from None

@@ -1,0 +1,170 @@
+"""Keeps each run's events as they happen, and reads them back."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from metafix.errors import SetupError
+from metafix.records import Event, History, Progress, Result, Revision, Started, Version
+from metafix.store.database import FILE_NAME, Database
+
+Record = TypeVar("Record")
+VERSIONS_KEPT = 10
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.database = Database(folder)
+        self._rows = self.database.rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / FILE_NAME).exists()
+
+    def record(self, run: str, event: Event) -> None:
+        match event:
+            case Started():
+                unfinished = Result(run, event.task, "unrepaired", "interrupted", exit_code=130)
+                self._rows(
+                    """INSERT INTO runs (id, started, result) VALUES (?, ?, ?)
+                       ON CONFLICT (id) DO UPDATE SET started = excluded.started""",
+                    *(run, _json(event), _json(unfinished)),
+                )
+            case Version():
+                with self.database.transaction():
+                    self._save_version(run, event)
+            case Revision():
+                self._rows("INSERT INTO revisions VALUES (?, ?)", run, _json(event))
+            case Progress(result) | (Result() as result):
+                query = "UPDATE runs SET result = ?, best_version = ? WHERE id = ?"
+                self._rows(query, _json(result), result.best_version, run)
+
+    def add_version(self, run: str, version: Version) -> int:
+        """Under the next free number, which it returns."""
+        with self.database.transaction():
+            [(last,)] = self._rows("SELECT max(number) FROM versions WHERE run = ?", run)
+            self._save_version(run, replace(version, number=last + 1))
+        return int(last + 1)
+
+    def written_paths(self, run: str) -> list[str]:
+        [(paths,)] = self._rows("SELECT written_paths FROM runs WHERE id = ?", run)
+        return self._parsed(lambda: list(json.loads(paths)))
+
+    def set_written_paths(self, run: str, paths: Iterable[str]) -> None:
+        """Before writing them, so that `rollback` knows of them even if the process is then killed."""
+        self._rows("UPDATE runs SET written_paths = ? WHERE id = ?", json.dumps(sorted(set(paths))), run)
+
+    def runs(self, most: int) -> list[tuple[Started, Result]]:
+        """Newest first; all of them if `most` is 0."""
+        rows = self._rows("SELECT started, result FROM runs ORDER BY rowid DESC LIMIT ?", most or -1)
+        return [(self._load(Started, started), self._load(Result, result)) for started, result in rows]
+
+    def count(self) -> int:
+        return int(self._rows("SELECT count(*) FROM runs")[0][0])
+
+    def last(self, *, with_patch: bool = False, that_wrote: bool = False) -> str | None:
+        query = """SELECT id FROM runs WHERE (best_version > 0 OR NOT ?) AND (written_paths != '[]' OR NOT ?)
+                   ORDER BY rowid DESC LIMIT 1"""
+        return next((run for (run,) in self._rows(query, with_patch, that_wrote)), None)
+
+    def find(self, name: str) -> str:
+        """The run that `last` or a unique prefix names."""
+        if name == "last" and (run := self.last()):
+            return run
+        prefix = name.strip().lower().encode(errors="replace").decode()
+        found = [run for (run,) in self._rows("SELECT id FROM runs WHERE instr(id, ?) = 1 LIMIT 5", prefix)]
+        if len(found) == 1:
+            return str(found[0])
+        if found:
+            raise SetupError(f"'{name}' could be {' or '.join(found)}; type more of it")
+        raise SetupError(f"there is no run '{name}'; `metafix log` lists them")
+
+    def history(self, run: str) -> History:
+        [(started, result)] = self._rows("SELECT started, result FROM runs WHERE id = ?", run)
+        versions = self._rows("SELECT record FROM versions WHERE run = ? ORDER BY number", run)
+        revisions = self._rows("SELECT record FROM revisions WHERE run = ? ORDER BY rowid", run)
+        return History(
+            self._load(Started, started),
+            self._load(Result, result),
+            [self._with_files(run, self._load(Version, record)) for (record,) in versions],
+            [self._load(Revision, record) for (record,) in revisions],
+        )
+
+    def prune(self) -> int:
+        """Drops all but each run's original, best and last ten versions, and says how many went."""
+        old = """SELECT run, number FROM (
+                     SELECT *, row_number() OVER (PARTITION BY run ORDER BY number DESC) AS age
+                     FROM versions
+                 ) JOIN runs ON id = run
+                 WHERE age > ? AND number NOT IN (0, best_version)
+                     AND json_extract(record, '$.strategy') != 'saved'"""
+        with self.database.transaction():
+            dropped = self._rows(old, VERSIONS_KEPT)
+            for version in dropped:
+                self._rows("DELETE FROM versions WHERE run = ? AND number = ?", *version)
+                self._rows("DELETE FROM files WHERE run = ? AND number = ?", *version)
+            self._rows(
+                "DELETE FROM blobs WHERE digest NOT IN "
+                "(SELECT before FROM files UNION SELECT after FROM files)"
+            )
+        self._rows("VACUUM")
+        return len(dropped)
+
+    def _save_version(self, run: str, version: Version) -> None:
+        record = _json(replace(version, before={}, after={}))
+        self._rows("INSERT OR REPLACE INTO versions VALUES (?, ?, ?)", run, version.number, record)
+        self._rows("DELETE FROM files WHERE run = ? AND number = ?", run, version.number)
+        for path in version.after:
+            before, after = self._save_blob(version.before[path]), self._save_blob(version.after[path])
+            self._rows(
+                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
+                run,
+                version.number,
+                path,
+                before,
+                after,
+            )
+
+    def _save_blob(self, data: bytes) -> str:
+        self._rows("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest(data), zlib.compress(data))
+        return digest(data)
+
+    def _with_files(self, run: str, version: Version) -> Version:
+        rows = self._rows(
+            "SELECT path, before, after FROM files WHERE run = ? AND number = ?", run, version.number
+        )
+        before = {path: self._blob(key) for path, key, _ in rows}
+        return replace(version, before=before, after={path: self._blob(key) for path, _, key in rows})
+
+    def _blob(self, key: str) -> bytes:
+        # zlib's checksum keeps a damaged blob from ever being written over a source file.
+        return self._parsed(
+            lambda: zlib.decompress(self._rows("SELECT data FROM blobs WHERE digest = ?", key)[0][0])
+        )
+
+    def _load(self, kind: Callable[..., Record], text: str) -> Record:
+        return self._parsed(lambda: kind(**json.loads(text)))
+
+    def _parsed(self, parse: Callable[[], Record]) -> Record:
+        try:
+            return parse()
+        except (ValueError, TypeError, IndexError, zlib.error) as error:
+            raise self.database.damaged(error) from None
+
+
+def _json(record: Any) -> str:
+    return json.dumps(vars(record))
