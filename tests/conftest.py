@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 import textwrap
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from scripted import ScriptedModel
 
 from metafix.judge.judge import Judge
 from metafix.task.load import load_task
@@ -60,3 +63,24 @@ def project(tmp_path, monkeypatch):
 def bare_pytest(monkeypatch):
     """The project's pytest loads only the plugins that it names; metafix's own would double its start-up."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted endpoint on loopback, which the environment points at."""
+    with ScriptedModel() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("METAFIX_MODEL", "scripted")
+        yield server
+
+
+@pytest.fixture
+def cli(project):
+    """Runs the real command in the project, in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "metafix", *map(str, arguments)]
+        defaults = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL, "timeout": 120}
+        return subprocess.run(command, **defaults | options)
+
+    return run

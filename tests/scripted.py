@@ -1,0 +1,89 @@
+"""An OpenAI-compatible server that answers from a script. It says nothing about repair quality."""
+
+import json
+import textwrap
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Raw:
+    """An HTTP response. `body` is JSON data, bytes, or an iterator of bytes to drip; None drops the line."""
+
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def completion(content, finish="stop", usage=(100, 20), **message):
+    choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
+    counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
+    return Raw({"choices": [choice], "usage": counts})
+
+
+def error(status, message, **fields):
+    return Raw({"error": {"message": message, **fields}}, status, {"retry-after-ms": "1"})
+
+
+def code(source):
+    return f"```python\n{textwrap.dedent(source).strip()}\n```"
+
+
+class ScriptedModel:
+    def __init__(self):
+        self.requests, self.keys, self._script = [], [], ["I cannot help."]
+        self._lock = threading.Lock()
+        model = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                with suppress(OSError):
+                    self.respond(model._answer(body, self.headers["Authorization"]))
+
+            def respond(self, raw):
+                if raw.body is None:
+                    return
+                self.send_response(raw.status)
+                for name, value in {"Content-Type": "application/json", **raw.headers}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                body = json.dumps(raw.body).encode() if isinstance(raw.body, dict | list) else raw.body
+                for chunk in [body] if isinstance(body, bytes) else body:
+                    self.wfile.write(chunk)
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def says(self, *replies):
+        """In order, the last for ever. Each is text, a Raw, or a function from the prompt to either."""
+        self._script = list(replies)
+
+    @property
+    def prompts(self):
+        return list(map(_prompt, self.requests))
+
+    def _answer(self, body, key):
+        with self._lock:
+            self.requests.append(body)
+            self.keys.append(key)
+            reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
+        reply = reply(_prompt(body)) if callable(reply) else reply
+        return reply if isinstance(reply, Raw) else completion(reply)
+
+
+def _prompt(body):
+    return "\n\n".join(message["content"] for message in body["messages"])
