@@ -46,12 +46,13 @@ def rank(candidate: Candidate) -> tuple[float, ...]:
 
 
 def _doubt(candidate: Candidate) -> float:
-    """How unlikely it is that a candidate is right beyond its cases, in the search's units of cost.
+    """How unlikely it is that a candidate is right beyond its cases.
 
     A model has read the goal and the search has not, so a model's patch starts ahead of any edit.
-    It falls behind a typical one by crashing on new inputs, or by changing some 60% more of the results.
+    It falls behind a typical one by crashing on new inputs, or by changing most of the results.
+    Slight drift says little, since a true fix changes some results that a narrow guess leaves wrong.
     """
     behaviour = candidate.behaviour or Behaviour()
-    prior = 0.0 if candidate.by_model else 1 + 3 * log2(1 + max(0.0, candidate.cost) / 3)
-    crashes = 3 + 20 * behaviour.new_crashes if behaviour.new_crashes else 0.0
-    return prior + crashes + 6 * behaviour.drift
+    prior = 0.0 if candidate.by_model else 0.5 + 2 * log2(1 + max(0.0, candidate.cost) / 4)
+    crashes = 2 + 20 * behaviour.new_crashes if behaviour.new_crashes else 0.0
+    return prior + crashes + 4 * behaviour.drift**2

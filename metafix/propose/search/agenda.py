@@ -54,6 +54,9 @@ class Agenda:
         self._order = count()
         suspects = locate(workspace, changes, traced)
         self._lines = {(suspect.path, suspect.line) for suspect in suspects}
+        # A failing case with no trace may run any line.
+        untraced = frozenset(one.name for one in traced if not one.passed and not one.trace)
+        self._cases = {suspect.cases: suspect.cases | untraced for suspect in suspects}
         self._cheapest_rule = min((rule.cost for rule in rules), default=0.0)
         for suspect, cost in _line_costs(suspects):
             self._push(cost + self._cheapest_rule, suspect)
@@ -89,7 +92,8 @@ class Agenda:
 
     def document(self, path: str) -> Document:
         if path not in self._documents:
-            self._documents[path] = Document(path, self._workspace.text(path, self._changes))
+            # Screening threads ask too, and all must get the same one.
+            self._documents.setdefault(path, Document(path, self._workspace.text(path, self._changes)))
         return self._documents[path]
 
     def _push(self, cost: float, work: Suspect | tuple[Rule, list[Place]] | Edit) -> None:
@@ -105,7 +109,7 @@ class Agenda:
             place.cost + rule.cost + rewrite.cost,
             (Splice(rewrite.start, rewrite.end, rewrite.text, place.unit),),
             rewrite.imports and tuple(text for text in rewrite.imports if text not in document.imported),
-            place.suspect.cases,
+            self._cases[place.suspect.cases],
             frozenset([place.suspect.line]),
         )
         self._push(edit.cost, edit)

@@ -2,12 +2,12 @@
 
 import ast
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from metafix.propose.search.document import Document, is_docstring
-from metafix.source.definitions import Definition
+from metafix.propose.search.document import Document
+from metafix.source.definitions import Definition, parse
+from metafix.source.imports import Import, with_import
 from metafix.source.workspace import Changes
 
 _NEEDS_CLASS = re.compile(r"\bsuper\(\)|\b__class__\b|\b__\w*[^\W_]\b")
@@ -50,23 +50,34 @@ class Edit(NamedTuple):
     def document(self) -> Document:
         return self.splices[0].unit.document
 
+    @property
+    def units(self) -> tuple[Unit, ...]:
+        return tuple(dict.fromkeys(splice.unit for splice in self.splices))
+
     def sources(self) -> Mapping[Unit, str]:
         """The new text of each unit that it touches."""
-        units = dict.fromkeys(splice.unit for splice in self.splices)
         return {
             unit: _spliced(
                 unit.document.text,
                 [splice for splice in self.splices if splice.unit == unit],
                 *unit.document.line_span(unit.node),
             )
-            for unit in units
+            for unit in self.units
         }
 
     def applied_to(self, changes: Changes) -> Changes:
         document = self.document
-        additions = [Splice(*_import(document, text), self.splices[0].unit) for text in self.imports]
-        text = _spliced(document.text, [*additions, *self.splices], 0, len(document.text))
+        text = _spliced(document.text, self.splices, 0, len(document.text))
+        for statement in parse("\n".join(self.imports)).body:
+            assert isinstance(statement, Import)
+            for alias in statement.names:
+                text = with_import(text, statement, alias)
         return {**changes, document.path: text}
+
+
+def parse_unit(source: str) -> ast.Module:
+    # Past the cache, which is for whole files.
+    return parse.__wrapped__("if 1:\n" + source if source[:1] in " \t" else source)
 
 
 def _holder(body: list[ast.stmt], line: int) -> ast.stmt | None:
@@ -80,29 +91,3 @@ def _spliced(text: str, splices: Iterable[Splice], start: int, end: int) -> str:
         pieces += [text[start : splice.start], splice.text]
         start = splice.end
     return "".join(pieces) + text[start:end]
-
-
-def _import(document: Document, statement: str) -> tuple[int, int, str]:
-    """Where a person would put it: in order among the first imports, or else after the docstring."""
-    body = document.tree.body
-    header = body[:1] if is_docstring(body[0]) else []
-    imports: list[ast.stmt] = []
-    for node in body[len(header) :]:
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            break
-        (header if document.source(node).startswith("from __future__") else imports).append(node)
-    if imports:
-        later = (node for node in imports if _import_order(document.source(node)) > _import_order(statement))
-        following = next(later, None)
-        at = document.line_span(following)[0] if following else document.line_span(imports[-1])[1]
-        return at, at, f"{statement}\n"
-    if header:
-        at = document.line_span(header[-1])[1]
-        return at, at, f"\n{statement}\n"
-    at = document.line_span(body[0])[0]
-    return at, at, statement + ("\n\n\n" if isinstance(body[0], ast.FunctionDef | ast.ClassDef) else "\n\n")
-
-
-def _import_order(statement: str) -> tuple[bool, bool, str]:
-    keyword, module, *_ = statement.split()
-    return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module

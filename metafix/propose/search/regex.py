@@ -43,6 +43,10 @@ class Item(NamedTuple):
         return self.first.start
 
     @property
+    def looks_around(self) -> bool:
+        return self.first.text.startswith(("(?=", "(?!", "(?<"))
+
+    @property
     def end(self) -> int:
         return self.body_end + len(self.repeat)
 
@@ -64,6 +68,11 @@ class Pattern:
         """The characters, ranges and classes in a set."""
         first = token.start + (2 if token.text.startswith("[^") else 1)
         return [Token("atom", *m.span(), m[0]) for m in _MEMBER.finditer(self.text, first, token.end - 1)]
+
+    def is_in_run(self, item: Item) -> bool:
+        """One of the same character written twice or more, as in `::` or `//`."""
+        text = item.first.text
+        return self.text.startswith(text, item.end) or self.text.endswith(text, 0, item.start)
 
     def escaped(self, text: str) -> str:
         special = r"\.^$*+?{}[]|()" + " #" * self.is_verbose

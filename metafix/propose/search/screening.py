@@ -1,28 +1,24 @@
 """Finding out cheaply which edits help. Only the judge's verdict counts; this decides what it gets to see."""
 
-import os
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from metafix.judge.judge import Judge
 from metafix.judge.suite import Pass
 from metafix.judge.verdict import Outcome
-from metafix.propose.search.agenda import Agenda
-from metafix.propose.search.edit import Edit, Unit
+from metafix.propose.search.document import Document
+from metafix.propose.search.edit import Edit, Unit, parse_unit
 from metafix.propose.search.replay import replay_plan
 from metafix.sandbox.client import Worker
-from metafix.source.definitions import parse
 from metafix.source.workspace import Changes
 
-MOST_WORKERS = 8
-BATCH = 16
-MEMORY = 1 << 30
+BATCH = 24
+MEMORY = 512 << 20
 NOTICEABLE_SECONDS = 0.02  # below this, a case's time on the wall clock is mostly noise
 SAMPLE = 8
-
-Piece = TypeVar("Piece")
 
 
 class Helped(NamedTuple):
@@ -30,25 +26,11 @@ class Helped(NamedTuple):
     failing: frozenset[str]  # the cases that fail after it, as far as screening can tell
 
 
-class Crew:
-    """A worker for each core. They start when they are first needed."""
-
-    def __init__(self, judge: Judge) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.workers = [Worker(judge.sandbox, judge.workspace) for _ in range(min(cores, MOST_WORKERS))]
-
-    def share(
-        self, pieces: Sequence[Piece], work: Callable[[Worker, Sequence[Piece]], list[Helped]], least: int
-    ) -> list[Helped]:
-        """Deal out `pieces`, at least `least` to each worker that takes part."""
-        hands = max(1, min(len(self.workers), len(pieces) // least))
-        with ThreadPoolExecutor(hands) as pool:
-            shares = pool.map(work, self.workers, [pieces[hand::hands] for hand in range(hands)])
-            return [helped for share in shares for helped in share]
-
-    def close(self) -> None:
-        for worker in self.workers:
-            worker.close()
+@dataclass
+class Screened:
+    tried: list[Edit] = field(default_factory=list)
+    helped: list[Helped] = field(default_factory=list)  # those that fix some case
+    put_off: list[Edit] = field(default_factory=list)  # not run: time ran out, or they need the slow way
 
 
 def screens_in_place(judge: Judge) -> bool:
@@ -59,38 +41,48 @@ class Screen:
     """For the edits of one version."""
 
     def __init__(
-        self, judge: Judge, crew: Crew, changes: Changes, traced: Sequence[Outcome], agenda: Agenda
+        self,
+        judge: Judge,
+        changes: Changes,
+        traced: Sequence[Outcome],
+        document_of: Callable[[str], Document],
     ) -> None:
-        self._judge, self._crew, self._changes, self._agenda = judge, crew, changes, agenda
-        self._outcomes = {outcome.name: outcome for outcome in traced}
-        self._failing = [outcome.name for outcome in sorted(traced, key=_expense) if not outcome.passed]
-        self._passing = [outcome.name for outcome in sorted(traced, key=_expense) if outcome.passed]
+        self._judge, self._changes, self._document_of = judge, changes, document_of
+        self._outcomes = {outcome.name: outcome for outcome in sorted(traced, key=_expense)}
+        self._failing = [name for name, outcome in self._outcomes.items() if not outcome.passed]
+        self._passing = [name for name, outcome in self._outcomes.items() if outcome.passed]
         self._plans: dict[tuple[Unit, ...], dict[str, Any]] = {}
         self._unsound: set[tuple[Unit, ...]] = set()
+        self._is_in_place = screens_in_place(judge)
 
     def is_fast(self, edit: Edit) -> bool:
-        if not screens_in_place(self._judge):
-            return False
-        return not self._unsound or tuple(edit.sources()) not in self._unsound
+        return self._is_in_place and not (self._unsound and edit.units in self._unsound)
 
-    def run(self, edits: Sequence[Edit]) -> tuple[list[Helped], list[Edit]]:
-        """The edits that fix some case, and those that turned out to need the slow way and were not run."""
-        fast = [edit for edit in edits if self.is_fast(edit)]
+    def run(self, edits: Sequence[Edit], worker: Worker, seconds: float) -> Screened:
+        screened, end = Screened(), time.monotonic() + seconds
         slow = [edit for edit in edits if not self.is_fast(edit)]
-        helped = self._crew.share(self._batches(fast), self._in_place, least=12) if fast else []
-        helped += self._crew.share(slow, self._through_judge, least=1) if slow else []
-        helped.sort(key=lambda found: (found.edit.cost, found.edit.splices[0][:3]))
-        return helped, [edit for edit in fast if not self.is_fast(edit)]
+        batches = self._batches([edit for edit in edits if self.is_fast(edit)])
+        while batches:
+            batches = self._in_place(worker, batches, end, screened)
+        for edit in slow:
+            if time.monotonic() >= end:
+                screened.put_off.append(edit)
+            elif _compiles(edit):
+                screened.tried.append(edit)
+                if (failing := self._through_judge(worker, edit)) is not None:
+                    screened.helped.append(Helped(edit, failing))
+        screened.helped.sort(key=lambda helped: helped.edit.cost)
+        return screened
 
     def _batches(self, edits: Sequence[Edit]) -> list[list[Edit]]:
         groups: dict[object, list[Edit]] = {}
         for edit in edits:
-            units = tuple(dict.fromkeys(splice.unit for splice in edit.splices))
+            units = edit.units
             groups.setdefault((units, edit.cases), []).append(edit)
             if units not in self._plans:
                 self._plans[units] = {
                     "path": edit.document.path,
-                    "statements": replay_plan(units, self._texts, self._agenda.document),
+                    "statements": replay_plan(units, self._texts, self._document_of),
                     "holes": [edit.document.line_source(unit.node) for unit in units],
                 }
         return [group[at : at + BATCH] for group in groups.values() for at in range(0, len(group), BATCH)]
@@ -100,12 +92,15 @@ class Screen:
         workspace = self._judge.workspace
         return {path: workspace.text(path, self._changes) for path in workspace.files if path.endswith(".py")}
 
-    def _in_place(self, worker: Worker, batches: Sequence[list[Edit]]) -> list[Helped]:
+    def _in_place(
+        self, worker: Worker, batches: Sequence[list[Edit]], end: float, screened: Screened
+    ) -> list[list[Edit]]:
+        """Gives back, one by one, the edits of any batch that ended the fork: only one is to blame."""
         calls, seconds = self._judge.calls, self._judge.task.limits.case_seconds
         assert calls
         names = list(self._outcomes)
         number = {name: index for index, name in enumerate(names)}
-        units = [tuple(batch[0].sources()) for batch in batches]
+        units = [batch[0].units for batch in batches]
         plans = list(dict.fromkeys(units))
         items = [
             {
@@ -123,31 +118,34 @@ class Screen:
             seconds,
             plans=[self._plans[changed] for changed in plans],
             cases=[
-                (calls.probes[name].call, calls.probes[name].expectation, _known_seconds(outcome))
+                (calls.probes[name].call, calls.probes[name].expectation, known_seconds(outcome))
                 for name, outcome in self._outcomes.items()
             ],
             hung=[number[name] for name in self._failing if self._outcomes[name].hung],
             case_seconds=seconds,
             memory=MEMORY,
+            total_seconds=end - time.monotonic(),
             **calls.job,
         )
-        helped, again = [], []
-        for batch, changed, result in zip(batches, units, results, strict=True):
-            if "helpful" in result:
-                for index, failed in result["helpful"]:
-                    untouched = frozenset(self._failing) - batch[index].cases
-                    helped.append(Helped(batch[index], untouched.union(names[case] for case in failed)))
+        again = []
+        for batch, result in zip(batches, results, strict=True):
+            if result.get("unrun"):
+                screened.put_off += batch
             elif "unsound" in result or result.get("loading"):
-                self._unsound.add(changed)
-            elif len(batch) > 1:  # one of them ended the fork, which must not cost the others their turn
+                self._unsound.add(batch[0].units)
+                screened.put_off += batch
+            elif "fault" in result and len(batch) > 1:
                 again += [[edit] for edit in batch]
-        return helped + (self._in_place(worker, again) if again else [])
+            else:
+                screened.tried += batch
+                untouched = frozenset(self._failing) - batch[0].cases
+                for index, failed in result.get("helpful", ()):
+                    screened.helped.append(
+                        Helped(batch[index], untouched.union(names[case] for case in failed))
+                    )
+        return again
 
-    def _through_judge(self, worker: Worker, edits: Sequence[Edit]) -> list[Helped]:
-        found = ((edit, self._failures(worker, edit)) for edit in edits if _compiles(edit))
-        return [Helped(edit, failing) for edit, failing in found if failing is not None]
-
-    def _failures(self, worker: Worker, edit: Edit) -> frozenset[str] | None:
+    def _through_judge(self, worker: Worker, edit: Edit) -> frozenset[str] | None:
         """One failing case; then a few more, and a few that pass; and then all that the edit can reach."""
         changes = edit.applied_to(self._changes)
         failing = [name for name in self._failing if name in edit.cases]
@@ -157,9 +155,9 @@ class Screen:
         for names in filter(
             None, [failing[:1], sample, [n for n in failing[1:] + passing if n not in sample]]
         ):
-            slowest = max(_known_seconds(self._outcomes[name]) for name in names)
+            slowest = max(known_seconds(self._outcomes[name]) for name in names)
             seconds = min(self._judge.task.limits.case_seconds, 0.5 + 10 * slowest)
-            total = 5 + 2 * seconds + 10 * sum(_known_seconds(self._outcomes[name]) for name in names)
+            total = 5 + 2 * seconds + 10 * sum(known_seconds(self._outcomes[name]) for name in names)
             outcomes = self._judge.run(changes, names, Pass(seconds, total), worker)
             failed |= {outcome.name for outcome in outcomes if not outcome.passed}
             if failing[0] in failed or failed.intersection(passing):
@@ -176,19 +174,19 @@ class Screen:
         return trace is not None and not edit.lines.isdisjoint(trace.lines.get(edit.document.path, ()))
 
 
-def _known_seconds(outcome: Outcome) -> float:
+def known_seconds(outcome: Outcome) -> float:
     return outcome.seconds if outcome.seconds > NOTICEABLE_SECONDS and not outcome.hung else 0.0
 
 
 def _expense(outcome: Outcome) -> tuple[bool, float, int]:
     lines = sum(map(len, outcome.trace.lines.values())) if outcome.trace else 0
-    return outcome.hung, _known_seconds(outcome), lines
+    return outcome.hung, known_seconds(outcome), lines
 
 
 def _compiles(edit: Edit) -> bool:
     try:
         for source in edit.sources().values():
-            parse.__wrapped__("if 1:\n" + source if source[:1] in " \t" else source)
+            parse_unit(source)
     except SyntaxError:
         return False
     return True

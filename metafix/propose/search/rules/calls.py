@@ -14,9 +14,9 @@ from metafix.source.definitions import Function
 
 # Names that get mistaken for one another. A dotted name needs its module imported.
 _FUNCTIONS = """
-    min max | any all | min max sum len | int float round abs | int round math.floor math.ceil
-    int float str bool | sorted reversed list set tuple | ord chr | bin hex oct str | str repr | map filter | sum math.prod
-    list tuple set dict str | floor ceil trunc round
+    min max | any all | min max sum len | int float round | int round math.floor math.ceil | abs int
+    int float str bool | sorted reversed list set tuple | ord chr | bin hex oct str | str repr | map filter
+    sum math.prod | list tuple set dict str | floor ceil trunc round
 """
 _METHODS = """
     lower upper | lower upper title capitalize swapcase casefold | strip lstrip rstrip

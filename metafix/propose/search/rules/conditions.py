@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import combinations
 
 from metafix.propose.search.brackets import Level, bracketed
 from metafix.propose.search.rule import Rewrite, Rewrites
@@ -115,9 +116,19 @@ def vary_condition(site: Site) -> Rewrites:
             others = [str(new) for new in (value + 1, value - 1, *site.clues.goal_numbers[:4])]
         first, last = site.document.span(part) if others else (0, 0)
         variants += [text[start:first] + new + text[last:end] for new in others]
+    names = {name: None for name in re.findall(r"\w+", old) if name in site.variables}
+    variants += [_exchanged(old, one, other) for one, other in combinations(names, 2)]
+    # A chain of like tests that lacks one is a common slip.
+    joined = type(getattr(site.parent, "op", None)).__name__.lower()
     for variant in variants:
         if variant != old:
-            yield from (site.becomes(f"{old} {word} {variant}") for word in ("and", "or"))
+            yield from (
+                site.becomes(f"{old} {word} {variant}", 2 * (word != joined)) for word in ("and", "or")
+            )
+
+
+def _exchanged(code: str, one: str, other: str) -> str:
+    return re.sub(r"\w+", lambda word: {one: other, other: one}.get(word[0], word[0]), code)
 
 
 def widen_test(site: Site) -> Rewrites:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from metafix.propose.search.clues import Clues
 from metafix.propose.search.literals import pieces
@@ -84,10 +84,10 @@ def _is_verbose(site: Site, text: str) -> bool:
 
 def quantifier(pattern: Pattern, clues: Clues) -> Changes:
     for item in pattern.items:
-        if item.first.text.startswith(("(?=", "(?!", "(?<")):
+        if item.looks_around:
             continue
-        # A letter inside a word is seldom what should repeat.
-        base = 2.0 if item.first.text.isalpha() else 0.0
+        # A character inside a word is seldom what should repeat.
+        base = 2.0 if item.first.text.isalpha() or pattern.is_in_run(item) else 0.0
         for new, cost in _other_repeats(item.repeat):
             yield item.body_end, item.end, new, base + cost
 
@@ -137,8 +137,10 @@ def character_set(pattern: Pattern, clues: Clues) -> Changes:
             if len(member.text) == 3 and member.text[1] == "-":
                 for new, cost in _other_ranges(member.text[0], member.text[2]):
                     yield member.start, member.end, new, cost
-        for new in (r"\w", r"\d", r"\S", ".", r"[^\W\d_]"):
-            yield token.start, token.end, new, 2.5
+        for new, breadth in ((r"\d", 0), (r"\w", 0), (r"[^\W\d_]", 0.3), (r"\S", 1.2), (".", 1.5)):
+            # A class is the natural way to say "in any script".
+            is_called_for = any(not c.isascii() and _matches(new, c) for c in lacking) and not is_negated
+            yield token.start, token.end, new, breadth + (0.3 if is_called_for else 2.5)
 
 
 def _other_ranges(low: str, high: str) -> Iterator[tuple[str, float]]:
@@ -237,6 +239,15 @@ def group(pattern: Pattern, clues: Clues) -> Changes:
                 cost = 1.5 + in_word + (0 if last is branch[-1] else 0.5 + 0.3 * size)
                 yield item.start, last.end, f"(?:{run})?", cost
                 yield item.start, last.end, f"(?:{run})*", cost + 1.5
+
+
+def item_order(pattern: Pattern, clues: Clues) -> Changes:
+    for branch in pattern.branches:
+        for one, other in pairwise(branch):
+            # It is easy to put a lookaround on the wrong side of what it is about.
+            cost = 0 if one.looks_around or other.looks_around else 3
+            first, second = pattern.text[one.start : one.end], pattern.text[other.start : other.end]
+            yield one.start, other.end, second + pattern.text[one.end : other.start] + first, cost
 
 
 def optional_part(pattern: Pattern, clues: Clues) -> Changes:

@@ -142,7 +142,9 @@ def variable(site: Site) -> Rewrites:
         is_target = not site.is_value
         for place, (name, kind) in enumerate(site.variables.items()):
             fit = 0.7 if None in (kind, site.kind) else 2.5 * (kind != site.kind)
-            yield site.becomes(name, fit + 0.1 * place + is_target - (name in scope.unread and not is_target))
+            yield site.becomes(
+                name, fit + 0.1 * place + 0.7 * is_target - (name in scope.unread and not is_target)
+            )
         return
     names = [
         found.name
