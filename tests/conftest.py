@@ -6,9 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import samples
 from scripted import ScriptedModel
 
+import metafix
 from metafix.judge.judge import Judge
+from metafix.store.store import Store
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
 
@@ -84,3 +87,25 @@ def cli(project):
         return subprocess.run(command, **defaults | options)
 
     return run
+
+
+@pytest.fixture
+def labels(project):
+    return project.write(samples.FILES)
+
+
+@pytest.fixture
+def repair(model):
+    """The library call, with the model as the only proposer."""
+    return lambda task="task.yaml", **flags: metafix.repair(
+        task, **{"no_search": True, "no_learn": True, "seed": 0} | flags
+    )
+
+
+@pytest.fixture
+def last_run(project):
+    def read():
+        with Store(project.root / "snapshots" / "metafix") as store:
+            return store.history(store.find("last"))
+
+    return read
