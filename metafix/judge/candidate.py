@@ -1,7 +1,6 @@
 """A judged candidate, and the one ordering that decides between candidates."""
 
 from dataclasses import dataclass
-from math import log2
 
 from metafix.judge.verdict import Verdict
 from metafix.source.workspace import Changes
@@ -53,6 +52,6 @@ def _doubt(candidate: Candidate) -> float:
     Slight drift says little, since a true fix changes some results that a narrow guess leaves wrong.
     """
     behaviour = candidate.behaviour or Behaviour()
-    prior = 0.0 if candidate.by_model else 0.5 + 2 * log2(1 + max(0.0, candidate.cost) / 4)
-    crashes = 2 + 20 * behaviour.new_crashes if behaviour.new_crashes else 0.0
+    prior = 0.0 if candidate.by_model else 0.5 + 0.4 * max(0.0, candidate.cost)
+    crashes = 2 + 10 * behaviour.new_crashes if behaviour.new_crashes else 0.0
     return prior + crashes + 4 * behaviour.drift**2

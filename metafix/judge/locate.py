@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from metafix.judge.verdict import Outcome
@@ -13,7 +14,10 @@ from metafix.source.definitions import Definition, Function, definitions, parse
 from metafix.source.workspace import Changes, Workspace
 
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
+DECIDER_WEIGHT = 0.98
 CRASH_BONUS = 0.1
+
+_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
 Line = tuple[str, int]
 
@@ -46,10 +50,20 @@ def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) 
                 failing.setdefault(site, set()).add(outcome.name)
     failures = len(set().union(*failing.values()))
     crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
+    # The Ochiai coefficient.
+    scores = {
+        site: len(cases) / math.sqrt(failures * (len(cases) + passing[site]))
+        for site, cases in failing.items()
+    }
+    # A line that only failing cases reach may be innocent, and the test that sent them there at fault.
+    for (path, line), score in list(scores.items()):
+        for test in code.module(path).deciders.get(line, ()):
+            for site in {(path, test), *code.read_by((path, test))} & scores.keys():
+                scores[site] = max(scores[site], DECIDER_WEIGHT * score)
     suspects = []
     for (path, line), cases in failing.items():
         if definition := code.module(path).owners.get(line):
-            score = len(cases) / math.sqrt(failures * (len(cases) + passing[path, line]))  # Ochiai
+            score = scores[path, line]
             score *= 1 if (path, line) in traced else UNTRACED_WEIGHT
             score *= 1 + CRASH_BONUS * ((path, line) in crashes)
             suspects.append(Suspect(path, line, score, definition, frozenset(cases)))
@@ -96,6 +110,21 @@ class _Module:
         for node in self._nodes:
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
                 found.setdefault(node.lineno, []).append(node)
+        return found
+
+    @cached_property
+    def deciders(self) -> dict[int, list[int]]:
+        """For the first line of each branch, the lines of the tests that chose it."""
+        found: dict[int, list[int]] = {}
+        for node in self._nodes:
+            for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
+                if not isinstance(block, list) or not block:
+                    continue
+                if isinstance(node, ast.If | ast.While):
+                    found.setdefault(block[0].lineno, []).extend(_lines(node.test))
+                for earlier, statement in pairwise(block):
+                    if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], _JUMPS):
+                        found.setdefault(statement.lineno, []).extend(_lines(earlier.test))
         return found
 
     @cached_property
@@ -205,6 +234,10 @@ class _Code:
             folders = [*reversed(folders), PurePosixPath("src")]
         options = (f"{folder / relative}{end}" for folder in folders for end in (".py", "/__init__.py"))
         return next((path for path in options if dotted and path in self._texts), None)
+
+
+def _lines(node: ast.expr) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _is_assignment(definition: Definition) -> bool:

@@ -30,6 +30,14 @@ class Place(NamedTuple):
     cost: float
 
 
+class Visit(NamedTuple):
+    """A line, and the next rule to apply to it."""
+
+    places: list[Place]
+    cost: float
+    rule: int
+
+
 class Agenda:
     """A heap of work, each piece under the least that an edit from it can cost.
 
@@ -44,22 +52,26 @@ class Agenda:
         goal: str,
         rules: Sequence[Rule],
     ) -> None:
-        self._workspace, self._changes, self._traced, self._rules = workspace, changes, traced, rules
+        self._workspace, self._changes, self._traced = workspace, changes, traced
+        self._rules = sorted(rules, key=lambda rule: rule.cost)
+        self._values = _variable_values(traced)
         self._clues = Clues(goal, traced)
         self._documents: dict[str, Document] = {}
         self._scopes: dict[ast.stmt, tuple[Unit, Scope]] = {}
         self._siblings: dict[tuple[str, ...], list[Edit]] = {}
         self._seen: set[int] = set()
-        self._heap: list[tuple[float, int, Suspect | tuple[Rule, list[Place]] | Edit]] = []
+        self._heap: list[tuple[float, int, Suspect | Visit | Edit]] = []
         self._order = count()
         suspects = locate(workspace, changes, traced)
         self._lines = {(suspect.path, suspect.line) for suspect in suspects}
         # A failing case with no trace may run any line.
         untraced = frozenset(one.name for one in traced if not one.passed and not one.trace)
         self._cases = {suspect.cases: suspect.cases | untraced for suspect in suspects}
-        self._cheapest_rule = min((rule.cost for rule in rules), default=0.0)
+        self._reaching: dict[ast.stmt, set[str]] = {}
+        for suspect in suspects:
+            self._reaching.setdefault(suspect.definition.node, set()).update(suspect.cases)
         for suspect, cost in _line_costs(suspects):
-            self._push(cost + self._cheapest_rule, suspect)
+            self._push(cost + self._rules[0].cost, suspect)
 
     @property
     def next_cost(self) -> float:
@@ -74,15 +86,15 @@ class Agenda:
             self._seen.add(identity)
             return work if is_new else None
         if isinstance(work, Suspect):
-            cost -= self._cheapest_rule
-            places = list(self._places(work, cost))
-            for rule in self._rules:
-                self._push(cost + rule.cost, (rule, places))
-        else:
-            rule, places = work
-            for place in places:
-                for rewrite in rule.propose(place.site) if isinstance(place.site.node, rule.nodes) else ():
+            cost -= self._rules[0].cost
+            work = Visit(list(self._places(work, cost)), cost, 0)
+        rule = self._rules[work.rule]
+        for place in work.places:
+            if isinstance(place.site.node, rule.nodes):
+                for rewrite in rule.propose(place.site):
                     self._add(rule, place, rewrite)
+        if (following := work.rule + 1) < len(self._rules):
+            self._push(work.cost + self._rules[following].cost, Visit(work.places, work.cost, following))
         return None
 
     def put_back(self, edits: Sequence[Edit]) -> None:
@@ -90,13 +102,24 @@ class Agenda:
             self._seen.discard(_identity(edit))
             self._push(edit.cost, edit)
 
+    def group(self, edit: Edit) -> frozenset[str]:
+        """The failures that an edit must answer for.
+
+        Those that run what it changes, and those that want the same thing of the same definition.
+        """
+        wanted = {one.expected for one in self._traced if one.name in edit.cases}
+        near = set().union(*(self._reaching.get(unit.node, ()) for unit in edit.units))
+        return edit.cases.union(
+            one.name for one in self._traced if one.name in near and one.expected in wanted
+        )
+
     def document(self, path: str) -> Document:
         if path not in self._documents:
             # Screening threads ask too, and all must get the same one.
             self._documents.setdefault(path, Document(path, self._workspace.text(path, self._changes)))
         return self._documents[path]
 
-    def _push(self, cost: float, work: Suspect | tuple[Rule, list[Place]] | Edit) -> None:
+    def _push(self, cost: float, work: Suspect | Visit | Edit) -> None:
         heapq.heappush(self._heap, (cost, next(self._order), work))
 
     def _add(self, rule: Rule, place: Place, rewrite: Rewrite) -> None:
@@ -151,16 +174,23 @@ class Agenda:
         node = suspect.definition.node
         if node not in self._scopes:
             document = self.document(suspect.path)
-            # Failing cases last, so that their values win.
             values: dict[str, str] = {}
-            for outcome in sorted(self._traced, key=lambda outcome: not outcome.passed):
-                for (path, line), found in outcome.trace.variables.items() if outcome.trace else ():
-                    if path == suspect.path and suspect.definition.first_line <= line <= (
-                        node.end_lineno or 0
-                    ):
-                        values |= {name: text for name, text in found.items() if text not in ("None", "[]")}
+            for line in range(suspect.definition.first_line, suspect.definition.last_line + 1):
+                values |= self._values.get((suspect.path, line), {})
             self._scopes[node] = Unit.around(document, suspect.line), Scope(document, node, values)
         return self._scopes[node]
+
+
+def _variable_values(traced: Sequence[Outcome]) -> dict[tuple[str, int], dict[str, str]]:
+    """By function. Those of failing cases win, except where they say nothing of a variable's kind."""
+    values: dict[tuple[str, int], dict[str, str]] = {}
+    for outcome in sorted(traced, key=lambda outcome: not outcome.passed):
+        for function, found in outcome.trace.variables.items() if outcome.trace else ():
+            known = values.setdefault(function, {})
+            known |= {
+                name: text for name, text in found.items() if text not in ("None", "[]") or name not in known
+            }
+    return values
 
 
 def _line_costs(suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, float]]:

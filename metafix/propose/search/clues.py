@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from math import log2
 
 from metafix.judge.verdict import Outcome
@@ -129,6 +130,17 @@ class Clues:
                         if tag != "equal"
                     )
         return [pair for pair, _ in pairs.most_common(8) if max(map(len, pair)) <= 20]
+
+
+def most_alike(word: str, options: Iterable[str], most: int) -> list[str]:
+    """By shared pairs of letters, which is far quicker than difflib and as good for names."""
+    ours = _pairs(word)
+    return sorted(options, key=lambda option: -len(ours & _pairs(option)) / len(ours | _pairs(option)))[:most]
+
+
+@lru_cache(maxsize=1 << 12)
+def _pairs(word: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(f" {word.lower()} "))
 
 
 def _telling(failing: Iterable[Iterable[str]], passing: Iterable[Iterable[str]], most: int) -> Costs:

@@ -19,6 +19,8 @@ class Unit(NamedTuple):
     document: Document
     node: ast.stmt
     top: ast.stmt  # the module's own statement, which is `node` or its class
+    start: int
+    end: int
 
     @classmethod
     def around(cls, document: Document, line: int) -> "Unit":
@@ -28,7 +30,7 @@ class Unit(NamedTuple):
         # Outside its class's own compilation, a member would lose `super()` and its private names.
         if not member or not document.has_own_lines(member) or _NEEDS_CLASS.search(document.source(member)):
             member = top
-        return cls(document, member, top)
+        return cls(document, member, top, *document.line_span(member))
 
 
 class Splice(NamedTuple):
@@ -56,11 +58,13 @@ class Edit(NamedTuple):
 
     def sources(self) -> Mapping[Unit, str]:
         """The new text of each unit that it touches."""
+        if len(self.splices) == 1:  # nearly always, and this is the search's inner loop
+            start, end, new, unit = self.splices[0]
+            text = unit.document.text
+            return {unit: text[unit.start : start] + new + text[end : unit.end]}
         return {
             unit: _spliced(
-                unit.document.text,
-                [splice for splice in self.splices if splice.unit == unit],
-                *unit.document.line_span(unit.node),
+                unit.document.text, [s for s in self.splices if s.unit == unit], unit.start, unit.end
             )
             for unit in self.units
         }
@@ -81,8 +85,8 @@ def parse_unit(source: str) -> ast.Module:
 
 
 def _holder(body: list[ast.stmt], line: int) -> ast.stmt | None:
-    spans = (Definition("", node) for node in body)
-    return next((span.node for span in spans if span.first_line <= line <= span.last_line), None)
+    node = next((node for node in body if (node.end_lineno or 0) >= line), None)
+    return node if node and Definition("", node).first_line <= line else None
 
 
 def _spliced(text: str, splices: Iterable[Splice], start: int, end: int) -> str:

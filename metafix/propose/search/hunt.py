@@ -31,6 +31,8 @@ LONG_PATIENCE = 6000  # for edits cheaper than it
 # Costs.
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
 FURTHER_EDIT = 2.5
+BLIND_EDIT = 5.5
+DEAREST_BLIND = 3.5
 BROKEN_EXAMPLE = 6.0
 DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 
@@ -45,7 +47,7 @@ class Lead:
     cost: float = 0.0
     rules: tuple[str, ...] = ()
     open_edits: int = 0  # those since it last settled a group of failures
-    owed: frozenset[str] = frozenset()  # the failing cases that run what its edits changed
+    owed: frozenset[str] = frozenset()  # the failures that its edits must answer for
     opened: tuple[Agenda, Screen] | None = None
     effort: int = 0
 
@@ -132,13 +134,35 @@ class Hunt:
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         for edit, failing in screened.helped:
-            self._follow(lead, edit, failing)
+            self._follow(lead, edit, failing, lead.owed | lead.opened[0].group(edit))
+        if lead is self._root:
+            self._follow_blindly(screened)
         if not self.found:
             self._examine(self._repairs, wanted=1)
             self._effort_when_found = self._effort
 
-    def _follow(self, parent: Lead, edit: Edit, failing: frozenset[str]) -> None:
-        owed = parent.owed | edit.cases
+    def _follow_blindly(self, screened: Screened) -> None:
+        """Two slips can hide each other, so that mending either fixes no case. Worth trying only last."""
+        assert self._root.opened
+        _, screen = self._root.opened
+        helpful = {id(helped.edit) for helped in screened.helped}
+        for edit in screened.tried:
+            if edit.cost <= DEAREST_BLIND and id(edit) not in helpful and screen.is_fast(edit):
+                changes = edit.applied_to(self._root.changes)
+                priority = BLIND_EDIT + edit.cost
+                self._leads.append(
+                    Lead(
+                        changes,
+                        self._root.failing,
+                        priority,
+                        edit.cost + 2,
+                        (edit.rule,),
+                        MOST_EDITS - 1,
+                        edit.cases,
+                    )
+                )
+
+    def _follow(self, parent: Lead, edit: Edit, failing: frozenset[str], owed: frozenset[str]) -> None:
         is_settled = not failing & owed and failing < self._root.failing
         if not is_settled and (parent.open_edits + 1 >= MOST_EDITS or self._followed[failing] > 3):
             return

@@ -10,7 +10,7 @@ Role = Literal["atom", "set", "open", "close", "bar", "repeat", "anchor", "skip"
 
 _ESCAPE = r"\\(?:x\w\w|u\w{4}|U\w{8}|N\{[^}]*\}|.)"
 _TOKENS = rf"""
-    (?P<skip>\(\?[aiLmsux]+\)|\(\?\#[^)]*\)|%\(\w+\)s|\{{[A-Za-z_]\w*\}}|\ufffc)
+    (?P<skip>\(\?[aiLmsux]+\)|\(\?\#[^)]*\)|%(?:\(\w+\))?s|\{{[A-Za-z_]\w*\}}|\ufffc)
   | (?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])
   | (?P<anchor>[$^]|\\[AZbB])
   | (?P<repeat>(?:[*+?]|\{{\d*,\d*\}}|\{{\d+\}})\??)

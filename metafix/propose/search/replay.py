@@ -119,7 +119,11 @@ def _with_holes(document: Document, statement: ast.stmt, units: Sequence[Unit]) 
     pieces = []
     for index, unit in sorted(enumerate(units), key=lambda entry: entry[1].node.lineno):
         if unit.top is statement:
-            first, last = document.line_span(unit.node)
-            pieces += [document.text[start:first], document.indent(unit.node), HOLE.format(index), "\n"]
-            start = last
+            pieces += [
+                document.text[start : unit.start],
+                document.indent(unit.node),
+                HOLE.format(index),
+                "\n",
+            ]
+            start = unit.end
     return "".join(pieces) + document.text[start:end]

@@ -11,6 +11,7 @@ from metafix.propose.search.rules.values import literal
 from metafix.source.definitions import Function
 
 SMELL_COST = 2.5
+_IDEMPOTENT = ("sorted", "set", "abs")
 
 
 def added_smell(edit: Edit) -> float:
@@ -50,6 +51,8 @@ def _signs(node: ast.AST) -> Iterator[int]:
         case ast.Call(_, arguments):
             yield callee(node) == "range" and len(arguments) == 2 and literal(arguments[0]) == 0
             yield callee(node) in ("min", "max") and _same(arguments)
+            inner = (part for argument in arguments for part in ast.walk(argument))
+            yield callee(node) in _IDEMPOTENT and any(callee(part) == callee(node) for part in inner)
         case ast.Assign([target], value):
             yield ast.unparse(target) == ast.unparse(value)
         case ast.If(test) | ast.IfExp(test):

@@ -45,7 +45,7 @@ class Clock:
     def run(self, action: Callable[[], Any], seconds: float) -> Any:
         # CPU timers tick too coarsely for this, so a real one says when to look. It repeats because
         # the candidate may swallow the exception. Code that never yields to it ends the fork instead.
-        self._end = time.process_time() + seconds
+        self._end = time.thread_time() + seconds
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.05 + 2 * seconds)
         signal.setitimer(signal.ITIMER_REAL, seconds, 0.001)
         try:
@@ -56,7 +56,7 @@ class Clock:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
     def _check(self, *_: object) -> None:
-        if time.process_time() > self._end:
+        if time.thread_time() > self._end:
             raise OutOfTime
 
 
@@ -146,15 +146,15 @@ class Screen:
             replay = Replay(plan["statements"], plan["path"], self._project)
             self._switch_to(replay)
             re.purge()
-            started = time.process_time()
+            started = time.thread_time()
             self._clock.run(partial(replay.install, plan["holes"], ""), most)
-            install_seconds, times = time.process_time() - started, [0.0]
+            install_seconds, times = time.thread_time() - started, [0.0]
             for case in sample + item["passing"][:2]:
                 self._code(case)
-                started = time.process_time()
+                started = time.thread_time()
                 if self._passes(case, most) != (case not in sample):
                     return None
-                times.append(time.process_time() - started)
+                times.append(time.thread_time() - started)
         except BaseException:
             return None
         return replay, 0.02 + SLOWDOWN * install_seconds, LEAST_SECONDS + min(most, SLOWDOWN * max(times))

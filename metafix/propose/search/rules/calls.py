@@ -2,10 +2,10 @@
 
 import ast
 from collections.abc import Iterator
-from difflib import get_close_matches
 from itertools import combinations
 
 from metafix.propose.search.brackets import Level
+from metafix.propose.search.clues import most_alike
 from metafix.propose.search.rule import Rewrite, Rewrites
 from metafix.propose.search.rules.operators import swapped, without
 from metafix.propose.search.scope import CONTAINERS, Kind
@@ -14,7 +14,7 @@ from metafix.source.definitions import Function
 
 # Names that get mistaken for one another. A dotted name needs its module imported.
 _FUNCTIONS = """
-    min max | any all | min max sum len | int float round | int round math.floor math.ceil | abs int
+    min max | any all | min max sum len | int float round | int round math.floor math.ceil
     int float str bool | sorted reversed list set tuple | ord chr | bin hex oct str | str repr | map filter
     sum math.prod | list tuple set dict str | floor ceil trunc round
 """
@@ -42,7 +42,6 @@ _EXTRA_ARGUMENTS = {
     "replace": "1",
     "sub": "count=1",
     "round": "1; 2; 3",
-    "int": "2; 16; 8; 0",
     "enumerate": "1",
     "range": "2; -1",
     "get pop next getattr": "None; 0; ''",
@@ -52,6 +51,7 @@ _EXTRA_ARGUMENTS = {
     "decode encode": "errors='ignore'; errors='replace'",
     "reader DictReader": "skipinitialspace=True",
 }
+_BASES = {"hex": "16", "binary": "2", "octal": "8", "prefix": "0"}
 # By the kinds that they apply to: a template and its cost.
 _WRAPPERS: dict[tuple[Kind, ...], dict[str, float]] = {
     ("text",): {
@@ -133,7 +133,7 @@ def related_name(site: Site) -> Rewrites:
                 yield site.becomes(other, cost + ("." in other), _imports(other))
             functions = [function.name for function in _functions(site)]
             if name in functions:
-                alike = get_close_matches(name, functions, 8, cutoff=0)
+                alike = most_alike(name, functions, 8)
                 yield from (site.becomes(other, 1 + 0.3 * place) for place, other in enumerate(alike))
         case ast.Attribute(attr=name):
             for other, cost in _RELATED_METHODS.get(name, {}).items():
@@ -167,6 +167,8 @@ def add_argument(site: Site) -> Rewrites:
     call = site.node
     assert isinstance(call, ast.Call)
     name = callee(call)
+    for word, base in _BASES.items() if name == "int" else ():
+        yield with_argument(site, base, 0 if word in site.clues.goal.lower() else 5)
     for new in _ARGUMENTS_OF.get(name, ()):
         yield with_argument(site, site.document.requoted(new), 0 if new == "reverse=True" else 1)
     if name in ("split", "rsplit", "strip", "lstrip", "rstrip") and not call.args:
@@ -225,6 +227,23 @@ def wrap(site: Site) -> Rewrites:
         if len(function.args.args) - len(function.args.defaults) == 1 and function is not site.scope.node:
             is_unused = site.document.text.count(function.name) == 1
             yield site.becomes(f"{function.name}({site.source()})", base + (0.5 if is_unused else 3))
+
+
+def rewrap(site: Site) -> Rewrites:
+    """Another way to reduce a sequence to one value."""
+    match site.node:
+        case ast.Subscript(whole, ast.Constant() | ast.UnaryOp()) | ast.Call(
+            ast.Name("min" | "max" | "sum" | "len"), [whole]
+        ):
+            if (
+                site.is_value
+                and site.scope.kind(whole) in ("list", None)
+                and not isinstance(whole, ast.GeneratorExp)
+            ):
+                yield from (
+                    site.becomes(f"{name}({site.source(whole)})") for name in ("sum", "max", "min", "len")
+                )
+                yield from (site.becomes(f"{site.source(whole, Level.ATOM)}[{at}]") for at in (0, -1))
 
 
 def clean_text(site: Site) -> Rewrites:

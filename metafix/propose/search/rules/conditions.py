@@ -3,12 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from metafix.propose.search.brackets import Level, bracketed
 from metafix.propose.search.rule import Rewrite, Rewrites
 from metafix.propose.search.rules.calls import callee
-from metafix.propose.search.rules.values import NEUTRAL, literal
+from metafix.propose.search.rules.values import NEUTRAL, exchanged, literal
 from metafix.propose.search.scope import CONTAINERS, Kind
 from metafix.propose.search.site import Site
 
@@ -77,6 +77,9 @@ def _tests_of(site: Site, kind: Kind) -> Iterator[tuple[str, str, float]]:
             for test, opposite in ((">", "<="), (">=", "<"), ("==", "!=")):
                 yield f"{{}} {test} {number}", f"{{}} {opposite} {number}", 2.5
             yield f"{{}} % {number} == 0", f"{{}} % {number} != 0", 2.5
+        for low, high in pairwise(site.clues.goal_numbers[:5]):
+            if low < high:
+                yield f"{low} <= {{}} <= {high}", f"not {low} <= {{}} <= {high}", 1.5
     elif kind == "text":
         for symbol, cost in list(site.clues.symbols.items())[:3]:
             quoted = site.document.quoted(symbol)
@@ -117,7 +120,7 @@ def vary_condition(site: Site) -> Rewrites:
         first, last = site.document.span(part) if others else (0, 0)
         variants += [text[start:first] + new + text[last:end] for new in others]
     names = {name: None for name in re.findall(r"\w+", old) if name in site.variables}
-    variants += [_exchanged(old, one, other) for one, other in combinations(names, 2)]
+    variants += [exchanged(old, one, other) for one, other in combinations(names, 2)]
     # A chain of like tests that lacks one is a common slip.
     joined = type(getattr(site.parent, "op", None)).__name__.lower()
     for variant in variants:
@@ -125,10 +128,6 @@ def vary_condition(site: Site) -> Rewrites:
             yield from (
                 site.becomes(f"{old} {word} {variant}", 2 * (word != joined)) for word in ("and", "or")
             )
-
-
-def _exchanged(code: str, one: str, other: str) -> str:
-    return re.sub(r"\w+", lambda word: {one: other, other: one}.get(word[0], word[0]), code)
 
 
 def widen_test(site: Site) -> Rewrites:
@@ -162,7 +161,10 @@ def widen_test(site: Site) -> Rewrites:
 
 def _alternatives(site: Site, value: str) -> Iterator[tuple[str, float]]:
     words = site.clues.characters if len(value) == 1 else site.clues.words
-    return ((new, cost) for new, cost in [(value.swapcase(), 0.5), *words.items()] if new != value)
+    options = {value.swapcase(): 0.5, **words}
+    for symbol, cost in site.clues.symbols.items():
+        options |= {new: cost for new in (symbol + value, value + symbol) if new in site.clues.failing_input}
+    return ((new, cost) for new, cost in options.items() if new != value)
 
 
 def other_condition(site: Site) -> Rewrites:

@@ -66,7 +66,11 @@ def _is_pattern(site: Site, text: str) -> bool:
         if isinstance(outer, ast.Call) and _is_of_re(site, outer):
             return outer.args[0] is inner
         inner = outer
-    return bool(_SYNTAX.search(text))
+    if _SYNTAX.search(text):
+        return True
+    # A small part of a pattern says little by itself, but it is seldom the only part around.
+    others = (value for value in site.scope.constants if isinstance(value, str))
+    return bool(re.search(r".[*+?]", text)) and any(map(_SYNTAX.search, others))
 
 
 def _is_of_re(site: Site, call: ast.Call) -> bool:

@@ -36,6 +36,8 @@ def drop_statement(site: Site) -> Rewrites:
         yield Rewrite(start, end, "", size)
     elif site.block is getattr(site.parent, "orelse", None):
         yield Rewrite(site.document.line_span(site.parent.body[-1])[1], end, "", size)  # type: ignore[attr-defined]
+    if site.previous and len(site.block) > 2 and not is_docstring(site.previous):
+        yield Rewrite(site.document.line_span(site.previous)[0], end, "", size + 1.5)
     if isinstance(node, ast.If) and not site.is_elif:
         # One branch, taken always.
         for branch in (node.body, node.orelse):

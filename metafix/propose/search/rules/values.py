@@ -3,10 +3,13 @@
 import ast
 import builtins
 import math
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import combinations
 
 from metafix.propose.search.brackets import Level
+from metafix.propose.search.clues import most_alike
 from metafix.propose.search.literals import pieces
 from metafix.propose.search.rule import Rewrite, Rewrites
 from metafix.propose.search.rules.operators import swapped, without
@@ -152,10 +155,26 @@ def variable(site: Site) -> Rewrites:
         if isinstance(found.node, ast.Assign | ast.AnnAssign)
     ]
     if node.id in names:
-        alike = get_close_matches(node.id, [name for name in names if name.isidentifier()], 9, cutoff=0)
+        alike = most_alike(node.id, [name for name in names if name.isidentifier()], 9)
         yield from (site.becomes(name, 0.3 * place) for place, name in enumerate(alike))
     elif node.id not in vars(builtins):  # perhaps misspelt
         yield from (site.becomes(name) for name in get_close_matches(node.id, [*site.variables, *names]))
+
+
+def exchange(site: Site) -> Rewrites:
+    """Two variables that have changed places throughout a statement."""
+    start, end = site.document.span(site.node)
+    names = [
+        node for node in ast.walk(site.node) if isinstance(node, ast.Name) and node.id in site.scope.bindings
+    ]
+    for one, other in combinations(list(dict.fromkeys(name.id for name in names))[:6], 2):
+        if site.scope.kind_of_variable(one) == site.scope.kind_of_variable(other) and end - start < 400:
+            yield Rewrite(start, end, exchanged(site.source(), one, other), 0.2 * site.source().count("\n"))
+
+
+def exchanged(code: str, one: str, other: str) -> str:
+    swap = {one: other, other: one}
+    return re.sub(r"""#.*|".*?"|'.*?'|\.?\w+""", lambda word: swap.get(word[0], word[0]), code)
 
 
 def attribute(site: Site) -> Rewrites:
@@ -165,7 +184,7 @@ def attribute(site: Site) -> Rewrites:
     end = site.document.span(node)[1]
     is_called = getattr(site.parent, "func", None) is node
     known = site.document.attributes(site.source(node.value), is_called)
-    for place, name in enumerate(get_close_matches(node.attr, known, 11, cutoff=0)):
+    for place, name in enumerate(most_alike(node.attr, known, 11)):
         yield Rewrite(end - len(node.attr), end, name, 0.3 * place + is_called)
 
 
@@ -229,6 +248,22 @@ def index(site: Site) -> Rewrites:
             yield from (
                 site.becomes(f"{whole}.get({key}, {new})", 2) for new in ("0", site.document.quoted(""), key)
             )
+
+
+def part_of(site: Site) -> Rewrites:
+    """A sequence that should have been sliced or indexed by a variable."""
+    fit = site.mismatch("text", "list")
+    if fit is not None and site.is_value and isinstance(site.node, ast.Name | ast.Attribute | ast.Call):
+        for name in site.variables_of("number")[:5]:
+            cost = fit - (name in site.scope.unread)
+            for key, extra in (
+                (name, 0.0),
+                (f":{name}", 0.0),
+                (f"{name}:", 0.0),
+                (f"{name} + 1 :", 1.5),
+                (f"-{name}:", 1.5),
+            ):
+                yield site.becomes(f"{site.source()}[{key}]", cost + extra)
 
 
 def drop_member(site: Site) -> Rewrites:
@@ -301,7 +336,7 @@ def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, floa
 def _values_for(site: Site, table: ast.Dict, key: object) -> Iterator[tuple[str, float]]:
     """A new key is often another name for an entry that is there; otherwise the cases must give its value."""
     sources = {str(literal(old)): site.source(value) for old, value in _entries(table)}
-    for place, alike in enumerate(get_close_matches(str(key), sources, 12, cutoff=0)):
+    for place, alike in enumerate(most_alike(str(key), sources, 12)):
         yield sources[alike], 0.5 + 0.2 * place
     values = [literal(value) for value in table.values]
     if any(isinstance(value, str) for value in values):
