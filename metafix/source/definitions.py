@@ -55,10 +55,15 @@ class Definition:
         return "".join(split_lines(text)[self.first_line - 1 : self.last_line]).rstrip("\n") + "\n"
 
 
-@lru_cache(maxsize=64)
 def definitions(text: str) -> tuple[Definition, ...]:
     """Every statement of the module and of its classes, in order, each class before its members."""
-    return tuple(statements(parse(text).body))
+    return _definitions(parse(text))
+
+
+@lru_cache(maxsize=64)
+def _definitions(tree: ast.Module) -> tuple[Definition, ...]:
+    """Cached by tree, not by text, so that the nodes are always those of the tree that `parse` gives."""
+    return tuple(statements(tree.body))
 
 
 def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterator[Definition]:

@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from metafix.errors import Unusable
-from metafix.source.definitions import MAIN_GUARD, Definition, Function, definitions, names_read, parse
+from metafix.source.definitions import (
+    MAIN_GUARD,
+    Definition,
+    Function,
+    definitions,
+    names_read,
+    parse,
+    statements,
+)
 from metafix.source.files import split_lines
 from metafix.source.imports import Import, bound_name, with_import
 
@@ -67,7 +75,7 @@ class _Splicer:
             body = parse(text).body
             top = body[0].body if text != snippet.code and isinstance(body[0], ast.If) else body
             imports += (node for node in top if isinstance(node, Import))
-            for definition in definitions(text):
+            for definition in statements(body):
                 if definition.name and definition.node in top:
                     self._place(_Piece(definition, text, snippet.path))
         self._add_new()
@@ -89,8 +97,8 @@ class _Splicer:
         if isinstance(node, ast.ClassDef) and isinstance(old.node, ast.ClassDef):
             # Member by member, since a reply often holds only the methods that change.
             self._replace_header(path, old, piece)
-            for member in definitions(piece.text):
-                if member.name and member.owner == piece.definition:
+            for member in statements(node.body, piece.definition):
+                if member.name and member.owner is piece.definition:
                     self._place(_Piece(member, piece.text, path))
         elif not _is_stub(node) and not self._repeats_original(path, old.name, node):
             self._refuse_placeholders(piece, old.source(self._texts[path]))

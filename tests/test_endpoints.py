@@ -1,0 +1,155 @@
+import time
+
+import pytest
+from samples import CLEAN, RIGHT, TASK
+from scripted import Raw, completion, error
+
+from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
+
+KEY = "sk-decoy-0123456789abcdef"
+
+
+def test_only_model_messages_and_one_cap_are_sent(labels, model, repair, monkeypatch):
+    monkeypatch.delenv("METAFIX_MODEL")
+    repair(rounds=1, seed=None)
+    assert model.requests[0].keys() == {"model", "messages", "max_tokens"}
+    assert model.requests[0]["model"] == DEFAULT_MODEL
+
+
+def test_the_cap_field_depends_on_the_host():
+    assert Endpoint("https://api.openai.com/v1", "").cap_field == "max_completion_tokens"
+    assert Endpoint("https://ours.openai.azure.com/openai/v1", "").cap_field == "max_completion_tokens"
+    assert Endpoint("http://localhost:11434/v1", "").cap_field == "max_tokens"
+
+
+def test_settings_are_sent_and_refused_ones_dropped(labels, model, repair):
+    settings = "model: {temperature: 0.2, max_tokens: 500, extra_body: {enable_thinking: false}}\n"
+    labels.write({"task.yaml": TASK + settings})
+    model.says(
+        error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        error(400, "Only the default value is supported.", param="temperature"),
+        Raw([{"error": {"message": 'Unknown name "seed"'}}], 400),
+        RIGHT,
+    )
+    result = repair()
+    first, last = model.requests[0], model.requests[-1]
+    assert (first["temperature"], first["max_tokens"], first["enable_thinking"]) == (0.2, 500, False)
+    assert last.keys() == {"model", "messages", "max_completion_tokens", "enable_thinking"}
+    assert (result.status, result.model_calls) == ("repaired", 1)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "said"),
+    [
+        (error(401, "Incorrect API key"), "check OPENAI_API_KEY"),
+        (error(402, "Payment required"), "no credit"),
+        (error(429, "Spent", type="insufficient_quota"), "no credit"),
+        (error(429, "Spent", code="credit_balance_exhausted"), "no credit"),
+        (error(400, "Your credit balance is too low"), "no credit"),
+        (error(404, "No such model"), "--model"),
+        (Raw({"error": {"code": 402, "message": "Top up"}}), "no credit"),
+    ],
+)
+def test_a_final_refusal_stops_at_once(labels, model, repair, refusal, said):
+    model.says(refusal)
+    result = repair()
+    assert (result.stop, result.exit_code, len(model.requests)) == ("model_error", 3, 1)
+    assert said in result.error and labels.read("labels.py") == CLEAN
+
+
+FAULTS = [
+    Raw(None),
+    error(429, "Slow down"),
+    error(503, "Loading model"),
+    Raw(b"<html>a proxy</html>", headers={"Content-Type": "text/html"}),
+    Raw(b""),
+    Raw([1, 2]),
+    Raw({"choices": []}),
+    Raw({"choices": [{"message": {"content": 7}}]}),
+    Raw({"error": {"message": "The provider went away"}}),
+]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_passing_fault_is_retried_and_a_lasting_one_is_exit_3(labels, model, repair, fault):
+    model.says(fault)
+    assert (repair().exit_code, len(model.requests)) == (3, 3)
+    model.says(fault, RIGHT)
+    assert repair().status == "repaired"
+
+
+def test_a_dripping_server_meets_the_round_deadline(labels, model, repair):
+    def drip():
+        for _ in range(600):
+            time.sleep(0.05)
+            yield b"\n"
+
+    model.says(Raw(drip()))
+    result = repair(round_seconds=0.5)
+    assert (result.stop, result.exit_code) == ("budget", 1) and "--round-seconds" in result.reason
+
+
+def test_keep_alive_lines_and_content_parts_are_read(labels, model, repair):
+    parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": RIGHT}]
+    model.says(completion(parts, usage=None))
+    result = repair()
+    assert result.status == "repaired" and result.tokens > 100
+
+
+def test_hidden_thinking_is_counted_and_priced(labels, model, repair):
+    reply = completion(RIGHT, usage=(1000, 100))
+    reply.body["usage"]["total_tokens"] = 2000
+    model.says(reply)
+    result = repair(model="gpt-6.2-sol")
+    assert (result.tokens, result.cost_usd) == (2000, pytest.approx(0.012))
+
+
+def test_a_cost_limit_needs_a_price(labels, model, repair):
+    result = repair(cost=1)
+    assert (result.exit_code, model.requests) == (2, []) and "no known price" in result.error
+
+
+def test_an_ignored_cap_and_a_cut_prompt_are_warned_of(labels, model, repair):
+    labels.write(
+        {"task.yaml": TASK + f"hints: [{', '.join(['word ' * 90] * 8)}]\nmodel: {{max_tokens: 100}}\n"}
+    )
+    model.says(completion(RIGHT, usage=(50, 900)))
+    warnings = " ".join(repair().warnings)
+    assert "ignores max_tokens" in warnings and "cut prompts short" in warnings
+
+
+def test_a_cut_off_draft_is_not_a_candidate_and_raises_the_cap(labels, model, repair, last_run):
+    model.says(completion(f"<think>Perhaps\n{RIGHT}\nbut", finish="length"), RIGHT)
+    result = repair(depth=1)
+    assert (result.best_version, result.tokens) == (2, 240)
+    assert "cut off at the limit of 4096 tokens" in last_run().versions[1].note
+    assert "cut off" in model.prompts[1] and model.requests[1]["max_tokens"] == 8192
+
+
+def test_code_is_never_taken_from_the_reasoning_field(labels, model, repair, last_run):
+    model.says(completion("", reasoning_content=RIGHT, reasoning=RIGHT))
+    assert repair(rounds=1).status == "unrepaired"
+    assert last_run().versions[1].note == "unusable: the reply was empty"
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_an_overflow_is_a_spent_round(labels, model, repair, status):
+    model.says(error(status, "the request exceeds the available context size"), RIGHT)
+    result = repair(depth=1)
+    assert (result.status, result.rounds, len(model.requests)) == ("repaired", 2, 2)
+
+
+def test_the_key_reaches_the_endpoint_and_nothing_else(labels, model, cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
+    model.says(f"Your key is {KEY}", error(401, f"Incorrect API key: {KEY}"))
+    done = cli("run", "task.yaml", "--no-search", "--depth", "1")
+    assert (done.returncode, model.keys[0]) == (3, f"Bearer {KEY}")
+    stored = b"".join(path.read_bytes() for path in (labels.root / "snapshots").rglob("*") if path.is_file())
+    assert KEY not in done.stdout + done.stderr and KEY.encode() not in stored
+
+
+@pytest.mark.parametrize("key", ["sk-déjà-0123456789", "sk-one\nsk-two-0123456789"])
+def test_a_malformed_key_is_refused_unprinted(labels, model, repair, monkeypatch, key):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    result = repair()
+    assert (result.exit_code, model.requests) == (2, []) and "0123456789" not in result.error

@@ -1,0 +1,233 @@
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, TASK, WORSE, returning, useless
+from scripted import code, completion, error
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_a_right_reply_repairs_in_one_call(labels, model, repair):
+    model.says(RIGHT)
+    result = repair()
+    assert (result.status, result.stop, result.exit_code) == ("repaired", "solved", 0)
+    assert (result.score_before, result.score_after, result.rounds) == (0.25, 1, 1)
+    assert (result.model_calls, result.tokens, result.cost_usd) == (1, 120, None)
+    assert result.written and result.files == ["labels.py"]
+    assert labels.read("labels.py") == REPAIRED
+
+
+def test_the_date_cleaner_goes_from_60_to_100(project, model, repair):
+    shutil.copytree(ROOT / "tasks" / "dates", project.root, dirs_exist_ok=True)
+    model.says(code((ROOT / "tests" / "fixtures" / "dates_fixed.py.txt").read_text(encoding="utf-8")))
+    result = repair()
+    assert (result.status, result.score_before, result.model_calls) == ("repaired", 0.6, 1)
+    assert len(model.prompts[0]) <= 2500
+
+
+def test_passing_code_costs_no_call(labels, model, repair):
+    labels.write({"labels.py": REPAIRED})
+    result = repair()
+    assert (result.status, result.exit_code, result.rounds, result.written) == ("passing", 0, 0, False)
+    assert model.requests == []
+
+
+def test_a_worse_round_is_rolled_back(labels, model, repair, last_run):
+    model.says(BETTER, WORSE, "no idea")
+    result = repair(rounds=3, depth=1, patience=5)
+    assert (result.status, result.stop, result.exit_code, result.best_version) == ("improved", "rounds", 1, 1)
+    assert "return text.strip().lower()\n" in labels.read("labels.py")
+    assert last_run().versions[2].note == "rolled back: broke plain"
+    assert "    return text.upper()" not in model.prompts[2]
+    assert "Tried: `return text.upper()`: rolled back" in model.prompts[2]
+
+
+def test_a_higher_score_that_breaks_a_case_is_not_written(labels, model, repair):
+    model.says(returning('text.strip().lower().replace(" ", "-") + "!" * (len(text) < 4)'))
+    result = repair(rounds=1)
+    assert (result.status, result.written) == ("unrepaired", False)
+    assert labels.read("labels.py") == CLEAN
+
+
+def test_the_threshold_ends_the_run(labels, model, repair):
+    model.says(BETTER, RIGHT)
+    result = repair(threshold=0.7)
+    assert (result.status, result.score_after, result.model_calls) == ("repaired", 0.75, 1)
+
+
+@pytest.mark.parametrize("reply", ["Sorry.", SAME])
+def test_useless_replies_use_up_patience(labels, model, repair, reply):
+    model.says(reply)
+    result = repair(depth=1)
+    assert (result.status, result.stop, result.rounds, result.model_calls) == ("unrepaired", "plateau", 2, 2)
+    assert len(result.failures) == 3 and result.tried == ["patch (2 calls)"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "calls"),
+    [({"calls": 2}, 2), ({"tokens": 2500}, 2), ({"cost": 0.012}, 2), ({"seconds": 1e-9}, 0)],
+)
+def test_each_budget_stops_the_run_by_name(labels, model, repair, limit, calls):
+    model.says(completion("Sorry.", usage=(800, 400)))
+    result = repair(depth=1, patience=8, model="gpt-6.2-sol", **limit)
+    assert (result.stop, result.exit_code, len(model.requests)) == ("budget", 1, calls)
+    assert f"--{next(iter(limit))} " in result.reason
+
+
+def test_parallel_calls_cannot_overspend(labels, model, repair):
+    assert repair(candidates=4, calls=3).model_calls == len(model.requests) == 3
+
+
+def test_a_dry_run_writes_nothing(labels, model, repair):
+    model.says(RIGHT)
+    result = repair(dry_run=True)
+    assert (result.exit_code, result.written, labels.read("labels.py")) == (0, False, CLEAN)
+    assert "+    return text.strip()" in result.diff
+
+
+def test_an_edit_made_during_the_run_is_kept(labels, model, repair):
+    def edit_then_answer(prompt):
+        labels.write({"labels.py": CLEAN + "# mine\n"})
+        return RIGHT
+
+    model.says(edit_then_answer)
+    result = repair()
+    assert labels.read("labels.py") == CLEAN + "# mine\n"
+    assert (result.written, result.exit_code) == (False, 1)
+    assert "labels.py changed during the run" in result.warnings[-1] and result.diff
+
+
+def test_a_later_run_starts_from_hand_edits(labels, model, repair):
+    model.says(BETTER)
+    repair(rounds=1)
+    labels.write({"labels.py": labels.read("labels.py") + "# mine\n"})
+    model.says(RIGHT)
+    repair()
+    assert labels.read("labels.py") == REPAIRED + "# mine\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: f"# coding: latin-1\n# café\r\n{text}".encode("latin-1"),
+        lambda text: text.replace("\n\n\n", "\n\x0c\n# \u2028\n").rstrip().encode(),
+    ],
+)
+def test_every_other_byte_stays(labels, model, repair, cli, saved):
+    path = labels.write({"labels.py": saved(CLEAN)}).root / "labels.py"
+    model.says(RIGHT)
+    repair()
+    assert path.read_bytes() == saved(REPAIRED)
+    assert "\ufeff" not in model.prompts[0] and "\r" not in model.prompts[0]
+    cli("rollback")
+    assert path.read_bytes() == saved(CLEAN)
+
+
+def test_mode_and_links_survive(labels, model, repair):
+    real, link, twin = (labels.root / name for name in ("real.py", "labels.py", "twin.txt"))
+    link.rename(real)
+    link.symlink_to(real)
+    real.chmod(0o755)
+    model.says(BETTER)
+    repair(rounds=1)
+    assert link.is_symlink() and stat.S_IMODE(real.stat().st_mode) == 0o755
+    os.link(real, twin)
+    model.says(RIGHT)
+    repair()
+    assert twin.read_text() == real.read_text() == REPAIRED
+
+
+def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
+    project.write(
+        {
+            "units/__init__.py": "from .parse import metres\n",
+            "units/parse.py": """
+                from .table import FACTORS
+
+                def metres(text):
+                    number, unit = text.split()
+                    return float(number) * FACTORS[unit]
+
+                def unrelated():
+                    return "never ran"
+            """,
+            "units/table.py": 'FACTORS = {"m": 1, "km": 100}\nUNREAD = 5\n',
+            "task.yaml": """
+                target: units/__init__.py::metres
+                cases: [{input: 2 m, expected: 2}, {input: 2 km, expected: 2000}]
+            """,
+        }
+    )
+    model.says(code('FACTORS = {"m": 1, "km": 1000}'))
+    assert repair().files == ["units/table.py"]
+    [prompt] = model.prompts
+    assert '"km": 100}' in prompt and "unit='km'" in prompt and "Passes: metres('2 m') -> 2" in prompt
+    assert "never ran" not in prompt and "UNREAD" not in prompt
+
+
+def test_prompts_do_not_grow_with_cases_or_rounds(labels, model, repair):
+    many = "".join(f"  - {{input: {'W' * 2000}{n}, expected: {'w' * 2000}{n}}}\n" for n in range(500))
+    labels.write({"task.yaml": TASK + many})
+    model.says(*map(useless, range(8)))
+    repair(depth=1, patience=8)
+    sizes = list(map(len, model.prompts))
+    assert len(sizes) == 8 and max(sizes) < 10_000 and sizes[7] <= 1.5 * sizes[0]
+
+
+def test_holdout_is_judged_but_never_shown(labels, model, repair):
+    labels.write({"task.yaml": TASK + "holdout: [{input: pale  quartz, expected: pale-quartz}]\n"})
+    model.says(RIGHT)
+    result = repair()
+    assert (result.status, result.exit_code, result.holdout) == ("improved", 1, {"passed": 0, "total": 1})
+    assert any("unseen cases fail" in prompt for prompt in model.prompts)
+    assert not any("quartz" in prompt for prompt in model.prompts)
+
+
+def test_a_rejected_cheat_goes_back_as_feedback(labels, model, repair):
+    table = '{" blue ": "blue", "Green": "green", "dark red": "dark-red"}.get(text, text)'
+    model.says(returning(table), RIGHT)
+    result = repair(depth=1)
+    assert (result.status, result.best_version) == ("repaired", 2)
+    assert result.objections[0].startswith("special_casing") and "rejected" in model.prompts[1]
+
+
+def test_the_model_may_call_the_cases_contradictory(labels, model, repair):
+    model.says("CONTRADICTION: the goal says hyphens, a case has none")
+    result = repair()
+    assert (result.stop, result.exit_code, result.model_calls) == ("contradiction", 1, 1)
+    assert result.reason == "the goal says hyphens, a case has none"
+
+
+def test_a_review_can_object_at_the_cost_of_a_round(labels, model, repair):
+    second = returning('"-".join(text.lower().split())')
+    model.says(RIGHT, "VERDICT: OBJECT: two spaces give two hyphens", second, "VERDICT: ACCEPT")
+    result = repair(review_model="careful", depth=1)
+    assert (result.status, result.rounds, result.best_version) == ("repaired", 2, 2)
+    assert [request["model"] for request in model.requests] == ["scripted", "careful"] * 2
+    assert "two spaces give two hyphens" in model.prompts[2]
+
+
+def test_a_review_cannot_raise_a_score(labels, model, repair):
+    model.says(BETTER, "VERDICT: ACCEPT")
+    assert repair(review=True, rounds=1).score_after == 0.75
+
+
+def test_the_search_gets_its_turn_when_the_endpoint_fails(labels, model, repair):
+    labels.write({"labels.py": REPAIRED.replace("lower()", "upper()")})
+    model.says(error(401, "bad key"))
+    result = repair(no_search=False)
+    assert (result.status, result.exit_code) == ("repaired", 0) and "401" in result.reason
+    assert labels.read("labels.py") == REPAIRED
+
+
+def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
+    model.says(returning('text.strip().lower().replace(" ", "_")'))
+    result = repair(no_search=False, search_seconds=3, rounds=1)
+    assert (result.status, result.model_calls) == ("repaired", 1)
+    assert labels.read("labels.py") == REPAIRED
+    assert last_run().version(result.best_version).strategy == "search"

@@ -1,0 +1,212 @@
+import textwrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metafix.errors import Unusable
+from metafix.model.budget import Spend
+from metafix.model.client import Reply
+from metafix.propose.reply import answer_of, snippets
+from metafix.source.definitions import definitions
+from metafix.source.splice import splice
+
+MODULE = '''\
+"""Sizes."""
+
+from math import floor
+
+UNIT = 1000  # bytes
+
+
+def first(text):
+    return floor(len(text) / UNIT)
+
+
+@staticmethod
+def second(text):
+    return text
+
+
+class Reader:
+    """Reads."""
+
+    limit = 3
+
+    def read(self, text):
+        return text
+
+    @property
+    def size(self):
+        return 1
+
+    @size.setter
+    def size(self, value):
+        pass
+'''
+
+
+def applied(reply, module=MODULE):
+    shown = [("m.py", found.name) for found in definitions(module)]
+    answer = answer_of(Reply(reply, "stop", 100, Spend(), 0))
+    return splice({"m.py": module}, snippets(answer, ["m.py"]), shown).get("m.py", module)
+
+
+def fenced(source):
+    return f"```python\n{source}\n```"
+
+
+FIX = "def first(text):\n    return 0"
+FIXED = MODULE.replace("floor(len(text) / UNIT)", "0")
+FAULTY = "def first(text):\n    return floor(len(text) / UNIT)"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        FIX,
+        f"Here it is:\n{fenced(FIX)}\nThat's all.",
+        f"```\n{FIX}```",
+        f"~~~py\n{FIX}\n~~~",
+        f"```python\n{FIX}",
+        fenced(FIX).replace("\n", "\r\n"),
+        "1. Change it:\n" + textwrap.indent(fenced(FIX), "   "),
+        f"<think>{fenced('def first(text): return 9')}</think>\n{fenced(FIX)}",
+        f"The bug:\n{fenced(FAULTY)}\nThe fix:\n{fenced(FIX)}",
+        f"The fix:\n{fenced(FIX)}\nIt was:\n{fenced(FAULTY)}",
+        f"{fenced(FIX)}\nOutput:\n```\n>>> first('a')\n0\n```",
+        fenced(f"# m.py\n{FIX}\n\n# ... the other functions are as before"),
+        fenced(f"{FIX}\n\ndef second(text): ..."),
+        fenced(
+            f"import os\nfrom m import first\n{FIX}\n\ntext = 'a'\nprint(first(text))\ndef test_it(): assert 1"
+        ),
+    ],
+)
+def test_ways_of_giving_one_function(reply):
+    assert applied(reply) == FIXED
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "def read(self, text):\n    return text.strip()",
+        "    def read(self, text):\n        return text.strip()",
+        "class Reader:\n    ...\n\n    def read(self, text):\n        return text.strip()",
+    ],
+)
+def test_ways_of_giving_one_method(method):
+    assert applied(fenced(method)) == MODULE.replace("        return text\n", "        return text.strip()\n")
+
+
+def test_a_getter_does_not_replace_its_setter():
+    reply = fenced("@property\ndef size(self):\n    return 2")
+    assert applied(reply) == MODULE.replace("return 1", "return 2")
+
+
+def test_a_constant_keeps_its_comment():
+    assert applied(fenced("UNIT = 1024")) == MODULE.replace("1000", "1024")
+
+
+def test_new_definitions_and_imports_go_where_a_person_would_put_them():
+    reply = """\
+import re
+from math import ceil, floor
+WORD = re.compile("a+")
+def count(text):
+    return len(WORD.findall(text))
+def first(text):
+    return ceil(count(text))"""
+    expected = (
+        MODULE.replace("from math import floor", "import re\nfrom math import floor, ceil")
+        .replace("# bytes\n", '# bytes\nWORD = re.compile("a+")\n')
+        .replace("def first", "def count(text):\n    return len(WORD.findall(text))\n\n\ndef first")
+        .replace("floor(len(text) / UNIT)", "ceil(count(text))")
+    )
+    assert applied(fenced(reply)) == expected
+
+
+def test_an_import_replaces_its_namesake():
+    assert applied(fenced("from numpy import floor")) == MODULE.replace("from math", "from numpy")
+
+
+def test_a_new_method_joins_its_class_with_its_strings_intact():
+    reply = 'def read(self, text):\n    return self.pad()\n\ndef pad(self):\n    return """a\nb"""'
+    assert applied(fenced(reply)).endswith('        pass\n\n    def pad(self):\n        return """a\nb"""\n')
+
+
+def test_a_fence_inside_a_docstring_does_not_end_the_block():
+    function = 'def first(text):\n    """Use:\n\n```\nfirst("a")\n```\n    """\n    return 0'
+    assert applied(fenced(function)) == MODULE.replace(FAULTY, function)
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ("I would check the rounding.", "no code"),
+        ("```python\n```", "no code"),
+        (fenced("def first(text:\n    return 0"), "syntax error"),
+        (fenced("def first(text):\n    text += 'a'\n    # ... rest of the function"), "placeholder"),
+        (fenced("def first(text):\n    text += 'a'\n    ..."), "placeholder"),
+        (
+            fenced("<<<<<<< SEARCH\n    return text\n=======\n    return 0\n>>>>>>> REPLACE"),
+            "whole definitions",
+        ),
+        ("```diff\n@@ -1 +1 @@\n-    return text\n+    return 0\n```", "whole definitions"),
+    ],
+)
+def test_unusable_replies_say_why(reply, cause):
+    with pytest.raises(Unusable, match=cause):
+        applied(reply)
+
+
+def test_an_ambiguous_method_is_not_guessed():
+    module = "class A:\n    def f(self):\n        return 1\nclass B:\n    def f(self):\n        return 1\n"
+    with pytest.raises(Unusable, match=r"A\.f or B\.f"):
+        applied(fenced("def f(self):\n    return 2"), module)
+
+
+FRAGMENTS = [
+    *MODULE.split("\n"),
+    *(
+        "```python",
+        "```",
+        "<think>",
+        "</think>",
+        "# m.py",
+        "\0",
+        "\x0c",
+        "é = 1; UNIT = 2",
+        "\t",
+        "\\",
+        '"""',
+    ),
+    *(
+        "import os",
+        "from math import *",
+        "class Reader(dict): x = 1",
+        "class New:",
+        "    def new(self): return UNIT",
+    ),
+]
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=8), max_size=12))
+def test_any_reply_is_spliced_or_refused(lines):
+    try:
+        result = applied(fenced("\n".join(lines)))
+    except Unusable:
+        return
+    assert {found.name for found in definitions(result)} >= {found.name for found in definitions(MODULE)}
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.text(),
+    st.text(st.characters(exclude_categories=["Cs", "Cc"])),
+    st.sampled_from(["", "\n", "\n\x0c\n"]),
+)
+def test_splicing_changes_nothing_outside_the_definition(value, comment, gap):
+    above, below = f"A = {comment!r}  # {comment}\n{gap}", f"\n{gap}# {comment}\nB = 1"
+    new = f"def f():\n    return [{value!r}]"
+    assert applied(fenced(new), f"{above}def f():\n    return 1{below}") == above + new + below
