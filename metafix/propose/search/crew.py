@@ -78,10 +78,8 @@ class Crew:
         seconds = (0.1 if self._is_quick else 0.5) + 10 * max(map(known_seconds, sample))
         how = Pass(seconds, total_seconds=1 + 4 * seconds + 3 * (not self._is_quick), trace=True)
         runs = {run.name: run for run in self._judge.run(changes, [one.name for one in sample], how, worker)}
-        return [
-            replace(runs.get(old.name, old), score=float(old.name not in failing), seconds=known_seconds(old))
-            for old in known.outcomes
-        ]
+        untraced = (replace(old, score=float(old.name not in failing)) for old in known.outcomes)
+        return [replace(runs.get(old.name, old), seconds=known_seconds(old)) for old in untraced]
 
     def close(self) -> None:
         for worker in self._workers:

@@ -131,6 +131,7 @@ class Hunt:
         if self._is_abandoned.is_set():
             return
         lead.opened[0].put_back(screened.put_off)
+        self._effort -= len(screened.put_off)
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         for edit, failing in screened.helped:

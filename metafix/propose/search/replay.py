@@ -6,11 +6,11 @@ It goes by names, so it can be fooled. The price is a lost candidate or a wasted
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from metafix.propose.search.document import Document
 from metafix.propose.search.edit import Unit
-from metafix.sandbox.worker.screen import HOLE
+from metafix.sandbox.worker.screen import HOLE, METHOD_HOLE
 from metafix.source.definitions import Function
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})
@@ -114,7 +114,19 @@ def _mutated(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
+def _is_plain_method(node: ast.stmt) -> TypeGuard[Function]:
+    plain = ("staticmethod", "classmethod")
+    return isinstance(node, Function) and all(ast.unparse(part) in plain for part in node.decorator_list)
+
+
 def _with_holes(document: Document, statement: ast.stmt, units: Sequence[Unit]) -> str:
+    inside = [(index, unit.node) for index, unit in enumerate(units) if unit.top is statement]
+    methods = [
+        (index, node.name) for index, node in inside if node is not statement and _is_plain_method(node)
+    ]
+    if isinstance(statement, ast.ClassDef) and inside and len(methods) == len(inside):
+        # A class can take far longer to compile than all the edits of its method take to screen.
+        return "".join(METHOD_HOLE.format(statement.name, name, index) + "\n" for index, name in methods)
     start, end = document.line_span(statement)
     pieces = []
     for index, unit in sorted(enumerate(units), key=lambda entry: entry[1].node.lineno):

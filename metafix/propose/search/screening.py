@@ -138,6 +138,8 @@ class Screen:
                 again += [[edit] for edit in batch]
             else:
                 screened.tried += batch
+                if "limits" in result:  # measured once, for every later fork
+                    self._plans[batch[0].units]["limits"] = result["limits"]
                 untouched = frozenset(self._failing) - batch[0].cases
                 for index, failed in result.get("helpful", ()):
                     screened.helped.append(

@@ -11,7 +11,6 @@ import __future__
 import builtins
 import gc
 import os
-import re
 import signal
 import sys
 import time
@@ -29,9 +28,17 @@ from .supervisor import Channel
 from .values import encode
 
 HOLE = "__metafix_exec__(__metafix_holes__[{}])"
+METHOD_HOLE = "__metafix_method__({}, {!r}, __metafix_holes__[{}])"
 LEAST_SECONDS = 0.002
 SLOWDOWN = 10  # how much slower than the unedited code a candidate may be, until it starts passing cases
 MOST_MISSES = 4  # failing cases that a candidate may miss before it has fixed one
+
+
+Names = dict[str, Any]
+
+
+class Unsound(Exception):
+    """Running a plan's statements again is not the same as importing them afresh."""
 
 
 class Clock:
@@ -63,64 +70,82 @@ class Clock:
 class Replay:
     """Puts a candidate into the modules that are already imported."""
 
-    def __init__(self, plan: dict[str, list[str]], home: str, project: Project) -> None:
-        self._home, self._project = project.paths[home], project
-        self._steps: list[tuple[CodeType, dict[str, Any]]] = []
-        self._saved: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        self._names: dict[str, Any] = {}
-        # Modules are listed in the order in which they finished loading, so each follows what it imports.
-        for module in list(sys.modules.values()):
-            names = getattr(module, "__dict__", {})
-            path = _own_path(names, project)
-            if path and project.names[path] in plan:
-                self._steps.append((self._compile("".join(plan[project.names[path]]), path), names))
-                self._saved.append((names, dict(names)))
-                self._names = names if path == self._home else self._names
+    def __init__(self, plan: dict[str, Any], modules: list[tuple[str, Names]], project: Project) -> None:
+        self._project, self._home = project, plan["path"]
+        steps = [(path, names) for path, names in modules if path in plan["statements"]]
+        self._steps = [
+            (self._compile("".join(plan["statements"][path]), path), names) for path, names in steps
+        ]
+        self._names = next(names for path, names in steps if path == self._home)
+        self._saved = [(names, dict(names)) for _, names in steps]
+        self._saved_methods: dict[tuple[type, str], Any] = {}
 
     def install(self, holes: list[str], imports: str) -> None:
-        builtins.__dict__["__metafix_holes__"] = [self._compile(hole, self._home) for hole in holes]
+        compiled = [self._compile(hole, self._home) for hole in holes]
+        vars(builtins).update(__metafix_holes__=compiled, __metafix_method__=self._set_method)
         if imports:
             exec(imports, self._names)
         for code, names in self._steps:
             exec(code, names)
 
     def undo(self) -> None:
+        for (owner, name), method in self._saved_methods.items():
+            setattr(owner, name, method)
         for names, saved in self._saved:
             names.clear()
             names.update(saved)
 
-    def _compile(self, source: str, path: str) -> CodeType:
+    def _set_method(self, owner: type, name: str, definition: CodeType) -> None:
+        members = dict(vars(owner))
+        self._saved_methods.setdefault((owner, name), members[name])
+        exec(definition, self._names, members)
+        setattr(owner, name, members[name])
+
+    def _compile(self, source: str, name: str) -> CodeType:
+        path = self._project.paths[name]
         is_lazy = "from __future__ import annotations" in self._project.texts[path]
         source = "if 1:\n" + source if source[:1] in " \t" else source
         code: CodeType = compile(source, path, "exec", __future__.annotations.compiler_flag * is_lazy, True)
         return code
 
 
-def _own_path(names: dict[str, Any], project: Project) -> str | None:
-    file = names.get("__file__")
-    if not isinstance(file, str) or not any(path.endswith(os.path.basename(file)) for path in project.names):
-        return None
-    path = os.path.realpath(file)
-    return path if path in project.names else None
+def _own_modules(project: Project) -> list[tuple[str, Names]]:
+    """In the order in which they finished loading, so that each follows those that it imports."""
+    found = []
+    for module in list(sys.modules.values()):
+        names = getattr(module, "__dict__", {})
+        file = names.get("__file__")
+        is_likely = isinstance(file, str) and any(
+            path.endswith(os.path.basename(file)) for path in project.names
+        )
+        if is_likely and (path := project.names.get(os.path.realpath(names["__file__"]))):
+            found.append((path, names))
+    return found
 
 
 class Screen:
     def __init__(self, job: dict[str, Any], project: Project, module: ModuleType) -> None:
-        self._job, self._project, self._module = job, project, module
+        self._job, self._module = job, module
         self._namespace, self._clock = Namespace(job["imports"]), Clock()
+        self._project, self._modules = project, _own_modules(project)
         self._calls: dict[int, CodeType] = {}
-        self._ready: dict[int, tuple[Replay, float, float] | None] = {}
+        self._case_seconds: dict[int, float] = {}
+        self._replays: dict[int, Replay] = {}
         self._current: Replay | None = None
 
     def batch(self, item: dict[str, Any]) -> dict[str, Any]:
         """For each candidate that fixes some case, its place in the batch and the cases that it fails."""
-        if item["plan"] not in self._ready:
-            self._ready[item["plan"]] = self._prepare(self._job["plans"][item["plan"]], item)
-        ready = self._ready[item["plan"]]
-        if not ready:
+        plan = self._job["plans"][item["plan"]]
+        try:
+            if item["plan"] not in self._replays:
+                self._switch_to(None)
+                self._replays[item["plan"]] = Replay(plan, self._modules, self._project)
+            replay = self._replays[item["plan"]]
+            self._switch_to(replay)
+            plan["limits"] = plan.get("limits") or self._limits(replay, plan, item)
+        except BaseException:
             return {"unsound": True}
-        replay, install_seconds, case_seconds = ready
-        self._switch_to(replay)
+        install_seconds, case_seconds = plan["limits"]
         helpful = []
         for index, (holes, imports) in enumerate(item["candidates"]):
             try:
@@ -130,40 +155,35 @@ class Screen:
                 continue
             if failed is not None:
                 helpful.append([index, failed])
-        return {"helpful": helpful}
+        return {"helpful": helpful, "limits": plan["limits"]}
 
     def _switch_to(self, replay: Replay | None) -> None:
         if self._current and self._current is not replay:
             self._current.undo()
         self._current = replay
 
-    def _prepare(self, plan: dict[str, Any], item: dict[str, Any]) -> tuple[Replay, float, float] | None:
-        """Replay the unedited code, to time it, and to see that replaying alone changes nothing."""
-        self._switch_to(None)
-        most = self._job["case_seconds"]
-        sample = [case for case in item["failing"][:MOST_MISSES] if case not in self._job["hung"]]
-        try:
-            replay = Replay(plan["statements"], plan["path"], self._project)
-            self._switch_to(replay)
-            re.purge()
-            started = time.thread_time()
-            self._clock.run(partial(replay.install, plan["holes"], ""), most)
-            install_seconds, times = time.thread_time() - started, [0.0]
-            for case in sample + item["passing"][:2]:
+    def _limits(self, replay: Replay, plan: dict[str, Any], item: dict[str, Any]) -> tuple[float, float]:
+        """Replay the unedited code, to time it, and to see that replaying alone changes no result."""
+        most, started = self._job["case_seconds"], time.thread_time()
+        self._clock.run(partial(replay.install, plan["holes"], ""), most)
+        install_seconds = time.thread_time() - started
+        failing = [case for case in item["failing"][:MOST_MISSES] if case not in self._job["hung"]]
+        for case in failing + item["passing"][-2:]:
+            if case not in self._case_seconds or case in item["passing"]:
                 self._code(case)
                 started = time.thread_time()
-                if self._passes(case, most) != (case not in sample):
-                    return None
-                times.append(time.thread_time() - started)
-        except BaseException:
-            return None
-        return replay, 0.02 + SLOWDOWN * install_seconds, LEAST_SECONDS + min(most, SLOWDOWN * max(times))
+                if self._passes(case, most) == (case in failing):
+                    raise Unsound
+                self._case_seconds.setdefault(case, time.thread_time() - started)
+        slowest = max((self._case_seconds[case] for case in failing + item["passing"][-2:]), default=0.0)
+        return 0.05 + SLOWDOWN * install_seconds, LEAST_SECONDS + SLOWDOWN * slowest
 
     def _failures(self, failing: list[int], passing: list[int], seconds: float) -> list[int] | None:
         failed: list[int] = []
         fixed = broken = 0
+        misses = min(len(failing), MOST_MISSES if seconds < 0.01 else MOST_MISSES // 2)
         for position, case in enumerate(failing + passing):
-            if not fixed and position >= min(MOST_MISSES, len(failing)):
+            if not fixed and position >= misses:
                 return None
             # Trust grows with each case passed: the right code may be far slower than the wrong.
             trust = 1 if failed else 4 ** min(position, 4)

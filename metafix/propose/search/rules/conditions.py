@@ -123,11 +123,13 @@ def vary_condition(site: Site) -> Rewrites:
     variants += [exchanged(old, one, other) for one, other in combinations(names, 2)]
     # A chain of like tests that lacks one is a common slip.
     joined = type(getattr(site.parent, "op", None)).__name__.lower()
-    for variant in variants:
-        if variant != old:
-            yield from (
-                site.becomes(f"{old} {word} {variant}", 2 * (word != joined)) for word in ("and", "or")
-            )
+    is_bracketed = text[start - 1] + text[end : end + 1] == "()"
+    for variant in filter(old.__ne__, variants):
+        for word in ("and", "or"):
+            if word == joined and is_bracketed:
+                yield Rewrite(end + 1, end + 1, f" {word} ({variant})")
+            else:
+                yield site.becomes(f"{old} {word} {variant}", 2 * (word != joined))
 
 
 def widen_test(site: Site) -> Rewrites:
