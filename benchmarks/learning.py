@@ -1,0 +1,91 @@
+"""Does one repair by a model teach the search to repair that kind of bug in other code?
+
+Usage: python benchmarks/learning.py [--control] [--leave DIR]
+
+A scripted model repairs one bug of each kind. Then, with all the mined rules loaded and no model, each
+sibling is repaired and graded on inputs that the run did not see.
+
+--control    first give each sibling to the built-in search alone, for its full time
+--leave DIR  stop after the lessons, and leave their store for `metafix run --snapshots DIR`
+"""
+
+import argparse
+import contextlib
+import copy
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from learning_kinds import KINDS, Bug
+
+import metafix
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from scripted import ScriptedModel, code
+
+
+def results(source: str, bug: Bug, inputs: Any) -> list[Any]:
+    namespace: dict[str, Any] = {}
+    exec(source, namespace)
+    return [namespace[bug.function](copy.deepcopy(each)) for each in inputs]
+
+
+def make(bug: Bug, folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    expected = results(bug.fixed, bug, bug.inputs)
+    cases = [{"input": given, "expected": wanted} for given, wanted in zip(bug.inputs, expected, strict=True)]
+    (folder / "subject.py").write_text(bug.broken, encoding="utf-8")
+    task = {"target": f"subject.py::{bug.function}", "cases": cases}
+    (folder / "task.yaml").write_text(json.dumps(task, ensure_ascii=False), encoding="utf-8")
+    return folder / "task.yaml"
+
+
+def teach(bug: Bug, folder: Path, **flags: Any) -> metafix.Result:
+    with ScriptedModel() as model:
+        model.says(code(bug.fixed))
+        task = make(bug, folder)
+        return metafix.repair(task, base_url=model.url, model="scripted", no_search=True, rounds=1, **flags)
+
+
+def attempt(bug: Bug, folder: Path, **flags: Any) -> tuple[str, metafix.Result]:
+    result = metafix.repair(make(bug, folder), no_model=True, **flags)
+    if result.status != "repaired":
+        return "unrepaired", result
+    with contextlib.suppress(Exception):
+        written = (folder / "subject.py").read_text(encoding="utf-8")
+        if results(written, bug, bug.unseen) == results(bug.fixed, bug, bug.unseen):
+            return "correct", result
+    return "wrong", result
+
+
+def attempt_siblings(title: str, folder: Path, **flags: Any) -> None:
+    grades = []
+    for kind, (_, sibling) in KINDS.items():
+        grade, result = attempt(sibling, folder / kind, **flags)
+        grades.append(grade)
+        print(f"{kind:<22}{grade:<12}{result.seconds:5.2f} s", flush=True)
+    print(f"{title}: {grades.count('correct')} correct, {grades.count('wrong')} wrong of {len(grades)}\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--control", action="store_true")
+    parser.add_argument("--leave", type=lambda path: Path(path).resolve())
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
+        root = Path.cwd()
+        (root / "pyproject.toml").touch()
+        if options.control:
+            attempt_siblings("built-in rules alone", root / "control", no_learn=True)
+        for kind, (lesson, _) in KINDS.items():
+            result = teach(lesson, root / "lessons" / kind, snapshots=options.leave)
+            if result.status != "repaired":
+                sys.exit(f"the lesson {kind} was not accepted: {result.error or result.objections}")
+        if not options.leave:
+            attempt_siblings("with mined rules", root / "siblings")
+
+
+if __name__ == "__main__":
+    main()
