@@ -8,7 +8,7 @@ from metafix.errors import Unusable
 from metafix.model.budget import Spend
 from metafix.model.client import Reply
 from metafix.propose.reply import answer_of, snippets
-from metafix.source.definitions import definitions
+from metafix.source.definitions import definitions, parse
 from metafix.source.splice import splice
 
 MODULE = '''\
@@ -123,6 +123,13 @@ def first(text):
         .replace("floor(len(text) / UNIT)", "ceil(count(text))")
     )
     assert applied(fenced(reply)) == expected
+
+
+def test_a_definition_is_itself_however_often_its_text_is_parsed():
+    before = definitions(MODULE)
+    assert applied(fenced(FIX)) == FIXED
+    parse.cache_clear()
+    assert definitions(MODULE) == before and applied(fenced(FIX)) == FIXED
 
 
 def test_an_import_replaces_its_namesake():

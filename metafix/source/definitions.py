@@ -3,7 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from metafix.source.files import split_lines
@@ -34,9 +34,15 @@ def is_python(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Definition:
+    """Compared by name and place, since one text may be parsed more than once."""
+
     name: str  # `Class.member` inside a class; empty for a statement that defines nothing
-    node: ast.stmt
-    owner: "Definition | None" = None
+    node: ast.stmt = field(compare=False)
+    owner: "Definition | None" = field(default=None, compare=False)
+    place: tuple[int, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "place", (self.node.lineno, self.node.col_offset))
 
     @property
     def short_name(self) -> str:

@@ -29,12 +29,14 @@ def with_import(text: str, statement: Import, alias: ast.alias) -> str:
         kept = [
             present for present in node.names if bound_name(present) != bound_name(alias) or alias.name == "*"
         ]
+        if not kept:
+            return _replaced(text, node, _with_names(statement, [alias]))
         if len(kept) < len(node.names):
-            text = _rewritten(text, node, kept)
+            text = _replaced(text, node, _with_names(node, kept))
     for node in _imports(text):
         is_open = node.lineno == node.end_lineno and "*" not in (node.names[0].name, alias.name)
         if isinstance(node, ast.ImportFrom) and _origin(node) == _origin(statement) and is_open:
-            return _rewritten(text, node, [*node.names, alias])
+            return _replaced(text, node, _with_names(node, [*node.names, alias]))
     return _inserted(text, _with_names(statement, [alias]))
 
 
@@ -52,16 +54,12 @@ def _with_names(node: Import, names: list[ast.alias]) -> Import:
     return changed
 
 
-def _rewritten(text: str, node: Import, names: list[ast.alias]) -> str:
+def _replaced(text: str, node: Import, new: Import) -> str:
     lines = split_lines(text)
     last = node.end_lineno or node.lineno
     before = lines[node.lineno - 1].encode()[: node.col_offset].decode()
     after = lines[last - 1].encode()[node.end_col_offset :].decode()
-    if names:
-        line = before + ast.unparse(_with_names(node, names)) + after
-    else:
-        line = f"{before}pass{after}" if before or ";" in after else ""
-    return "".join([*lines[: node.lineno - 1], line, *lines[last:]])
+    return "".join([*lines[: node.lineno - 1], before, ast.unparse(new), after, *lines[last:]])
 
 
 def _order(node: Import) -> tuple[bool, bool, bool, str]:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from metafix.errors import Unusable
 from metafix.source.definitions import (
@@ -137,7 +138,11 @@ class _Splicer:
         return ast.dump(node) in map(ast.dump, originals)
 
     def _refuse_placeholders(self, piece: _Piece, old_source: str) -> None:
-        source = piece.definition.source(piece.text)
+        definition = piece.definition
+        # The tree ends at the last statement, but a comment indented below it is still part of the body.
+        below = split_lines(piece.text)[definition.last_line :]
+        inside = takewhile(lambda line: not line[: definition.node.col_offset + 1].strip(), below)
+        source = definition.source(piece.text) + "".join(inside)
         for match in _PLACEHOLDER.finditer(source):
             if match[0].strip() not in old_source:
                 raise Unusable(
