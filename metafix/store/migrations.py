@@ -28,5 +28,46 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE TABLE revisions (run TEXT NOT NULL REFERENCES runs (id), record TEXT NOT NULL)",
         "CREATE INDEX revisions_by_run ON revisions (run)",
+        # The rest is what has been learned. An episode is a run that was learned from.
+        """CREATE TABLE episodes (
+            run TEXT NOT NULL UNIQUE,
+            time REAL NOT NULL,
+            task TEXT NOT NULL,
+            problem TEXT NOT NULL,
+            model TEXT NOT NULL,
+            playbook INTEGER NOT NULL,
+            solved INTEGER NOT NULL,
+            calls INTEGER NOT NULL,
+            tokens INTEGER NOT NULL,
+            seconds REAL NOT NULL
+        )""",
+        "CREATE INDEX episodes_by_playbook ON episodes (model, playbook)",
+        "CREATE TABLE signals (run TEXT NOT NULL, source TEXT NOT NULL, is_good INTEGER NOT NULL,"
+        " weight REAL NOT NULL, PRIMARY KEY (run, source))",
+        """CREATE TABLE outcomes (
+            run TEXT NOT NULL,
+            model TEXT NOT NULL,
+            playbook INTEGER NOT NULL,
+            strategy TEXT NOT NULL,
+            success REAL NOT NULL,
+            was_chosen INTEGER NOT NULL,
+            tokens INTEGER NOT NULL,
+            seconds REAL NOT NULL,
+            UNIQUE (run, strategy)
+        )""",
+        "CREATE INDEX outcomes_by_playbook ON outcomes (model, playbook)",
+        """CREATE TABLE rules (
+            name TEXT PRIMARY KEY,
+            pattern TEXT,
+            taught INTEGER NOT NULL DEFAULT 0,
+            wins REAL NOT NULL DEFAULT 0,
+            chances REAL NOT NULL DEFAULT 0
+        )""",
+        "CREATE TABLE credits (run TEXT NOT NULL, rule TEXT NOT NULL, PRIMARY KEY (run, rule))",
+        """CREATE VIRTUAL TABLE lessons USING fts5 (
+            name UNINDEXED, run UNINDEXED, problem UNINDEXED, remedy UNINDEXED, terms
+        )""",
+        "CREATE TABLE playbooks (number INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL)",
+        "CREATE TABLE switches (playbook INTEGER NOT NULL, time REAL NOT NULL, is_adoption INTEGER NOT NULL)",
     ),
 )
