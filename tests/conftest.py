@@ -90,6 +90,11 @@ def cli(project):
 
 
 @pytest.fixture
+def git_apply(project):
+    return lambda patch: subprocess.run(["git", "apply"], input=patch, cwd=project.root, check=True)
+
+
+@pytest.fixture
 def labels(project):
     return project.write(samples.FILES)
 

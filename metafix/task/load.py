@@ -22,10 +22,13 @@ _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
 def load_task(path: Path, root: Path, settings: ProjectSettings, options: Options) -> Task:
     path = path.parent.resolve() / path.name
     label = project.relative(path, root)
-    data = reader.read(path, label)
-    if not data:
-        raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
-    return _Loader(label, data, path, root).task(settings, options)
+    saved = reader.read(path, label)
+    try:
+        if not (data := reader.parse(saved, label)):
+            raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
+        return _Loader(label, data, path, root).task(settings, options)
+    except SetupError as error:
+        raise SetupError(f"{error}{reader.pasting_advice(saved, label)}") from None
 
 
 def pytest_task(tests: Sequence[str], root: Path, settings: ProjectSettings, options: Options) -> Task:

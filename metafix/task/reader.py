@@ -31,7 +31,14 @@ _ADVICE = {
     "mapping values": "quote a value that holds ': ', and check the indentation",
     "cannot start any token": "indent with spaces, and quote a value that starts with a symbol",
     "tab character": "indent with spaces",
+    "nesting depth": f"nested more than {MAX_DEPTH} levels deep",
     "did not find expected": "check the indentation and the quotes",
+}
+
+# What copying from a web page or a chat leaves behind. Both may be meant, inside a block of text.
+_PASTED = {
+    r"^[ -]*([\w-]+:)?\xa0": "a no-break space, which is not a space to YAML; retype it",
+    r"^```": "a Markdown fence; remove it",
 }
 
 
@@ -66,15 +73,30 @@ def meaning(value: Any) -> Any:
     return value
 
 
-def read(path: Path, label: str) -> Any:
+def pasting_advice(data: bytes, label: str) -> str:
+    """A likely cause, to add to an error that has been found in the file."""
+    text = data.decode("utf-8-sig", errors="replace")
+    return "".join(
+        f"\n{label}:{text.count(chr(10), 0, found.start()) + 1}: this line has {cause}"
+        for pattern, cause in _PASTED.items()
+        if (found := re.search(pattern, text, re.MULTILINE))
+    )
+
+
+def read(path: Path, label: str) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise SetupError(f"{label}: larger than {MAX_BYTES // 1_000_000} MB")
-        return _Builder(yaml.parse(data, yaml.CSafeLoader), label).document()
     except OSError as error:
         raise SetupError(f"{label}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise SetupError(f"{label}: larger than {MAX_BYTES // 1_000_000} MB")
+    return data
+
+
+def parse(data: bytes, label: str) -> Any:
+    try:
+        return _Builder(yaml.parse(data, yaml.CSafeLoader), label).document()
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise SetupError(f"{label}:{line}: {error.reason}; save the file as UTF-8 text") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import reprlib
 import signal
 import sys
@@ -119,7 +120,9 @@ def _variables(frame: FrameType) -> dict[str, str]:
     for name, value in list(frame.f_locals.items()):
         if name not in ("self", "cls") and not name.startswith("__") and not callable(value):
             with suppress(Exception):
-                shown[name] = _BRIEF.repr(value)[:80]
+                # An object known only by its address tells nothing, and would make each prompt differ.
+                if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := _BRIEF.repr(value)):
+                    shown[name] = text[:80]
     return dict(list(shown.items())[-LOCALS_KEPT:])
 
 

@@ -1,0 +1,176 @@
+"""The commands, each in a process of its own, as a user runs them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+from samples import BETTER, CLEAN, REPAIRED, RIGHT, WORSE, useless
+
+CONTRACT = {
+    **dict.fromkeys(("run", "task", "status", "stop", "diff"), str),
+    **dict.fromkeys(("score_before", "score_after", "seconds"), float),
+    **dict.fromkeys(("rounds", "best_version", "model_calls", "tokens"), int),
+    **dict.fromkeys(("cost_usd", "error"), type(None)),
+    **{"holdout": dict, "files": list, "warnings": list, "written": bool},
+}
+
+
+@pytest.fixture
+def repaired(labels, model, repair):
+    """A run of three rounds: better, worse, right."""
+    model.says(BETTER, WORSE, RIGHT)
+    return repair(depth=1)
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "metafix", "run", "task.yaml", "--no-search", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def test_json_keeps_to_the_contract_and_log_repeats_it(labels, model, cli):
+    model.says(RIGHT)
+    run = cli("run", "task.yaml", "--json", "--no-search")
+    result = json.loads(run.stdout)
+    assert run.returncode == 0 and "round 1" in run.stderr
+    assert {key: type(result[key]) for key in CONTRACT} == CONTRACT
+    assert json.loads(cli("log", "--json").stdout) == result
+
+
+@pytest.mark.parametrize("command", ["log", "show", "diff", "rollback", "prune"])
+def test_with_no_store_a_command_says_so_and_makes_none(project, cli, command):
+    done = cli(command)
+    assert (done.returncode, done.stdout) == (0, "") and "No runs yet" in done.stderr
+    assert not (project.root / "snapshots").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", "missing.yaml"], "No such file"),
+        (["run", "task.yaml", "--rounds", "0"], "--rounds must be"),
+        (["run", "task.yaml", "--approve"], "needs a terminal"),
+        (["run", "task.yaml", "--python", "nowhere"], "--python"),
+        (["run", "task.yaml", "--resume", "last"], "no run to resume"),
+    ],
+)
+def test_bad_usage_is_exit_2_before_any_call(labels, model, cli, arguments, cause):
+    done = cli(*arguments)
+    assert (done.returncode, model.requests) == (2, [])
+    assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_check_gives_the_feedback_and_writes_nothing(labels, model, cli):
+    before = sorted(labels.root.rglob("*"))
+    done = cli("check", "task.yaml", "--json")
+    checked = json.loads(done.stdout)
+    assert (done.returncode, checked["score"], checked["failing"]) == (
+        1,
+        0.25,
+        ["padded", "capital", "spaced"],
+    )
+    assert checked["failures"][0]["actual"] == "' blue '"
+    assert (sorted(labels.root.rglob("*")), model.requests) == (before, [])
+    labels.write({"labels.py": REPAIRED})
+    assert cli("check", "task.yaml").returncode == 0
+
+
+def test_log_shows_a_regression_and_its_rollback(repaired, cli):
+    assert repaired.run in cli("log").stdout
+    shown = cli("log", repaired.run[:4]).stdout
+    assert "rolled back" in shown
+    assert next(line for line in shown.splitlines() if line.startswith("plain")).split()[1:] == list("..X.")
+    assert "there is no run 'zz'" in cli("log", "zz").stderr
+
+
+def test_show_gives_a_version_whole(repaired, cli):
+    shown = cli("show", "last", "2").stdout
+    assert all(part in shown for part in ("Fix the code.", "+    return text.upper()", "'RED'", "120 tokens"))
+    assert "it has 0, 1, 2, 3" in cli("show", "last", "9").stderr
+
+
+def test_rollback_saves_hand_edits_and_says_how_to_get_them_back(repaired, labels, cli):
+    labels.write({"labels.py": REPAIRED + "# Mine.\n"})
+    undo = cli("rollback").stdout.rpartition("metafix ")[2].split()
+    assert labels.read("labels.py") == CLEAN
+    cli(*undo)
+    assert labels.read("labels.py") == REPAIRED + "# Mine.\n"
+
+
+def test_rollback_leaves_git_alone_and_the_store_ignores_itself(repaired, labels, cli):
+    def git(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return subprocess.run(["git", *identity, *arguments], capture_output=True, text=True).stdout
+
+    git("init"), git("add", "."), git("commit", "-m", "Repaired")
+    head = git("rev-parse", "HEAD")
+    cli("rollback")
+    assert (git("rev-parse", "HEAD"), git("status", "--short")) == (head, " M labels.py\n")
+    assert "snapshots" not in git("ls-files")
+
+
+def test_diff_gives_a_patch_for_any_version(repaired, labels, cli, git_apply):
+    labels.write({"labels.py": CLEAN})
+    git_apply(cli("diff", "last", "1", text=False).stdout)
+    assert labels.read("labels.py") == CLEAN.replace("return text", "return text.strip().lower()")
+
+
+def test_prune_keeps_the_original_the_best_and_the_last_ten(labels, model, repair, cli, last_run):
+    model.says(BETTER, *map(useless, range(14)))
+    repair(depth=1, rounds=15, patience=15)
+    assert "Dropped 4 versions" in cli("prune").stdout
+    assert [version.number for version in last_run().versions] == [0, 1, *range(6, 16)]
+    assert cli("log", "last").returncode == cli("rollback").returncode == 0
+    assert labels.read("labels.py") == CLEAN
+
+
+def test_a_models_text_stays_text_on_a_legacy_terminal(labels, model, repair, cli):
+    model.says(f"✓ \x1b]0;title\x07 [/bold]\n::error::owned\n{RIGHT}")
+    repair()
+    done = cli("show", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and "\\u2713" in done.stdout and "[/bold]" in done.stdout
+    assert "\x1b" not in done.stdout and "\n::error" not in done.stdout
+
+
+@pytest.mark.parametrize(("answer", "code", "left"), [("y", 0, REPAIRED), ("n", 1, CLEAN)], ids=["yes", "no"])
+def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
+    model.says(RIGHT)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    process = start("--approve", "--json", stdin=terminal)
+    out, err = process.communicate(timeout=120)
+    os.close(keyboard), os.close(terminal)
+    assert err.index("+    return text.strip()") < err.index("4 of 4 pass") < err.index("Write this patch?")
+    assert (process.returncode, labels.read("labels.py")) == (code, left)
+    assert json.loads(out)["stop"] == ("declined" if code else "solved")
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupt_leaves_the_source_alone_and_the_run_resumable(labels, model, repair, sent, code):
+    is_asked, is_over = threading.Event(), threading.Event()
+    model.says(BETTER, lambda prompt: (is_asked.set(), is_over.wait(120), RIGHT)[-1])
+    process = start("--json", "--depth", "1")
+    assert is_asked.wait(120)
+    process.send_signal(sent)
+    out, err = process.communicate(timeout=120)
+    is_over.set()
+    assert (process.returncode, json.loads(out)["stop"], labels.read("labels.py")) == (
+        code,
+        "interrupted",
+        CLEAN,
+    )
+    assert "Traceback" not in err
+    resumed = repair(resume="last", depth=1)
+    assert (resumed.status, resumed.model_calls, labels.read("labels.py")) == ("repaired", 3, REPAIRED)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["log"]])
+def test_start_up_loads_nothing_heavy(repaired, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "metafix", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded and loaded.isdisjoint({"openai", "pytest", "jinja2"})
