@@ -1,4 +1,4 @@
-"""Kills a repair with SIGKILL at random moments, and checks the source, the store, `--resume` and the workers.
+"""Kills a repair with SIGKILL at random moments, and checks source, store, `--resume` and workers.
 
 Usage: python benchmarks/kill_runs.py [KILLS]
 """

@@ -16,7 +16,10 @@ CONTRACT = {
     **dict.fromkeys(("score_before", "score_after", "seconds"), float),
     **dict.fromkeys(("rounds", "best_version", "model_calls", "tokens"), int),
     **dict.fromkeys(("cost_usd", "error"), type(None)),
-    **{"holdout": dict, "files": list, "warnings": list, "written": bool},
+    "holdout": dict,
+    "files": list,
+    "warnings": list,
+    "written": bool,
 }
 
 

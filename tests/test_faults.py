@@ -44,9 +44,9 @@ def files_of_at_most(size):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
 
 
-@pytest.mark.parametrize("size", [0, 20_000])
-def test_a_full_disk_is_a_clear_error_before_any_call(labels, model, cli, size):
-    done = cli("run", "task.yaml", "--no-search", **files_of_at_most(size))
+@pytest.mark.parametrize(("command", "size"), [("run", 0), ("run", 20_000), ("check", 0), ("check", 100)])
+def test_a_full_disk_is_a_clear_error_before_any_call(labels, model, cli, command, size):
+    done = cli(command, "task.yaml", **files_of_at_most(size))
     assert (done.returncode, model.requests, labels.read("labels.py")) == (2, [], CLEAN)
     assert "Traceback" not in done.stderr
 

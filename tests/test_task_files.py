@@ -4,6 +4,7 @@ import ast
 import codecs
 import json
 import unicodedata
+from itertools import pairwise
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from metafix.errors import SetupError
 from metafix.task.reader import MAX_BYTES, meaning
+from metafix.task.schema import Case, TaskFile
 
 ECHO = "def echo(value, other=None):\n    return value\n"
 HEAD = "target: m.py::echo\ncases:\n"
@@ -184,10 +186,7 @@ def test_pyproject_cannot_move_the_key_or_lift_the_sandbox(project, load, settin
         load(f"{HEAD}  - {{input: a, expected: a}}\n")
 
 
-KEYS = st.sampled_from(
-    "target goal cases holdout edit tests gates allow model imports tolerance limits hints name input args "
-    "kwargs call expected expected_py raises checks matches files argv rounds extra_body <<".split()
-)
+KEYS = st.sampled_from([*TaskFile.model_fields, *Case.model_fields, "matches", "rounds", "extra_body", "<<"])
 SCALARS = st.sampled_from(["m.py::echo", "m.py", "", "*", "/", "\0", "x" * 300, -1, 1e999, None, True])
 VALUES = st.recursive(
     SCALARS | st.text(max_size=5),
@@ -238,7 +237,7 @@ def test_values_survive_the_trip_from_the_worker(project):
     values = []
     settings(SEEDED, max_examples=100)(given(PLAIN_DATA)(lambda value: values.append(value)))()
     sources = list(dict.fromkeys(ast.unparse(ast.parse(ascii(v).replace("inf", "1e999"))) for v in values))
-    pairs = [(one, other) for one, later in zip(sources, sources[1:], strict=False) for other in (one, later)]
+    pairs = [(one, other) for one, later in pairwise(sources) for other in (one, later)]
     cases = [{"call": f"echo({one}, {n})", "expected_py": other} for n, (one, other) in enumerate(pairs)]
     task = json.dumps({"target": "m.py::echo", "tolerance": 0, "cases": cases}, ensure_ascii=False)
     outcomes = project.write({"m.py": ECHO, "task.yaml": task.encode()}).judge().original.outcomes

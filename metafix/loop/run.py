@@ -1,6 +1,5 @@
 """One task from start to finish: set up, loop, record every step, and write the best version once."""
 
-import os
 import secrets
 import threading
 import time
@@ -14,10 +13,10 @@ from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.examiner import Examiner
 from metafix.judge.judge import Judge
 from metafix.loop import resume
-from metafix.loop.archive import Judged
 from metafix.loop.experience import Experience
-from metafix.loop.loop import Ended, Loop
+from metafix.loop.loop import Loop
 from metafix.loop.outcome import concluded
+from metafix.loop.writing import write_version
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.model.endpoint import find_endpoint
@@ -33,7 +32,6 @@ from metafix.records import (
     Started,
     Version,
 )
-from metafix.source.files import write_atomically
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
 from metafix.task.task import Task
@@ -85,7 +83,7 @@ class Run:
         except KeyboardInterrupt as interrupt:
             self._finish(replace(self._so_far(), exit_code=interrupts.exit_code(interrupt)))
             raise
-        except SetupError as error:
+        except (SetupError, OSError) as error:
             return self._finish(
                 replace(self._so_far(), status="error", stop="invalid", error=str(error), exit_code=2)
             )
@@ -114,7 +112,7 @@ class Run:
                 self._warn(warning)
             if not client and not judge.original.meets(task.limits.threshold):
                 self._explain_no_model()
-            self._start(judge, client, history)
+            run = self._start(judge, client, history)
             loop = self._make_loop(examiner, client, reviewer, experience, history)
             ended = loop.run()
             best = loop.vetter.best()
@@ -122,10 +120,18 @@ class Run:
         if best is loop.archive.root or options.dry_run:
             return self._finish(result)
         if not self._context.approve(result):
-            return self._finish(_unwritten(result, Ended("declined", "the patch was declined")))
+            reason = "the patch was declined"
+            return self._finish(
+                replace(result, status="unrepaired", stop="declined", reason=reason, exit_code=1)
+            )
         self._emit(Activity("writing"))
         with interrupts.uninterrupted():
-            return self._finish(self._write(result, best, on_disk))
+            try:
+                write_version(best, loop.archive, on_disk, self._store, run)
+            except SetupError as error:
+                self._warn(f"nothing was written ({error}); `metafix diff {run}` prints the patch")
+                return self._finish(replace(result, exit_code=max(result.exit_code, 1)))
+            return self._finish(replace(result, written=True))
 
     def _reviewer(self, client: Client | None) -> Client | None:
         options = self._task.options
@@ -161,7 +167,7 @@ class Run:
         )
         return on_disk, None
 
-    def _start(self, judge: Judge, client: Client | None, history: History | None) -> None:
+    def _start(self, judge: Judge, client: Client | None, history: History | None) -> str:
         task, verdict = self._task, judge.original
         started = Started(
             run=history.started.run if history else secrets.token_hex(4),
@@ -180,6 +186,7 @@ class Run:
             model=client.name if client else None,
         )
         self._emit(started)
+        return started.run
 
     def _make_loop(
         self,
@@ -197,31 +204,6 @@ class Run:
                 loop.levels.resume(history.revisions)
         self._loop = loop
         return loop
-
-    def _write(self, result: Result, best: Judged, on_disk: Workspace) -> Result:
-        assert result.run
-        # A resumed run also takes back what it wrote earlier and no longer wants.
-        originals = (
-            {path: data for node in self._loop.archive.nodes for path, data in node.version.before.items()}
-            if self._loop
-            else {}
-        )
-        earlier = self._store.written_paths(result.run)
-        wanted = {path: originals[path] for path in earlier if path in originals} | dict(best.version.after)
-        files = {path: on_disk.files[path] for path in wanted}
-        try:
-            if changed := [path for path, file in files.items() if file.path.read_bytes() != file.data]:
-                raise SetupError(f"{changed[0]} changed during the run")
-            if locked := [path for path, file in files.items() if not os.access(file.path, os.W_OK)]:
-                raise SetupError(f"{locked[0]} is read-only")
-            self._store.set_written_paths(result.run, wanted)
-            write_atomically({files[path].path: data for path, data in wanted.items()})
-        except (OSError, SetupError) as error:
-            cause = f"{' and '.join(wanted)}: {error.strerror}" if isinstance(error, OSError) else error
-            self._store.set_written_paths(result.run, earlier)
-            self._warn(f"nothing was written ({cause}); `metafix diff {result.run}` prints the patch")
-            return replace(result, exit_code=max(result.exit_code, 1))
-        return replace(result, written=True)
 
     def _so_far(self) -> Result:
         spent, loop = self._budget.spent, self._loop
@@ -264,7 +246,3 @@ class Run:
             if isinstance(event, Started | Version | Revision):
                 self._store.record(run, Progress(self._so_far()))
         self._context.listener(event)
-
-
-def _unwritten(result: Result, ended: Ended) -> Result:
-    return replace(result, status="unrepaired", stop=ended.stop, reason=ended.reason, exit_code=1)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from metafix.errors import SetupError
-from metafix.sandbox.sandbox import HERE, Process, Sandbox
+from metafix.sandbox.sandbox import HERE, Process, Sandbox, needing_room
 from metafix.source.workspace import Changes, Workspace
 
 Result = dict[str, Any]
@@ -25,7 +25,8 @@ class Worker:
         self._cold = cold
         self._warmed = 0  # how much of the sandbox's warmth the process has had
         self._process: Process | None = None
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
+        with needing_room():
+            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
         self._turn, self._state = threading.Lock(), threading.Lock()
         self._closed = False
 

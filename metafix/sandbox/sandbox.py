@@ -6,7 +6,8 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,16 @@ from metafix.task.task import Task
 HERE = Path(__file__).parent
 _INHERITED = ("PATH", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH", "USER", "LOGNAME")
 _FOR_PYTEST = ("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "PYTEST_PLUGINS", "DJANGO_SETTINGS_MODULE")
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(
+            f"cannot write a temporary file: {error.strerror}; TMPDIR names the folder"
+        ) from None
 
 
 class Process:
@@ -52,8 +63,9 @@ class Sandbox:
 
     def new_scratch(self) -> Path:
         """A folder for one process, which may be filled before `start` takes it over."""
-        scratch = Path(tempfile.mkdtemp(prefix="metafix-"), "scratch").resolve()
-        scratch.mkdir()
+        with needing_room():
+            scratch = Path(tempfile.mkdtemp(prefix="metafix-"), "scratch").resolve()
+            scratch.mkdir()
         return scratch
 
     def start(
@@ -74,7 +86,8 @@ class Sandbox:
             "seccomp": self._seccomp,
             "landlock": self._rules and self._rules | {"write": [str(scratch), *policy.DEVICES]},
         }
-        (scratch.parent / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
+        with needing_room():
+            (scratch.parent / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
         watched, held = os.pipe()
         launcher = [sys.executable, "-I", "-S", str(HERE / "launcher.py"), str(scratch.parent), str(watched)]
         popen = subprocess.Popen(
