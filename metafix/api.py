@@ -1,17 +1,18 @@
 """Repairing as a library call. The command line is a thin layer over this."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from metafix import project
 from metafix.errors import ModelError, SetupError
 from metafix.judge.examiner import Examiner
+from metafix.learn.learner import run_and_learn
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.propose.feedback import gather
-from metafix.records import Listener, Result
+from metafix.records import Listener, Result, Revision
 from metafix.store.store import Store
 from metafix.task.discover import Request, discover
 from metafix.task.options import read_project_settings, resolve_options
@@ -26,6 +27,7 @@ class Repairer:
         self._settings = read_project_settings(self.root)
         self.options = resolve_options(self._settings, flags)
         self.store_folder = project.store_folder(self.root, self.options.snapshots)
+        self._answers: dict[str | None, bool] = {}  # by run
 
     def requests(self, paths: Sequence[str]) -> list[Request]:
         if self.options.resume and not Store.exists(self.store_folder):
@@ -50,7 +52,20 @@ class Repairer:
             context.listener(result)
             return result
         with store:
-            return Run(task, store, context).execute(Experience())
+            if task.options.no_learn:
+                return Run(task, store, context).execute(Experience())
+            return run_and_learn(task, store, context, self._answers)
+
+    def asking(self, ask: Callable[[Result | Revision], bool]) -> Callable[[Result | Revision], bool]:
+        """For a Context's `approve`, where a person answers: what they say of a patch is learned from."""
+
+        def approve(question: Result | Revision) -> bool:
+            answer = ask(question)
+            if isinstance(question, Result):
+                self._answers[question.run] = answer
+            return answer
+
+        return approve
 
     def check(self, request: Request) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from string import Template
-from typing import Literal
+from typing import Any, Literal, get_args
 
 View = Literal["whole", "signature", "hole"]
+REPAIR_SECTIONS = ("code", "goal", "results", "examples", "notes", "subject")
+IMPROVER_SECTIONS = ("files", "record", "earlier")
+MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE = 8, 4, 6000
+# The review guards patches, and no trial exercises the others.
+_NOT_EVOLVED = ("review.md", "reflect.md", "shorten.md", "prompt_system.md", "prompt_patch.md")
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,17 @@ class Strategy:
     view: View = "whole"
     temperature: float | None = None
     candidates: int = 1
+
+    def is_sound(self) -> bool:
+        temperature: Any = self.temperature
+        return (
+            re.fullmatch(r"[a-z][a-z0-9_-]{0,19}", self.name) is not None
+            and self.name not in ("original", "search", "learned", "merge", "salvage", "saved")
+            and self.view in get_args(View)
+            and (temperature is None or (type(temperature) in (int, float) and 0 <= temperature <= 2))
+            and type(self.candidates) is int
+            and 1 <= self.candidates <= MOST_CANDIDATES
+        )
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,51 @@ class Playbook:
         """Raises KeyError for a name that is not given. A paragraph that is one empty section is dropped."""
         paragraphs = (Template(part).substitute(sections) for part in re.split(r"\n\n+", self.files[name]))
         return "\n\n".join(paragraph.strip("\n") for paragraph in paragraphs if paragraph.strip())
+
+    @property
+    def evolvable(self) -> dict[str, str]:
+        return {name: text for name, text in self.files.items() if name not in _NOT_EVOLVED}
+
+    def with_files(self, files: Mapping[str, str]) -> "Playbook":
+        """Raises ValueError, with a message for the files' author, if a run could not use the result."""
+        for name, text in files.items():
+            if name in _NOT_EVOLVED or not re.fullmatch(r"[\w-]+\.md|(strategies|rules)\.toml", name):
+                raise ValueError(f"{name} is not a file that may change")
+            if not 0 < len(text.strip()) <= LONGEST_FILE:
+                raise ValueError(f"{name} must hold between 1 and {LONGEST_FILE} characters")
+        playbook = Playbook({**self.files, **files})
+        playbook._check_strategies()
+        playbook._check_template("system.md", ())
+        playbook._check_template("improve.md", IMPROVER_SECTIONS)
+        return playbook
+
+    def _check_strategies(self) -> None:
+        try:
+            strategies = self.strategies
+        except (TypeError, tomllib.TOMLDecodeError) as error:
+            raise ValueError(f"strategies.toml: {error}") from None
+        if len(strategies) > MOST_STRATEGIES or not any(each.view == "whole" for each in strategies):
+            raise ValueError(
+                f'strategies.toml needs at most {MOST_STRATEGIES} strategies, one with view "whole"'
+            )
+        for strategy in strategies:
+            if not strategy.is_sound():
+                raise ValueError(
+                    f"strategies.toml: [{strategy.name}] has a bad name, view, temperature or candidates"
+                )
+            if not isinstance(strategy.template, str) or strategy.template not in self.evolvable:
+                raise ValueError(f"strategies.toml: there is no template {strategy.template}")
+            self._check_template(strategy.template, REPAIR_SECTIONS)
+
+    def _check_template(self, name: str, sections: tuple[str, ...]) -> None:
+        """The first of `sections` is the one that it cannot do without."""
+        template = Template(self.files[name])
+        used = template.get_identifiers()
+        if not template.is_valid() or not set(used) <= set(sections):
+            allowed = "".join(f"${section}, " for section in sections)
+            raise ValueError(f"in {name} a dollar sign may only start {allowed}$$ (for the sign itself)")
+        if sections and sections[0] not in used:
+            raise ValueError(f"{name} must hold ${sections[0]}")
 
 
 @cache

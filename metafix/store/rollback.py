@@ -1,10 +1,13 @@
 """Putting a stored version's files back on disk."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.records import History, Version
 from metafix.source.files import write_atomically
+from metafix.store import signals
 from metafix.store.store import Store
 
 
@@ -29,4 +32,15 @@ def restore(store: Store, root: Path, history: History, version: Version) -> tup
         write_atomically({root / path: wanted[path] for path in changing})
     except OSError as error:
         raise SetupError(f"cannot restore {' and '.join(wanted)}: {error.strerror}") from None
+    _note_opinion(store, history, wanted)
     return changing, saved
+
+
+def _note_opinion(store: Store, history: History, restored: Mapping[str, bytes]) -> None:
+    """Taking a run's patch back speaks against it, until the patch is brought back."""
+    best, run = history.version(history.result.best_version), history.started.run
+    with suppress(SetupError):  # the files are restored, which is what was asked for
+        if best and all(restored.get(path) == data for path, data in best.after.items()):
+            signals.withdraw(store.database, run)
+        else:
+            signals.send(store.database, run, "rollback", is_good=False)
