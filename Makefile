@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, every process that a test starts would compile metafix anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install test lint demo lock
 
@@ -18,6 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 demo: install
 	$(BIN)/metafix run tasks/durations/task.yaml --dry-run --no-model --no-learn

@@ -3,7 +3,6 @@
 Usage: python benchmarks/kill_runs.py [KILLS]
 """
 
-import os
 import random
 import sys
 import tempfile
@@ -11,15 +10,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import kills
-from scripted import ScriptedModel
+from measure import endpoint
+
+import kills  # isort: skip (`measure` puts the tests on the path)
 
 
 def main(count: int = 200) -> None:
     moments, reached = random.Random(0), Counter[str]()
-    with ScriptedModel() as model, tempfile.TemporaryDirectory() as root:
-        os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="", METAFIX_MODEL="scripted")
+    with endpoint() as model, tempfile.TemporaryDirectory() as root:
         model.says(kills.reply)
         started = time.monotonic()
         kills.start(Path(root, "whole")).communicate()

@@ -1,6 +1,6 @@
 """Compares ways of spending the same number of model calls, with the search off.
 
-Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER [--every 4] [--calls 6]
+Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER [--every 4] [--calls 5]
 
 The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Every arm uses the same seeds, so all start from the
 same first reply. Finished records are kept in FOLDER/results.jsonl, and a second start goes on from there.
@@ -15,8 +15,13 @@ from typing import Any
 
 import corpus
 
-# A small model sometimes rambles until it is stopped, and is slow on a CPU.
-SETTINGS = "[tool.metafix]\nmodel = { max_tokens = 512 }\nround-seconds = 900\ncase-seconds = 1\n"
+# A small model on a CPU is slow, and rambles on after its code until it is stopped.
+SETTINGS = """
+[tool.metafix]
+model = { max_tokens = 400, extra_body = { stop = ["\\n```\\n\\n"] } }
+round-seconds = 900
+case-seconds = 1
+"""
 
 
 def arms(calls: int) -> dict[str, list[list[str]]]:
@@ -52,7 +57,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=4, help="take every Nth record, from the first")
-    parser.add_argument("--calls", type=int, default=6)
+    parser.add_argument("--calls", type=int, default=5)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     log = options.folder / "results.jsonl"
@@ -61,7 +66,11 @@ def main() -> None:
         if record["id"] not in {row["id"] for row in corpus.read(log)}:
             row = {"id": record["id"]}
             for arm, runs in arms(options.calls).items():
-                row[arm] = attempt(record, options.folder / arm / record["id"], runs)
+                # The arms' first calls are the same call, so one that succeeds need not be made again.
+                is_settled = "retry" in row and row["retry"]["model_calls"] == 1
+                row[arm] = (
+                    row["retry"] if is_settled else attempt(record, options.folder / arm / record["id"], runs)
+                )
             with log.open("a") as file:
                 print(json.dumps(row), file=file)
     rows = corpus.read(log)

@@ -1,0 +1,53 @@
+"""What the timing benchmarks share: a scripted endpoint, and the cost of a whole process tree."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[1]
+METAFIX = Path(sys.executable).with_name("metafix")
+
+# An installed package has its bytecode, so the warm-up must be free to write it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.path.append(str(ROOT / "tests"))
+from scripted import ScriptedModel  # noqa: E402
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float  # of the process and all its descendants
+    megabytes: float  # the peak of the largest of them
+    output: bytes
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.output)
+
+
+@contextmanager
+def endpoint() -> Iterator[ScriptedModel]:
+    """It answers at once, so what is measured is metafix and not a model."""
+    with ScriptedModel() as model:
+        os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="", METAFIX_MODEL="scripted")
+        yield model
+
+
+def cost(command: Sequence[str | Path], folder: Path) -> Cost:
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        output = process.stdout.read()
+        usage = os.wait4(process.pid, 0)[2]
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3, output)
+
+
+def typical(command: Sequence[str | Path], folder: Path, times: int = 5) -> Cost:
+    """Medians, after a run to warm the caches."""
+    *figures, outputs = zip(*[cost(command, folder) for _ in range(times + 1)][1:], strict=True)
+    return Cost(*map(median, figures), outputs[-1])
