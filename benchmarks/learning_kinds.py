@@ -304,7 +304,10 @@ KINDS = {
                         addresses[alias] = address
                 return addresses
             """,
-            ("        address, *", '        if row.strip()[:1] in ("", "#"):\n            continue\n        address, *'),
+            (
+                "        address, *",
+                '        if row.strip()[:1] in ("", "#"):\n            continue\n        address, *',
+            ),
             "",
             ["1.1 a b", "# my hosts\n1.1 a", "1.1 a\n  \n  #2.2 b\n3.3 c\n"],
             ("\n#x y\n\t# z\n4.4 d",),

@@ -1,8 +1,9 @@
 """Repairing as a library call. The command line is a thin layer over this."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 from metafix import project
 from metafix.errors import ModelError, SetupError
@@ -17,6 +18,9 @@ from metafix.store.store import Store
 from metafix.task.discover import Request, discover
 from metafix.task.options import read_project_settings, resolve_options
 from metafix.task.task import Task
+
+if TYPE_CHECKING:
+    from metafix.learn.evolve.evolution import Evolution
 
 
 class Repairer:
@@ -66,6 +70,15 @@ class Repairer:
             return answer
 
         return approve
+
+    def evolution(
+        self, paths: Sequence[str], totals: Mapping[str, float | None], listener: Listener
+    ) -> AbstractContextManager["Evolution"]:
+        """`totals` cap its calls, tokens, cost and seconds."""
+        from metafix.learn.evolve.start import evolution
+
+        tasks = [self.load(request) for request in self.requests(paths)]
+        return evolution(tasks, self.store_folder, totals, listener)
 
     def check(self, request: Request) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""

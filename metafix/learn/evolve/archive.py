@@ -21,13 +21,17 @@ Status = Literal["built in", "broken", "refused", "unfinished", "held", "adopted
 class Score:
     """A version against its parent, task by task."""
 
-    tasks: int
-    wins: int
-    losses: int
-    repaired: int
-    parent_repaired: int
-    calls: int
-    parent_calls: int
+    tasks: int = 0
+    wins: int = 0
+    losses: int = 0
+    repaired: int = 0
+    parent_repaired: int = 0
+    calls: int = 0
+    parent_calls: int = 0
+
+    @property
+    def summary(self) -> str:
+        return f"won {self.wins} and lost {self.losses} of {self.tasks}"
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,17 @@ class Edition:
     seen: Score | None = None
     unseen: Score | None = None
     model: str = ""
+    reply: str = ""
     time: float = 0.0
 
     @cached_property
     def playbook(self) -> Playbook:
-        return built_in().with_files(self.files) if self.files else built_in()
+        try:
+            return built_in().with_files(self.files) if self.files else built_in()
+        except ValueError as error:
+            raise SetupError(
+                f"version {self.number} of the playbook is unusable ({error}); run `metafix evolve --revert`"
+            ) from None
 
 
 BUILT_IN = Edition(0, None, "built in")

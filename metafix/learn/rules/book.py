@@ -26,8 +26,12 @@ class Mined:
     opinion: float  # the weights of users' signals, for it less against it
 
     @property
-    def pattern(self) -> Pattern:
-        return Pattern.from_data(json.loads(self.data))
+    def pattern(self) -> Pattern | None:
+        """None if the record is damaged, which must not cost a run its other rules."""
+        try:
+            return Pattern.from_data(json.loads(self.data))
+        except ValueError:
+            return None
 
     @property
     def support(self) -> float:
@@ -56,8 +60,7 @@ def in_use(rules: Iterable[Mined]) -> list[tuple[Pattern, float]]:
     chosen: list[tuple[Pattern, float]] = []
     room_anywhere = MOST_THAT_FIT_ANYWHERE
     for rule in rules:
-        if rule.support > 0 and len(chosen) < MOST_LOADED:
-            pattern = rule.pattern
+        if rule.support > 0 and len(chosen) < MOST_LOADED and (pattern := rule.pattern):
             room_anywhere -= pattern.fits_anywhere
             if room_anywhere >= 0 or not pattern.fits_anywhere:
                 chosen.append((pattern, rule.cost))

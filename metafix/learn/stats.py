@@ -1,0 +1,111 @@
+"""What has been learned, as the data that `metafix stats --json` prints; and forgetting it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain
+from typing import Any
+
+from metafix.errors import SetupError
+from metafix.learn import lessons
+from metafix.learn.episodes import storable
+from metafix.learn.evolve import archive
+from metafix.learn.rules import book
+from metafix.store.database import Database
+from metafix.store.signals import DISOWNED_RUNS
+
+PERIODS = 5
+FEWEST_IN_A_PERIOD = 5
+FEWEST_TO_BLAME = 5
+Table = list[dict[str, Any]]
+
+_FORGETTING = {
+    "rules": ["DELETE FROM rules WHERE pattern IS NOT NULL"],
+    "order": ["DELETE FROM rules WHERE pattern IS NULL"],
+    "lessons": ["DELETE FROM lessons"],
+    "strategies": ["DELETE FROM outcomes"],
+    "playbooks": ["DELETE FROM playbooks", "DELETE FROM switches"],
+}
+_FORGETTING["all"] = [*chain(*_FORGETTING.values()), "DELETE FROM episodes", "DELETE FROM signals"]
+
+
+def gather(database: Database) -> dict[str, Any]:
+    [(runs,)] = database.rows("SELECT count(*) FROM episodes")
+    edition = archive.current(database)
+    strategies = _strategies(database, edition.number)
+    return {
+        "runs": runs,
+        "playbook": edition.number,
+        "trend": _trend(database, runs),
+        "strategies": strategies,
+        "rules": list(_rules(database)),
+        "order": {
+            name: round(shift, 2) for name, shift in book.shifts(database).items() if abs(shift) >= 0.1
+        },
+        "lessons": [asdict(lesson) for lesson in lessons.every(database)],
+        "weakest": _weakest(strategies, edition),
+    }
+
+
+def forget(database: Database, what: str) -> None:
+    """`what` is a kind of thing, `all`, or the name of a rule, a lesson or a model."""
+    by_name = ("rules WHERE name", "lessons WHERE name", "outcomes WHERE model")
+    with database.transaction():
+        for statement in _FORGETTING.get(what, ()):
+            database.rows(statement)
+        if what not in _FORGETTING:
+            named = [
+                place for place in by_name if database.rows(f"SELECT 1 FROM {place} = ?", storable(what))
+            ]
+            if not named:
+                raise SetupError(
+                    f"nothing learned is called '{what}'; name a rule, a lesson or a model from "
+                    f"`metafix stats`, or one of {', '.join(_FORGETTING)}"
+                )
+            database.rows(f"DELETE FROM {named[0]} = ?", storable(what))
+        database.rows("DELETE FROM credits WHERE rule NOT IN (SELECT name FROM rules)")
+
+
+def _table(database: Database, keys: str, query: str, *parameters: Any) -> Table:
+    return [dict(zip(keys.split(), row, strict=True)) for row in database.rows(query, *parameters)]
+
+
+def _trend(database: Database, runs: int) -> Table:
+    """Equal shares of the runs, oldest first."""
+    query = f"""SELECT min(time), count(*), sum(kept), sum(kept AND calls = 0),
+                    round(avg(tokens)), round(avg(seconds), 2)
+                FROM (SELECT *, solved AND run NOT IN ({DISOWNED_RUNS}) AS kept,
+                          ntile(?) OVER (ORDER BY time) AS period
+                      FROM episodes)
+                GROUP BY period ORDER BY period"""
+    keys = "since runs repaired repaired_without_a_call mean_tokens mean_seconds"
+    return _table(database, keys, query, max(1, min(PERIODS, runs // FEWEST_IN_A_PERIOD)))
+
+
+def _strategies(database: Database, playbook: int) -> Table:
+    query = f"""SELECT model, strategy, count(*),
+                    sum(success = 1 AND NOT (was_chosen AND run IN ({DISOWNED_RUNS}))),
+                    round(avg(tokens)), round(avg(seconds), 2)
+                FROM outcomes WHERE playbook = ? GROUP BY model, strategy ORDER BY model, count(*) DESC"""
+    return _table(database, "model strategy asked repaired mean_tokens mean_seconds", query, playbook)
+
+
+def _rules(database: Database) -> Iterator[dict[str, Any]]:
+    rules = book.mined(database)
+    loaded = {pattern.name for pattern, _ in book.in_use(rules)}
+    for rule in rules:
+        state = "in use" if rule.name in loaded else "sunk" if rule.support > 0 else "withdrawn"
+        record = {"taught": rule.taught, "repaired": int(rule.wins), "tried": int(rule.chances)}
+        if pattern := rule.pattern:
+            yield {"name": rule.name, "state": state, **asdict(pattern), **record}
+
+
+def _weakest(strategies: Table, edition: archive.Edition) -> dict[str, Any] | None:
+    """The strategy that has spent the most tokens on calls that repaired nothing."""
+    templates = {strategy.name: strategy.template for strategy in edition.playbook.strategies}
+    wasted = (
+        row | {"wasted_tokens": round((row["asked"] - row["repaired"]) * row["mean_tokens"])}
+        for row in strategies
+        if row["asked"] >= FEWEST_TO_BLAME and row["repaired"] < row["asked"]
+    )
+    worst = max(wasted, key=lambda row: row["wasted_tokens"], default=None)
+    return worst and worst | {"file": templates.get(worst["strategy"])}

@@ -1,0 +1,127 @@
+"""What has been learned, and the versions of the playbook, on a terminal."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from metafix.learn.evolve.archive import Edition, Score
+from metafix.report.screen import Screen
+from metafix.text import counted, one_line
+
+MOST_LISTED = 20
+_STATUS_STYLES = {"adopted": "green", "held": "yellow", "broken": "red", "reverted": "red"}
+
+
+def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
+    playbook = f"version {stats['playbook']} of the" if stats["playbook"] else "the built-in"
+    screen.line(f"Learned from {counted(stats['runs'], 'run')}; {playbook} playbook is in force.")
+    trend = [
+        [
+            _when(row["since"]),
+            f"{row['runs']:,}",
+            f"{row['repaired'] / row['runs']:.0%}",
+            f"{row['repaired_without_a_call'] / row['runs']:.0%}",
+            *_spend(row),
+        ]
+        for row in stats["trend"]
+    ]
+    _table(screen, "Trend", ["since", "runs", "repaired", "with no call", "tokens", "seconds"], trend)
+    strategies = [
+        [
+            f"{row['model']}  {row['strategy']}",
+            f"{row['asked']:,}",
+            f"{row['repaired'] / row['asked']:.0%}",
+            *_spend(row),
+        ]
+        for row in stats["strategies"]
+    ]
+    _table(screen, "Strategies", ["model and strategy", "asked", "repaired", "tokens", "seconds"], strategies)
+    for rule in _listed(screen, "Mined rules", stats["rules"]):
+        record = f"repaired {rule['repaired']} of the {counted(rule['tried'], 'run')} that tried it"
+        screen.line(f"{rule['name']}  {rule['state']}; {record}")
+        screen.field("in string" if rule["in_string"] else "before", rule["before"], "red")
+        screen.field("after", "\n".join([*rule["imports"], rule["after"]]), "green")
+    if order := sorted(stats["order"], key=stats["order"].get):
+        screen.line("\n", ("Built-in rules", "bold"))
+        screen.field("sooner", ", ".join(name for name in order if stats["order"][name] < 0) or "none")
+        screen.field("later", ", ".join(name for name in order[::-1] if stats["order"][name] > 0) or "none")
+    for lesson in _listed(screen, "Lessons", stats["lessons"]):
+        screen.line(f"{lesson['name']}  from run {lesson['run']}")
+        screen.field("problem", lesson["problem"])
+        screen.field("remedy", lesson["remedy"])
+    if worst := stats["weakest"]:
+        screen.line(
+            "\n",
+            ("Worth evolving: ", "bold"),
+            f"{worst['file']}. With {worst['model']}, {worst['strategy']} repaired {worst['repaired']} of "
+            f"{worst['asked']} and spent {counted(worst['wasted_tokens'], 'token')} in vain; "
+            "try `metafix evolve TASKS`.",
+        )
+
+
+def show_editions(screen: Screen, editions: Sequence[Edition], current: int) -> None:
+    for edition in editions:
+        screen.line(
+            f"{'*' if edition.number == current else ' '} version {edition.number:<3} ",
+            (f"{edition.status:<11}", _STATUS_STYLES.get(edition.status, "dim")),
+            f"{_when(edition.time)}  {one_line(edition.why, 160)}" if edition.time else "",
+        )
+
+
+def show_edition(screen: Screen, edition: Edition) -> None:
+    parent = "" if edition.parent is None else f", from version {edition.parent}"
+    status = (edition.status, _STATUS_STYLES.get(edition.status, ""))
+    screen.line((f"version {edition.number}", "bold"), f"{parent}: ", status)
+    fields = {
+        "idea": edition.idea,
+        "why": edition.why,
+        "seen": _score(edition.seen),
+        "unseen": _score(edition.unseen),
+    }
+    for name, text in fields.items():
+        if text:
+            screen.field(name, text)
+    if edition.status == "held":
+        screen.field("next", f"metafix evolve --adopt {edition.number}")
+    screen.diff(edition.diff)
+
+
+def edition_json(edition: Edition, in_force: bool) -> dict[str, Any]:
+    return asdict(edition) | {"in_force": in_force}
+
+
+def _score(score: Score | None) -> str:
+    if not score:
+        return ""
+    return (
+        f"repaired {score.repaired} of {score.tasks} in {counted(score.calls, 'call')}; "
+        f"its parent {score.parent_repaired} in {score.parent_calls}"
+    )
+
+
+def _table(screen: Screen, title: str, heads: list[str], rows: list[list[str]]) -> None:
+    if not rows:
+        return
+    screen.line("\n", (title, "bold"))
+    first, *widths = (max(map(len, column)) for column in zip(heads, *rows, strict=True))
+    for name, *cells in (heads, *rows):
+        text = name.ljust(first) + "".join(
+            cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True)
+        )
+        screen.line((text, "dim" if name is heads[0] else ""))
+
+
+def _listed(screen: Screen, title: str, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if items:
+        rest = f" (the first {MOST_LISTED} of {len(items):,}; --json has all)" * (len(items) > MOST_LISTED)
+        screen.line("\n", (title, "bold"), rest)
+    return items[:MOST_LISTED]
+
+
+def _spend(row: dict[str, Any]) -> list[str]:
+    return [f"{row['mean_tokens']:,.0f}", f"{row['mean_seconds']:.1f}"]
+
+
+def _when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
