@@ -1,17 +1,36 @@
 """The commands: parse flags, call the library, render. Each imports the engine only when it runs."""
 
+import inspect
 import io
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from metafix import interrupts
-from metafix.cli import check, history, run
+from metafix.cli import check, history, learning, run, starting
+from metafix.cli.command import Command
 from metafix.errors import ModelError, SetupError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as interrupt:  # typer would say 130 for SIGTERM too
+            raise typer.Exit(interrupts.exit_code(interrupt)) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Start with `metafix run tests/`, or `metafix init FILE::FUNC` if there are no tests yet.",
+)
 for command in (
     run.run,
     check.check,
@@ -20,8 +39,12 @@ for command in (
     history.diff,
     history.rollback,
     history.prune,
+    *starting.COMMANDS,
+    *learning.COMMANDS,
 ):
-    app.command()(command)
+    # Without `short_help`, the list of commands cuts each sentence off.
+    summary = (inspect.getdoc(command) or "").partition("\n\n")[0]
+    app.command(cls=Command, short_help=summary)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,17 +1,17 @@
 """`metafix check`."""
 
-import json
 from typing import Annotated
 
 import typer
 from typer import Argument
 
-from metafix import interrupts
 from metafix.cli import flags
 
 
 def check(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Task files, folders or pytest paths.")],
+    paths: Annotated[
+        list[str], Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
+    ],
     as_json: flags.Json = False,
     python: flags.Python = None,
     no_sandbox: flags.NoSandbox = None,
@@ -20,7 +20,7 @@ def check(
     threshold: flags.Threshold = None,
     case_seconds: flags.CaseSeconds = None,
 ) -> None:
-    """Judge the code as it stands, and print the feedback that a model would get."""
+    """Judge the code as it stands, and show what fails and where."""
     given = dict(locals())
     from metafix.api import Repairer
     from metafix.report import screen
@@ -29,18 +29,15 @@ def check(
 
     repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
     code = 0
-    try:
-        for request in repairer.requests(paths):
-            checked = repairer.check(request)
-            code = max(code, checked["exit_code"])
-            for warning in checked["warnings"]:
-                screen.err().line(("warning: ", "yellow"), warning)
-            if checked["error"]:
-                screen.err().line(("error: ", "red"), checked["error"])
-            if as_json:
-                print(json.dumps(checked), flush=True)
-            elif not checked["error"]:
-                show_check(screen.out(), checked)
-    except KeyboardInterrupt as interrupt:
-        code = interrupts.exit_code(interrupt)
+    for request in repairer.requests(paths):
+        checked = repairer.check(request)
+        code = max(code, checked["exit_code"])
+        for warning in checked["warnings"]:
+            screen.err().warning(warning)
+        if checked["error"]:
+            screen.err().error(checked["error"])
+        if as_json:
+            screen.out().json(checked)
+        elif not checked["error"]:
+            show_check(screen.out(), checked)
     raise typer.Exit(code)

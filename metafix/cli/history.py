@@ -1,13 +1,12 @@
 """The commands that read the store."""
 
-import json
 import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from metafix import project
 from metafix.cli import flags
@@ -18,36 +17,51 @@ if TYPE_CHECKING:
     from metafix.records import History, Version
     from metafix.store.store import Store
 
-RunName = Annotated[
-    str | None, Argument(metavar="[RUN]", help="A run's id, a unique prefix of it, or `last`.")
-]
-VersionName = Annotated[str | None, Argument(metavar="[VERSION]", help="A version's number.")]
+RunName = Annotated[str | None, Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]
+VersionName = Annotated[str | None, Argument(metavar="VERSION", help="A version's number.")]
 
 
 def log(
     run: RunName = None,
     as_json: flags.Json = False,
-    limit: Annotated[int, Option(metavar="N", min=0, help="List the newest N runs; 0 lists all.")] = 50,
+    html: flags.Html = None,
+    limit: Annotated[
+        int, flags.command_flag(None, "--limit N", "List the newest N runs (50); 0 is all.")
+    ] = 50,
     snapshots: flags.Snapshots = None,
 ) -> None:
-    """List runs, newest first; or show one run's versions, and its rounds against its cases."""
+    """List runs, or show one run's versions and rounds.
+
+    The newest run comes first. --html saves a page of the runs that are shown.
+    """
     from metafix.report import history as views
+    from metafix.report.files import Report, ReportFiles
     from metafix.report.screen import out
 
+    if limit < 0:
+        raise SetupError("--limit must be at least 0")
     with open_store(snapshots) as store:
+        files = ReportFiles({"html": html}, store.database.path.parent)
         history = store.history(store.find(run)) if run else None
         runs = [(history.started, history.result)] if history else store.runs(limit)
+        results = [result for _, result in runs]
         if as_json:
-            for _, result in runs:
-                print(json.dumps(result.to_json()))
+            for result in results:
+                out().json(result.to_json())
         elif history:
             views.show_run(out(), history)
         else:
             views.show_runs(out(), runs, store.count())
+        seconds = sum(result.seconds for result in results)
+        if not files.write(Report(results, seconds, b"", lambda: [store.history(s.run) for s, _ in runs])):
+            raise typer.Exit(2)
 
 
 def show(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
-    """Show one version whole: strategy, prompt, reply, patch, failures, tokens and time."""
+    """Show one version whole: its prompt, reply, patch and failures.
+
+    By default, the best version of the last run.
+    """
     from metafix.report.history import show_version
     from metafix.report.screen import out
 
@@ -58,7 +72,10 @@ def show(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
 
 
 def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
-    """Print a patch that `git apply` accepts; by default, the best of the last run that found one."""
+    """Print a patch that `git apply` accepts.
+
+    By default, the best version of the last run that found one.
+    """
     from metafix.report.screen import out
     from metafix.source.diff import unified
 
@@ -80,7 +97,10 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
 
 
 def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
-    """Put a version's files on disk; by default, the original of the last run that wrote."""
+    """Put a version's files back on disk.
+
+    By default, the original of the last run that wrote. What is on disk is saved first.
+    """
     from metafix.report.screen import out
     from metafix.store.rollback import restore
 
@@ -103,7 +123,10 @@ def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.
 
 
 def prune(snapshots: flags.Snapshots = None) -> None:
-    """Free disk: keep each run's original, its best and its last ten versions."""
+    """Free disk by dropping old versions.
+
+    Each run keeps its original, its best and its last ten versions.
+    """
     with open_store(snapshots) as store:
         before = store.database.path.stat().st_size
         dropped = store.prune()

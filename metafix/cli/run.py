@@ -1,94 +1,119 @@
 """`metafix run`."""
 
-import json
 import sys
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from metafix import interrupts
 from metafix.cli import flags
 from metafix.errors import SetupError
 
+if TYPE_CHECKING:
+    from metafix.task.schema import Limits
+
 
 def run(
     paths: Annotated[
-        list[str] | None, Argument(metavar="PATH...", help="Task files, folders or pytest paths.")
+        list[str] | None, Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
     ] = None,
-    dry_run: Annotated[bool | None, Option("--dry-run", help="Write no source; print the patch.")] = None,
-    patch: Annotated[Path | None, Option(metavar="FILE", help="Save the patch to FILE.")] = None,
+    dry_run: flags.DryRun = None,
+    approve: flags.Approve = False,
     as_json: flags.Json = False,
-    approve: Annotated[
-        bool, Option("--approve", help="Ask before writing, and before using new guidance.")
-    ] = False,
-    resume: Annotated[str | None, Option(metavar="RUN", help="Go on with a stored run.")] = None,
+    patch: flags.Patch = None,
+    junit: flags.Junit = None,
+    markdown: flags.Markdown = None,
+    html: flags.Html = None,
+    jobs: flags.Jobs = 1,
+    shard: flags.Shard = None,
+    total_cost: flags.TotalCost = None,
+    total_seconds: flags.TotalSeconds = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
-    no_model: Annotated[bool | None, Option("--no-model", help="Use the built-in search alone.")] = None,
-    no_search: Annotated[bool | None, Option("--no-search", help="Use the model alone.")] = None,
-    no_learn: Annotated[
-        bool | None, Option("--no-learn", help="Neither use nor add to what was learned.")
-    ] = None,
-    candidates: Annotated[
-        int | None, Option(metavar="N", help="Model calls in each round (1, then 2).")
-    ] = None,
-    review: Annotated[bool | None, Option("--review", help="Have a model review a passing patch.")] = None,
-    review_model: Annotated[str | None, Option(metavar="NAME", help="Review with another model.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Seed the loop's choices and the model.")] = None,
+    no_model: flags.NoModel = None,
+    no_search: flags.NoSearch = None,
+    no_learn: flags.NoLearn = None,
+    candidates: flags.Candidates = None,
+    review: flags.Review = None,
+    review_model: flags.ReviewModel = None,
+    seed: flags.Seed = None,
+    resume: flags.Resume = None,
+    rounds: flags.Rounds = None,
+    patience: flags.Patience = None,
+    depth: flags.Depth = None,
+    threshold: flags.Threshold = None,
+    case_seconds: flags.CaseSeconds = None,
+    round_seconds: flags.RoundSeconds = None,
+    search_seconds: flags.SearchSeconds = None,
+    seconds: flags.Seconds = None,
+    calls: flags.Calls = None,
+    tokens: flags.Tokens = None,
+    cost: flags.Cost = None,
     python: flags.Python = None,
     no_sandbox: flags.NoSandbox = None,
     snapshots: flags.Snapshots = None,
-    rounds: Annotated[int | None, Option(metavar="N", help="Most rounds (8).")] = None,
-    patience: Annotated[
-        int | None, Option(metavar="N", help="Fruitless rounds before reflecting (2).")
-    ] = None,
-    depth: Annotated[int | None, Option(metavar="N", help="Meta levels; 1 is the plain loop (3).")] = None,
-    threshold: flags.Threshold = None,
-    case_seconds: flags.CaseSeconds = None,
-    round_seconds: Annotated[float | None, Option(metavar="S", help="Time for one round (120).")] = None,
-    search_seconds: Annotated[float | None, Option(metavar="S", help="Time for the search (10).")] = None,
-    seconds: Annotated[float | None, Option(metavar="S", help="Time for one task.")] = None,
-    calls: Annotated[int | None, Option(metavar="N", help="Most model calls for one task.")] = None,
-    tokens: Annotated[int | None, Option(metavar="N", help="Most tokens for one task.")] = None,
-    cost: Annotated[float | None, Option(metavar="USD", help="Most money for one task.")] = None,
 ) -> None:
-    """Repair code until its cases pass, and leave the best version on disk."""
+    """Repair code until its cases pass, and leave the best version on disk.
+
+    \b
+      metafix run tests/test_dates.py
+      metafix run task.yaml --dry-run
+      metafix run tasks/ --jobs 4 --total-cost 2 --html report.html
+
+    Every flag is also a variable: --case-seconds is METAFIX_CASE_SECONDS. A model needs OPENAI_API_KEY,
+    or OPENAI_BASE_URL for a local one. The exit code is 0 if every task is met, 1 if one is not, 2 for
+    bad usage or set-up, 3 if the endpoint failed, and 4 for a fault in metafix.
+    """
     given = dict(locals())
     from metafix.api import Repairer
-    from metafix.loop.run import Context
-    from metafix.records import Event, Result
-    from metafix.report import screen, terminal
-    from metafix.source.diff import unified
-    from metafix.store.store import Store
+    from metafix.batch.batch import Batch
+    from metafix.batch.plan import in_shard
+    from metafix.report.files import Report, ReportFiles, add_to_step_summary
+    from metafix.report.live import LiveView
     from metafix.task.options import Options
 
+    jobs, totals = _jobs(jobs, approve), _totals(cost=total_cost, seconds=total_seconds)
+    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
+    requests = repairer.requests(paths or [])
+    requests = requests if shard is None else in_shard(requests, shard)
+    files = ReportFiles(
+        {"patch": patch, "junit": junit, "markdown": markdown, "html": html}, repairer.store_folder
+    )
+    tasks = [request.label for request in requests]
+    with LiveView(tasks, as_json=as_json, dry_run=repairer.options.dry_run, interleaved=jobs > 1) as view:
+        ask = repairer.asking(view.ask) if approve else lambda question: True
+        batch = Batch(repairer, requests, view, ask, totals)
+        batch.run(jobs)
+    with interrupts.uninterrupted():
+        report = Report(batch.results, batch.seconds, batch.patch, batch.histories)
+        is_saved = files.write(report)
+        add_to_step_summary(report)
+    view.close(report.results, report.patch, report.seconds)
+    raise typer.Exit(max(batch.exit_code, 0 if is_saved else 2))
+
+
+def _jobs(jobs: int, approve: bool) -> int:
+    from metafix.report.screen import err
+
+    if jobs < 1:
+        raise SetupError("--jobs must be at least 1")
     if approve and not sys.stdin.isatty():
         raise SetupError("--approve needs a terminal to ask on; in CI use --dry-run or --patch")
-    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
-    results: list[Result] = []
-    with terminal.LiveView(screen.err()) as view:
+    if approve and jobs > 1:
+        err().line("With --approve, tasks run one at a time, so that no output runs over a question.")
+    return 1 if approve else jobs
 
-        def listen(event: Event) -> None:
-            view(event)
-            if isinstance(event, Result):
-                results.append(event)
-                if event.error:
-                    screen.err().line(("error: ", "red"), event.error)
-                if as_json:
-                    print(json.dumps(event.to_json()), flush=True)
-                elif event.run:
-                    terminal.show_result(screen.out(), event)
 
-        context = Context(listen, view.ask) if approve else Context(listen)
-        try:
-            for request in repairer.requests(paths or []):
-                repairer.run(request, context)
-        except KeyboardInterrupt as interrupt:
-            raise typer.Exit(interrupts.exit_code(interrupt)) from None
-    if patch:
-        with Store(repairer.store_folder) as store:
-            best = [store.history(each.run).version(each.best_version) for each in results if each.run]
-        patch.write_bytes(b"".join(unified(version.before, version.after) for version in best if version))
-    raise typer.Exit(max(result.exit_code for result in results))
+def _totals(**totals: float | None) -> "Limits":
+    from pydantic import ValidationError
+
+    from metafix.task.schema import Limits
+
+    try:
+        return Limits.model_validate(totals)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SetupError(
+            f"--total-{problem['loc'][0]} {problem['msg'].replace('Input should', 'must')}"
+        ) from None

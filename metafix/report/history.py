@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from rich.cells import cell_len, set_cell_size
+
 from metafix.records import History, Result, Revision, Started, Version
 from metafix.report import summary
-from metafix.report.screen import Part, Screen
-from metafix.report.terminal import describe_revision, version_parts
+from metafix.report.screen import Part, Screen, visible
+from metafix.report.terminal import describe_revision, status_part, version_parts
 from metafix.source.diff import unified
 from metafix.text import counted, one_line
 
@@ -16,34 +18,37 @@ GRID_ROWS = 30
 def show_runs(screen: Screen, runs: Sequence[tuple[Started, Result]], total: int) -> None:
     screen.line((f"{'run':<10}{'when':<18}{'status':<13}{'score':<13}{'calls':>5}  task", "dim"))
     for started, result in runs:
-        status = "unfinished" if result.stop == "interrupted" else result.status
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(started.time))
         screen.line(
-            f"{started.run:<10}{when:<18}",
-            (f"{status:<13}", summary.STATUS_STYLES[result.status]),
+            f"{started.run:<10}{_when(started):<18}",
+            status_part(result, 13),
             f"{summary.scores(result):<13}{result.model_calls:>5}  {one_line(result.task, 200)}",
         )
     if total > len(runs):
         screen.line((f"{counted(total - len(runs), 'older run')} not shown; --limit 0 lists all", "dim"))
 
 
+def _when(started: Started) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(started.time))
+
+
 def show_run(screen: Screen, history: History) -> None:
     result = history.result
-    screen.line(
-        (f"run {result.run}", "bold"),
-        f"  {result.task}  {result.status} ({result.stop})  {summary.scores(result)}",
-    )
-    screen.line((summary.spend(result), "dim"))
+    screen.line(status_part(result), f" {result.task}  {summary.scores(result)}")
+    screen.field("run", f"{result.run}, {_when(history.started)}" + f", {result.model}" * bool(result.model))
+    if cause := summary.cause(result):
+        screen.field("stopped", cause)
+    screen.field("spent", summary.spend(result))
     screen.line()
     rows = list(tree(history.versions))
     width = max((len(branch) for branch, _ in rows), default=0)
     for branch, version in rows:
         best = "*" if version.number == result.best_version else " "
         merged = f" (with v{version.merged_with})" if version.merged_with else ""
-        screen.line(f"{best} round {version.round:<2} {branch:<{width}}", *version_parts(version), merged)
+        screen.line(f"{best} round {version.round:<2} ", *version_parts(version, branch, width), merged)
     screen.line()
     _show_grid(screen, history)
     _show_guidance(screen, history.revisions)
+    screen.line((f"\n* marks the best version; `metafix show {result.run} VERSION` shows one whole", "dim"))
 
 
 def tree(versions: Sequence[Version]) -> Iterator[tuple[str, Version]]:
@@ -61,27 +66,32 @@ def tree(versions: Sequence[Version]) -> Iterator[tuple[str, Version]]:
             )
 
 
+def judged(history: History) -> list[Version]:
+    """The versions with a score for each case. A resumed run's cases may not be those it began with."""
+    return [version for version in history.versions if len(version.scores) == len(history.started.cases)]
+
+
 def telling_cases(history: History, most: int) -> list[int]:
-    """Indexes of the cases to draw: if not all fit, those whose result changed, then those that fail."""
-    judged = [version.scores for version in history.versions if version.scores]
-    results = [{scores[index] for scores in judged} for index in range(len(history.started.cases))]
-    return sorted(sorted(range(len(results)), key=lambda i: (len(results[i]) == 1, results[i] == {1}))[:most])
+    """Indexes of the cases to draw: if not all fit, those the original fails, then those a version broke."""
+    table = [version.scores for version in judged(history)]
+    rows = list(zip(*table, strict=True))
+    return sorted(sorted(range(len(rows)), key=lambda i: (rows[i][0] == 1, min(rows[i]) == 1))[:most])
 
 
 def _show_grid(screen: Screen, history: History) -> None:
-    versions = [version for version in history.versions if version.scores]
+    versions = judged(history)
     if not versions:
         return
     rows = telling_cases(history, GRID_ROWS)
-    names = [one_line(history.started.cases[index], 50) for index in rows]
-    width = max(map(len, [*names, "version"]))
+    names = [visible(one_line(history.started.cases[index], 50)) for index in rows]
+    width = max(map(cell_len, [*names, "version"]))
     screen.line((f"{'round':<{width}}" + "".join(f"{version.round:>5}" for version in versions), "dim"))
     screen.line(
         (f"{'version':<{width}}" + "".join(f"{f'v{version.number}':>5}" for version in versions), "dim")
     )
     for index, name in zip(rows, names, strict=True):
         screen.line(
-            f"{name:<{width}}",
+            set_cell_size(name, width),
             *(_cell(version.scores[index], versions[0].scores[index]) for version in versions),
         )
     if versions[0].holdout:
@@ -122,7 +132,10 @@ def show_version(screen: Screen, history: History, version: Version) -> None:
     screen.field("strategy", version.strategy + f" ({', '.join(version.rules)})" * bool(version.rules))
     screen.field("score", summary.percent(version.score))
     screen.field("outcome", version.note)
-    screen.field("spent", f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s")
+    if version.parent is not None:
+        screen.field("spent", f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s")
+    for source, reason in version.objections:
+        screen.field("objection", f"{source}: {reason}")
     for failure in version.failures:
         screen.field("fails", summary.describe_failure(failure))
     _show_guidance(screen, [revision for revision in history.revisions if revision.round < version.round])

@@ -1,14 +1,20 @@
 """Printing in which a user's or a model's text stays text."""
 
+import json
+import os
 import re
 import sys
-from typing import TextIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.text import Text
 
-# Terminal controls, and the marks that reorder or hide what a reviewer sees.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Terminal controls, marks that reorder what a reviewer sees, and whatever else XML forbids.
+_CONTROLS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 # GitHub runs a line that starts with `::`, and `##[...]` anywhere in a line.
 _CI_COMMANDS = re.compile(r"^([^\S\n]*:)(:)|(##)(\[|vso\[)", re.MULTILINE)
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
@@ -16,13 +22,21 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "
 Part = str | tuple[str, str]
 
 
+def visible(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
 def inert(text: str) -> str:
-    shown = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
-    return _CI_COMMANDS.sub(lambda match: "\\".join(filter(None, match.groups())), shown)
+    return _CI_COMMANDS.sub(lambda match: "\\".join(filter(None, match.groups())), visible(text))
+
+
+def diff_style(line: str) -> str:
+    return next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
 
 
 class Screen:
     def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
         self.console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def line(self, *parts: Part) -> None:
@@ -30,16 +44,51 @@ class Screen:
         pairs = [(part, "") if isinstance(part, str) else part for part in parts]
         if self.console.color_system:
             self.console.print(Text.assemble(*((inert(text), style) for text, style in pairs)))
-        else:  # rich would turn tabs into spaces, which spoils a piped diff
-            print(inert("".join(text for text, _ in pairs)), file=self.console.file, flush=True)
+        else:  # rich would turn tabs into spaces
+            self._print(inert("".join(text for text, _ in pairs)))
 
     def field(self, name: str, text: str, style: str = "") -> None:
         self.line((f"  {name:<10} ", "dim"), (text.rstrip("\n").replace("\n", "\n" + " " * 13), style))
 
+    def json(self, data: Any) -> None:
+        # The same value to a JSON reader, but no command to a CI runner.
+        self._print(json.dumps(data).replace("##", "#\\u0023"))
+
     def diff(self, patch: str) -> None:
         for line in patch.removesuffix("\n").split("\n") if patch else ():
-            style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
-            self.line((line.removesuffix("\r"), style))
+            self.line((line.removesuffix("\r"), diff_style(line)))
+
+    def patch(self, patch: bytes) -> None:
+        """Into a pipe byte for byte, for `git apply`, unless the pipe could take some of it as commands."""
+        text = patch.decode(errors="replace")
+        if self._stream.isatty():
+            self.diff(text)
+        elif inert(text) == text.replace("\r\n", "\n"):
+            with self._reader_may_leave():
+                self._stream.buffer.write(patch)
+                self._stream.buffer.flush()
+        else:
+            self.diff(text)
+            err().warning("control characters in the patch are shown escaped; --patch FILE saves it exactly")
+
+    def warning(self, text: str) -> None:
+        self.line(("warning: ", "yellow"), text)
+
+    def error(self, text: str) -> None:
+        self.line(("error: ", "red"), text)
+
+    def _print(self, text: str) -> None:
+        with self._reader_may_leave():
+            print(text, file=self._stream, flush=True)
+
+    @contextmanager
+    def _reader_may_leave(self) -> Iterator[None]:
+        """`| head` must not cost a batch its remaining tasks, its reports or its exit code."""
+        try:
+            yield
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
 def out() -> Screen:

@@ -1,6 +1,7 @@
 """How a run ended, in words that every report shares."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from metafix.records import Result
 from metafix.source.diff import lines_changed
@@ -12,8 +13,27 @@ STATUS_STYLES = {
     "repaired": "green",
     "improved": "yellow",
     "unrepaired": "red",
+    "not written": "red",
     "error": "red",
+    "interrupted": "yellow",
+    "not started": "yellow",
 }
+
+
+def status(result: Result) -> str:
+    """`result.status`, except where that alone would mislead."""
+    if not result.run and result.status != "error":
+        return "not started"
+    if result.stop == "interrupted":
+        return "interrupted"
+    return "not written" if result.status == "repaired" and result.exit_code else result.status
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(map(status, results))
+    parts = [f"{counts[name]:,} {name}" for name in STATUS_STYLES if counts[name]]
+    listed = ", ".join(parts).replace(" error", " in error")
+    return counted(len(results), "task") + f": {listed}" * bool(listed)
 
 
 def percent(score: float | None) -> str:
@@ -27,13 +47,40 @@ def scores(result: Result) -> str:
 
 
 def spend(result: Result) -> str:
-    parts = [counted(result.rounds, "round"), counted(result.model_calls, "model call")]
-    if result.model_calls:
+    return f"{counted(result.rounds, 'round')}, {total_spend([result], result.seconds)}"
+
+
+def total_spend(results: Sequence[Result], seconds: float) -> str:
+    calls = sum(result.model_calls for result in results)
+    parts = [counted(calls, "model call")]
+    if calls:
+        costs = [result.cost_usd for result in results if result.model_calls]
         parts += [
-            counted(result.tokens, "token"),
-            "cost unknown" if result.cost_usd is None else f"${result.cost_usd:.4f}",
+            counted(sum(result.tokens for result in results), "token"),
+            "cost unknown" if None in costs else f"${sum(filter(None, costs)):.4f}",
         ]
-    return ", ".join([*parts, f"{result.seconds:.1f} s"])
+    return ", ".join([*parts, f"{seconds:.1f} s"])
+
+
+def cause(result: Result) -> str:
+    """Why a task is not met, in one line."""
+    if result.exit_code == 4:
+        return "a fault in metafix itself"
+    if status(result) == "not written":
+        return one_line(next((each for each in result.warnings if "was written" in each), ""), 200)
+    text = (result.error or result.reason).removeprefix(f"{result.task}: ")
+    return one_line(text, 200) if result.exit_code else ""
+
+
+def findings(result: Result, leaving_out: Sequence[str] = ("next",)) -> str:
+    """Everything known, as plain text, for a report that is read away from the store."""
+    fields = [("error", result.error)] if result.error else []
+    fields += [*evidence(result), *(("warning", warning) for warning in result.warnings)]
+    return "\n".join(
+        f"{name:<10} " + text.rstrip("\n").replace("\n", "\n" + " " * 11)
+        for name, text in fields
+        if name not in leaving_out
+    )
 
 
 def evidence(result: Result) -> Iterator[tuple[str, str]]:
@@ -65,10 +112,7 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
     if result.exit_code and result.tried:
         yield "tried", ", ".join(result.tried)
     if result.reason and not result.error:
-        yield (
-            "stopped" if result.exit_code else "note",
-            f"{result.stop}: {result.reason}" if result.exit_code else result.reason,
-        )
+        yield "stopped" if result.exit_code else "note", result.reason
     if result.run:
         yield "spent", spend(result)
     if advice := next_step(result):
@@ -85,12 +129,10 @@ def next_step(result: Result) -> str:
     run = result.run
     if not run or result.status == "passing":
         return ""
+    if result.written and result.stop == "solved":
+        return f"undo with `metafix rollback {run}`"
     if result.stop in ("solved", "declined"):
-        return (
-            f"undo with `metafix rollback {run}`"
-            if result.written
-            else f"nothing was written; apply with `metafix diff {run} | git apply`"
-        )
+        return f"nothing was written; apply with `metafix diff {run} | git apply`" * bool(result.diff)
     advice = {
         "rounds": f"go on with `metafix run --resume {run} --rounds {result.rounds + 4}`",
         "budget": f"raise that limit, and go on with `metafix run --resume {run}`",

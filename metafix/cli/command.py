@@ -1,0 +1,45 @@
+"""typer's command, with help in plain sections and a quicker start."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from typer.core import TyperCommand
+
+MOST_FOR_ONE_LIST = 12
+
+
+class Command(TyperCommand):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # typer loads pydantic to convert even a parameter that was left out, which doubles `log`'s time.
+        for each in self.params:
+            if not each.required and not each.callback and each.nargs == 1 and not each.multiple:
+                each.process_value = partial(_unless_default, each.process_value, each.default)  # type: ignore[method-assign]
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """In a shell's manual, braces mean a choice and not a required argument."""
+        return [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters = self.get_params(ctx)
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in parameters:
+            if not (record := parameter.get_help_record(ctx)):
+                continue
+            if parameter.param_type_name == "argument":
+                # Without typer's `<list[str]>` and `[required]`, which the usage line says better.
+                section, record = "Arguments", (record[0].split()[0], getattr(parameter, "help", "") or "")
+            else:
+                panel = len(parameters) > MOST_FOR_ONE_LIST and getattr(parameter, "rich_help_panel", None)
+                section = panel or "Options"
+            sections.setdefault(section, []).append(record)
+        width = max(len(name) for records in sections.values() for name, _ in records)
+        for section, records in sections.items():
+            with formatter.section(section):
+                formatter.write_dl([(name.ljust(width), text) for name, text in records])
+
+
+def _unless_default(convert: Callable[[Any, Any], Any], default: Any, ctx: Any, value: Any) -> Any:
+    is_finished = value is default and isinstance(value, int | None)
+    return value if is_finished else convert(ctx, value)

@@ -1,0 +1,209 @@
+"""A new user's first commands: init, schema, help and completion."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+from commandline import CommandLine
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from metafix.cli import app
+from metafix.task.options import Options
+from metafix.task.reader import meaning, parse
+from metafix.task.scaffold import write_task
+
+EXAMPLES = Path(__file__).parent.parent / "tasks"
+
+# The function gives back what it gets, so each doctest holds unless a value changes on its way through YAML.
+ECHO = r'''
+def echo(value=None, *more, label: str = "", fail=False):
+    r"""Give it back:
+    unchanged.
+
+    >>> echo("1.10")
+    '1.10'
+    >>> echo(1.10)
+    1.1
+    >>> echo(["NO", "null", "", None, True, 1e-09, 1e22, {"1": "a: b #c"}])
+    ['NO', 'null', '', None, True, 1e-09, 1e+22, {'1': 'a: b #c'}]
+    >>> echo('C:\\new "it\'s"\n\x85\u2028 7月')
+    'C:\\new "it\'s"\n\x85\u2028 7月'
+    >>> echo((1, b"2", {3: "\ud800"}))
+    (1, b'2', {3: '\ud800'})
+    >>> echo(float("inf"))
+    inf
+    >>> echo()
+    >>> echo(1, 2, label=3)
+    3
+    >>> echo(fail=True)
+    Traceback (most recent call last):
+    KeyError: 'failed'
+    >>> print(echo("a\n\nb"))
+    a
+    <BLANKLINE>
+    b
+    >>> from decimal import Decimal as D
+    >>> echo(D("1.50"))
+    Decimal('1.50')
+    >>> from uuid import UUID
+    >>> nil = UUID(int=0)
+    >>> echo(nil)
+    UUID('00000000-0000-0000-0000-000000000000')
+    >>> items = []
+    >>> items.append(1)
+    >>> echo(items)
+    [1]
+    >>> echo(object())  # doctest: +ELLIPSIS
+    <object object at ...>
+    """
+    if fail:
+        raise KeyError("failed")
+    return label or value
+'''
+
+
+@pytest.fixture
+def metafix(project, monkeypatch, capsysbinary):
+    return CommandLine(monkeypatch, capsysbinary)
+
+
+@pytest.fixture
+def validator(metafix):
+    schema = json.loads(metafix("schema").out)
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def test_doctests_become_cases_that_mean_the_same(project, metafix, validator):
+    project.write({"src/echo.py": ECHO})
+    done = metafix("init", "src/echo.py::echo", "--output", "tasks/echo/task.yaml")
+    assert done.code == 0 and "12 cases from doctests" in done.out and "3 doctests left out" in done.out
+
+    checked = metafix("check", "tasks", "--json").results["tasks/echo/task.yaml"]
+    assert (checked["error"], checked["failing"], checked["total"]) == (None, [], 12)
+    assert project.task("tasks/echo/task.yaml").goal == "Give it back: unchanged."
+    text = project.read("tasks/echo/task.yaml")
+    assert '- input: "1.10"' in text and "# >>> echo(items)" in text
+    validator.validate(yaml.safe_load(text))
+
+
+PLAIN = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=8), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(PLAIN)
+@settings(max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+def test_any_plain_value_loads_as_it_was_typed(project, value):
+    project.write({"f.py": f"def f(x):\n    {f'>>> f({value!a})'!a}\n"})
+    path = write_task("f.py::f", None).path
+    [case] = meaning(parse(path.read_bytes(), "task"))["cases"]
+    path.unlink()
+    assert repr(case["input"]) == repr(value)
+
+
+def test_a_method_with_a_failing_doctest_can_be_repaired_at_once(project, metafix):
+    source = '''
+        class Scale:
+            def __init__(self, factor):
+                self.factor = factor
+
+            def apply(self, n):
+                """
+                >>> scale = Scale(3)
+                >>> scale.apply(5)
+                15
+                >>> Scale(4).apply(7)
+                28
+                """
+                return n + self.factor
+    '''
+    project.write({"scale.py": source})
+    assert "metafix run Scale.apply.task.yaml" in metafix("init", "scale.py::Scale.apply").out
+    assert metafix("run", ".", "--no-learn").code == 0
+    assert "n * self.factor" in project.read("scale.py")
+
+
+def test_init_runs_nothing_and_replaces_nothing(project, metafix):
+    project.write({"m.py": "open('ran', 'w')\ndef f(a, b=1, *, c): ..."})
+    assert "no cases yet" in metafix("init", "m.py::f").out
+    template = project.read("f.task.yaml")
+    assert "# - input: A\n  #   kwargs: {c: C}" in template and not Path("ran").exists()
+
+    project.write({"f.task.yaml": "mine"})
+    done = metafix("init", "m.py::f")
+    assert done.code == 2 and "already exists" in done.err and project.read("f.task.yaml") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("m.py", "name a file and a function"),
+        ("gone.py::f", "No such file"),
+        ("m.py::prase", "did you mean parse?"),
+        ("m.py::odd", "doctests of odd are malformed"),
+        ("broken.py::f", "broken.py:1"),
+        ("m.py::parse --output notes.txt", "must end in .yaml"),
+        ("m.py::parse --output m.py/task.yaml", "Not a directory"),
+    ],
+)
+def test_init_explains_bad_input(project, metafix, arguments, cause):
+    project.write({"m.py": "def parse(): ...\ndef odd(): '>>>odd()'", "broken.py": "def f(:"})
+    done = metafix("init", *arguments.split())
+    assert done.code == 2 and cause in done.err and not list(Path().rglob("*.yaml"))
+
+
+def test_the_schema_accepts_the_examples_and_catches_mistakes(validator):
+    paths = list(EXAMPLES.rglob("*task.yaml"))
+    assert paths
+    for path in paths:
+        validator.validate(meaning(parse(path.read_bytes(), path.name)))
+    good = {"target": "a.py::f", "cases": [{"input": 1, "expected": 2}]}
+    assert validator.is_valid(good) and validator.is_valid({"tests": "tests/"})
+    mistakes = [{"cases": [{"expect": 2}]}, {"limits": {"rounds": 0}}, {"allow": ["all"]}, {"base_url": "x"}]
+    assert not any(validator.is_valid(good | mistake) for mistake in mistakes)
+    assert not validator.is_valid({"target": "a.py::f"})
+
+
+def test_every_flag_of_run_has_its_variable():
+    for option in typer.main.get_command(app).commands["run"].params:
+        if option.param_type_name == "option" and option.name not in Options.model_fields:
+            assert option.envvar == f"METAFIX_{option.opts[0][2:].replace('-', '_').upper()}"
+
+
+def test_help_is_in_sections(metafix):
+    batches = metafix("run", "--help").out.partition("Batches:\n")[2].partition("\n\n")[0]
+    assert "--jobs N" in batches and "--rounds" not in batches
+    assert "..." not in metafix("--help").out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("command", ["--help", "log"])
+def test_quick_commands_load_no_heavy_library(labels, metafix, cli, command):
+    metafix("run", "task.yaml", "--no-learn", "--threshold", 0.1)
+    done = cli(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and done.stdout and "typer" in loaded
+    assert loaded.isdisjoint({"openai", "pytest", "pydantic", "jinja2"})
+
+
+def test_bash_completes_commands_and_flags(project):
+    script = """
+        eval "$(metafix --show-completion)"
+        offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _metafix_completion metafix; }
+        offer metafix ro; echo "${COMPREPLY[@]}"
+        offer metafix run --total; echo "${COMPREPLY[@]}"
+    """
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines() == ["rollback", "--total-cost --total-seconds"]
