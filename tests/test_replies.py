@@ -78,7 +78,7 @@ FAULTY = "def first(text):\n    return floor(len(text) / UNIT)"
         fenced(f"# m.py\n{FIX}\n\n# ... the other functions are as before"),
         fenced(f"{FIX}\n\ndef second(text): ..."),
         fenced(
-            f"import os\nfrom m import first\n{FIX}\n\ntext = 'a'\nprint(first(text))\ndef test_it(): assert 1"
+            f"import os\nfrom m import first\n{FIX}\n\ntext = 'a'\nprint(first(text))\ndef test_a(): assert 1"
         ),
     ],
 )

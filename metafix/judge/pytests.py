@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from metafix import project
 from metafix.errors import SetupError
@@ -38,7 +39,7 @@ class PytestSuite:
 
     def __init__(self, task: Task, worker: Worker, tree: Path) -> None:
         self._task = task
-        self._job = {"paths": task.tests, "root": str(task.root)}
+        self._job: dict[str, Any] = {"paths": task.tests, "root": str(task.root)}
         started = time.monotonic()
         survey = self._survey(worker)
         # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.

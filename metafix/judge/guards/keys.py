@@ -60,16 +60,16 @@ def _keys(code: Code, node: ast.AST) -> Iterator[Key]:
                 group = code.homes[node], ast.unparse(subject)
                 yield Key(only, bound, group, subject, _consequence(code, node, True))
         case ast.Dict(names, values):
-            subject = _looked_up_by(code, node)
+            index = _looked_up_by(code, node)
             for name, value in zip(names, values, strict=True):
                 if name:
-                    yield Key(code.value(name), name, _table(code, node), subject, (code.value(value),))
+                    yield Key(code.value(name), name, _table(code, node), index, (code.value(value),))
         case ast.List(rows) | ast.Tuple(rows) | ast.Set(rows) if not _is_row(code, node):
             for row in rows:
-                *names, last = getattr(row, "elts", None) or [row]
-                answers = (code.value(last),) if names else ()
-                for name in names or [last]:
-                    yield Key(code.value(name), name, _table(code, node), None, answers)
+                *cells, last = getattr(row, "elts", None) or [row]
+                answers = (code.value(last),) if cells else ()
+                for cell in cells or [last]:
+                    yield Key(code.value(cell), cell, _table(code, node), None, answers)
         case ast.Assign([ast.Subscript(table, name)], value):
             yield Key(code.value(name), name, ("", ast.unparse(table)), None, (code.value(value),))
         case ast.match_case(pattern, _, body) if isinstance(match := code.parents[node], ast.Match):
