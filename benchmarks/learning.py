@@ -1,10 +1,11 @@
 """Does one repair by a model teach the search to repair that kind of bug in other code?
 
-Usage: python benchmarks/learning.py [--control] [--leave DIR]
+Usage: python benchmarks/learning.py [--more] [--control] [--leave DIR]
 
 A scripted model repairs one bug of each kind. Then, with all the mined rules loaded and no model, each
 sibling is repaired and graded on inputs that the run did not see.
 
+--more       use the kinds that were written after the miner
 --control    first give each sibling to the built-in search alone, for its full time
 --leave DIR  stop after the lessons, and leave their store for `metafix run --snapshots DIR`
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from learning_kinds import KINDS, Bug
+from learning_more_kinds import MORE_KINDS
 
 import metafix
 
@@ -60,9 +62,9 @@ def attempt(bug: Bug, folder: Path, **flags: Any) -> tuple[str, metafix.Result]:
     return "wrong", result
 
 
-def attempt_siblings(title: str, folder: Path, **flags: Any) -> None:
+def attempt_siblings(title: str, kinds: dict[str, tuple[Bug, Bug]], folder: Path, **flags: Any) -> None:
     grades = []
-    for kind, (_, sibling) in KINDS.items():
+    for kind, (_, sibling) in kinds.items():
         grade, result = attempt(sibling, folder / kind, **flags)
         grades.append(grade)
         print(f"{kind:<22}{grade:<12}{result.seconds:5.2f} s", flush=True)
@@ -71,20 +73,22 @@ def attempt_siblings(title: str, folder: Path, **flags: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--more", action="store_true")
     parser.add_argument("--control", action="store_true")
     parser.add_argument("--leave", type=lambda path: Path(path).resolve())
     options = parser.parse_args()
+    kinds = MORE_KINDS if options.more else KINDS
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         root = Path.cwd()
         (root / "pyproject.toml").touch()
         if options.control:
-            attempt_siblings("built-in rules alone", root / "control", no_learn=True)
-        for kind, (lesson, _) in KINDS.items():
+            attempt_siblings("built-in rules alone", kinds, root / "control", no_learn=True)
+        for kind, (lesson, _) in kinds.items():
             result = teach(lesson, root / "lessons" / kind, snapshots=options.leave)
             if result.status != "repaired":
                 sys.exit(f"the lesson {kind} was not accepted: {result.error or result.objections}")
         if not options.leave:
-            attempt_siblings("with mined rules", root / "siblings")
+            attempt_siblings("with mined rules", kinds, root / "siblings")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from statistics import fmean
 WINDOW = 200
 HEAD_START = 4  # successes that the default is granted for each rival, until the window has filled
 DRAWS_TO_UNSEAT = 99
+# A hopeful prior, so that one or two early failures do not write a good strategy off.
+PRIOR_GOOD, PRIOR_BAD = 4, 2
 # A strategy that takes twice the tokens must succeed 19% more often, and 7% more for twice the time.
 TOKENS_WEIGHT, SECONDS_WEIGHT = 0.25, 0.1
 
@@ -30,7 +32,7 @@ class Arm:
     thrift: float  # 1 for an average spender
 
     def draw(self, rng: random.Random, bonus: float = 0) -> float:
-        return rng.betavariate(1 + self.good + bonus, 1 + self.bad) * self.thrift
+        return rng.betavariate(PRIOR_GOOD + self.good + bonus, PRIOR_BAD + self.bad) * self.thrift
 
 
 def order(strategies: Sequence[str], outcomes: Sequence[Outcome], rng: random.Random) -> list[str]:
