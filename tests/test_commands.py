@@ -169,11 +169,3 @@ def test_an_interrupt_leaves_the_source_alone_and_the_run_resumable(labels, mode
     assert "Traceback" not in err
     resumed = repair(resume="last", depth=1)
     assert (resumed.status, resumed.model_calls, labels.read("labels.py")) == ("repaired", 3, REPAIRED)
-
-
-@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["log"]])
-def test_start_up_loads_nothing_heavy(repaired, arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "metafix", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded and loaded.isdisjoint({"openai", "pytest", "jinja2"})

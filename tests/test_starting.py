@@ -186,10 +186,10 @@ def test_help_is_in_sections(metafix):
     assert "..." not in metafix("--help").out.partition("Commands:")[2]
 
 
-@pytest.mark.parametrize("command", ["--help", "log"])
+@pytest.mark.parametrize("command", ["--help", "run --help", "log"])
 def test_quick_commands_load_no_heavy_library(labels, metafix, cli, command):
     metafix("run", "task.yaml", "--no-learn", "--threshold", 0.1)
-    done = cli(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    done = cli(*command.split(), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and done.stdout and "typer" in loaded
     assert loaded.isdisjoint({"openai", "pytest", "pydantic", "jinja2"})

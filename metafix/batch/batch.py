@@ -11,11 +11,11 @@ from itertools import islice
 
 from metafix import interrupts
 from metafix.api import Repairer
+from metafix.background import in_background
 from metafix.batch.ledger import Ledger, withheld
 from metafix.batch.patch import Patch
 from metafix.batch.plan import Job, ready
 from metafix.errors import SetupError
-from metafix.loop.background import in_background
 from metafix.loop.run import Context
 from metafix.model.budget import Budget
 from metafix.model.endpoint import without_key

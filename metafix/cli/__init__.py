@@ -16,6 +16,12 @@ from metafix.errors import ModelError, SetupError
 
 
 class _Commands(TyperGroup):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # All are switches. typer leaves its own for completion at None, and loads pydantic to convert that.
+        for switch in self.params:
+            switch.default = False
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)

@@ -1,7 +1,7 @@
 """`metafix run`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument
@@ -9,9 +9,6 @@ from typer import Argument
 from metafix import interrupts
 from metafix.cli import flags
 from metafix.errors import SetupError
-
-if TYPE_CHECKING:
-    from metafix.task.schema import Limits
 
 
 def run(
@@ -71,9 +68,9 @@ def run(
     from metafix.batch.plan import in_shard
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView
-    from metafix.task.options import Options
+    from metafix.task.options import Options, total_limits
 
-    jobs, totals = _jobs(jobs, approve), _totals(cost=total_cost, seconds=total_seconds)
+    jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
     repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
     requests = repairer.requests(paths or [])
     requests = requests if shard is None else in_shard(requests, shard)
@@ -103,17 +100,3 @@ def _jobs(jobs: int, approve: bool) -> int:
     if approve and jobs > 1:
         err().line("With --approve, tasks run one at a time, so that no output runs over a question.")
     return 1 if approve else jobs
-
-
-def _totals(**totals: float | None) -> "Limits":
-    from pydantic import ValidationError
-
-    from metafix.task.schema import Limits
-
-    try:
-        return Limits.model_validate(totals)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise SetupError(
-            f"--total-{problem['loc'][0]} {problem['msg'].replace('Input should', 'must')}"
-        ) from None

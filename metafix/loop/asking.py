@@ -5,10 +5,10 @@ from collections import Counter
 from concurrent.futures import Future
 from functools import partial
 
+from metafix.background import in_background
 from metafix.judge.judge import Judge
 from metafix.loop import monitor
 from metafix.loop.archive import Archive, Judged, Node, symptoms
-from metafix.loop.background import in_background
 from metafix.loop.experience import Experience
 from metafix.loop.guidance import Guidance
 from metafix.loop.levels import Situation

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
+from metafix.background import in_background
 from metafix.judge.candidate import Candidate
 from metafix.judge.examiner import Examiner
 from metafix.loop.archive import Archive, Judged
-from metafix.loop.background import in_background
 from metafix.loop.experience import Experience
 from metafix.model.budget import Budget
 from metafix.propose.search import Search, default_seconds

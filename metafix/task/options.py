@@ -50,11 +50,17 @@ def resolve_options(project: ProjectSettings, flags: dict[str, Any]) -> Options:
     try:
         return Options.model_validate(configured | variables | given)
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0])
+        name, cause = _first_problem(error)
         source = f"--{name.replace('_', '-')}" if name in given else _variable(name)
-        cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
-        raise SetupError(f"{source} {cause.replace('Input should', 'must')}") from None
+        raise SetupError(f"{source} {cause}") from None
+
+
+def total_limits(**totals: float | None) -> Limits:
+    """From the flags that start with `--total-`."""
+    try:
+        return Limits.model_validate(totals)
+    except ValidationError as error:
+        raise SetupError("--total-{} {}".format(*_first_problem(error))) from None
 
 
 def read_project_settings(root: Path) -> ProjectSettings:
@@ -72,6 +78,12 @@ def read_project_settings(root: Path) -> ProjectSettings:
     except AttributeError:
         raise SetupError("pyproject.toml: [tool.metafix] and its 'limits' must be tables") from None
     return validated(ProjectSettings, settings, "pyproject.toml [tool.metafix]")
+
+
+def _first_problem(error: ValidationError) -> tuple[str, str]:
+    problem = error.errors()[0]
+    cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return str(problem["loc"][0]), cause.replace("Input should", "must")
 
 
 def _underscored(table: dict[str, Any]) -> dict[str, Any]:

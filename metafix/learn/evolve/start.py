@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from metafix.errors import SetupError
 from metafix.judge.examiner import Examiner
 from metafix.learn.evolve.evolution import Evolution
@@ -15,7 +13,7 @@ from metafix.loop.run import make_client, make_judge
 from metafix.model.budget import Budget
 from metafix.records import Listener, Notice
 from metafix.store.store import Store
-from metafix.task.schema import Limits
+from metafix.task.options import total_limits
 from metafix.task.task import Task
 
 
@@ -24,7 +22,7 @@ def evolution(
     tasks: Sequence[Task], folder: Path, totals: Mapping[str, float | None], emit: Listener
 ) -> Iterator[Evolution]:
     """Whatever is wrong with the set-up is found here, before any paid call."""
-    budget = Budget(_limits(totals), flag="--total-")
+    budget = Budget(total_limits(**totals), flag="--total-")
     if tasks[0].options.no_learn:
         raise SetupError("learning is turned off here (no_learn), so no run would use an evolved playbook")
     client = make_client(tasks[0], budget, lambda text: emit(Notice(text, is_warning=True)))
@@ -38,16 +36,6 @@ def evolution(
             usable.append(task)
     with tempfile.TemporaryDirectory() as name, Store(Path(name)) as scratch, Store(folder) as store:
         yield Evolution(store.database, usable, client, Trials(scratch, budget, emit), emit)
-
-
-def _limits(totals: Mapping[str, float | None]) -> Limits:
-    try:
-        return Limits.model_validate(totals)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise SetupError(
-            f"--total-{problem['loc'][0]} {problem['msg'].replace('Input should', 'must')}"
-        ) from None
 
 
 def _unfit(task: Task) -> str | None:

@@ -1,13 +1,12 @@
 """The workers that a search runs candidates on: one for each core, started only if the search lasts."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
+from metafix.background import in_background
 from metafix.judge.judge import Judge
 from metafix.judge.suite import Pass
 from metafix.judge.verdict import Outcome, Verdict
@@ -22,22 +21,6 @@ BORROWED_ROUNDS = 3  # most repairs take no more, and are over before a worker o
 BORROWED_SECONDS = 0.5
 MOST_HUNG_TRACED = 2
 MOST_RETRACED = 30  # of the failing cases, and again of the passing ones
-
-T = TypeVar("T")
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread does not keep an interrupted process alive."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 class Crew:
@@ -62,7 +45,7 @@ class Crew:
         else:
             work = partial(screen, edits, self._workers[self._sent % len(self._workers)], float("inf"))
         self._sent += 1
-        return in_thread(work)
+        return in_background(work)
 
     def trace(self, changes: Changes, known: Verdict, failing: frozenset[str]) -> list[Outcome]:
         """An outcome for each case of a version that fails `failing`, with traces for enough of them."""

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 
+from metafix.background import in_background
 from metafix.judge.candidate import Candidate, rank
 from metafix.judge.examiner import Examiner
 from metafix.judge.judge import Judge
-from metafix.propose.search.crew import in_thread
 from metafix.propose.search.hunt import Hunt
 from metafix.propose.search.rule import Rule
 from metafix.propose.search.rules import RULES
@@ -58,7 +58,7 @@ class Search:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
         hunt = Hunt(self._examiner, base, weighted, self.tried)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
-        running = in_thread(hunt.run)
+        running = in_background(hunt.run)
         try:
             while not stop.is_set() and not wait([running], POLL_SECONDS).done:
                 if time.monotonic() >= deadline:

@@ -1,4 +1,4 @@
-"""Work that goes on while the loop waits for something else."""
+"""Work that goes on while its caller waits for something else."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Value = TypeVar("Value")
 
 
 def in_background(work: Callable[[], Value]) -> Future[Value]:
-    """On a daemon thread, unlike an executor's, so that Ctrl-C never waits for a model to answer."""
+    """On a daemon thread, unlike an executor's, so that Ctrl-C never waits for a model or a worker."""
     future: Future[Value] = Future()
 
     def run() -> None:
