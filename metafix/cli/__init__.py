@@ -11,16 +11,14 @@ from typer.core import TyperGroup
 
 from metafix import interrupts
 from metafix.cli import check, history, learning, run, starting
-from metafix.cli.command import Command
+from metafix.cli.command import Command, spare_defaults
 from metafix.errors import ModelError, SetupError
 
 
 class _Commands(TyperGroup):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # All are switches. typer leaves its own for completion at None, and loads pydantic to convert that.
-        for switch in self.params:
-            switch.default = False
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spare_defaults(self.get_params(ctx))
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         try:

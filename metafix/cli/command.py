@@ -1,6 +1,6 @@
 """typer's command, with help in plain sections and a quicker start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,12 +10,9 @@ MOST_FOR_ONE_LIST = 12
 
 
 class Command(TyperCommand):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # typer loads pydantic to convert even a parameter that was left out, which doubles `log`'s time.
-        for each in self.params:
-            if not each.required and not each.callback and each.nargs == 1 and not each.multiple:
-                each.process_value = partial(_unless_default, each.process_value, each.default)  # type: ignore[method-assign]
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spare_defaults(self.get_params(ctx))
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """In a shell's manual, braces mean a choice and not a required argument."""
@@ -38,6 +35,13 @@ class Command(TyperCommand):
         for section, records in sections.items():
             with formatter.section(section):
                 formatter.write_dl([(name.ljust(width), text) for name, text in records])
+
+
+def spare_defaults(parameters: Iterable[Any]) -> None:
+    """typer loads pydantic to convert even a parameter that was left out, which doubles `log`'s time."""
+    for each in parameters:
+        if not each.required and each.nargs == 1 and not each.multiple:
+            each.process_value = partial(_unless_default, each.process_value, each.default)
 
 
 def _unless_default(convert: Callable[[Any, Any], Any], default: Any, ctx: Any, value: Any) -> Any:

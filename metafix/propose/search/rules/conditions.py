@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 from metafix.propose.search.brackets import Level, bracketed
 from metafix.propose.search.rule import Rewrite, Rewrites
 from metafix.propose.search.rules.calls import callee
-from metafix.propose.search.rules.values import NEUTRAL, exchanged, literal
+from metafix.propose.search.rules.values import NEUTRAL, exchanged, fixed_answers, literal
 from metafix.propose.search.scope import CONTAINERS, Kind
 from metafix.propose.search.site import Site
 
@@ -209,11 +209,7 @@ def _exits(site: Site) -> Iterator[tuple[str, float]]:
         subject = next(reversed(site.variables))
         message = site.document.requoted(f"f'invalid {subject}: {{{subject}!r}}'")
         yield (known[-1] if known else f"raise {error}({message})"), 0.0
-    plain = [None, *(value for values in NEUTRAL.values() for value in values)]
-    for value in site.clues.expected_values[:3]:
-        # Any other value would be an answer copied from a case.
-        if value in plain or site.clues.in_goal(str(value)) or value in site.scope.constants:
-            yield f"return {site.document.quoted(value)}", 0.3
+    yield from ((f"return {answer}", 0.3) for answer in fixed_answers(site)[:3])
     known = [text for text in site.scope.exits if text.startswith("return") and len(text) <= 30]
     yield from ((text, 1.2) for text in known[:3])
     yield from ((f"return {name}", 2.0) for name in list(site.variables)[-2:])

@@ -6,7 +6,7 @@ from textwrap import dedent, indent
 
 from metafix.propose.search.document import is_docstring
 from metafix.propose.search.rule import Rewrite, Rewrites
-from metafix.propose.search.rules.values import NEUTRAL
+from metafix.propose.search.rules.values import NEUTRAL, fixed_answers
 from metafix.propose.search.scope import Kind
 from metafix.propose.search.site import Site
 
@@ -130,7 +130,7 @@ def add_statement(site: Site) -> Rewrites:
         steps += [(f"return {name}", 0 if site.parent is site.scope.node else 1.5) for name in sorted(bound)]
         steps += [(text, 1) for text in site.scope.exits[:3]]
         if site.parent is site.scope.node:
-            steps += [(f"return {site.document.quoted(value)}", -1) for value in site.clues.expected_values]
+            steps += [(f"return {answer}", -1) for answer in fixed_answers(site)]
         yield from (site.followed_by(step, cost=cost) for step, cost in steps)
         if isinstance(node, ast.If) and not node.orelse:
             step_in = site.document.indent_step

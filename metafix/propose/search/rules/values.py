@@ -37,6 +37,13 @@ def literal(node: ast.AST | None) -> object:
     return ...
 
 
+def fixed_answers(site: Site) -> list[str]:
+    """The expected values that code might return as they are. Any other would be copied from a case."""
+    known = [None, *(value for values in NEUTRAL.values() for value in values), *site.scope.constants]
+    expected = site.clues.expected_values
+    return [site.document.quoted(one) for one in expected if one in known or site.clues.in_goal(str(one))]
+
+
 def number(site: Site) -> Rewrites:
     old = literal(site.node)
     if not site.is_value or isinstance(old, bool) or not isinstance(old, int | float):
@@ -202,8 +209,11 @@ def simpler_value(site: Site) -> Rewrites:
         for value in NEUTRAL.get(site.kind, ()):
             yield site.becomes(site.document.quoted(value), 0.5 + size)
     if isinstance(site.parent, ast.Return):
-        for value in site.clues.expected_values:
-            yield site.becomes(site.document.quoted(value), 1.5 + size)
+        # One constant may have been mistaken for any other.
+        answers = (
+            map(site.document.quoted, site.clues.expected_values) if is_constant else fixed_answers(site)
+        )
+        yield from (site.becomes(answer, 1.5 + size) for answer in answers)
     if is_constant and site.kind == "number" and isinstance(site.parent, ast.Assign):
         yield from (site.becomes(f"float({site.document.quoted(end)})", 1) for end in ("inf", "-inf"))
 

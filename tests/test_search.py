@@ -1,0 +1,181 @@
+"""The built-in search, with no model."""
+
+import json
+import textwrap
+import time
+
+import pytest
+from scripted import code
+
+import metafix
+
+
+def lay_out(project, sound, fault, inputs, **keys):
+    """A task whose cases are what `sound` gives, on code with `fault`: a pair of sound and faulty text."""
+    sound = textwrap.dedent(sound).lstrip("\n")
+    assert fault[0] in sound
+    namespace = {}
+    exec(sound, namespace)
+    cases = [{"input": value, "expected": namespace["f"](value)} for value in inputs]
+    task = {"target": "m.py::f", "cases": cases, **keys}
+    project.write({"m.py": sound.replace(*fault), "task.yaml": json.dumps(task)})
+    return sound
+
+
+def search(**flags):
+    return metafix.repair("task.yaml", **{"no_model": True, "no_learn": True} | flags)
+
+
+SLIPS = {
+    "comparison": (
+        "def f(age):\n    return 'adult' if age >= 18 else 'child'  # by law\n",
+        (">=", ">"),
+        [3, 17, 18, 19, 40],
+    ),
+    "method": (
+        "def f(name):\n    return name.rsplit('.', 1)[0]\n",
+        ("rsplit", "split"),
+        ["a.txt", "a.tar.gz", "plain", "x.y.z.w"],
+    ),
+    "missing clean-up": (
+        'def f(word):\n    return word.lower() in {"on", "yes"}\n',
+        (".lower()", ""),
+        ["on", "ON", "Yes", "no", "OFF"],
+    ),
+    "brackets": (
+        "def f(n):\n    return (n + 7) * 3\n",
+        ("(n + 7) * 3", "n + 7 * 3"),
+        [0, 1, 5, 12],
+    ),
+    "module constant": (
+        "PER = {'h': 3600, 'm': 60}\n\n\ndef f(text):\n    return int(text[:-1]) * PER[text[-1]]\n",
+        ("3600", "360"),
+        ["2m", "1h", "3h", "45m"],
+    ),
+    "verbose regex": (
+        """
+        import re
+
+        COLOUR = re.compile(r'''
+            \\#            # the sign
+            [0-9a-f]{6}   # red, green and blue
+        ''', re.VERBOSE)
+
+
+        def f(text):
+            return bool(COLOUR.fullmatch(text))
+        """,
+        ("a-f", "a-e"),
+        ["#00ff00", "#123abc", "#12345g", "#fffffe", "#fff", "123456"],
+    ),
+    "concatenated regex": (
+        """
+        import re
+
+        NUMBER = r"\\d+"
+        RANGE = re.compile(NUMBER + "-" + NUMBER)
+
+
+        def f(text):
+            return RANGE.findall(text)
+        """,
+        ("\\d+", "\\d"),
+        ["1-2", "10-20", "pages 7-112", "-", "3-"],
+    ),
+    "sibling sites": (
+        """
+        def f(point):
+            x = max(point[0], 0)
+            y = max(point[1], 0)
+            return x * 100 + y
+        """,
+        ("max(", "min("),
+        [[1, 2], [-3, 4], [5, -6], [0, 0]],
+    ),
+    "two edits": (
+        """
+        def f(numbers):
+            kept = [n for n in numbers if n >= 10]
+            return sum(kept) + len(numbers)
+        """,
+        (">= 10]\n    return sum(kept) +", "> 10]\n    return sum(kept) -"),
+        [[], [1, 2], [11, 30, 4], [10], [10, 12, 9]],
+    ),
+    "endless loop": (
+        """
+        def f(n):
+            digits = 0
+            while n > 0:
+                n //= 10
+                digits += 1
+            return digits
+        """,
+        ("n > 0", "n >= 0"),
+        [7, 4200],
+    ),
+}
+
+
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_is_undone_and_nothing_else_changes(project, slip):
+    sound = lay_out(project, *SLIPS[slip])
+    result = search(case_seconds=0.5)
+    assert (result.status, result.model_calls) == ("repaired", 0)
+    assert project.read("m.py") == sound
+
+
+def test_a_partial_guess_is_never_written(project):
+    """`n * 2` meets two of the three failing cases."""
+    source = "def f(n):\n    return n * 3\n"
+    cases = [{"input": n, "expected": want} for n, want in [(0, 0), (4, 8), (5, 10), (6, "a dozen or so")]]
+    project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
+    result = search(search_seconds=1)
+    assert (result.status, result.stop, project.read("m.py")) == ("unrepaired", "exhausted", source)
+
+
+def test_a_hopeless_case_does_not_block_an_unrelated_repair(project):
+    source = "def f(n):\n    if n < 0:\n        return str(n)\n    return n * 3\n"
+    cases = [{"input": n, "expected": want} for n, want in [(0, 0), (4, 8), (5, 10), (-6, [1.5, {"x": 2}])]]
+    project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
+    result = search(search_seconds=1)
+    assert (result.status, result.exit_code) == ("improved", 1)
+    assert project.read("m.py") == source.replace("* 3", "* 2")
+
+
+def test_an_edit_that_kills_the_worker_costs_only_itself(project):
+    sound = """
+        import os
+
+
+        def f(n):
+            if n > 1000:
+                os._exit(1)
+            return abs(n)
+    """
+    sound = lay_out(project, sound, ("abs(n)", "n"), [1, 7, -2, -30])
+    assert search().status == "repaired" and project.read("m.py") == sound
+
+
+def test_holdout_values_are_no_ingredients(project):
+    source = "def f(n):\n    return n + 1\n"
+    cases = {"cases": [{"input": 0, "checks": {"matches": r"^\d{5}$"}}]}
+    task = {"target": "m.py::f", **cases, "holdout": [{"input": 0, "expected": 73519}]}
+    project.write({"m.py": source, "task.yaml": json.dumps(task)})
+    assert search(search_seconds=1).status != "repaired" and "73519" not in project.read("m.py")
+
+
+def test_with_no_key_it_says_how_to_add_a_model(project, cli):
+    lay_out(project, *SLIPS["comparison"])
+    done = cli("run", "task.yaml")
+    assert done.returncode == 0 and "built-in search alone" in done.stderr and "OPENAI_API_KEY" in done.stderr
+
+
+def test_a_models_patch_wins_when_both_pass(project, model, last_run):
+    def slowly(prompt):
+        time.sleep(1.5)
+        return code("def f(age):\n    return 'child' if age < 18 else 'adult'  # by law")
+
+    lay_out(project, *SLIPS["comparison"])
+    model.says(slowly)
+    result = search(no_model=False)
+    assert result.status == "repaired" and last_run().version(result.best_version).strategy == "patch"
