@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import samples
+from commandline import CommandLine
 from scripted import ScriptedModel
 
-import metafix
+from metafix import repair as library_repair
 from metafix.judge.judge import Judge
 from metafix.store.store import Store
 from metafix.task.load import load_task
@@ -90,6 +91,11 @@ def cli(project):
 
 
 @pytest.fixture
+def metafix(project, monkeypatch, capsysbinary):
+    return CommandLine(monkeypatch, capsysbinary)
+
+
+@pytest.fixture
 def git_apply(project):
     return lambda patch: subprocess.run(["git", "apply"], input=patch, cwd=project.root, check=True)
 
@@ -102,7 +108,7 @@ def labels(project):
 @pytest.fixture
 def repair(model):
     """The library call, with the model as the only proposer."""
-    return lambda task="task.yaml", **flags: metafix.repair(
+    return lambda task="task.yaml", **flags: library_repair(
         task, **{"no_search": True, "no_learn": True, "seed": 0} | flags
     )
 

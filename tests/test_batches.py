@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from commandline import CommandLine, git
+from commandline import git
 from scripted import code, completion
 
 from metafix.api import Repairer
@@ -28,11 +28,6 @@ def negate(n):
 DOUBLE = code("def double(n):\n    return n + n")
 NEGATE = code("def negate(n):\n    return -n")
 BOTH = SHARED.replace("return n\n", "return n + n\n", 1).removesuffix("return n\n") + "return -n\n"
-
-
-@pytest.fixture
-def metafix(project, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 def task(target, *pairs, goal=""):

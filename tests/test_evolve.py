@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-from commandline import CommandLine
 from scripted import code
 
 from metafix.learn.episodes import Episode
@@ -14,11 +13,6 @@ from metafix.store.store import Store
 
 TASKS = 6
 ADVICE = "Mind the sign."
-
-
-@pytest.fixture
-def metafix(project, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-from commandline import CommandLine
 from samples import CLEAN, REPAIRED, RIGHT, SAME, TASK
 from scripted import code, completion, error
 
@@ -33,11 +32,6 @@ SIBLING = {
           - {input: {title: "&quot;no&quot; &gt; yes"}, expected: '"NO" > YES'}
     """,
 }
-
-
-@pytest.fixture
-def metafix(project, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 @pytest.fixture

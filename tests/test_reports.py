@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 import pytest
 import samples
-from commandline import CommandLine
 from markdown_it import MarkdownIt
 
 from metafix.records import History, Result, Revision, Started, Version
@@ -21,11 +20,6 @@ LOUD = (
     "<script>x()</script> ]]> @octocat [red] \x1b[2J \x00 \ufffe \u202e ##[error] a|b\n::error::x\n````\n# h"
 )
 REPAIRED = Result("7f3a9c1e", "task.yaml", "repaired", "solved", 0.5, 1.0, exit_code=0, diff="-a\n+b\n")
-
-
-@pytest.fixture
-def metafix(project, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 class Page(HTMLParser):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import typer
 import yaml
-from commandline import CommandLine
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
@@ -67,11 +66,6 @@ def echo(value=None, *more, label: str = "", fail=False):
         raise KeyError("failed")
     return label or value
 '''
-
-
-@pytest.fixture
-def metafix(project, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 @pytest.fixture

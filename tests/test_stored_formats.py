@@ -7,17 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from commandline import CommandLine
 from samples import CLEAN, REPAIRED
 
 from metafix.store.migrations import MIGRATIONS
 
 STORES = Path(__file__).parent / "fixtures" / "stores"
-
-
-@pytest.fixture
-def metafix(labels, monkeypatch, capsysbinary):
-    return CommandLine(monkeypatch, capsysbinary)
 
 
 @pytest.fixture(params=range(1, len(MIGRATIONS) + 1))

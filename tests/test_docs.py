@@ -1,0 +1,85 @@
+"""The manual's commands run, its task files load, and it names every flag and key."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+from metafix.cli import app
+from metafix.task.schema import Case, TaskFile
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+MANUAL = "\n".join(PAGES.values())
+
+TASK = "target: dates.py::offset\ncases:\n  - {input: 2, expected: 120}\n"
+PROJECT = {
+    "dates.py": "def offset(hours):\n    return hours + 60\n",
+    "dates.task.yaml": TASK,
+    "tests/test_dates.py": "from dates import offset\n\ndef test_offsets():\n    assert offset(3) == 180\n",
+} | dict.fromkeys(["sizes.py", "clean.py", "prompt.txt", "src/shop/dates.py"], "")
+
+
+def blocks(language, keep=lambda block: True):
+    return [
+        pytest.param(block, id=path.name)
+        for path, text in PAGES.items()
+        for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+        if keep(block)
+    ]
+
+
+@pytest.fixture
+def examples(project, bare_pytest):
+    for name in ("sizes", "durations", "ini"):
+        shutil.copytree(ROOT / "tasks" / name, project.root / "tasks" / name)
+    return project.write(PROJECT)
+
+
+@pytest.mark.parametrize("block", blocks("sh", lambda block: block.startswith("metafix ")))
+def test_the_commands_run(block, examples, metafix):
+    for line in block.splitlines():
+        _, command, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+        done = metafix(command, *arguments)
+        assert done.code in ((0, 1) if command == "check" else (0,)), f"{line}\n{done.out}{done.err}"
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_the_python_runs(block, examples, capsys):
+    exec(block, {})
+    assert capsys.readouterr().out.startswith("--- a/")
+
+
+@pytest.mark.parametrize("block", blocks("yaml", lambda block: not block.startswith("# .git")))
+def test_the_task_files_load(block, examples):
+    is_whole = block.startswith(("target:", "tests:"))
+    task = examples.write({"task.yaml": block if is_whole else TASK + block}).task()
+    assert task.cases or task.tests
+
+
+@pytest.mark.parametrize("block", blocks("toml", lambda block: block.startswith("[tool.metafix]")))
+def test_the_project_settings_load(block, examples):
+    defaults = examples.task("dates.task.yaml")
+    assert examples.write({"pyproject.toml": block}).task("dates.task.yaml") != defaults
+
+
+def test_every_command_flag_and_key_is_named():
+    commands = typer.main.get_command(app).commands
+    flags = {flag for command in commands.values() for one in command.params for flag in one.opts}
+    names = {*commands, *(flag for flag in flags if flag.startswith("--"))}
+    names |= {*TaskFile.model_fields, *Case.model_fields}
+    assert {name for name in names if not re.search(rf"[` ]{name}[` ]", MANUAL)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page]):
+        headings = re.findall(r"^#+ (.*)", PAGES[(page.parent / name).resolve() if name else page], re.M)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+        ]
