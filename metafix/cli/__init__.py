@@ -1,5 +1,7 @@
 """The commands: parse flags, call the library, render. Each imports the engine only when it runs."""
 
+import atexit
+import gc
 import inspect
 import io
 import sys
@@ -69,6 +71,9 @@ def _overview(
 
 
 def main() -> None:
+    # Most objects here are modules and syntax trees that live to the end, so collecting them is waste.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

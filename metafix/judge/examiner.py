@@ -41,6 +41,8 @@ class Examiner:
             return candidate
         if self._guards:
             candidate = _objected(candidate, self._guards.objections(changes, verdict))
+        if candidate.is_safe and not self._is_prompt:
+            self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
             candidate = _objected(candidate, self._gates.objections(changes))

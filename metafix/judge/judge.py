@@ -38,19 +38,22 @@ class Judge:
         self.deadline = float("inf")  # on the monotonic clock; cases not reached by then fail
         with ExitStack() as on_failure:
             on_failure.enter_context(self.worker)
+            self.fresh_worker = on_failure.enter_context(
+                Worker(self.sandbox, self.workspace, hash_seed=1, cold=True)
+            )
             tests = self._tests()
             self.suites = self._suites(task.cases) + tests
             self._holdout = self._suites(task.holdout)
             self._names = [name for suite in self.suites for name in suite.names]
             self.original = self._judge_original()
             self.warnings = self._warnings()
-            on_failure.pop_all()
+            self._workers = on_failure.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.worker.close()
+        self._workers.close()
 
     @property
     def calls(self) -> CallSuite | None:
@@ -67,13 +70,15 @@ class Judge:
         return Verdict(tuple(self.run(changes, self._names)), self._unseen(changes, self.worker))
 
     def fresh_verdict(self, changes: Changes) -> Verdict:
-        """In a new worker with another hash seed, so that nothing warm or lucky can carry a candidate."""
-        with Worker(self.sandbox, self.workspace, hash_seed=1, cold=True) as worker:
-            how = Pass(self.task.limits.case_seconds, fresh=True)
-            # Tests that do not count run too, since the user's own pytest will run them.
-            everything = [name for suite in self.suites for name in suite.names]
+        """In a new process with another hash seed, so that nothing warm or lucky can carry a candidate."""
+        worker, how = self.fresh_worker, Pass(self.task.limits.case_seconds, fresh=True)
+        # Tests that do not count run too, since the user's own pytest will run them.
+        everything = [name for suite in self.suites for name in suite.names]
+        try:
             outcomes = dict(zip(everything, self.run(changes, everything, how, worker), strict=True))
             return Verdict(tuple(outcomes[name] for name in self._names), self._unseen(changes, worker, how))
+        finally:
+            worker.restart()
 
     def run(
         self, changes: Changes, names: Sequence[str], how: Pass | None = None, worker: Worker | None = None

@@ -34,40 +34,55 @@ class Suspect:
 def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) -> list[Suspect]:
     """From traced outcomes, the likeliest first."""
     code = _Code({path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")})
-    failing: dict[Line, set[str]] = {}
-    passing: Counter[Line] = Counter()
+    reaching, raising = _Spectrum(), _Spectrum()
     traced: set[Line] = set()
     for outcome in outcomes:
         lines = outcome.trace.lines if outcome.trace else {}
         ran = {(path, line) for path, numbers in lines.items() for line in numbers}
         ran.update(frame[:2] for frame in outcome.frames if not outcome.passed)
         traced |= ran
-        reached = ran.union(*map(code.read_by, ran))
-        if outcome.passed:
-            passing.update(reached)
-        else:
-            for site in reached:
-                failing.setdefault(site, set()).add(outcome.name)
-    failures = len(set().union(*failing.values()))
+        reaching.add(outcome, ran.union(*map(code.read_by, ran)))
+        raising.add(outcome, outcome.trace.raised & ran if outcome.trace else ())
+    failures = len(set().union(*reaching.failing.values()))
     crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
-    # The Ochiai coefficient.
+    # Code that catches an error, to wrap it or to carry on, hides from the traceback where it began.
     scores = {
-        site: len(cases) / math.sqrt(failures * (len(cases) + passing[site]))
-        for site, cases in failing.items()
+        site: max(reaching.score(site, failures), raising.score(site, failures)) for site in reaching.failing
     }
     # A line that only failing cases reach may be innocent, and the test that sent them there at fault.
-    for (path, line), score in list(scores.items()):
+    # From the bottom up, since each test in a chain was reached only because of those above it.
+    for path, line in sorted(scores, reverse=True):
         for test in code.module(path).deciders.get(line, ()):
             for site in {(path, test), *code.read_by((path, test))} & scores.keys():
-                scores[site] = max(scores[site], DECIDER_WEIGHT * score)
+                scores[site] = max(scores[site], DECIDER_WEIGHT * scores[path, line])
     suspects = []
-    for (path, line), cases in failing.items():
+    for (path, line), cases in reaching.failing.items():
         if definition := code.module(path).owners.get(line):
             score = scores[path, line]
             score *= 1 if (path, line) in traced else UNTRACED_WEIGHT
             score *= 1 + CRASH_BONUS * ((path, line) in crashes)
             suspects.append(Suspect(path, line, score, definition, frozenset(cases)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.path, suspect.line))
+
+
+class _Spectrum:
+    """The cases in which something happened on each line."""
+
+    def __init__(self) -> None:
+        self.failing: dict[Line, set[str]] = {}
+        self._passing: Counter[Line] = Counter()
+
+    def add(self, outcome: Outcome, sites: Iterable[Line]) -> None:
+        if outcome.passed:
+            self._passing.update(sites)
+        else:
+            for site in sites:
+                self.failing.setdefault(site, set()).add(outcome.name)
+
+    def score(self, site: Line, failures: int) -> float:
+        """The Ochiai coefficient."""
+        failed = len(self.failing.get(site, ()))
+        return failed and failed / math.sqrt(failures * (failed + self._passing[site]))
 
 
 class _Module:

@@ -20,6 +20,7 @@ class Frame(NamedTuple):
 class Trace:
     lines: Mapping[str, frozenset[int]]  # by editable file
     variables: Mapping[tuple[str, int], Mapping[str, str]]  # by a function's file and first line
+    raised: frozenset[tuple[str, int]]  # the lines where an error began, even one that was then caught
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,8 @@ def outcome_of(
     trace = None
     if "lines" in result:
         lines = {path: frozenset(numbers) for path, numbers in result["lines"].items()}
-        trace = Trace(lines, {(path, line): values for path, line, values in result["locals"]})
+        variables = {(path, line): values for path, line, values in result["locals"]}
+        trace = Trace(lines, variables, frozenset((path, line) for path, line in result["raised"]))
     return Outcome(
         name=name,
         score=score,

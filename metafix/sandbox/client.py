@@ -25,6 +25,7 @@ class Worker:
         self._cold = cold
         self._warmed = 0  # how much of the sandbox's warmth the process has had
         self._process: Process | None = None
+        self._is_set_up = False
         with needing_room():
             self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
         self._turn, self._state = threading.Lock(), threading.Lock()
@@ -54,8 +55,15 @@ class Worker:
         halves = (items[: len(items) // 2], items[len(items) // 2 :])
         return [result for half in halves for result in self.run(runner, changes, half, seconds, **job)]
 
+    def start(self) -> bool:
+        """Lets the process start up meanwhile, without waiting for it. False once the worker is closed."""
+        with self._state:
+            if not self._closed:
+                self._process = self._process or self._launch()
+            return not self._closed
+
     def restart(self) -> None:
-        """For when the workspace has changed."""
+        """The next job gets a new process, which reads the workspace anew."""
         with self._turn:
             self._discard()
 
@@ -70,16 +78,14 @@ class Worker:
             self._stderr.close()
 
     def _exchange(self, request: dict[str, Any]) -> list[Result] | None:
-        with self._state:
-            if self._closed:
-                return None
-            is_new = self._process is None
-            self._process = self._process or self._start()
-        if is_new and self._send(self._setup()) is None and not self._closed:
+        if not self.start():
+            return None
+        if not self._is_set_up and self._send(self._setup()) is None and not self._closed:
             self._discard()
             self._stderr.seek(0)
             cause = self._stderr.read()[-1000:].decode(errors="replace").strip()
             raise SetupError(f"the worker did not start in {self._sandbox.task.python}: {cause}")
+        self._is_set_up = True
         warmth = [] if self._cold else self._sandbox.warmth[self._warmed :]
         self._warmed += len(warmth)
         reply = self._send({**request, "warmth": warmth})
@@ -90,7 +96,7 @@ class Worker:
         results: list[Result] = reply["results"]
         return results
 
-    def _start(self) -> Process:
+    def _launch(self) -> Process:
         task = self._sandbox.task
         return self._sandbox.start(
             [str(task.python), str(HERE / "worker" / "boot.py")],
@@ -119,7 +125,7 @@ class Worker:
         return json.loads(line) if line.endswith(b"\n") else None
 
     def _discard(self) -> None:
-        process, self._process, self._warmed = self._process, None, 0
+        process, self._process, self._is_set_up, self._warmed = self._process, None, False, 0
         if process:
             process.close()
             for pipe in filter(None, (process.popen.stdin, process.popen.stdout)):

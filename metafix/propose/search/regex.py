@@ -72,7 +72,8 @@ class Pattern:
     def is_in_run(self, item: Item) -> bool:
         """One of the same character written twice or more, as in `::` or `//`."""
         text = item.first.text
-        return self.text.startswith(text, item.end) or self.text.endswith(text, 0, item.start)
+        is_doubled = self.text.startswith(text, item.end) or self.text.endswith(text, 0, item.start)
+        return is_doubled and item.first.role != "skip"  # two placeholders stand for different things
 
     def escaped(self, text: str) -> str:
         special = r"\.^$*+?{}[]|()" + " #" * self.is_verbose

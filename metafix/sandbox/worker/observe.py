@@ -68,12 +68,14 @@ class Output:
 
 
 class Tracer:
-    """The lines that ran in editable files, and each function's variables when it was last left."""
+    """The lines that ran or raised in editable files, and each function's variables when it was last left."""
 
     def __init__(self, project: Project) -> None:
         self._names = project.names
         self._lines: dict[str, set[int]] = {}
         self._frames: dict[CodeType, FrameType] = {}
+        self._raised: set[tuple[str, int]] = set()
+        self._error: BaseException | None = None
 
     def __enter__(self) -> Tracer:
         threading.settrace(self._on_call)
@@ -88,13 +90,17 @@ class Tracer:
         code = frame.f_code
         if code.co_filename not in self._names:
             return None
-        lines = self._lines.setdefault(self._names[code.co_filename], set())
+        name = self._names[code.co_filename]
+        lines = self._lines.setdefault(name, set())
         if not code.co_name.startswith("<"):
             self._frames.pop(code, None)
             self._frames[code] = frame
 
         def on_line(frame: FrameType, event: str, argument: Any) -> Any:
             lines.add(frame.f_lineno)
+            if event == "exception" and argument[1] is not self._error:  # or it is only passing through
+                self._error = argument[1]
+                self._raised.add((name, frame.f_lineno))
             return on_line
 
         return on_line
@@ -103,6 +109,7 @@ class Tracer:
         latest = list(self._frames.items())[-FUNCTIONS_KEPT:]
         return {
             "lines": {name: sorted(filter(None, lines)) for name, lines in self._lines.items()},
+            "raised": list(self._raised),
             "locals": [
                 [self._names[code.co_filename], code.co_firstlineno, _variables(frame)]
                 for code, frame in latest
