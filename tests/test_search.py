@@ -179,3 +179,34 @@ def test_a_models_patch_wins_when_both_pass(project, model, last_run):
     model.says(slowly)
     result = search(no_model=False)
     assert result.status == "repaired" and last_run().version(result.best_version).strategy == "patch"
+
+
+def test_the_line_where_a_caught_error_began_is_the_likeliest(project, cli):
+    """Every case runs it, and only the failing ones run the handler."""
+    sound = """
+        def f(text):
+            number = text.strip()
+            try:
+                return int(number, 16)
+            except ValueError:
+                return None
+    """
+    lay_out(project, sound, ("16", "10"), ["1", "7", "9", "0", "ff", "a"])
+    suspects = json.loads(cli("check", "task.yaml", "--json").stdout)["suspects"]
+    assert suspects[0]["code"] == "return int(number, 10)"
+
+
+def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(project, cli):
+    sound = """
+        def f(n):
+            size = abs(n)
+            if size <= 10:
+                return "small"
+            if size > 100:
+                return "large"
+            return "medium"
+    """
+    lay_out(project, sound, ("<=", "<"), [1, 2, 3, 4, 5, 10, 200, 300])
+    suspects = json.loads(cli("check", "task.yaml", "--json").stdout)["suspects"]
+    scores = {suspect["code"]: suspect["score"] for suspect in suspects}
+    assert scores["if size < 10:"] > 0.9
