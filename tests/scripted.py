@@ -39,8 +39,8 @@ class ScriptedModel:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                with suppress(OSError):
+                with suppress(OSError, json.JSONDecodeError):  # the client may be killed at any moment
+                    body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                     self.respond(model._answer(body, self.headers["Authorization"]))
 
             def respond(self, raw):
