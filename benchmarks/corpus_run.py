@@ -29,7 +29,6 @@ class Attempt(NamedTuple):
 
 def attempt(record: corpus.Record, folder: Path, flags: list[str]) -> Attempt:
     corpus.make(record, folder)
-    (folder / "pyproject.toml").touch()
     started = time.perf_counter()
     run = subprocess.run(
         [METAFIX, "run", "task.yaml", "--json", *flags], cwd=folder, capture_output=True, text=True

@@ -2,8 +2,7 @@
 
 Usage: python benchmarks/released_as_pytest.py CORPUS.jsonl FOLDER [FLAG...]
 
-`corpus.py`, beside the corpus, lays the records out and grades them. The tests are made from the task files,
-so they hold no case that only the grader knows. Flags go to `metafix run`, after --no-model.
+The tests hold no case that only the grader knows. Flags go to `metafix run`, after --no-model.
 """
 
 import ast
@@ -12,11 +11,18 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
+import corpus
+from grader import module_of
 
 METAFIX = Path(sys.executable).with_name("metafix")
+
+
+class Ending(NamedTuple):
+    status: str
+    grade: str
+    seconds: float
 
 
 def as_pytest(task: dict[str, Any]) -> str:
@@ -26,8 +32,7 @@ def as_pytest(task: dict[str, Any]) -> str:
     )
     names = {node.id for node in ast.walk(ast.parse(tests)) if isinstance(node, ast.Name)}
     imported = sorted(names - {"pytest", *dir(builtins)} | {function})
-    module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-    return f"import pytest\n\nfrom {module} import {', '.join(imported)}\n\n\n{tests}"
+    return f"import pytest\n\nfrom {module_of(file)} import {', '.join(imported)}\n\n\n{tests}"
 
 
 def body(case: dict[str, Any], function: str) -> str:
@@ -39,36 +44,27 @@ def body(case: dict[str, Any], function: str) -> str:
     return f"    assert {call} {'is' if expected in ('True', 'False', 'None') else '=='} {expected}"
 
 
-def endings(
-    corpus: Path, folder: Path, use_pytest: bool, flags: tuple[str, ...]
-) -> dict[str, tuple[str, str, float]]:
-    """By record: metafix's status, the grader's word and the seconds taken."""
-    tool = [sys.executable, corpus.with_name("corpus.py")]
-    subprocess.run([*tool, "make", corpus, folder], check=True)
-    reports = {}
-    for task in sorted(folder.glob("*/task.yaml")):
-        if use_pytest:
-            (task.parent / "tests").mkdir(exist_ok=True)
-            tests = as_pytest(yaml.safe_load(task.read_bytes()))
-            (task.parent / "tests" / "test_bug.py").write_text(tests, encoding="utf-8")
-            task.unlink()
-        command = [METAFIX, "run", "tests/" if use_pytest else task.name, "--json", "--no-model", *flags]
-        run = subprocess.run(command, cwd=task.parent, capture_output=True, text=True)
-        reports[task.parent.name] = json.loads(run.stdout or '{"status": "error", "seconds": 0}')
-    graded = subprocess.run([*tool, "grade", corpus, folder], check=True, capture_output=True, text=True)
-    grades = dict(line.split() for line in graded.stdout.splitlines()[:-1])
-    return {name: (report["status"], grades[name], report["seconds"]) for name, report in reports.items()}
+def ending(record: corpus.Record, project: Path, use_pytest: bool, flags: tuple[str, ...]) -> Ending:
+    corpus.make(record, project)
+    if use_pytest:
+        (project / "task.yaml").unlink()
+        (project / "tests").mkdir(exist_ok=True)
+        (project / "tests" / "test_bug.py").write_text(as_pytest(corpus.task_of(record)), encoding="utf-8")
+    command = [METAFIX, "run", "tests/" if use_pytest else "task.yaml", "--json", "--no-model", *flags]
+    report = json.loads(subprocess.run(command, cwd=project, capture_output=True).stdout)
+    return Ending(report["status"], corpus.grade(record, project), report["seconds"])
 
 
-def main(corpus: str, folder: str, *flags: str) -> None:
-    from_yaml = endings(Path(corpus), Path(folder, "yaml"), False, flags)
-    from_pytest = endings(Path(corpus), Path(folder, "pytest"), True, flags)
+def main(records: str, folder: str, *flags: str) -> None:
     print(f"{'':32}{'task file':34}pytest")
-    for name in from_yaml:
-        cells = ("{:11}{:11}{:5.1f} s".format(*ending[name]) for ending in (from_yaml, from_pytest))
-        print(f"{name:32}{'     '.join(cells)}")
-    alike = sum(from_yaml[name][:2] == from_pytest[name][:2] for name in from_yaml)
-    print(f"{alike} of {len(from_yaml)} end alike")
+    alike = []
+    for record in corpus.read(Path(records)):
+        from_yaml = ending(record, Path(folder, "yaml", record["id"]), False, flags)
+        from_pytest = ending(record, Path(folder, "pytest", record["id"]), True, flags)
+        cells = ("{:11}{:11}{:5.1f} s".format(*each) for each in (from_yaml, from_pytest))
+        print(f"{record['id']:32}{'     '.join(cells)}", flush=True)
+        alike.append(from_yaml[:2] == from_pytest[:2])
+    print(f"{sum(alike)} of {len(alike)} end alike")
 
 
 if __name__ == "__main__":
