@@ -61,6 +61,15 @@ def test_a_mined_rule_repairs_other_code_before_any_call(taught, learn, stats):
     assert (rule["state"], rule["taught"], rule["repaired"]) == ("in use", 1, 1)
 
 
+def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, learn):
+    source = 'def f(text):\n    return text.replace("&amp;", "&", 1)\n'
+    cases = [{"input": "&amp;".join(word), "expected": "&".join(word)} for word in ("a", "ab", "abc", "wxyz")]
+    task = {"target": "m.py::f", "cases": cases}
+    taught.write({"m.py": source, "task.yaml": json.dumps(task)})
+    assert learn(no_search=False, no_model=True).status == "repaired"
+    assert "unescape" not in taught.read("m.py")
+
+
 def test_no_learn_neither_reads_nor_writes(taught, repair, stats):
     before = stats()
     assert repair("feeds.task.yaml", no_search=False, no_model=True, search_seconds=1).status == "unrepaired"

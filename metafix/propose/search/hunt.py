@@ -58,7 +58,12 @@ class Lead:
 
 class Hunt:
     def __init__(
-        self, examiner: Examiner, base: Candidate, rules: Sequence[Rule], tried: Counter[str]
+        self,
+        examiner: Examiner,
+        base: Candidate,
+        rules: Sequence[Rule],
+        tried: Counter[str],
+        to_beat: Candidate | None,
     ) -> None:
         self._examiner, self._judge, self._base = examiner, examiner.judge, base
         self._rules, self._tried = rules, tried
@@ -69,7 +74,7 @@ class Hunt:
         self._examined: set[object] = set()
         self._effort = self._effort_when_found = 0
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
-        self.found: list[Candidate] = []
+        self.found = [to_beat] if to_beat else []
 
     def run(self) -> None:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.

@@ -46,17 +46,28 @@ class Search:
             return []
         share = 1 if only_extra else EXTRA_RULES_SHARE
         found = self._hunt(self._extra_rules, base, started + share * seconds, stop)
-        if only_extra or (found and not found[0].verdict.failures):
+        if found and not found[0].verdict.failures:
+            # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
+            ranked = self._hunt(RULES, base, started + seconds, stop, to_beat=found[0])
+            if not ranked or ranked[0] is found[0]:
+                return found + ranked[1:]
+            return [] if only_extra else ranked
+        if only_extra:
             return found
         return self._hunt([*self._extra_rules, *RULES], base, started + seconds, stop) or found
 
     def _hunt(
-        self, rules: Sequence[Rule], base: Candidate, deadline: float, stop: threading.Event
+        self,
+        rules: Sequence[Rule],
+        base: Candidate,
+        deadline: float,
+        stop: threading.Event,
+        to_beat: Candidate | None = None,
     ) -> list[Candidate]:
         if not rules or stop.is_set():
             return []
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
-        hunt = Hunt(self._examiner, base, weighted, self.tried)
+        hunt = Hunt(self._examiner, base, weighted, self.tried, to_beat)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
         running = in_background(hunt.run)
         try:
