@@ -40,9 +40,7 @@ class Searcher:
         if self._has_learned_rules:
             self._emit(Activity("trying learned rules"))
             started = time.monotonic()
-            found = self._search.find(
-                self._archive.root.candidate, self._allowed(SHORT_TURN), threading.Event(), True
-            )
+            found = self._search.find_by_extra_rules(self._allowed(SHORT_TURN))
             whole = [candidate for candidate in found if candidate.verdict.meets(threshold)]
             self._keep(whole, self._archive.root, round, "learned", started)
 

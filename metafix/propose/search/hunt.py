@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from metafix.errors import Unusable
-from metafix.judge.candidate import Candidate
+from metafix.judge.candidate import Candidate, rank
 from metafix.judge.examiner import Examiner
 from metafix.propose.search.agenda import Agenda
 from metafix.propose.search.crew import Crew
@@ -75,12 +75,13 @@ class Hunt:
         self._effort = self._effort_when_found = 0
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
+        self.helpful_rules: set[str] = set()
 
     def run(self) -> None:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
-            while not self._is_late.is_set():
+            while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 if lead.next_priority < self._horizon() and len(rounds) < self._crew.width:
                     rounds.extend((lead, sent) for sent in self._send(lead))
@@ -93,6 +94,9 @@ class Hunt:
             self._crew.close()
         self._examine(self._repairs, MOST_RESULTS)
         self._examine(self._partial_repairs, wanted=1)
+
+    def ranked(self) -> list[Candidate]:
+        return sorted(self.found, key=rank, reverse=True)
 
     def wind_up(self) -> None:
         """Screen no more, but examine what has been found."""
@@ -140,6 +144,7 @@ class Hunt:
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         for edit, failing in screened.helped:
+            self.helpful_rules.add(edit.rule)
             self._follow(lead, edit, failing, lead.owed | lead.opened[0].group(edit))
         if lead is self._root:
             self._follow_blindly(screened)

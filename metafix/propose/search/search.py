@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from dataclasses import replace
 
 from metafix.background import in_background
-from metafix.judge.candidate import Candidate, rank
+from metafix.judge.candidate import Candidate
 from metafix.judge.examiner import Examiner
 from metafix.judge.judge import Judge
 from metafix.propose.search.hunt import Hunt
@@ -17,7 +17,6 @@ from metafix.propose.search.rules import RULES
 from metafix.propose.search.screening import screens_in_place
 
 SUITE_RUNS = 15  # the default time, for a suite so slow that this is longer
-EXTRA_RULES_SHARE = 0.25  # of the time, for the extra rules to have to themselves
 POLL_SECONDS = 0.01
 
 
@@ -35,26 +34,26 @@ class Search:
     ) -> None:
         """`weights` are added to the costs of the rules that they name."""
         self._examiner, self._extra_rules, self._weights = examiner, extra_rules, weights or {}
+        # Those that did nothing for the original in their own turn would only slow the others down.
+        self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
 
-    def find(
-        self, base: Candidate, seconds: float, stop: threading.Event, only_extra: bool = False
-    ) -> list[Candidate]:
-        """Safe candidates that improve on `base`, the best first."""
-        target, started = self._examiner.judge.task.target, time.monotonic()
-        if not base.verdict.failures or (target and target.kind == "prompt"):
-            return []
-        share = 1 if only_extra else EXTRA_RULES_SHARE
-        found = self._hunt(self._extra_rules, base, started + share * seconds, stop)
-        if found and not found[0].verdict.failures:
-            # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
-            ranked = self._hunt(RULES, base, started + seconds, stop, to_beat=found[0])
-            if not ranked or ranked[0] is found[0]:
-                return found + ranked[1:]
-            return [] if only_extra else ranked
-        if only_extra:
+    def find_by_extra_rules(self, seconds: float) -> list[Candidate]:
+        """Like `find` on the original, but empty if a built-in edit is the better repair."""
+        original, deadline, never = self._examiner.original, time.monotonic() + seconds, threading.Event()
+        hunt = self._hunt(self._extra_rules, original, deadline, never)
+        self._promising = [rule for rule in self._extra_rules if rule.name in hunt.helpful_rules]
+        found = hunt.ranked()
+        if not found or found[0].verdict.failures:
             return found
-        return self._hunt([*self._extra_rules, *RULES], base, started + seconds, stop) or found
+        # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
+        best, *rivals = self._hunt(RULES, original, deadline, never, to_beat=found[0]).ranked()
+        return found + rivals if best is found[0] else []
+
+    def find(self, base: Candidate, seconds: float, stop: threading.Event) -> list[Candidate]:
+        """Safe candidates that improve on `base`, the best first."""
+        extra_rules = self._extra_rules if base.changes else self._promising
+        return self._hunt([*extra_rules, *RULES], base, time.monotonic() + seconds, stop).ranked()
 
     def _hunt(
         self,
@@ -63,9 +62,7 @@ class Search:
         deadline: float,
         stop: threading.Event,
         to_beat: Candidate | None = None,
-    ) -> list[Candidate]:
-        if not rules or stop.is_set():
-            return []
+    ) -> Hunt:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
         hunt = Hunt(self._examiner, base, weighted, self.tried, to_beat)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
@@ -78,4 +75,4 @@ class Search:
             hunt.abandon()
         if not stop.is_set():
             running.result()
-        return sorted(hunt.found, key=rank, reverse=True)
+        return hunt
