@@ -21,8 +21,8 @@ from metafix.records import Activity, Listener, Revision, Stop, Version
 from metafix.source.hunks import merge
 from metafix.source.workspace import Changes
 
-# A model that answers this fast has answered before a search would be worth starting.
-SEARCH_DELAY_SECONDS = 0.3
+# A search is not worth starting for an answer this quick. The SDK itself can take most of this time.
+SEARCH_DELAY_SECONDS = 0.5
 
 
 @dataclass
