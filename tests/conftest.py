@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from metafix.judge.judge import Judge
 from metafix.store.store import Store
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
+
+gc.set_threshold(50_000)  # as the command does: the default spends much of a run scanning modules
 
 
 @pytest.fixture(autouse=True)
