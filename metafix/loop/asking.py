@@ -32,20 +32,18 @@ class Asker:
         self._rng = random.Random(judge.task.options.seed)
         self._code_characters = CODE_CHARACTERS
 
-    def ask(self, guidance: Guidance, failed_rounds: int) -> tuple[Judged, list[Future[Proposal]]]:
+    def ask(self, guidance: Guidance, has_failed: bool) -> tuple[Judged, list[Future[Proposal]]]:
         parent = self._archive.choose_parent(self._rng)
         feedback = self._feedback(parent)
-        notes = [monitor.note(self._attempts(), self._judge.workspace)]
-        notes += (f"Guidance: {rule}" for rule in guidance.rules)
-        notes += (
+        advice = [f"Guidance: {rule}" for rule in guidance.rules]
+        advice += (
             f"Lesson: {lesson}" for lesson in self._experience.lessons(symptoms(parent.candidate.verdict))
         )
         self.client.prepare()
-        propose = partial(
-            self._proposer.propose, parent=parent.candidate.changes, feedback=feedback, notes=notes
-        )
+        propose = partial(self._proposer.propose, parent=parent.candidate.changes, feedback=feedback)
         return parent, [
-            in_background(partial(propose, each)) for each in self._choose(feedback, failed_rounds)
+            in_background(partial(propose, strategy, notes=[self._tried(strategy), *advice]))
+            for strategy in self._choose(feedback, has_failed)
         ]
 
     def shrink_prompts(self) -> None:
@@ -67,7 +65,16 @@ class Asker:
     def _attempts(self) -> list[Node]:
         return [node for node in self._archive.nodes if node.version.prompt]
 
-    def _choose(self, feedback: Feedback, failed_rounds: int) -> list[Strategy]:
+    def _tried(self, strategy: Strategy) -> str:
+        """A strategy that hides code hears only of its own attempts, as the others quote what it hides."""
+        attempts = [
+            node
+            for node in self._attempts()
+            if strategy.view == "whole" or node.version.strategy == strategy.name
+        ]
+        return monitor.note(attempts, self._judge.workspace)
+
+    def _choose(self, feedback: Feedback, has_failed: bool) -> list[Strategy]:
         """The strategies that have failed least in this run; the plain loop keeps to the first."""
         task = self._judge.task
         usable = [strategy for strategy in self._strategies if self._proposer.suits(strategy, feedback)]
@@ -76,5 +83,5 @@ class Asker:
         else:
             failures = Counter(node.version.strategy for node in self._attempts() if not node.version.is_best)
             usable.sort(key=lambda strategy: failures[strategy.name])
-            count = task.options.candidates or (2 if failed_rounds else usable[0].candidates)
+            count = task.options.candidates or (2 if has_failed else usable[0].candidates)
         return [usable[index % len(usable)] for index in range(count)]

@@ -1,6 +1,7 @@
 """The rules that a level works under, and how a reflection changes them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Self
@@ -13,8 +14,22 @@ STYLES = {
     "rewrite": "Your rules will replace the present guidance.",
     "list": "Your rules will be added to the numbered list; a line `DROP: 2` removes its second rule.",
 }
-_FIELD = re.compile(r"^\W*(PROBLEM|RULE|DROP|STYLE)\s*\d*\W*?:[\s*]*(\S.*)$", re.MULTILINE | re.IGNORECASE)
+_FIELD = re.compile(r"[\W\d]*(PROBLEM|RULE|DROP|STYLE)S?\s*\d*\W*?:[\s*]*(.*)", re.IGNORECASE)
+_BULLET = re.compile(r"^\s*(\d+[.)]|[-*•])\s+")
 _ECHOES = ("what the attempts keep getting wrong", "what to do instead")
+
+
+def _fields(text: str) -> Iterator[tuple[str, str]]:
+    """A field's value may stand on the line below its name, and may go on as a list."""
+    name, is_awaited = None, False
+    for line in filter(str.strip, text.splitlines()):
+        if field := _FIELD.fullmatch(line):
+            name, line = field[1].upper(), field[2]
+        elif not (is_awaited or _BULLET.match(line)):
+            name = None
+        is_awaited = not line
+        if name and line:
+            yield name, _BULLET.sub("", line)
 
 
 @dataclass(frozen=True)
@@ -28,9 +43,9 @@ class Reflection:
     def parse(cls, text: str) -> Self:
         """Whatever is not in the asked form is ignored."""
         fields: dict[str, list[str]] = {"PROBLEM": [], "RULE": [], "DROP": [], "STYLE": []}
-        for name, value in _FIELD.findall(text):
+        for name, value in _fields(text):
             if value.strip(" .").lower() not in _ECHOES:
-                fields[name.upper()].append(one_line(value, 250))
+                fields[name].append(one_line(value, 250))
         styles = [style for value in fields["STYLE"] if (style := value.strip(" .`").lower()) in STYLES]
         drops = frozenset(map(int, re.findall(r"\d{1,3}", " ".join(fields["DROP"]))))
         return cls(

@@ -1,5 +1,6 @@
 """A model as the rest of metafix sees it: ask within the budget, and get text back."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class Client:
         )
         self._cap_field, self._has_swapped = endpoint.cap_field, False
         self._refused: set[str] = set()
+        self._numbering = threading.Lock()
         if budget.caps_cost and self._price(1, 1) is None:
             raise SetupError(f"a cost limit cannot be enforced: {self.name} has no known price; use --tokens")
 
@@ -70,10 +72,12 @@ class Client:
         ]
         estimate = (len(system) + len(message)) // CHARACTERS_PER_TOKEN
         per_token = (self._price(0, 1000) or 0) / 1000
-        cap, held = self._budget.reserve(estimate, self.cap, self._price(estimate, 0), per_token)
+        with self._numbering:  # parallel calls with one seed could all get the same reply
+            cap, held = self._budget.reserve(estimate, self.cap, self._price(estimate, 0), per_token)
+            seed = None if self._seed is None else self._seed + self._budget.spent.calls
         used = Spend(1, 0, self._price(0, 0))
         try:
-            answer = self._negotiate(messages, cap, temperature, deadline)
+            answer = self._negotiate(messages, cap, temperature, seed, deadline)
             used = self._bill(answer, estimate, cap)
             text, finish = without_key(answer.text), answer.finish
         except TimeoutError:
@@ -94,14 +98,13 @@ class Client:
         self.cap = max(self.cap, min(self.cap * 2, LARGEST_CAP))
 
     def _negotiate(
-        self, messages: list[Any], cap: int, temperature: float | None, deadline: float
+        self, messages: list[Any], cap: int, temperature: float | None, seed: int | None, deadline: float
     ) -> "Answer":
         """Sends as little as it can, and stops sending what the server names in a refusal."""
         from metafix.model.wire import Refusal, request
 
         if self._settings.temperature is not None:
             temperature = self._settings.temperature
-        seed = None if self._seed is None else self._seed + self._budget.spent.calls
         rubbish = 0
         while True:
             optional = {"temperature": temperature, "seed": seed}
