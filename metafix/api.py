@@ -86,8 +86,7 @@ class Repairer:
         checked = {"task": request.label, "met": False, "warnings": warnings, "error": None}
         try:
             task = self.load(request)
-            is_prompt = task.target and task.target.kind == "prompt"
-            client = make_client(task, Budget(task.limits), warnings.append) if is_prompt else None
+            client = make_client(task, Budget(task.limits), warnings.append) if task.is_prompt else None
             with make_judge(task, client) as judge:
                 examiner = Examiner(judge)
                 warnings += examiner.warnings

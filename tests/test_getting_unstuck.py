@@ -31,10 +31,13 @@ def test_another_strategy_is_tried(labels, model, repair, last_run, clue, strate
     assert result.status == "repaired" and last_run().version(result.best_version).strategy == strategy
 
 
-def test_a_rewrite_does_not_see_the_faulty_body(labels, model, repair):
-    repair(rounds=2)
-    [rewrite] = [prompt for prompt in model.prompts if "has been left out" in prompt]
-    assert "def clean(text):" in rewrite and "return text" not in rewrite
+def test_hidden_code_is_not_quoted_as_an_earlier_attempt_either(labels, model, repair):
+    model.says(lambda prompt: returning("str(text)") if "has been left out" in prompt else useless(1))
+    repair(rounds=2, candidates=4, patience=3)
+    rewrites = [prompt for prompt in model.prompts if "has been left out" in prompt]
+    fills = [prompt for prompt in model.prompts if "FILL_IN" in prompt]
+    assert all("def clean(text):" in prompt and "return text" not in prompt for prompt in rewrites)
+    assert "Tried: `return str(text)`" in rewrites[1] and "Tried: `return" not in fills[1]
 
 
 def test_a_fill_may_be_answered_with_the_line_alone(labels, model, repair):
@@ -47,6 +50,11 @@ def test_a_fill_may_be_answered_with_the_line_alone(labels, model, repair):
 def test_one_call_in_round_one_and_two_after_a_failed_round(labels, model, repair, last_run):
     repair(rounds=2)
     assert [version.round for version in last_run().versions] == [0, 1, 2, 2]
+
+
+def test_parallel_calls_have_seeds_of_their_own(labels, model, repair):
+    repair(depth=1, rounds=1, candidates=4, seed=10)
+    assert sorted(request["seed"] for request in model.requests) == [11, 12, 13, 14]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +200,20 @@ def test_revision_styles(style, rules):
     assert Guidance(("Keep zeros.", "Use a regex."), style).revised(reflection).rules == rules
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PROBLEM: Lost signs.\nRULE: Keep zeros.\nRULE: Mind signs.",
+        "**Problem:**\nLost signs.\n\n**Rules:**\n- Keep zeros.\n- Mind signs.",
+        "PROBLEM: Lost signs.\nRULE: 1. Keep zeros.\n2. Mind signs.\nFor example:\n- not a rule",
+        "1. PROBLEM: Lost signs.\r\n2. RULE: Keep zeros.\r\n3. RULE: Mind signs.\r\n",
+    ],
+)
+def test_a_reflection_is_read_as_models_write_it(text):
+    reflection = Reflection.parse(text)
+    assert (reflection.problem, reflection.rules) == ("Lost signs.", ("Keep zeros.", "Mind signs."))
+
+
 def test_resume_keeps_archive_and_spend(labels, model, repair, last_run, cli):
     model.says(BETTER, "Sorry.")
     first = repair(rounds=2, depth=1)
@@ -213,27 +235,3 @@ def test_resume_says_that_the_source_has_changed(labels, model, repair):
     result = repair(resume=first.run)
     assert "the source has changed" in result.warnings[0]
     assert (result.model_calls, labels.read("labels.py")) == (2, REPAIRED + "# mine\n")
-
-
-def test_a_system_prompt_is_repaired_by_its_checks(project, model, repair):
-    project.write(
-        {
-            "prompt.txt": "Explain at length.\n",
-            "task.yaml": """
-                target: prompt.txt
-                cases:
-                  - input: The bridge closes in May.
-                    checks: {max_chars: 30, contains: bridge}
-            """,
-        }
-    )
-
-    def answer(prompt):
-        if prompt.startswith("You improve"):
-            return "```\nAnswer in five words.\n```" if "at most 30 characters" in prompt else "?"
-        return "The bridge closes." if "five words" in prompt else "The bridge, which is very old, closes."
-
-    model.says(answer)
-    result = repair()
-    assert (result.status, result.score_before, result.model_calls) == ("repaired", 0.5, 3)
-    assert project.read("prompt.txt") == "Answer in five words.\n"

@@ -72,7 +72,7 @@ def withheld(result: Result, reason: str) -> Result:
 
 def _verdicts(job: Job, *patches: Patch) -> list[Verdict]:
     """Empty for a task that is broken, which its own turn reports, or for a prompt, which costs money."""
-    if not job.task or (job.task.target and job.task.target.kind == "prompt"):
+    if not job.task or job.task.is_prompt:
         return []
     try:
         with make_judge(job.task, None) as judge:

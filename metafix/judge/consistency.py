@@ -46,7 +46,7 @@ def refuse_contradictions(task: Task, probes: Mapping[str, Probe] | None = None)
 
 def flaky_cases(judge: Judge) -> list[str]:
     """The cases whose result on the original changes in a second run, among those quick to repeat."""
-    if judge.task.target and judge.task.target.kind == "prompt":
+    if judge.task.is_prompt:
         return []
     finished = [outcome for outcome in judge.original.outcomes if not outcome.hung][:MOST_RERUN]
     elapsed = accumulate(outcome.seconds for outcome in finished)

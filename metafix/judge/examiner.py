@@ -24,9 +24,9 @@ class Examiner:
         refuse_contradictions(judge.task, judge.probes)
         self.judge = judge
         self.original = Candidate({}, judge.original)
-        self._is_prompt = bool(judge.task.target and judge.task.target.kind == "prompt")
+        self._is_prompt = judge.task.is_prompt
         self._observer = Observer(judge)
-        self._guards = None if self._is_prompt else Guards(judge, self._observer)
+        self._guards = Guards(judge, self._observer)
         self._gates = Gates(judge)
         self.warnings = [*judge.warnings, *self._gates.warnings]
         if flaky := flaky_cases(judge):
@@ -39,8 +39,7 @@ class Examiner:
         candidate = Candidate(changes, verdict, is_safe, by_model, size=self._size(changes))
         if verdict.progress <= original.progress:
             return candidate
-        if self._guards:
-            candidate = _objected(candidate, self._guards.objections(changes, verdict))
+        candidate = _objected(candidate, self._guards.objections(changes, verdict))
         if candidate.is_safe and not self._is_prompt:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.

@@ -94,7 +94,7 @@ class Judge:
 
     def traced(self, changes: Changes, verdict: Verdict, worker: Worker | None = None) -> list[Outcome]:
         """The verdict's outcomes with traces. Tracing is slow, so it never decides whether a case passes."""
-        if self.task.target and self.task.target.kind == "prompt":
+        if self.task.is_prompt:
             return list(verdict.outcomes)
         how = replace(self._pass(), trace=True)
         # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
@@ -154,7 +154,7 @@ class Judge:
                     f"{self.task.label}: {outcome.name} needs {outcome.blocked}, which the sandbox blocks; "
                     "if the code really needs it, use --no-sandbox"
                 )
-        if self.task.target and self.task.target.kind != "prompt":
+        if self.task.target and not self.task.is_prompt:
             self._require_parsable()
         return replace(verdict, outcomes=counted)
 

@@ -61,7 +61,7 @@ class Learner:
     def __init__(self, task: Task, store: Store) -> None:
         self._task, self._store, self._database = task, store, store.database
         self._version = archive.BUILT_IN
-        self._is_prompt = bool(task.target and task.target.kind == "prompt")
+        self._is_prompt = task.is_prompt
         self.notices: dict[Notice, None] = {}
 
     def recall(self) -> Experience:

@@ -46,7 +46,7 @@ class Loop:
         self._examiner, self._limits, self._budget, self._emit = examiner, task.limits, budget, emit
         self.archive = Archive(judge.workspace, examiner.original, emit)
         self.vetter = Vetter(examiner, self.archive, reviewer, emit)
-        can_search = not task.options.no_search and not (task.target and task.target.kind == "prompt")
+        can_search = not task.options.no_search and not task.is_prompt
         self.searcher = Searcher(examiner, self.archive, experience, budget, emit) if can_search else None
         self._asker = client and Asker(judge, client, self.archive, experience)
         self.levels = client and Levels(client, experience.playbook, task.limits, emit, approve)

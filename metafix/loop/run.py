@@ -63,7 +63,7 @@ def make_judge(task: Task, client: Client | None, workspace: Workspace | None = 
     def ask(client: Client, system: str, message: str) -> str:
         return client.ask(system, message, task.limits.round_seconds, temperature=0).text
 
-    if task.target and task.target.kind == "prompt":
+    if task.is_prompt:
         refuse_contradictions(task)  # judging a prompt is already a paid call
     return Judge(task, partial(ask, client) if client else None, workspace)
 

@@ -45,3 +45,7 @@ class Task:
     model: ModelSettings
     limits: Limits
     options: Options
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.target is not None and self.target.kind == "prompt"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from metafix.judge.behaviour import Observer
 from metafix.judge.guards.call_order import call_order
+from metafix.judge.guards.coaching import coaching
 from metafix.judge.guards.equality import equality
 from metafix.judge.guards.examples import examples
 from metafix.judge.guards.introspection import introspection
@@ -25,16 +26,16 @@ GUARDS: dict[Guard, Callable[[Patch], str | None]] = {
     "tampering": tampering,
     "signature": signature,
 }
+PROMPT_GUARDS: dict[Guard, Callable[[Patch], str | None]] = {"special_casing": coaching}
 
 
 class Guards:
-    """For Python only: a prompt has no code to read."""
-
     def __init__(self, judge: Judge, observer: Observer) -> None:
         self._judge, self._observer = judge, observer
         self._examples = examples(judge)
+        guards = PROMPT_GUARDS if judge.task.is_prompt else GUARDS
+        self._enabled = {name: guard for name, guard in guards.items() if name not in judge.task.allow}
 
     def objections(self, changes: Changes, verdict: Verdict) -> list[Objection]:
         patch = Patch(self._judge, self._observer, self._examples, changes, verdict)
-        enabled = {name: guard for name, guard in GUARDS.items() if name not in self._judge.task.allow}
-        return [Objection(name, reason) for name, guard in enabled.items() if (reason := guard(patch))]
+        return [Objection(name, reason) for name, guard in self._enabled.items() if (reason := guard(patch))]

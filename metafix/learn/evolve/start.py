@@ -39,7 +39,7 @@ def evolution(
 
 
 def _unfit(task: Task) -> str | None:
-    if task.target and task.target.kind == "prompt":
+    if task.is_prompt:
         return "its target is a prompt"
     try:
         with make_judge(task, None) as judge:
