@@ -2,14 +2,18 @@
 
 import json
 import random
+import threading
 
 import pytest
 from samples import CLEAN, REPAIRED, RIGHT, SAME, TASK
 from scripted import code, completion, error
 
+from metafix.judge.examiner import Examiner
 from metafix.learn import bandit
 from metafix.learn.rules.mining import mine
 from metafix.learn.rules.pattern import Pattern
+from metafix.learn.rules.rewriting import as_rule
+from metafix.propose.search import Search
 
 LESSON = {
     "pages.py": "def visible(markup):\n    return markup.strip()\n",
@@ -68,6 +72,15 @@ def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, lear
     taught.write({"m.py": source, "task.yaml": json.dumps(task)})
     assert learn(no_search=False, no_model=True).status == "repaired"
     assert "unescape" not in taught.read("m.py")
+
+
+def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
+    rule = as_rule(Pattern("_1.upper()", "html.unescape(_1).upper()", ("import html",)), cost=1)
+    examiner = Examiner(project.write(SIBLING).judge("feeds.task.yaml"))
+    search = Search(examiner, [rule])
+    assert search.find_by_extra_rules(seconds=0) == []
+    best, *_ = search.find(examiner.original, 20, threading.Event())
+    assert (best.rules, best.verdict.score) == ((rule.name,), 1)
 
 
 def test_no_learn_neither_reads_nor_writes(taught, repair, stats):

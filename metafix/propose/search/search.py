@@ -42,7 +42,12 @@ class Search:
         """Like `find` on the original, but empty if a built-in edit is the better repair."""
         original, deadline, never = self._examiner.original, time.monotonic() + seconds, threading.Event()
         hunt = self._hunt(self._extra_rules, original, deadline, never)
-        self._promising = [rule for rule in self._extra_rules if rule.name in hunt.helpful_rules]
+        is_late = time.monotonic() >= deadline
+        self._promising = [
+            rule
+            for rule in self._extra_rules
+            if rule.name in hunt.helpful_rules or (is_late and not self.tried[rule.name])
+        ]
         found = hunt.ranked()
         if not found or found[0].verdict.failures:
             return found
