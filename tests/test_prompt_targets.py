@@ -88,3 +88,21 @@ def test_a_prompt_that_is_told_about_a_case_is_not_written(project, propose, pro
 def test_a_prompt_may_name_what_the_job_needs(project, propose, prompt, cases, keys):
     assert propose(prompt, cases, **keys).status == "repaired"
     assert project.read("prompt.txt") == f"{prompt}\n"
+
+
+def test_a_stuck_prompt_is_repaired_under_revised_guidance(project, model, repair, last_run):
+    project.write(
+        {"prompt.txt": "Explain.\n", "task.yaml": json.dumps({"target": "prompt.txt", "cases": LABELS})}
+    )
+
+    def answer(asked):
+        if "PROBLEM:" in asked:
+            return "RULE: List the labels."
+        if asked.startswith("You improve"):
+            return "Answer refund or delivery." if "Guidance: List the labels." in asked else "Explain."
+        return "refund, delivery" if asked.startswith("Answer") else "No."
+
+    model.says(answer)
+    assert repair(depth=1).status == "unrepaired"
+    assert repair().status == "repaired"
+    assert {version.strategy for version in last_run().versions[1:]} == {"patch"}

@@ -15,7 +15,7 @@ from metafix.loop.levels import Situation
 from metafix.model.client import Client
 from metafix.propose import sections
 from metafix.propose.feedback import CODE_CHARACTERS, Feedback, gather
-from metafix.propose.playbook import Strategy
+from metafix.propose.playbook import PROMPT_STRATEGY, Strategy
 from metafix.propose.proposer import Proposal, Proposer
 from metafix.text import clip
 
@@ -27,7 +27,8 @@ class Asker:
     def __init__(self, judge: Judge, client: Client, archive: Archive, experience: Experience) -> None:
         self.client = client
         self._judge, self._archive, self._experience = judge, archive, experience
-        self._strategies = experience.strategies or experience.playbook.strategies
+        for_code = experience.strategies or experience.playbook.strategies
+        self._strategies = [PROMPT_STRATEGY] if judge.task.is_prompt else for_code
         self._proposer = Proposer(judge, client, experience.playbook)
         self._rng = random.Random(judge.task.options.seed)
         self._code_characters = CODE_CHARACTERS

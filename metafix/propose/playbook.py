@@ -37,6 +37,10 @@ class Strategy:
         )
 
 
+# The strategies of a playbook are all about code.
+PROMPT_STRATEGY = Strategy("patch", "prompt_patch.md")
+
+
 @dataclass(frozen=True)
 class Playbook:
     """Templates only substitute `$names`, so one that came from a store or a model cannot run anything."""

@@ -83,7 +83,7 @@ class Proposer:
         render = self._playbook.render
         if self._kind == "prompt":
             [text] = feedback.code.texts.values()
-            return render("prompt_system.md"), render("prompt_patch.md", code=fenced(text), **parts)
+            return render("prompt_system.md"), render(strategy.template, code=fenced(text), **parts)
         code = feedback.code.render(subject if strategy.view == "signature" else None, hole)
         system = render("system.md")
         if self._task.goal:
