@@ -4,8 +4,10 @@ import asyncio
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
+import httpx2
 import openai
 
 from metafix.model.endpoint import Endpoint
@@ -20,6 +22,8 @@ _ADVICE = {
     404: "check the model's name (--model) and the endpoint's path, which usually ends in /v1",
     429: "the rate limit outlasted the retries",
 }
+# Reading the certificates takes more CPU than all the rest of a call.
+_ssl_context = cache(httpx2.create_ssl_context)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ def request(endpoint: Endpoint, body: dict[str, Any], seconds: float) -> Answer:
 
 
 async def _post(endpoint: Endpoint, body: dict[str, Any], seconds: float) -> str:
-    http = openai.DefaultAsyncHttpxClient(event_hooks={"response": [_forbid_futile_retry]})
+    http = openai.DefaultAsyncHttpxClient(
+        verify=_ssl_context(), event_hooks={"response": [_forbid_futile_retry]}
+    )
     # The SDK insists on a key, though a local server wants none.
     key = endpoint.key or "none"
     async with openai.AsyncOpenAI(
