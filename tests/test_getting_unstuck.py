@@ -4,7 +4,7 @@ import random
 
 import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, WORSE, returning, useless
-from scripted import code
+from scripted import code, completion
 
 from metafix.judge.examiner import Examiner
 from metafix.loop.archive import Archive
@@ -226,6 +226,14 @@ def test_resume_keeps_archive_and_spend(labels, model, repair, last_run, cli):
     assert [version.number for version in last_run().versions] == [0, 1, 2, 3]
     cli("rollback")
     assert labels.read("labels.py") == CLEAN
+
+
+@pytest.mark.parametrize("limit", [{"calls": 1}, {"tokens": 1000}])
+def test_a_round_that_the_budget_had_no_room_for_is_not_counted(labels, model, repair, limit):
+    model.says(completion(SAME, usage=(800, 100)), RIGHT)
+    first = repair(**limit)
+    assert (first.stop, first.rounds) == ("budget", 1)
+    assert repair(resume=first.run, rounds=2).status == "repaired"
 
 
 def test_resume_says_that_the_source_has_changed(labels, model, repair):

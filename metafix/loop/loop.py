@@ -103,7 +103,11 @@ class Loop:
             self.searcher.try_learned_rules(self.round, self._limits.threshold)
             if self._is_met():
                 return
+        calls, will_search = self._budget.spent.calls, self.searcher and self.searcher.next_base()
         failure = self._ask_model(self._asker) if self._asker else None
+        if failure and self._budget.spent.calls == calls and not will_search:
+            self.round -= 1  # the budget had no room to begin it
+            raise failure
         while self.searcher and not self._meets(self.archive.best) and (base := self.searcher.next_base()):
             with self.searcher.searching(base, self.round):
                 pass
