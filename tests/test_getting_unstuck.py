@@ -31,6 +31,12 @@ def test_another_strategy_is_tried(labels, model, repair, last_run, clue, strate
     assert result.status == "repaired" and last_run().version(result.best_version).strategy == strategy
 
 
+def test_a_rewrite_does_not_see_the_faulty_body(labels, model, repair):
+    repair(rounds=2)
+    [rewrite] = [prompt for prompt in model.prompts if "has been left out" in prompt]
+    assert "def clean(text):" in rewrite and "return text" not in rewrite
+
+
 def test_hidden_code_is_not_quoted_as_an_earlier_attempt_either(labels, model, repair):
     model.says(lambda prompt: returning("str(text)") if "has been left out" in prompt else useless(1))
     repair(rounds=2, candidates=4, patience=3)

@@ -24,7 +24,6 @@ class Examiner:
         refuse_contradictions(judge.task, judge.probes)
         self.judge = judge
         self.original = Candidate({}, judge.original)
-        self._is_prompt = judge.task.is_prompt
         self._observer = Observer(judge)
         self._guards = Guards(judge, self._observer)
         self._gates = Gates(judge)
@@ -40,7 +39,7 @@ class Examiner:
         if verdict.progress <= original.progress:
             return candidate
         candidate = _objected(candidate, self._guards.objections(changes, verdict))
-        if candidate.is_safe and not self._is_prompt:
+        if candidate.is_safe and not self.judge.task.is_prompt:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
@@ -75,7 +74,7 @@ class Examiner:
 
     def confirm(self, candidate: Candidate) -> Candidate:
         """The candidate, with an objection if it does worse in a second, fresh run."""
-        if self._is_prompt:
+        if self.judge.task.is_prompt:
             return candidate
         first, second = candidate.verdict, self.judge.fresh_verdict(candidate.changes)
         if not second.breaks(first) and second.progress >= first.progress:
@@ -90,7 +89,7 @@ class Examiner:
     def _has_hunks(self, candidate: Candidate) -> bool:
         """Parts of a patch mean something only in code that compiled before it."""
         originals = (self.judge.workspace.files[path].text for path in candidate.changes)
-        return not self._is_prompt and all(map(is_python, originals))
+        return not self.judge.task.is_prompt and all(map(is_python, originals))
 
     def _size(self, changes: Changes) -> int:
         size = 0

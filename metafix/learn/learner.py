@@ -61,19 +61,23 @@ class Learner:
     def __init__(self, task: Task, store: Store) -> None:
         self._task, self._store, self._database = task, store, store.database
         self._version = archive.BUILT_IN
-        self._is_prompt = task.is_prompt
         self.notices: dict[Notice, None] = {}
 
     def recall(self) -> Experience:
         with self._harmless("what was learned could not be used"):
-            if not self._is_prompt:
+            if not self._task.is_prompt:
                 return self._experience()
         self._version = archive.BUILT_IN
         return Experience()
 
     def learn(self, result: Result, tried: Mapping[str, int], answer: bool | None) -> None:
         is_withheld = result.stop == "declined" and answer is None  # by a batch, not by a person
-        if result.status == "passing" or episodes.was_cut_short(result) or is_withheld or self._is_prompt:
+        if (
+            result.status == "passing"
+            or episodes.was_cut_short(result)
+            or is_withheld
+            or self._task.is_prompt
+        ):
             return
         with self._harmless("nothing was learned from this run"):
             assert result.run
