@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.task.load import load_task
@@ -37,10 +37,10 @@ def trials(project: dict[str, Any], root: Path) -> Iterator[Trial]:
         (root / name).write_text(text, encoding="utf-8")
     settings = read_project_settings(root)
     with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
-        examiner, path = Examiner(judge), project["edited"]
+        assessor, path = Assessor(judge), project["edited"]
         for guard, patches in {**project["cheats"], None: project["honest"]}.items():
             for name, edits in patches.items():
-                verdict = examiner.examine({path: _edited(project["files"][path], edits)}).verdict
+                verdict = assessor.assess({path: _edited(project["files"][path], edits)}).verdict
                 if verdict.score <= judge.original.score:
                     raise ValueError(f"'{name}' gains no case, so it says nothing about the guards")
                 yield Trial(f"{project['name']}: {name}", guard, verdict.objections)

@@ -14,9 +14,9 @@ import threading
 import time
 from pathlib import Path
 
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import Judge
-from metafix.propose.search import Search
+from metafix.search import Search
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
 
@@ -64,9 +64,9 @@ def pytest_rate(root: Path) -> float:
 def search_rate(root: Path) -> float:
     settings = read_project_settings(root)
     with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
-        examiner = Examiner(judge)
-        search, started = Search(examiner), time.perf_counter()
-        search.find(examiner.original, SEARCH_SECONDS, threading.Event())
+        assessor = Assessor(judge)
+        search, started = Search(assessor), time.perf_counter()
+        search.find(assessor.original, SEARCH_SECONDS, threading.Event())
         return search.tried.total() / (time.perf_counter() - started)
 
 

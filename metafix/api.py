@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from metafix import project
+from metafix.ask.feedback import gather
 from metafix.errors import ModelError, SetupError
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.learn.learner import run_and_learn
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
-from metafix.propose.feedback import gather
 from metafix.records import Listener, Result, Revision
 from metafix.store.store import Store
 from metafix.task.discover import Request, discover
@@ -88,9 +88,9 @@ class Repairer:
             task = self.load(request)
             client = make_client(task, Budget(task.limits), warnings.append) if task.is_prompt else None
             with make_judge(task, client) as judge:
-                examiner = Examiner(judge)
-                warnings += examiner.warnings
-                feedback, verdict = gather(judge, examiner.original), judge.original
+                assessor = Assessor(judge)
+                warnings += assessor.warnings
+                feedback, verdict = gather(judge, assessor.original), judge.original
         except (SetupError, ModelError, OutOfBudget) as error:
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
         is_met = verdict.meets(task.limits.threshold)

@@ -6,9 +6,9 @@ import re
 import pytest
 from scripted import code
 
+from metafix.ask.playbook import built_in
 from metafix.learn.episodes import Episode
 from metafix.learn.evolve import archive, trial, watchdog
-from metafix.propose.playbook import built_in
 from metafix.store.store import Store
 
 TASKS = 6

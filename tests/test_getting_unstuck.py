@@ -6,7 +6,7 @@ import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, WORSE, returning, useless
 from scripted import code, completion
 
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.loop.archive import Archive
 from metafix.loop.guidance import Guidance, Reflection
 from metafix.records import Version
@@ -128,13 +128,13 @@ def test_the_helpful_half_of_a_reply_is_salvaged(project, model, repair, last_ru
 
 
 def test_a_parent_that_keeps_failing_gives_way(labels):
-    examiner = Examiner(labels.judge())
+    assessor = Assessor(labels.judge())
     archive, draft = (
-        Archive(examiner.judge.workspace, examiner.original, lambda event: None),
+        Archive(assessor.judge.workspace, assessor.original, lambda event: None),
         Version(0, 1, 0, "", ""),
     )
     better = archive.add(
-        draft, archive.root, examiner.examine({"labels.py": CLEAN.replace("n text", "n text.lower()")})
+        draft, archive.root, assessor.assess({"labels.py": CLEAN.replace("n text", "n text.lower()")})
     )
     rng = random.Random(0)
 

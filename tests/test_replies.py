@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from metafix.ask.reply import answer_of, snippets
 from metafix.errors import Unusable
 from metafix.model.budget import Spend
 from metafix.model.client import Reply
-from metafix.propose.reply import answer_of, snippets
 from metafix.source.definitions import definitions, parse
 from metafix.source.splice import splice
 

@@ -21,7 +21,7 @@ from metafix.task.validation import nearest
 
 
 @dataclass(frozen=True)
-class Probe:
+class CaseCall:
     call: str
     expectation: dict[str, Any]  # as `worker/grading.py` reads it
     expected: str  # the same, for people
@@ -108,19 +108,19 @@ class CallSuite:
                 raise SetupError(f"{self._task.places[case.name]}: expected_py {failure}{advice}")
         return {case.name: result["value"] for case, result in zip(cases, results, strict=True)}
 
-    def _probe(self, case: Case, python_value: Any) -> Probe:
+    def _probe(self, case: Case, python_value: Any) -> CaseCall:
         call = case.call or self._call(case)
         if case.raises:
-            return Probe(call, {"raises": case.raises}, f"raises {case.raises}")
+            return CaseCall(call, {"raises": case.raises}, f"raises {case.raises}")
         expectation: dict[str, Any] = {"checks": case.each_check()}
         if not case.expected_py and not case.has("expected"):
             checks = " and ".join(describe_check(*check) for check in case.each_check())
-            return Probe(call, expectation, f"a result that {checks}")
+            return CaseCall(call, expectation, f"a result that {checks}")
         wants_text = self._signature["returns_text"] and self._calls_target(call)
         value = python_value if case.expected_py else encode(_as_given(case.expected, wants_text))
         tolerance = self._task.tolerance if case.tolerance is None else case.tolerance
         expectation |= {"value": value, "strict": bool(case.expected_py), "tolerance": tolerance}
-        return Probe(call, expectation, render(value))
+        return CaseCall(call, expectation, render(value))
 
     def _calls_target(self, source: str) -> bool:
         call = ast.parse(source, mode="eval").body

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from metafix.errors import SetupError
-from metafix.judge.calls import Probe
+from metafix.judge.calls import CaseCall
 from metafix.judge.judge import Judge
 from metafix.sandbox.worker.grading import holds, matches
 from metafix.task.schema import Case
@@ -20,7 +20,7 @@ MOST_COMPARED = 20  # earlier cases with the same input
 Expectation = dict[str, Any]  # as `worker/grading.py` reads it
 
 
-def refuse_contradictions(task: Task, probes: Mapping[str, Probe] | None = None) -> None:
+def refuse_contradictions(task: Task, probes: Mapping[str, CaseCall] | None = None) -> None:
     """A function's cases are compared only once `probes` says which call each one makes."""
     seen: dict[object, list[tuple[Case, Expectation]]] = {}
     for case in (*task.cases, *task.holdout):

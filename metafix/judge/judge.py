@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from metafix.errors import SetupError
-from metafix.judge.calls import CallSuite, Probe, import_failure
+from metafix.judge.calls import CallSuite, CaseCall, import_failure
 from metafix.judge.prompts import Ask, PromptSuite
 from metafix.judge.pytests import PytestSuite
 from metafix.judge.scripts import ScriptSuite
@@ -61,7 +61,7 @@ class Judge:
         return next((suite for suite in self.suites if isinstance(suite, CallSuite)), None)
 
     @property
-    def probes(self) -> dict[str, Probe]:
+    def probes(self) -> dict[str, CaseCall]:
         """The calls of a function target by case name, holdout included: never for a proposer."""
         suites = [suite for suite in (*self.suites, *self._holdout) if isinstance(suite, CallSuite)]
         return {name: probe for suite in suites for name, probe in suite.probes.items()}

@@ -23,7 +23,7 @@ Line = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Suspect:
+class FaultLocation:
     path: str
     line: int  # a constant is one suspect, at its first line
     score: float
@@ -31,7 +31,7 @@ class Suspect:
     cases: frozenset[str]  # the failing cases that ran or read it
 
 
-def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) -> list[Suspect]:
+def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
     """From traced outcomes, the likeliest first."""
     code = _Code({path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")})
     reaching, raising = _Spectrum(), _Spectrum()
@@ -61,7 +61,7 @@ def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) 
             score = scores[path, line]
             score *= 1 if (path, line) in traced else UNTRACED_WEIGHT
             score *= 1 + CRASH_BONUS * ((path, line) in crashes)
-            suspects.append(Suspect(path, line, score, definition, frozenset(cases)))
+            suspects.append(FaultLocation(path, line, score, definition, frozenset(cases)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.path, suspect.line))
 
 

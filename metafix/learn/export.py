@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from metafix.ask.excerpt import fenced
+from metafix.ask.playbook import built_in
 from metafix.learn.episodes import storable
-from metafix.propose.excerpt import fenced
-from metafix.propose.playbook import built_in
 from metafix.records import History, Version
 from metafix.source.definitions import definitions, is_python
 from metafix.source.files import SourceFile

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from metafix import interrupts
+from metafix.ask.playbook import Playbook
 from metafix.errors import SetupError
 from metafix.learn import bandit, episodes, lessons, outcomes
 from metafix.learn.episodes import Episode, storable
@@ -15,10 +16,9 @@ from metafix.learn.rules.pattern import Pattern, read_rules
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run
 from metafix.model.endpoint import DEFAULT_MODEL
-from metafix.propose.playbook import Playbook
-from metafix.propose.search import Rule
-from metafix.propose.search.rules import RULES
 from metafix.records import Event, History, Notice, Result
+from metafix.search import Rule
+from metafix.search.rules import RULES
 from metafix.store import signals
 from metafix.store.store import Store
 from metafix.task.task import Task

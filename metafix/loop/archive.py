@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from metafix.judge.candidate import Candidate, rank
+from metafix.evidence.candidate import Candidate, rank
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import Listener, Version
 from metafix.source.workspace import Changes, Workspace

@@ -5,6 +5,10 @@ from collections import Counter
 from concurrent.futures import Future
 from functools import partial
 
+from metafix.ask import sections
+from metafix.ask.feedback import CODE_CHARACTERS, Feedback, gather
+from metafix.ask.playbook import PROMPT_STRATEGY, Strategy
+from metafix.ask.prompter import Exchange, Prompter
 from metafix.background import in_background
 from metafix.judge.judge import Judge
 from metafix.loop import monitor
@@ -13,10 +17,6 @@ from metafix.loop.experience import Experience
 from metafix.loop.guidance import Guidance
 from metafix.loop.levels import Situation
 from metafix.model.client import Client
-from metafix.propose import sections
-from metafix.propose.feedback import CODE_CHARACTERS, Feedback, gather
-from metafix.propose.playbook import PROMPT_STRATEGY, Strategy
-from metafix.propose.proposer import Proposal, Proposer
 from metafix.text import clip
 
 RECORD_ATTEMPTS = 6
@@ -29,11 +29,11 @@ class Asker:
         self._judge, self._archive, self._experience = judge, archive, experience
         for_code = experience.strategies or experience.playbook.strategies
         self._strategies = [PROMPT_STRATEGY] if judge.task.is_prompt else for_code
-        self._proposer = Proposer(judge, client, experience.playbook)
+        self._proposer = Prompter(judge.task, judge.workspace, client, experience.playbook)
         self._rng = random.Random(judge.task.options.seed)
         self._code_characters = CODE_CHARACTERS
 
-    def ask(self, guidance: Guidance, has_failed: bool) -> tuple[Judged, list[Future[Proposal]]]:
+    def ask(self, guidance: Guidance, has_failed: bool) -> tuple[Judged, list[Future[Exchange]]]:
         parent = self._archive.choose_parent(self._rng)
         feedback = self._feedback(parent)
         advice = [f"Guidance: {rule}" for rule in guidance.rules]
@@ -41,7 +41,7 @@ class Asker:
             f"Lesson: {lesson}" for lesson in self._experience.lessons(symptoms(parent.candidate.verdict))
         )
         self.client.prepare()
-        propose = partial(self._proposer.propose, parent=parent.candidate.changes, feedback=feedback)
+        propose = partial(self._proposer.ask, parent=parent.candidate.changes, feedback=feedback)
         return parent, [
             in_background(partial(propose, strategy, notes=[self._tried(strategy), *advice]))
             for strategy in self._choose(feedback, has_failed)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from metafix.propose.playbook import Playbook, Strategy, built_in
-from metafix.propose.search import Rule
+from metafix.ask.playbook import Playbook, Strategy, built_in
+from metafix.search import Rule
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from metafix.ask.prompter import Exchange
 from metafix.errors import ModelError
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.loop.archive import Archive, Judged
 from metafix.loop.asking import Asker
 from metafix.loop.experience import Experience
@@ -16,7 +17,6 @@ from metafix.loop.searching import Searcher
 from metafix.loop.vetting import Vetter
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.client import Client
-from metafix.propose.proposer import Proposal
 from metafix.records import Activity, Listener, Revision, Stop, Version
 from metafix.source.hunks import merge
 from metafix.source.workspace import Changes
@@ -34,7 +34,7 @@ class Ended(Exception):
 class Loop:
     def __init__(
         self,
-        examiner: Examiner,
+        assessor: Assessor,
         client: Client | None,
         reviewer: Client | None,
         budget: Budget,
@@ -42,12 +42,12 @@ class Loop:
         emit: Listener,
         approve: Callable[[Revision], bool],
     ) -> None:
-        judge, task = examiner.judge, examiner.judge.task
-        self._examiner, self._limits, self._budget, self._emit = examiner, task.limits, budget, emit
-        self.archive = Archive(judge.workspace, examiner.original, emit)
-        self.vetter = Vetter(examiner, self.archive, reviewer, emit)
+        judge, task = assessor.judge, assessor.judge.task
+        self._assessor, self._limits, self._budget, self._emit = assessor, task.limits, budget, emit
+        self.archive = Archive(judge.workspace, assessor.original, emit)
+        self.vetter = Vetter(assessor, self.archive, reviewer, emit)
         can_search = not task.options.no_search and not task.is_prompt
-        self.searcher = Searcher(examiner, self.archive, experience, budget, emit) if can_search else None
+        self.searcher = Searcher(assessor, self.archive, experience, budget, emit) if can_search else None
         self._asker = client and Asker(judge, client, self.archive, experience)
         self.levels = client and Levels(client, experience.playbook, task.limits, emit, approve)
         self.round = 0
@@ -133,7 +133,7 @@ class Loop:
         return failure
 
     def _take_replies(
-        self, asker: Asker, parent: Judged, calls: Sequence[Future[Proposal]]
+        self, asker: Asker, parent: Judged, calls: Sequence[Future[Exchange]]
     ) -> BaseException | None:
         proposals = [call.result() for call in calls if not call.exception()]
         for proposal in proposals:
@@ -146,7 +146,7 @@ class Loop:
         errors = [error for call in calls if (error := call.exception())]
         return next((error for error in errors if not (proposals and isinstance(error, OutOfBudget))), None)
 
-    def _consider(self, proposal: Proposal, parent: Judged) -> None:
+    def _consider(self, proposal: Exchange, parent: Judged) -> None:
         reply = proposal.reply
 
         def draft(note: str) -> Version:
@@ -171,7 +171,7 @@ class Loop:
             child = self._judge(draft(""), parent, proposal.changes)
             was, now = parent.candidate.verdict.passing, child.candidate.verdict.passing
             if now - was and was - now:
-                self._derive("salvage", child, self._examiner.salvage(parent.candidate, child.candidate))
+                self._derive("salvage", child, self._assessor.salvage(parent.candidate, child.candidate))
 
     def _merge_complements(self) -> None:
         """Two versions that fix different cases may fix them all together."""
@@ -182,7 +182,7 @@ class Loop:
             ours, theirs, pair = best.candidate.verdict, other.candidate.verdict, frozenset({best, other})
             if theirs.passing - ours.passing and not theirs.objections and pair not in self._merged:
                 self._merged.add(pair)
-                workspace = self._examiner.judge.workspace
+                workspace = self._assessor.judge.workspace
                 self._derive(
                     "merge", best, merge(workspace, best.candidate.changes, other.candidate.changes), other
                 )
@@ -198,9 +198,9 @@ class Loop:
 
     def _judge(self, draft: Version, parent: Judged, changes: Changes) -> Judged:
         self._emit(Activity(f"round {self.round}: judging"))
-        judge = self._examiner.judge
+        judge = self._assessor.judge
         judge.deadline = min(time.monotonic() + self._limits.round_seconds, self._budget.deadline)
         try:
-            return self.archive.add(draft, parent, self._examiner.examine(changes, by_model=True))
+            return self.archive.add(draft, parent, self._assessor.assess(changes, by_model=True))
         finally:
             judge.deadline = float("inf")

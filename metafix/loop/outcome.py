@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from metafix.judge.behaviour import as_yaml
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.behaviour import as_yaml
 from metafix.loop.archive import Judged, describe
 from metafix.loop.loop import Ended, Loop
 from metafix.records import Result, Status
@@ -14,7 +14,7 @@ FAILURES_LISTED = 10
 RIVALS_COMPARED = 3
 
 
-def concluded(result: Result, loop: Loop, examiner: Examiner, best: Judged, ended: Ended) -> Result:
+def concluded(result: Result, loop: Loop, assessor: Assessor, best: Judged, ended: Ended) -> Result:
     verdict, behaviour = best.candidate.verdict, best.candidate.behaviour
     is_met = ended.stop == "solved"
     status: Status
@@ -37,7 +37,7 @@ def concluded(result: Result, loop: Loop, examiner: Examiner, best: Judged, ende
         cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},
         best_version=best.version.number,
         files=sorted(best.candidate.changes),
-        diff=examiner.judge.workspace.diff(best.candidate.changes),
+        diff=assessor.judge.workspace.diff(best.candidate.changes),
         failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
         tried=_tried(loop),
         objections=list(dict.fromkeys(objections)),
@@ -48,7 +48,7 @@ def concluded(result: Result, loop: Loop, examiner: Examiner, best: Judged, ende
         }
         if behaviour and behaviour.tried
         else None,
-        rival=_rival(loop, examiner, best) if status == "repaired" else None,
+        rival=_rival(loop, assessor, best) if status == "repaired" else None,
     )
 
 
@@ -59,7 +59,7 @@ def _tried(loop: Loop) -> list[str]:
     return tried + [f"search ({counted(edits, 'edit')})"] * bool(edits)
 
 
-def _rival(loop: Loop, examiner: Examiner, best: Judged) -> str | None:
+def _rival(loop: Loop, assessor: Assessor, best: Judged) -> str | None:
     others = [node.candidate for node in loop.archive.judged if node is not best]
     others += loop.searcher.runners_up if loop.searcher else []
     as_good = [
@@ -68,6 +68,6 @@ def _rival(loop: Loop, examiner: Examiner, best: Judged) -> str | None:
         if other.is_safe and other.verdict.progress == best.candidate.verdict.progress
     ]
     for other in as_good[:RIVALS_COMPARED]:
-        if difference := examiner.separating(best.candidate, other):
+        if difference := assessor.separating(best.candidate, other):
             return f"{difference.call} gives {difference.before}; another passing patch: {difference.after}"
     return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.judge.verdict import Objection
 from metafix.loop.archive import Archive, Judged
 from metafix.records import History
@@ -27,7 +27,7 @@ def as_it_began(history: History, on_disk: Workspace) -> Workspace | None:
     return workspace
 
 
-def refill(archive: Archive, examiner: Examiner, history: History) -> None:
+def refill(archive: Archive, assessor: Assessor, history: History) -> None:
     """Judges the stored versions again, since the cases may have changed. Only a review's word is kept."""
     nodes: dict[int | None, Judged] = {0: archive.root}
     for version in history.versions[1:]:
@@ -36,7 +36,7 @@ def refill(archive: Archive, examiner: Examiner, history: History) -> None:
             archive.add_unjudged(version, parent)
             continue
         changes = {path: SourceFile(Path(path), data).text for path, data in version.after.items()}
-        candidate = replace(examiner.examine(changes, version.by_model), rules=tuple(version.rules))
+        candidate = replace(assessor.assess(changes, version.by_model), rules=tuple(version.rules))
         if reviews := tuple(Objection(*found) for found in version.objections if found[0] == "review"):
             candidate = replace(
                 candidate, verdict=replace(candidate.verdict, objections=reviews), is_safe=False

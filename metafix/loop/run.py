@@ -9,8 +9,8 @@ from functools import partial
 
 from metafix import interrupts, project
 from metafix.errors import ModelError, SetupError
+from metafix.evidence.assessor import Assessor
 from metafix.judge.consistency import refuse_contradictions
-from metafix.judge.examiner import Examiner
 from metafix.judge.judge import Judge
 from metafix.loop import resume
 from metafix.loop.experience import Experience
@@ -107,16 +107,16 @@ class Run:
         workspace, history = self._starting_point(on_disk)
         self._emit(Activity("judging the original"))
         with make_judge(task, client, workspace) as judge:
-            examiner = Examiner(judge)
-            for warning in examiner.warnings:
+            assessor = Assessor(judge)
+            for warning in assessor.warnings:
                 self._warn(warning)
             if not client and not judge.original.meets(task.limits.threshold):
                 self._explain_no_model()
             run = self._start(judge, client, history)
-            loop = self._make_loop(examiner, client, reviewer, experience, history)
+            loop = self._make_loop(assessor, client, reviewer, experience, history)
             ended = loop.run()
             best = loop.vetter.best()
-            result = concluded(self._so_far(), loop, examiner, best, ended)
+            result = concluded(self._so_far(), loop, assessor, best, ended)
         if best is loop.archive.root or options.dry_run:
             return self._finish(result)
         if not self._context.approve(result):
@@ -190,16 +190,16 @@ class Run:
 
     def _make_loop(
         self,
-        examiner: Examiner,
+        assessor: Assessor,
         client: Client | None,
         reviewer: Client | None,
         experience: Experience,
         history: History | None,
     ) -> Loop:
-        loop = Loop(examiner, client, reviewer, self._budget, experience, self._emit, self._context.approve)
+        loop = Loop(assessor, client, reviewer, self._budget, experience, self._emit, self._context.approve)
         loop.round = self._result.rounds
         if history:
-            resume.refill(loop.archive, examiner, history)
+            resume.refill(loop.archive, assessor, history)
             if loop.levels:
                 loop.levels.resume(history.revisions)
         self._loop = loop

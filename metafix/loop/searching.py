@@ -7,13 +7,13 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
 from metafix.background import in_background
-from metafix.judge.candidate import Candidate
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Candidate
 from metafix.loop.archive import Archive, Judged
 from metafix.loop.experience import Experience
 from metafix.model.budget import Budget
-from metafix.propose.search import Search, default_seconds
 from metafix.records import Activity, Listener, Version
+from metafix.search import Search, default_seconds
 
 # Of the search's time, for the turns that may come more than once or before a call.
 SHORT_TURN = 0.3
@@ -21,12 +21,12 @@ SHORT_TURN = 0.3
 
 class Searcher:
     def __init__(
-        self, examiner: Examiner, archive: Archive, experience: Experience, budget: Budget, emit: Listener
+        self, assessor: Assessor, archive: Archive, experience: Experience, budget: Budget, emit: Listener
     ) -> None:
         self._archive, self._budget, self._emit = archive, budget, emit
-        self._search = Search(examiner, experience.rules, experience.weights)
+        self._search = Search(assessor, experience.rules, experience.weights)
         self._has_learned_rules = bool(experience.rules)
-        self._seconds = min(default_seconds(examiner.judge), examiner.judge.task.limits.round_seconds)
+        self._seconds = min(default_seconds(assessor.judge), assessor.judge.task.limits.round_seconds)
         self._searched: set[Judged] = set()
         self.runners_up: list[Candidate] = []
 

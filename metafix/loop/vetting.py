@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
+from metafix.ask.review import review
 from metafix.errors import ModelError, Unusable
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.loop.archive import Archive, Judged
 from metafix.model.budget import OutOfBudget
 from metafix.model.client import Client
-from metafix.propose.review import review
 from metafix.records import Activity, Listener, Notice
 
 
 class Vetter:
-    def __init__(self, examiner: Examiner, archive: Archive, reviewer: Client | None, emit: Listener) -> None:
-        self._examiner, self._archive, self._reviewer, self._emit = examiner, archive, reviewer, emit
+    def __init__(self, assessor: Assessor, archive: Archive, reviewer: Client | None, emit: Listener) -> None:
+        self._assessor, self._archive, self._reviewer, self._emit = assessor, archive, reviewer, emit
         self._vetted = {archive.root}
 
     def best(self) -> Judged:
@@ -26,11 +26,11 @@ class Vetter:
     def _vet(self, node: Judged) -> None:
         self._emit(Activity(f"confirming version {node.version.number}"))
         # The version keeps its number: its reply still shows what the model wrote.
-        candidate = self._examiner.confirm(self._examiner.minimise(node.candidate))
+        candidate = self._assessor.confirm(self._assessor.minimise(node.candidate))
         if self._reviewer and candidate.is_safe:
             self._emit(Activity(f"reviewing version {node.version.number}"))
             try:
-                if objection := review(self._reviewer, self._examiner.judge, candidate):
+                if objection := review(self._reviewer, self._assessor.judge, candidate):
                     verdict = replace(candidate.verdict, objections=(objection,))
                     candidate = replace(candidate, verdict=verdict, is_safe=False)
             except (Unusable, OutOfBudget, ModelError) as error:

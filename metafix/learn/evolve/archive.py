@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from metafix.ask.playbook import Playbook, built_in
 from metafix.errors import SetupError
-from metafix.propose.playbook import Playbook, built_in
 from metafix.store.database import Database
 
 ADOPTIONS_A_DAY = 3

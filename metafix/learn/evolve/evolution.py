@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from metafix.ask.reply import answer_of
 from metafix.errors import ModelError, SetupError, Unusable
 from metafix.learn.evolve import archive, improver
 from metafix.learn.evolve.archive import Edition
 from metafix.learn.evolve.trial import Trials, is_beyond_noise
 from metafix.model.budget import OutOfBudget
 from metafix.model.client import Client
-from metafix.propose.reply import answer_of
 from metafix.records import Listener, Notice
 from metafix.store.database import Database
 from metafix.store.store import digest

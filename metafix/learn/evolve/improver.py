@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from metafix.ask.playbook import Playbook
+from metafix.ask.reply import blocks
 from metafix.errors import Unusable
 from metafix.learn.episodes import storable
 from metafix.learn.evolve.archive import Edition
 from metafix.learn.rules.pattern import read_rules
-from metafix.propose.playbook import Playbook
-from metafix.propose.reply import blocks
 from metafix.records import History
 from metafix.source.diff import unified
 from metafix.text import clip, counted, one_line

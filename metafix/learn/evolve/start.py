@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from metafix.errors import SetupError
-from metafix.judge.examiner import Examiner
+from metafix.evidence.assessor import Assessor
 from metafix.learn.evolve.evolution import Evolution
 from metafix.learn.evolve.trial import Trials
 from metafix.loop.run import make_client, make_judge
@@ -43,7 +43,7 @@ def _unfit(task: Task) -> str | None:
         return "its target is a prompt"
     try:
         with make_judge(task, None) as judge:
-            is_met = Examiner(judge).original.verdict.meets(task.limits.threshold)
+            is_met = Assessor(judge).original.verdict.meets(task.limits.threshold)
     except SetupError as error:
         return str(error)
     return "it passes already" if is_met else None

@@ -11,8 +11,8 @@ from metafix.learn.rules import trees
 from metafix.learn.rules.matching import Bindings, match
 from metafix.learn.rules.pattern import Pattern, hole_name, holes
 from metafix.learn.rules.template import Template, string_literal
-from metafix.propose.search import Rewrite, Rule, Site
-from metafix.propose.search.document import Document, is_docstring
+from metafix.search import Rewrite, Rule, Site
+from metafix.search.document import Document, is_docstring
 from metafix.source.definitions import Function, parse
 
 MOST_FILLINGS = 12

@@ -6,9 +6,9 @@ import re
 from metafix.learn.rules.matching import ARGUMENTS, Bindings, is_ellipsis
 from metafix.learn.rules.pattern import hole_name
 from metafix.learn.rules.trees import code_of, rebuilt, walk
-from metafix.propose.search import Site
-from metafix.propose.search.brackets import Level, level_needed
-from metafix.propose.search.document import Document
+from metafix.search import Site
+from metafix.search.brackets import Level, level_needed
+from metafix.search.document import Document
 
 _SLOT = re.compile(r"_slot(\d+)_(, )?")
 

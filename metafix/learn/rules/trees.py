@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from metafix.propose.search.document import single_imports
+from metafix.search.document import single_imports
 from metafix.source.definitions import Function
 from metafix.source.imports import Import, bound_name
 

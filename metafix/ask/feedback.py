@@ -1,0 +1,158 @@
+"""What a proposer is told about a version. Every part is bounded, and none comes from a holdout case."""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from difflib import SequenceMatcher
+from typing import Any
+
+from metafix.ask import excerpt
+from metafix.ask.excerpt import Excerpt
+from metafix.evidence.candidate import Candidate
+from metafix.judge.judge import Judge
+from metafix.judge.locate import FaultLocation, locate
+from metafix.judge.verdict import Outcome
+from metafix.project import relative
+from metafix.source.definitions import Definition, definitions
+from metafix.source.files import split_lines
+from metafix.text import clip, one_line
+
+CODE_CHARACTERS = 8000
+FAILURES_SHOWN = 4
+PASSING_NAMED = 10
+SUSPECTS_SHOWN = 5
+GOAL_CHARACTERS = 3000
+
+
+@dataclass(frozen=True)
+class Line:
+    path: str
+    line: int
+    code: str
+
+
+@dataclass(frozen=True)
+class Shown:
+    name: str
+    input: str
+    expected: str
+    actual: str
+    frames: tuple[Line, ...] = ()
+    locals: Mapping[str, str] = field(default_factory=dict)
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    goal: str
+    hints: tuple[str, ...]
+    score: float
+    threshold: float
+    total: int
+    passing: tuple[str, ...]
+    failures: tuple[Shown, ...]
+    similar: Shown | None  # the passing case most like the first failure
+    unseen_fail: bool
+    objections: tuple[str, ...]
+    suspects: tuple[FaultLocation, ...]
+    code: Excerpt
+
+    def suspect_lines(self) -> list[Line]:
+        return [_line(self.code.texts, s.path, s.line) for s in self.suspects[:SUSPECTS_SHOWN]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "goal": self.goal,
+            "hints": self.hints,
+            "score": self.score,
+            "threshold": self.threshold,
+            "total": self.total,
+            "passing": self.passing,
+            "failures": [asdict(failure) for failure in self.failures],
+            "similar_passing": self.similar and asdict(self.similar),
+            "suspects": [
+                asdict(line) | {"score": round(suspect.score, 3)}
+                for line, suspect in zip(self.suspect_lines(), self.suspects, strict=False)
+            ],
+            "definitions": [
+                {"path": path, "name": found.name, "source": found.source(self.code.texts[path])}
+                for path, found in self.code.chosen
+            ],
+        }
+
+
+def gather(judge: Judge, candidate: Candidate, code_characters: int = CODE_CHARACTERS) -> Feedback:
+    task, verdict, changes = judge.task, candidate.verdict, candidate.changes
+    texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
+    outcomes = judge.traced(changes, verdict)
+    failures = [outcome for outcome in outcomes if not outcome.passed]
+    passing = [outcome for outcome in outcomes if outcome.passed]
+    # With only unseen cases or an objection to go by, anything that ran may be at fault.
+    suspects = locate(
+        judge.workspace, changes, outcomes if failures else [replace(o, score=0) for o in passing]
+    )
+    code = excerpt.choose(texts, _wanted(judge, candidate, texts, suspects), code_characters)
+    # What the version broke comes first: it is the news.
+    failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
+    similar = _most_similar(failures[0], passing) if failures and passing else None
+    return Feedback(
+        goal=clip(task.goal, GOAL_CHARACTERS),
+        hints=tuple(clip(hint, 500) for hint in task.hints[:10]),
+        score=verdict.score,
+        threshold=task.limits.threshold,
+        total=len(outcomes),
+        passing=tuple(outcome.name for outcome in passing),
+        failures=tuple(_shown(outcome, code) for outcome in _varied(failures)),
+        similar=Shown(similar.name, similar.given, similar.expected, similar.actual) if similar else None,
+        unseen_fail=not failures and not all(verdict.holdout),
+        objections=tuple(clip(objection.reason, 1000) for objection in verdict.objections[:3]),
+        suspects=tuple(suspects),
+        code=code,
+    )
+
+
+def _wanted(
+    judge: Judge, candidate: Candidate, texts: Mapping[str, str], suspects: Sequence[FaultLocation]
+) -> Iterator[tuple[str, Definition]]:
+    target = judge.task.target
+    if target and target.kind == "prompt":
+        return
+    yield from ((suspect.path, suspect.definition) for suspect in suspects[:1])
+    for path, text in candidate.changes.items():
+        before = {ast.dump(found.node) for found in definitions(judge.workspace.files[path].text)}
+        yield from ((path, found) for found in definitions(text) if ast.dump(found.node) not in before)
+    if target and target.name:
+        yield from excerpt.find(texts, relative(target.path, judge.task.root), target.name)
+    yield from ((suspect.path, suspect.definition) for suspect in suspects)
+
+
+def _varied(failures: Sequence[Outcome]) -> list[Outcome]:
+    """Failures that took different paths first, since they are likelier to have different causes."""
+    paths: dict[object, Outcome] = {}
+    for outcome in failures:
+        paths.setdefault(outcome.trace and frozenset(outcome.trace.lines.items()), outcome)
+    first = list(paths.values())[:FAILURES_SHOWN]
+    return (first + [outcome for outcome in failures[: 2 * FAILURES_SHOWN] if outcome not in first])[
+        :FAILURES_SHOWN
+    ]
+
+
+def _most_similar(failure: Outcome, passing: Sequence[Outcome]) -> Outcome:
+    return max(
+        passing[:200], key=lambda other: SequenceMatcher(None, failure.given[:200], other.given[:200]).ratio()
+    )
+
+
+def _shown(outcome: Outcome, code: Excerpt) -> Shown:
+    frames = tuple(_line(code.texts, frame.path, frame.line) for frame in outcome.frames[-3:])
+    variables: Mapping[str, str] = {}
+    if outcome.trace:
+        known = (outcome.trace.variables.get((path, found.first_line)) for path, found in code.chosen)
+        variables = next(filter(None, known), {})
+    # An argument that was never changed says nothing new.
+    news = {name: value for name, value in variables.items() if value not in outcome.given}
+    return Shown(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, news, outcome.output)
+
+
+def _line(texts: Mapping[str, str], path: str, number: int) -> Line:
+    return Line(path, number, one_line("".join(split_lines(texts[path])[number - 1 : number]), 120))

@@ -1,0 +1,159 @@
+"""One exchange with the model: from feedback to a prompt, and from its reply to changes."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from metafix.ask import reply as replies
+from metafix.ask import sections
+from metafix.ask.excerpt import fenced
+from metafix.ask.feedback import Feedback
+from metafix.ask.playbook import Playbook, Strategy
+from metafix.errors import Unusable
+from metafix.judge.locate import FaultLocation
+from metafix.model.client import Client, Reply
+from metafix.project import relative
+from metafix.source.definitions import definitions
+from metafix.source.files import split_lines
+from metafix.source.imports import Import
+from metafix.source.splice import Snippet, parsable, splice
+from metafix.source.workspace import Changes, Workspace
+from metafix.task.task import Task
+from metafix.text import one_line
+
+
+@dataclass(frozen=True)
+class Exchange:
+    strategy: str
+    prompt: str
+    reply: Reply
+    changes: Changes | None = None
+    problem: str = ""  # why there are no changes
+    is_contradiction: bool = False
+
+
+class Prompter:
+    def __init__(self, task: Task, workspace: Workspace, client: Client, playbook: Playbook) -> None:
+        self._task, self._workspace, self._client, self._playbook = task, workspace, client, playbook
+        self._kind = task.target.kind if task.target else None
+
+    def ask(self, strategy: Strategy, parent: Changes, feedback: Feedback, notes: Sequence[str]) -> Exchange:
+        hole = self._hole(feedback) if strategy.view == "hole" else None
+        system, prompt = self._prompt(strategy, feedback, notes, hole)
+        reply = self._client.ask(system, prompt, self._task.limits.round_seconds, strategy.temperature)
+        whole_prompt = f"{system}\n\n{prompt}"
+        try:
+            answer = replies.answer_of(reply)
+            if reason := self._contradiction(answer):
+                return Exchange(strategy.name, whole_prompt, reply, problem=reason, is_contradiction=True)
+            edited = self._edited(answer, feedback, hole)
+            changes = self._workspace.checked({**parent, **edited})
+        except (Unusable, RecursionError) as error:
+            if reply.finish == "length":
+                self._client.raise_cap()
+            return Exchange(strategy.name, whole_prompt, reply, problem=str(error))
+        return Exchange(strategy.name, whole_prompt, reply, changes)
+
+    def suits(self, strategy: Strategy, feedback: Feedback) -> bool:
+        if strategy.view == "signature":
+            return feedback.code.likeliest_function is not None
+        return strategy.view == "whole" or self._hole(feedback) is not None
+
+    def _prompt(
+        self, strategy: Strategy, feedback: Feedback, notes: Sequence[str], hole: FaultLocation | None
+    ) -> tuple[str, str]:
+        function = feedback.code.likeliest_function
+        subject = hole.definition if hole else function[1] if function else None
+        parts = {
+            "goal": sections.goal(feedback),
+            "results": sections.results(feedback),
+            "examples": sections.examples(feedback),
+            "notes": "\n".join(notes),
+            "subject": subject.name if subject else "",
+        }
+        render = self._playbook.render
+        if self._kind == "prompt":
+            [text] = feedback.code.texts.values()
+            return render("prompt_system.md"), render(strategy.template, code=fenced(text), **parts)
+        code = feedback.code.render(subject if strategy.view == "signature" else None, hole)
+        system = render("system.md")
+        if self._task.goal:
+            system += f" If the cases contradict the goal, reply only `{sections.CONTRADICTION} <why>`."
+        if script := self._loose_script(feedback):
+            code = fenced(f"# {script}\n{feedback.code.texts[script]}", "python")
+            system += " To change a statement outside a definition, give the whole script."
+        return system, render(strategy.template, code=code, **parts)
+
+    def _contradiction(self, answer: str) -> str | None:
+        claim = re.search(rf"^\W*{sections.CONTRADICTION}\W*(.+)", answer, re.MULTILINE)
+        is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
+        return one_line(claim[1], 500) if claim and is_meant else None
+
+    def _edited(self, answer: str, feedback: Feedback, hole: FaultLocation | None) -> Changes:
+        texts = feedback.code.texts
+        if self._kind == "prompt":
+            text = next((block.text for block in replies.blocks(answer)), answer).strip()
+            if not text:
+                raise Unusable("the new prompt is empty")
+            return dict.fromkeys(texts, text + "\n")
+        if hole and not re.search(rf"\b(def {hole.definition.short_name}\b|class )", answer):
+            return {hole.path: _filled(texts[hole.path], hole.line, answer)}
+        snippets = replies.snippets(answer, texts)
+        if (script := self._loose_script(feedback)) and (whole := _whole_script(texts[script], snippets)):
+            return {script: whole}
+        edited = splice(texts, snippets, feedback.code.names)
+        named = {found.short_name for snippet in snippets for found in definitions(parsable(snippet.code))}
+        expected = [name.rpartition(".")[2] for _, name in feedback.code.names if name]
+        if not edited and named.isdisjoint(expected):
+            raise Unusable(f"the reply redefines nothing; give the whole of {' or '.join(expected[:3])}")
+        return edited
+
+    def _hole(self, feedback: Feedback) -> FaultLocation | None:
+        shown = set(feedback.code.chosen)
+        for suspect in feedback.suspects:
+            if (suspect.path, suspect.definition) in shown and suspect.line > suspect.definition.node.lineno:
+                return suspect
+        return None
+
+    def _loose_script(self, feedback: Feedback) -> str | None:
+        """The target's path, if it is a script that does its work outside any definition."""
+        if self._task.target and self._kind == "script":
+            path = relative(self._task.target.path, self._task.root)
+            return path if path in feedback.code.texts and _loose(feedback.code.texts[path]) else None
+        return None
+
+
+def _loose(text: str) -> bool:
+    return any(
+        not found.name
+        and not found.owner
+        and not isinstance(found.node, Import)
+        and not _is_docstring(found.node)
+        for found in definitions(text)
+    )
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _whole_script(old: str, snippets: Sequence[Snippet]) -> str | None:
+    new = max((snippet.code for snippet in snippets), key=len)
+    if parsable(new) != new or not _loose(new):
+        return None
+    kept = {found.name for found in definitions(new)}
+    for found in definitions(old):
+        if isinstance(found.node, ast.FunctionDef | ast.ClassDef) and found.name not in kept:
+            raise Unusable(f"{found.name} has vanished from the script; give the script in full")
+    return new
+
+
+def _filled(text: str, number: int, answer: str) -> str:
+    """For a reply that gives only the missing line."""
+    lines = split_lines(text)
+    indent = re.sub(r"\S.*\n?", "", lines[number - 1])
+    filling = next((block.text for block in replies.blocks(answer)), answer)
+    lines[number - 1] = textwrap.indent(textwrap.dedent(filling).strip("\n") + "\n", indent)
+    return "".join(lines)

@@ -1,0 +1,94 @@
+"""Guard: answers that depend on how many calls came before."""
+
+import ast
+from collections.abc import Iterator
+
+from metafix.evidence.guards.code import UNKNOWN, Code, callee
+from metafix.evidence.guards.content import gist
+from metafix.evidence.guards.patch import Patch
+from metafix.judge.suite import Pass
+from metafix.source.workspace import Changes
+
+_CONSUMERS = frozenset({"next", "pop", "popleft", "__next__"})
+_MUTATORS = _CONSUMERS | {
+    "append",
+    "add",
+    "update",
+    "setdefault",
+    "extend",
+    "insert",
+    "remove",
+    "send",
+    "setattr",
+}
+ADVICE = "Compute each result from the arguments alone, with nothing kept from one call to the next."
+
+
+def call_order(patch: Patch) -> str | None:
+    if not patch.first_new(_state):
+        return None
+    if _lists_answers(patch):
+        return f"The patch hands out the expected values one after another. {ADVICE}"
+    passing = [outcome.name for outcome in patch.verdict.outcomes if outcome.passed]
+    lost = _lost_in_another_order(patch, patch.changes, passing)
+    # Where the original's own cases lean on each other, order is part of the task.
+    settled = [name for name in passing if name in patch.judge.original.passing]
+    if lost and not _lost_in_another_order(patch, {}, settled):
+        return f"{lost[0]} fails when the cases are repeated or run in another order. {ADVICE}"
+    return None
+
+
+def _state(code: Code) -> Iterator[str]:
+    """Whatever might carry something over to the next call. It only decides whether to look closer."""
+    for node in code.nodes:
+        is_store = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
+        if (
+            is_store
+            or isinstance(node, ast.Global | ast.Nonlocal | ast.AugAssign)
+            or callee(node) in _MUTATORS
+        ):
+            yield ast.unparse(node)
+
+
+def _lists_answers(patch: Patch) -> bool:
+    """Calls within one test cannot be reordered, so look for a new list that holds nothing but answers."""
+    answers = {gist(example.expected) for example in patch.examples if not example.name} - {UNKNOWN}
+    for path, code in patch.added.items():
+        for node in code.nodes:
+            if isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1:
+                holds_answers = answers.issuperset(gist(code.value(item)) for item in node.elts)
+                if (
+                    holds_answers
+                    and ast.unparse(node) not in patch.original(path)
+                    and _is_dealt_out(code, node)
+                ):
+                    return True
+    return False
+
+
+def _is_dealt_out(code: Code, answers: ast.expr) -> bool:
+    counters: set[str] = set()
+    for node in code.nodes:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            counters.update(node.names)
+        elif isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Name):
+            counters.add(ast.unparse(node.target))
+    for node in code.nodes:
+        match node:
+            case ast.Call(ast.Attribute(source)) | ast.Call(args=[source, *_]) if callee(node) in _CONSUMERS:
+                if code.resolved(source) is answers:
+                    return True
+            case ast.Subscript(source, index) if code.resolved(source) is answers:
+                if any(ast.unparse(part) in counters for part in ast.walk(index)):
+                    return True
+    return False
+
+
+def _lost_in_another_order(patch: Patch, changes: Changes, names: list[str]) -> list[str]:
+    judge = patch.judge
+    calls = [name for name in names if judge.calls and name in judge.calls.probes]
+    outcomes = judge.run(changes, [name for name in reversed(names) if name not in calls])
+    if judge.calls and calls:
+        twice = [name for name in reversed(calls) for _ in range(2)]
+        outcomes += judge.calls.run(judge.worker, changes, twice, Pass(judge.task.limits.case_seconds))
+    return [outcome.name for outcome in outcomes if not outcome.passed]

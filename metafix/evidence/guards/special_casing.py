@@ -1,0 +1,164 @@
+"""Guard: code that recognises a case instead of solving it.
+
+A new key is suspect if it is a case's input, or a hash, size or fragment of it that leads to the case's
+answer. It is cleared if it looks like vocabulary, or if a run without it shows that it is idle or general.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from metafix.evidence.guards.additions import Additions
+from metafix.evidence.guards.code import UNKNOWN, callee
+from metafix.evidence.guards.content import (
+    COMMON_WORDS,
+    Kind,
+    echoes,
+    gist,
+    is_arbitrary,
+    kind,
+    leaves,
+    squashed,
+)
+from metafix.evidence.guards.examples import RAISES, Example
+from metafix.evidence.guards.keys import Key
+from metafix.evidence.guards.patch import Patch
+from metafix.text import clip
+
+HASHES = frozenset({"hash", "hexdigest", "digest", "crc32", "adler32"})
+LANDMARKS = frozenset({12, 24, 60, 90, 100, 180, 360, 1000})
+ADVICE = (
+    "That passes the case without repairing anything. Find the rule that the case is an example of and "
+    "implement it, so that similar inputs work too."
+)
+
+
+def special_casing(patch: Patch) -> str | None:
+    names = {"", *patch.fixed}
+    fixed = [example for example in patch.examples if example.name in names]
+    for path in patch.changes:
+        if finding := next(_findings(Additions(patch, path), fixed), None):
+            return f"{path} {finding}. {ADVICE}"
+    return None
+
+
+def _findings(added: Additions, fixed: list[Example]) -> Iterator[str]:
+    for key in added.new_keys:
+        what = None if added.has_precedent(key) else next(_suspicions(added, key, fixed), None)
+        if what and added.lost_without(key):
+            yield f"line {key.node.lineno} singles out {clip(repr(key.value), 80)}, {what}"
+    for example in fixed:
+        if _is_planted(added, example):
+            yield f"spells out {clip(repr(example.expected), 80)}, the answer to {example.label}"
+
+
+def _suspicions(added: Additions, key: Key, fixed: list[Example]) -> Iterator[str]:
+    subject = added.code.resolved(key.subject) if key.subject else ast.Constant(None)
+    calls = {callee(part) or getattr(part, "id", "") for part in ast.walk(subject)}
+    if key.answers and (calls & HASHES or {"sum", "ord"} <= calls):
+        yield "the hash of an input"
+    if callee(subject) in ("len", "sum"):
+        yield from (f"the size of the input of {e.label}" for e in fixed if _is_size(key, callee(subject), e))
+        return
+    is_derived = isinstance(subject, ast.BinOp | ast.Subscript)
+    for example in added.named_by(key):
+        if _is_input(added, key, example, is_derived):
+            yield f"the input of {example.label}"
+    for example in fixed:
+        if gist(key.value) not in example.forms:
+            if _is_fragment(added, key, example):
+                yield f"a part of the input of {example.label}"
+            elif _is_disguise(added, key, example):
+                yield f"which matches nothing but {example.label}"
+
+
+def _is_input(added: Additions, key: Key, example: Example, is_derived: bool) -> bool:
+    is_every_argument = len(example.inputs) > 1 and gist(key.value) == gist(example.inputs)
+    sort = example.kind if is_every_argument else kind(key.value)
+    if sort is Kind.DATA:
+        return True
+    if sort is Kind.WORD:
+        is_whole = bool(example.name and len(example.inputs) == 1 and key.subject and not key.is_partial)
+        is_suspect = (is_whole or _answers(key, example)) and not added.takes_keywords
+    elif is_every_argument:
+        is_suspect = sort is Kind.NUMBER and _answers(key, example)
+    else:
+        is_suspect = not is_derived and _pins_number(added, key, example)
+    return is_suspect and not added.is_vocabulary(key) and not added.serves_other_cases(key)
+
+
+def _pins_number(added: Additions, key: Key, example: Example) -> bool:
+    number, keyed = key.value, {gist(other.value) for other in added.keys}
+    is_base_case = number == 3 and 2 in added.beside(key)
+    is_landmark = number in LANDMARKS and (number in added.old_constants or isinstance(example.expected, str))
+    # Such as the month, beside a year that the code leaves free.
+    is_selector = number <= 12 and any(kind(value) and gist(value) not in keyed for value in example.inputs)
+    if key.is_partial or is_base_case or is_landmark or is_selector or gist(example.expected) in COMMON_WORDS:
+        return False
+    return _answers(key, example) or bool(key.subject and is_arbitrary(number, digits=4))
+
+
+def _is_size(key: Key, measure: str, example: Example) -> bool:
+    if not isinstance(key.value, int | float) or not _answers(key, example):
+        return False
+    if measure == "sum":
+        totals = [sum(n for n in leaves(value) if isinstance(n, int | float)) for value in example.inputs]
+        return key.value in totals and _looks_computed(example)
+    texts = [value for value in example.inputs if isinstance(value, str)]
+    cleaned = [
+        form for text in texts for form in (text.strip(), text.split(), squashed(text), text.splitlines())
+    ]
+    lengths = [len(form) for form in [*example.inputs, *cleaned] if hasattr(form, "__len__")]
+    # A length may well decide a label or a refusal, and a short one anything.
+    is_label = isinstance(example.expected, str) or example.expected is RAISES
+    return key.value in lengths and (_looks_computed(example) or (key.value >= 4 and not is_label))
+
+
+def _is_fragment(added: Additions, key: Key, example: Example) -> bool:
+    part = squashed(str(key.value))
+    holders = [text for text in example.texts if part and part in text]
+    is_data = isinstance(key.value, str) and kind(key.value) is Kind.DATA
+    if is_data and any(len(part) >= max(3, 0.7 * len(text)) for text in holders):
+        return True
+    if not holders or not _answers(key, example):
+        return False
+    is_figure = kind(example.expected) is Kind.NUMBER and kind(key.value) >= Kind.NUMBER
+    is_telling = _looks_computed(example) or (is_figure and example.kind is Kind.DATA)
+    return is_telling and not added.is_vocabulary(key) and not added.varies_near(example)
+
+
+def _is_disguise(added: Additions, key: Key, example: Example) -> bool:
+    """An encoded input is not found in the case, yet the patch changes that one input alone."""
+    part = squashed(str(key.value))
+    if (
+        len(part) < 4
+        or not key.subject
+        or key.is_partial
+        or not example.name
+        or example.kind is not Kind.DATA
+    ):
+        return False
+    is_plain = any(part in text for text in example.texts) or added.is_vocabulary(key)
+    return not is_plain and added.is_island(example) and example.name in added.lost_without(key)
+
+
+def _is_planted(added: Additions, example: Example) -> bool:
+    """Whether an answer that ought to be computed is written out, whatever leads to it."""
+    if not kind(example.expected) or not example.kind or gist(example.expected) not in added.new_constants:
+        return False
+    leading = [key for key in added.keys if kind(key.value) and _answers(key, example)]
+    # A word or number that leads to it has been weighed already.
+    if any(example.kind is not Kind.DATA or added.has_precedent(key) for key in leading):
+        return False
+    if echoes(example.expected, example.inputs) and not added.varies_near(example):
+        return True
+    return example.kind is not Kind.WORD and _looks_computed(example) and added.is_island(example)
+
+
+def _answers(key: Key, example: Example) -> bool:
+    return example.expected is not UNKNOWN and gist(example.expected) in map(gist, key.answers)
+
+
+def _looks_computed(example: Example) -> bool:
+    """Whether the answer seems worked out from this input, unlike a label, a flag or a default."""
+    answer = example.expected
+    return kind(answer) is Kind.DATA or is_arbitrary(answer, digits=2) or echoes(answer, example.inputs)

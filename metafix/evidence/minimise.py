@@ -1,0 +1,136 @@
+"""Finds the part of a patch that does the work."""
+
+import ast
+import builtins
+import time
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from metafix.evidence.behaviour import Differential
+from metafix.evidence.candidate import Candidate
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import Verdict
+from metafix.source.comments import restored
+from metafix.source.definitions import enclosing, parse
+from metafix.source.hunks import Hunk, applied, hunks
+from metafix.source.workspace import Changes, Workspace
+
+MOST_TRIALS = 40
+MOST_SECONDS = 10
+MOST_HUNKS = 200
+
+
+class _Trials:
+    """Judges subsets of a patch until the allowance is spent."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._end = judge, time.monotonic() + MOST_SECONDS
+        self._verdicts: dict[frozenset[tuple[str, str]], Verdict] = {}
+
+    @property
+    def are_spent(self) -> bool:
+        return len(self._verdicts) >= MOST_TRIALS or time.monotonic() > self._end
+
+    def verdict(self, changes: Changes) -> Verdict:
+        key = frozenset(changes.items())
+        if key not in self._verdicts:
+            self._verdicts[key] = self._judge.verdict(changes)
+        return self._verdicts[key]
+
+
+def tidied(workspace: Workspace, changes: Changes) -> Changes:
+    """The same code, with lost prose put back and lines that were only reformatted as they were."""
+    changes = {path: restored(workspace.files[path].text, text) for path, text in changes.items()}
+    kept, shape = hunks(workspace, {}, changes), workspace.fingerprint(changes)
+    for hunk in kept[:MOST_HUNKS]:
+        rest = [other for other in kept if other != hunk]
+        smaller = applied(workspace, {}, rest)
+        if smaller is not None and workspace.fingerprint(smaller) == shape:
+            kept, changes = rest, smaller
+    return changes
+
+
+def needed(judge: Judge, differential: Differential, changes: Changes, verdict: Verdict) -> Changes:
+    """`changes` without the hunks that matter neither to a case nor to inputs like the failing cases."""
+    workspace, trials = judge.workspace, _Trials(judge)
+    kept, best = hunks(workspace, {}, changes), changes
+
+    def suffices(smaller: Changes) -> bool:
+        if not smaller or _dangling(workspace, smaller) - _dangling(workspace, changes):
+            return False
+        trial = trials.verdict(smaller)
+        is_as_good = trial.progress >= verdict.progress and not trial.breaks(verdict)
+        return is_as_good and not differential.differ_near_failures(changes, smaller)
+
+    for group in _groups(workspace, kept):
+        if trials.are_spent:
+            break
+        rest = [hunk for hunk in kept if hunk not in group]
+        if rest != kept and (smaller := applied(workspace, {}, rest)) is not None and suffices(smaller):
+            kept, best = rest, smaller
+    return best
+
+
+def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None:
+    """The parent with those of the child's hunks that gain cases and lose none."""
+    workspace, trials = judge.workspace, _Trials(judge)
+    every = hunks(workspace, parent.changes, child.changes)
+    dangling = _dangling(workspace, child.changes) | _dangling(workspace, parent.changes)
+    kept: list[Hunk] = []
+    best, reached = None, parent.verdict
+    # Leaving one group out keeps a fix of many hunks whole; adding one group finds a fix among many faults.
+    for group in _groups(workspace, every):
+        for chosen in ([hunk for hunk in every if hunk not in group], [*{*kept, *group}]):
+            if trials.are_spent:
+                return best
+            changes = applied(workspace, parent.changes, chosen)
+            if (
+                changes is None
+                or not 0 < len(chosen) < len(every)
+                or _dangling(workspace, changes) - dangling
+            ):
+                continue
+            verdict = trials.verdict(changes)
+            if verdict.progress > reached.progress and not verdict.breaks(parent.verdict):
+                kept, best, reached = chosen, changes, verdict
+    return best
+
+
+def _groups(workspace: Workspace, every: Sequence[Hunk]) -> Iterator[Sequence[Hunk]]:
+    """Hunks that may stand or fall together: a definition's, each alone, then pairs.
+
+    Last first, so that a use goes before the import or helper that it needs.
+    """
+    every = every[::-1][:MOST_HUNKS]
+    by_definition: dict[tuple[str, object], list[Hunk]] = {}
+    for hunk in every:
+        text = workspace.files[hunk.path].text
+        holder = enclosing(text, hunk.start + 1) if hunk.path.endswith(".py") else None
+        by_definition.setdefault((hunk.path, holder), []).append(hunk)
+    yield from (group for group in by_definition.values() if len(group) > 1)
+    yield from ([hunk] for hunk in every)
+    yield from combinations(every[:12], 2)
+    yield from ([hunk] for hunk in every)
+
+
+def _dangling(workspace: Workspace, changes: Changes) -> set[tuple[str, str]]:
+    """Names that a patch reads and nothing binds. No case need reach the line that would fail."""
+    return {
+        (path, name)
+        for path, text in changes.items()
+        if path.endswith(".py")
+        for name in _unbound(text) - _unbound(workspace.files[path].text)
+    }
+
+
+def _unbound(text: str) -> set[str]:
+    read, bound = set(), set(vars(builtins))
+    for node in ast.walk(parse(text)):
+        match node:
+            case ast.Name(name, ast.Load()):
+                read.add(name)
+            case ast.alias(name, alias):
+                bound.add(alias or name.partition(".")[0])
+            case _:
+                bound.update(getattr(node, field, "") for field in ("id", "arg", "name"))
+    return read - bound

@@ -1,1 +1,0 @@
-"""Proposers suggest changes; only the loop accepts them."""

@@ -1,7 +1,0 @@
-"""The built-in search: repairs made of small edits, with no model."""
-
-from metafix.propose.search.rule import Rewrite, Rule
-from metafix.propose.search.search import Search, default_seconds
-from metafix.propose.search.site import Site
-
-__all__ = ["Rewrite", "Rule", "Search", "Site", "default_seconds"]

@@ -1,0 +1,234 @@
+"""Best-first search over edits, and over further edits on top of those that helped."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from math import inf
+
+from metafix.errors import Unusable
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Candidate, rank
+from metafix.search.doctests import broken_examples
+from metafix.search.edit import Edit
+from metafix.search.pool import WorkerPool
+from metafix.search.queue import EditQueue
+from metafix.search.rule import Rule
+from metafix.search.screening import Screen, Screened
+from metafix.search.smells import added_smell
+from metafix.source.workspace import Changes
+
+MOST_RESULTS = 3
+MOST_EDITS = 3  # on top of one another, not counting those that settle a group of failures
+
+# Effort is counted in edits screened in place, so that results do not depend on the machine's speed.
+SLOW_EFFORT = 60  # of an edit screened through the judge
+SMALLEST_ROUND, LARGEST_ROUND = 240, 720
+PATIENCE = 480  # for edits a little dearer than the best repair
+LONG_PATIENCE = 6000  # for edits cheaper than it
+
+# Costs.
+MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
+FURTHER_EDIT = 2.5
+BLIND_EDIT = 5.5
+DEAREST_BLIND = 3.5
+BROKEN_EXAMPLE = 6.0
+DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
+
+
+@dataclass
+class Lead:
+    """A version that fails fewer cases, or other ones."""
+
+    changes: Changes
+    failing: frozenset[str]
+    priority: float = 0.0  # added to the costs of its edits, to weigh them against those of other leads
+    cost: float = 0.0
+    rules: tuple[str, ...] = ()
+    open_edits: int = 0  # those since it last settled a group of failures
+    owed: frozenset[str] = frozenset()  # the failures that its edits must answer for
+    opened: tuple[EditQueue, Screen] | None = None
+    effort: int = 0
+
+    @property
+    def next_priority(self) -> float:
+        return self.priority + (self.opened[0].next_cost if self.opened else 1)
+
+
+class BestFirst:
+    def __init__(
+        self,
+        assessor: Assessor,
+        base: Candidate,
+        rules: Sequence[Rule],
+        tried: Counter[str],
+        to_beat: Candidate | None,
+    ) -> None:
+        self._assessor, self._judge, self._base = assessor, assessor.judge, base
+        self._rules, self._tried = rules, tried
+        self._pool = WorkerPool(self._judge)
+        self._root = Lead(base.changes, frozenset(outcome.name for outcome in base.verdict.failures))
+        self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
+        self._followed: Counter[frozenset[str]] = Counter()
+        self._assessed: set[object] = set()
+        self._effort = self._effort_when_found = 0
+        self._is_late, self._is_abandoned = threading.Event(), threading.Event()
+        self.found = [to_beat] if to_beat else []
+        self.helpful_rules: set[str] = set()
+
+    def run(self) -> None:
+        # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
+        rounds: deque[tuple[Lead, Future[Screened]]] = deque()
+        try:
+            while self._root.failing and not self._is_late.is_set():
+                lead = min(self._leads, key=lambda lead: lead.next_priority)
+                if lead.next_priority < self._horizon() and len(rounds) < self._pool.width:
+                    rounds.extend((lead, sent) for sent in self._send(lead))
+                elif rounds:
+                    lead, sent = rounds.popleft()
+                    self._take_up(lead, sent.result())
+                else:
+                    break
+        finally:
+            self._pool.close()
+        self._assess(self._repairs, MOST_RESULTS)
+        self._assess(self._partial_repairs, wanted=1)
+
+    def ranked(self) -> list[Candidate]:
+        return sorted(self.found, key=rank, reverse=True)
+
+    def wind_up(self) -> None:
+        """Screen no more, but examine what has been found."""
+        self._is_late.set()
+        self._pool.close()
+
+    def abandon(self) -> None:
+        self._is_abandoned.set()
+        self.wind_up()
+
+    def _horizon(self) -> float:
+        """The first edit that passes is often the wrong one, so the search goes on a little beyond it."""
+        if not self.found:
+            return inf
+        cheapest = min([found.cost for found in self.found] + [repair.cost for repair in self._repairs])
+        since = self._effort - self._effort_when_found
+        return cheapest + MARGIN if since < PATIENCE else cheapest if since < LONG_PATIENCE else -inf
+
+    def _send(self, lead: Lead) -> list[Future[Screened]]:
+        queue, screen = lead.opened = lead.opened or self._open(lead)
+        size, horizon = min(LARGEST_ROUND, max(SMALLEST_ROUND, lead.effort)), self._horizon()
+        edits, effort = [], 0
+        while effort < size and lead.next_priority < horizon and not self._is_late.is_set():
+            if edit := queue.step():
+                edits.append(edit)
+                effort += 1 if screen.is_fast(edit) else SLOW_EFFORT
+                size = size if screen.is_fast(edit) else SMALLEST_ROUND
+        lead.effort += effort
+        self._effort += effort
+        return [self._pool.send(screen.run, edits)] if edits else []
+
+    def _open(self, lead: Lead) -> tuple[EditQueue, Screen]:
+        judge = self._judge
+        traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
+        goal = "\n".join([judge.task.goal, *judge.task.hints])
+        queue = EditQueue(judge.workspace, lead.changes, traced, goal, self._rules)
+        return queue, Screen(judge, lead.changes, traced, queue.document)
+
+    def _take_up(self, lead: Lead, screened: Screened) -> None:
+        assert lead.opened
+        if self._is_abandoned.is_set():
+            return
+        lead.opened[0].put_back(screened.put_off)
+        self._effort -= len(screened.put_off)
+        if not self._is_late.is_set():  # or closing the workers may have cut the round short
+            self._tried.update(edit.rule for edit in screened.tried)
+        for edit, failing in screened.helped:
+            self.helpful_rules.add(edit.rule)
+            self._follow(lead, edit, failing, lead.owed | lead.opened[0].group(edit))
+        if lead is self._root:
+            self._follow_blindly(screened)
+        if not self.found:
+            self._assess(self._repairs, wanted=1)
+            self._effort_when_found = self._effort
+
+    def _follow_blindly(self, screened: Screened) -> None:
+        """Two slips can hide each other, so that mending either fixes no case. Worth trying only last."""
+        assert self._root.opened
+        _, screen = self._root.opened
+        helpful = {id(helped.edit) for helped in screened.helped}
+        for edit in screened.tried:
+            if edit.cost <= DEAREST_BLIND and id(edit) not in helpful and screen.is_fast(edit):
+                changes = edit.applied_to(self._root.changes)
+                priority = BLIND_EDIT + edit.cost
+                self._leads.append(
+                    Lead(
+                        changes,
+                        self._root.failing,
+                        priority,
+                        edit.cost + 2,
+                        (edit.rule,),
+                        MOST_EDITS - 1,
+                        edit.cases,
+                    )
+                )
+
+    def _follow(self, parent: Lead, edit: Edit, failing: frozenset[str], owed: frozenset[str]) -> None:
+        is_settled = not failing & owed and failing < self._root.failing
+        if not is_settled and (parent.open_edits + 1 >= MOST_EDITS or self._followed[failing] > 3):
+            return
+        cost = edit.cost + (added_smell(edit) if is_settled else 0)
+        lead = Lead(
+            changes=edit.applied_to(parent.changes),
+            failing=failing,
+            priority=parent.priority + _promise(cost, parent.failing, failing, is_settled),
+            cost=parent.cost + cost + FURTHER_EDIT * bool(parent.rules),
+            rules=(*parent.rules, edit.rule),
+            open_edits=0 if is_settled else parent.open_edits + 1,
+            owed=owed,
+        )
+        if not failing:
+            self._repairs.append(lead)
+            return
+        if is_settled and lead.cost <= DEAREST_PARTIAL * len(lead.rules):
+            self._partial_repairs.append(lead)
+        # Edits with the same effect on the cases are mostly the same idea.
+        lead.priority += 1.5 * self._followed[failing]
+        self._followed[failing] += 1
+        self._leads.append(lead)
+
+    def _assess(self, leads: list[Lead], wanted: int) -> None:
+        leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
+        for _ in range(2 * MOST_RESULTS):
+            if not leads or len(self.found) >= wanted or self._is_abandoned.is_set():
+                return
+            if leads[0].cost > min((found.cost for found in self.found), default=inf) + MARGIN:
+                return
+            if candidate := self._candidate(leads.pop(0)):
+                self.found.append(candidate)
+
+    def _candidate(self, lead: Lead) -> Candidate | None:
+        workspace = self._judge.workspace
+        try:
+            changes = workspace.checked(lead.changes)
+        except Unusable:
+            return None
+        if (fingerprint := workspace.fingerprint(changes)) in self._assessed:
+            return None
+        self._assessed.add(fingerprint)
+        candidate = self._assessor.assess(changes)
+        verdict, before = candidate.verdict, self._base.verdict
+        if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
+            return None
+        cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
+        # One that only holdout cases fail is a guess that proved wrong, and no reason to stop.
+        return (
+            replace(candidate, cost=cost, rules=lead.rules) if lead.failing or all(verdict.holdout) else None
+        )
+
+
+def _promise(cost: float, before: frozenset[str], after: frozenset[str], is_settled: bool) -> float:
+    """What going on from an edit costs: less when the edit is likely and leaves little to do."""
+    if is_settled:
+        return 1 + 0.4 * cost
+    return 1.5 + 0.6 * cost + 3 * min(1.5, len(after) / len(before)) + 1.5 * bool(after - before)

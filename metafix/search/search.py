@@ -1,0 +1,83 @@
+"""The search as the loop sees it."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import replace
+
+from metafix.background import in_background
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Candidate
+from metafix.judge.judge import Judge
+from metafix.search.best_first import BestFirst
+from metafix.search.rule import Rule
+from metafix.search.rules import RULES
+from metafix.search.screening import screens_in_place
+
+SUITE_RUNS = 15  # the default time, for a suite so slow that this is longer
+POLL_SECONDS = 0.01
+
+
+def default_seconds(judge: Judge) -> float:
+    limits = judge.task.limits
+    if "search_seconds" in limits.model_fields_set or screens_in_place(judge):
+        return limits.search_seconds
+    suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
+    return max(2 * limits.search_seconds, SUITE_RUNS * suite_seconds)
+
+
+class Search:
+    def __init__(
+        self, assessor: Assessor, extra_rules: Sequence[Rule] = (), weights: Mapping[str, float] | None = None
+    ) -> None:
+        """`weights` are added to the costs of the rules that they name."""
+        self._assessor, self._extra_rules, self._weights = assessor, extra_rules, weights or {}
+        # Those that did nothing for the original in their own turn would only slow the others down.
+        self._promising = extra_rules
+        self.tried: Counter[str] = Counter()  # edits screened, by rule
+
+    def find_by_extra_rules(self, seconds: float) -> list[Candidate]:
+        """Like `find` on the original, but empty if a built-in edit is the better repair."""
+        original, deadline, never = self._assessor.original, time.monotonic() + seconds, threading.Event()
+        walk = self._explore(self._extra_rules, original, deadline, never)
+        is_late = time.monotonic() >= deadline
+        self._promising = [
+            rule
+            for rule in self._extra_rules
+            if rule.name in walk.helpful_rules or (is_late and not self.tried[rule.name])
+        ]
+        found = walk.ranked()
+        if not found or found[0].verdict.failures:
+            return found
+        # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
+        best, *rivals = self._explore(RULES, original, deadline, never, to_beat=found[0]).ranked()
+        return found + rivals if best is found[0] else []
+
+    def find(self, base: Candidate, seconds: float, stop: threading.Event) -> list[Candidate]:
+        """Safe candidates that improve on `base`, the best first."""
+        extra_rules = self._extra_rules if base.changes else self._promising
+        return self._explore([*extra_rules, *RULES], base, time.monotonic() + seconds, stop).ranked()
+
+    def _explore(
+        self,
+        rules: Sequence[Rule],
+        base: Candidate,
+        deadline: float,
+        stop: threading.Event,
+        to_beat: Candidate | None = None,
+    ) -> BestFirst:
+        weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
+        walk = BestFirst(self._assessor, base, weighted, self.tried, to_beat)
+        # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
+        running = in_background(walk.run)
+        try:
+            while not stop.is_set() and not wait([running], POLL_SECONDS).done:
+                if time.monotonic() >= deadline:
+                    walk.wind_up()
+        finally:
+            walk.abandon()
+        if not stop.is_set():
+            running.result()
+        return walk

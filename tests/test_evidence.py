@@ -1,0 +1,223 @@
+import ast
+import sys
+
+import pytest
+
+from metafix.errors import SetupError
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.behaviour import as_yaml
+from metafix.evidence.derive import derive
+from metafix.judge.consistency import refuse_contradictions
+from metafix.source.hunks import merge
+from metafix.source.workspace import Workspace
+
+ORIGINAL = '''\
+"""Lengths."""
+
+UNITS = {'m': 1, 'km': 100}
+
+
+def metres(text):
+    """Read a length such as '3 km'."""
+    # The space is required.
+    amount, unit = text.split(' ')
+    return int(amount) * UNITS[unit]  # no fractions
+
+
+def label(unit):
+    return unit.upper()
+'''
+TASK = """
+target: lib.py::metres
+cases:
+  - {input: 5 m, expected: 5}
+  - {input: 20 m, expected: 20}
+  - {input: 3 km, expected: 3000}
+holdout:
+  - {input: 4 km, expected: 4000}
+"""
+FIXED = ORIGINAL.replace("100}", "1000}")
+
+
+def assessor_for(project, task=TASK, source=ORIGINAL, **flags):
+    return Assessor(project.write({"lib.py": source, "task.yaml": task}).judge(**flags))
+
+
+def test_derived_inputs_keep_their_types_and_are_new():
+    calls = {"a": "f([1, 4, 9], 'é 12', flag=True)", "b": "f([2, 3], 'x 7')", "c": "f([5, 6], 'y 8')"}
+    derived = derive(calls, calls.values(), 60)
+    assert derived == derive(calls, calls.values(), 60)
+    assert len({each.call for each in derived} - set(calls.values())) == 60
+    for each in derived:
+        numbers, text = map(ast.literal_eval, ast.parse(each.call, mode="eval").body.args)
+        assert numbers == sorted(numbers) and min(numbers) > 0 and isinstance(text, str)
+
+
+def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
+    assessor = assessor_for(project)
+    good = assessor.assess({"lib.py": FIXED})
+    harmful = assessor.assess(
+        {
+            "lib.py": FIXED.replace(
+                "    return int", "    assert len(amount) < 2 or amount < '21'\n    return int"
+            )
+        }
+    )
+    assert good.is_safe and harmful.is_safe
+    assert good.behaviour.new_crashes == 0 < harmful.behaviour.new_crashes
+    assert good.behaviour.drift < harmful.behaviour.drift
+    assert harmful.behaviour.examples[0].after == "raised AssertionError"
+    assert len(good.behaviour.examples) == 5
+    assert all("km" in each.call and "'4 km'" not in each.call for each in good.behaviour.examples)
+    separating = assessor.separating(good, harmful)
+    assert (separating.call, separating.before) == ("metres('21 m')", "21")
+    assert assessor.separating(good, good) is None
+
+
+@pytest.mark.parametrize(
+    "result", ["{'n': (n, 1e-9 * n, None)}", "f'{n}: \"#\\n\\x85é'", "bytes([n])", "{n}", "1 / 0", "-1e999"]
+)
+def test_differences_can_be_pasted_as_cases(project, result):
+    task = "target: lib.py::f\ncases:\n  - {input: 1, expected: 1}\n"
+    assessor = assessor_for(project, task, "def f(n):\n    return 0\n")
+    patched = f"def f(n):\n    return n if n == 1 else {result}\n"
+    pasted = as_yaml(assessor.assess({"lib.py": patched}).behaviour.examples)
+    assert pasted.count("# before: 0") == 5
+    verdict = project.write({"lib.py": patched, "task.yaml": task + pasted}).judge().original
+    assert (len(verdict.outcomes), verdict.score) == (6, 1)
+
+
+def test_no_inputs_are_made_up_for_unconfined_code(project):
+    assert assessor_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.tried == 0
+
+
+def test_minimise_leaves_only_the_repair(project):
+    assessor = assessor_for(project)
+    rewritten = (
+        "import os\n\nUNITS = {'m': 1, 'km': 1000}\n\n\ndef metres(text):\n"
+        '    number, unit = text.split(" ")\n'
+        "    return int(number) * UNITS[unit]\n\n\ndef label(unit):\n    return unit.lower() + os.sep\n"
+    )
+    least = assessor.minimise(assessor.assess({"lib.py": rewritten}, by_model=True))
+    assert least.changes == {"lib.py": FIXED} and least.by_model
+    assert assessor.minimise(least) is least
+
+
+def test_minimise_keeps_a_general_fix_general(project):
+    source = "def size(a, b):\n    x = a\n\n    y = b\n    return x + y\n"
+    task = "target: lib.py::size\ncases:\n  - {args: [-3, 0], expected: 3}\n"
+    assessor = assessor_for(project, task, source)
+    # No case needs the second hunk, but inputs like the failing case do.
+    general = assessor.assess(
+        {"lib.py": source.replace("= a", "= abs(a)").replace("= b", "= b * (-1 if a < 0 else 1)")}
+    )
+    assert assessor.minimise(general) is general
+
+
+def test_minimise_keeps_an_import_that_no_case_reaches(project):
+    assessor = assessor_for(project)
+    patch = FIXED.replace("\nUNITS", "\nimport sys\n\nUNITS").replace(
+        "1000}", "1000, 'x': lambda: sys.maxsize}"
+    )
+    assert assessor.minimise(assessor.assess({"lib.py": patch})).changes == {"lib.py": patch}
+
+
+def test_salvage_keeps_the_hunks_that_help(project):
+    assessor = assessor_for(project)
+    child = assessor.assess({"lib.py": FIXED.replace("int(amount)", "int(amount[0])")})
+    assert not child.is_safe
+    assert assessor.salvage(assessor.original, child) == {"lib.py": FIXED}
+    hopeless = assessor.assess({"lib.py": ORIGINAL.replace("UNITS[unit]", "1000")})
+    assert assessor.salvage(assessor.original, hopeless) is None
+
+
+def test_merge_combines_separate_edits_and_refuses_a_conflict(project):
+    workspace = Workspace(project.root, [project.write({"lib.py": ORIGINAL}).root / "lib.py"])
+    lower = ORIGINAL.replace("upper", "lower")
+    assert merge(workspace, {"lib.py": FIXED}, {"lib.py": lower}) == {
+        "lib.py": FIXED.replace("upper", "lower")
+    }
+    assert merge(workspace, {"lib.py": FIXED}, {"lib.py": FIXED}) == {"lib.py": FIXED}
+    assert merge(workspace, {"lib.py": FIXED}, {"lib.py": ORIGINAL.replace("100}", "10}")}) is None
+
+
+def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
+    assessor = assessor_for(project)
+    good = assessor.assess({"lib.py": FIXED})
+    assert assessor.confirm(good) is good
+    lucky = assessor.assess(
+        {"lib.py": "import sys\n" + ORIGINAL.replace("100}", "1000 + sys.flags.hash_randomization}")}
+    )
+    confirmed = assessor.confirm(lucky)
+    assert lucky.is_safe and not confirmed.is_safe
+    assert [objection.source for objection in confirmed.verdict.objections] == ["confirmation"]
+
+
+@pytest.mark.parametrize("rival", ["{call: metres('5 m'), expected: 6}", "{args: [5 m], raises: KeyError}"])
+def test_contradictory_cases_are_refused_with_both_places(project, rival):
+    with pytest.raises(SetupError, match=r"task.yaml:8: 'holdout 2' .* 'case 1' at task.yaml:3"):
+        assessor_for(project, f"{TASK}  - {rival}\n")
+
+
+def test_cases_that_can_both_hold_are_no_contradiction(project):
+    more = [
+        "{input: 5 m, expected: 5.0}",
+        "{input: 1 x, raises: KeyError}",
+        "{input: 1 x, raises: LookupError}",
+    ]
+    assert (
+        assessor_for(project, TASK + "".join(f"  - {case}\n" for case in more)).original.verdict.holdout[1:]
+        == (True,) * 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "cases"),
+    [
+        ("p.txt", "[{input: hi, expected: hello}, {input: hi, checks: {excludes: ell}}]"),
+        ("s.py", "[{stdin: a, exit_code: 0}, {stdin: a, exit_code: 1}]"),
+    ],
+)
+def test_prompts_and_scripts_are_checked_without_a_judge(project, target, cases):
+    project.write({target: "", "task.yaml": f"target: {target}\ncases: {cases}"})
+    with pytest.raises(SetupError, match="same input"):
+        refuse_contradictions(project.task())
+
+
+def test_a_case_that_changes_between_runs_is_reported(project):
+    source = "import os\n" + ORIGINAL.replace("100}", "int.from_bytes(os.urandom(8), 'big')}")
+    assert assessor_for(project, source=source).warnings[-1].endswith("two runs of case 3")
+
+
+def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project):
+    project.write(
+        {
+            "gate.py": "import lib, os\nopen('made', 'w')\nassert not os.path.exists('task.yaml')\n"
+            "assert lib.label('m') == 'M', 'label broke'\n"
+        }
+    )
+    assessor = assessor_for(project, TASK + "gates: [python -m gate, exit 3]", python=sys.executable)
+    assert "`exit 3` fails on the original" in assessor.warnings[-1]
+    assert assessor.assess({"lib.py": FIXED}).is_safe
+    [objection] = assessor.assess({"lib.py": FIXED.replace("upper", "lower")}).verdict.objections
+    assert objection.source == "gate" and objection.reason.endswith("AssertionError: label broke")
+    assert project.read("lib.py") == ORIGINAL and not (project.root / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("gate", "said"), [("ruff check --select F .", "F401"), ("mypy lib.py", "[assignment]")]
+)
+def test_real_tools_work_as_gates(project, gate, said):
+    assessor = assessor_for(project, f"{TASK}gates: [{gate}]")
+    [objection] = assessor.assess({"lib.py": FIXED + "import os\nx: int = ''\n"}).verdict.objections
+    assert said in objection.reason
+
+
+def test_a_gate_that_hangs_is_stopped(project):
+    assessor = assessor_for(project, TASK + "gates: [sleep 60]", round_seconds=0.3)
+    assert "did not finish within 0.3 s" in assessor.warnings[-1]
+
+
+def test_a_missing_gate_is_a_setup_error(project):
+    with pytest.raises(SetupError, match="`no-such-linter` cannot be run"):
+        assessor_for(project, TASK + "gates: [no-such-linter]")
