@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from metafix import project
 from metafix.ask.feedback import gather
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
+from metafix.judge.judge import NothingToJudge
 from metafix.learn.learner import run_and_learn
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
@@ -83,7 +85,7 @@ class Repairer:
     def check(self, request: Request) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""
         warnings: list[str] = []
-        checked = {"task": request.label, "met": False, "warnings": warnings, "error": None}
+        checked = {"task": request.label, "met": False, "warnings": warnings, "error": None, "set_aside": []}
         try:
             task = self.load(request)
             client = make_client(task, Budget(task.limits), warnings.append) if task.is_prompt else None
@@ -92,6 +94,8 @@ class Repairer:
                 warnings += assessor.warnings
                 feedback, verdict = gather(judge, assessor.original), judge.original
         except (SetupError, ModelError, OutOfBudget) as error:
+            if isinstance(error, NothingToJudge):
+                checked["set_aside"] = list(map(asdict, error.set_aside))
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
         is_met = verdict.meets(task.limits.threshold)
         return (
@@ -99,7 +103,8 @@ class Repairer:
             | feedback.to_json()
             | {
                 "met": is_met,
-                "exit_code": 0 if is_met else 1,
+                "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),
+                "set_aside": list(map(asdict, judge.set_aside)),
                 "failing": [outcome.name for outcome in verdict.failures],
                 "holdout": {"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
             }

@@ -9,15 +9,8 @@ from pathlib import Path
 from metafix.errors import SetupError
 
 TEST_FOLDERS = frozenset({"test", "tests"})
-TEST_AND_SETUP_FILES = (
-    "test_*.py",
-    "*_test.py",
-    "test.py",
-    "tests.py",
-    "conftest.py",
-    "setup.py",
-    "noxfile.py",
-)
+TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
+TEST_AND_SETUP_FILES = (*TEST_FILES, "conftest.py", "setup.py", "noxfile.py")
 
 
 def marked_root(start: Path) -> Path | None:

@@ -20,6 +20,16 @@ Stop = Literal[
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """A case that says nothing about the code, and so never drives a patch."""
+
+    name: str
+    cause: str
+    remedy: str
+    keeps_pytest_red: bool = False
+
+
+@dataclass(frozen=True)
 class Result:
     """How a task ended: the object that `--json` prints and `metafix.repair` returns."""
 
@@ -51,6 +61,8 @@ class Result:
     # Derived inputs: how many were `tried` and `changed`, and `examples` as cases in YAML.
     behaviour: dict[str, Any] | None = None
     rival: str | None = None  # an input on which another passing patch disagrees
+    set_aside: list[dict[str, Any]] = field(default_factory=list)  # each has the fields of a SetAside
+    uncovered: list[str] = field(default_factory=list)  # the places in the patch that no case needs
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

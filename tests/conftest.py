@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from scripted import ScriptedModel
 
 from metafix import repair as library_repair
 from metafix.judge.judge import Judge
+from metafix.sandbox import environment, sandbox
 from metafix.store.store import Store
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
@@ -28,6 +30,8 @@ def clean_environment(monkeypatch):
             ("OPENAI_", "AZURE_OPENAI_", "METAFIX_", "GITHUB_", "VIRTUAL_ENV", "CONDA_PREFIX")
         ):
             monkeypatch.delenv(name)
+    for name in environment.withheld_variables((), ()):
+        monkeypatch.delenv(name)
 
 
 class Project:
@@ -64,6 +68,32 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(root)
     with ExitStack() as cleanup:
         yield Project(root, cleanup)
+
+
+@pytest.fixture
+def fallback(monkeypatch):
+    """As where namespaces are refused."""
+    if sandbox.landlock_version() < 3 or not sandbox.has_seccomp():
+        pytest.skip("needs Landlock 3 (Linux 6.2)")
+    monkeypatch.setattr(sandbox.Sandbox, "_can_start", lambda self: False)
+
+
+@pytest.fixture
+def namespaces():
+    if not allows_namespaces():
+        pytest.skip("needs user namespaces")
+
+
+@cache
+def allows_namespaces():
+    command = "unshare --user --map-root-user --mount --net mount -t tmpfs tmpfs /tmp"
+    return subprocess.run(command, shell=True, capture_output=True).returncode == 0
+
+
+@pytest.fixture(params=["namespaces", "fallback"])
+def back_end(request):
+    request.getfixturevalue(request.param)
+    return request.param
 
 
 @pytest.fixture

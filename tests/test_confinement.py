@@ -1,14 +1,15 @@
-"""What the sandbox allows, tried on decoy files and on listeners that the tests start."""
+"""What the sandbox allows under each back end, tried on decoy files and on listeners that the tests start."""
 
+import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
-from metafix.errors import SetupError
-from metafix.sandbox import policy
+from metafix.evidence.assessor import Assessor
+from metafix.sandbox import environment, sandbox
 
-needs_landlock = pytest.mark.skipif(policy.landlock_version() < 3, reason="needs Landlock 3 (Linux 6.2)")
-needs_seccomp = pytest.mark.skipif(not policy.has_seccomp(), reason="needs Linux")
 TASK = {"code.py": "def f(): return 1", "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"}
 
 
@@ -16,86 +17,139 @@ def attempt(judge, statement):
     """What a candidate made of `statement` comes to: "done", or the error's class."""
     text = f"import os, socket, subprocess, tempfile\ndef f():\n    {statement}\n    return 1"
     [outcome] = judge.verdict({"code.py": text}).outcomes
-    return "done" if outcome.passed else outcome.actual.removeprefix("raised ").partition(":")[0]
+    return "done" if outcome.passed else outcome.error.classes[0]
 
 
-@needs_landlock
-def test_only_the_scratch_folder_can_be_written(project, tmp_path):
-    judge = project.write(TASK | {"data.txt": "kept"}).judge()
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_the_back_end_is_the_best_there_is(project, back_end):
+    judge = project.write(TASK).judge()
+    assert judge.sandbox.confined and judge.sandbox.has_namespaces == (back_end == "namespaces")
+
+
+def test_the_project_can_be_written_but_nothing_is_kept(project, tmp_path, back_end):
+    judge = project.write(
+        TASK | {"data.txt": "kept", "folder/more.txt": "", "../outside.txt": "kept"}
+    ).judge()
+    before = files_in(tmp_path)
     for statement in (
         "open('new.txt', 'w')",
-        "open('data.txt', 'a')",
+        "open('data.txt', 'a').write('!')",
         "os.truncate('data.txt', 0)",
-        "os.remove('data.txt')",
+        "os.remove('data.txt'); os.mkdir('data.txt')",
         "os.rename('data.txt', 'moved.txt')",
-        f"os.mkdir({str(tmp_path / 'outside')!r})",
-    ):
-        assert attempt(judge, statement) == "PermissionError", statement
-    assert attempt(judge, "subprocess.run('echo > data.txt', shell=True, check=True)") == "CalledProcessError"
-    assert project.read("data.txt") == "kept"
-    for statement in (
-        "assert open('data.txt').read() == 'kept'",
+        "subprocess.run('echo > data.txt; rm -r folder', shell=True, check=True)",
+        "assert open('data.txt').read() == 'kept' and os.listdir('folder') and not os.path.exists('new.txt')",
         "open(os.path.join(tempfile.mkdtemp(), 'a'), 'w')",
         "open(os.path.expanduser('~/.settings'), 'w')",
         "open(os.devnull, 'w')",
     ):
         assert attempt(judge, statement) == "done", statement
+    for path in (project.root / "data.txt", tmp_path / "outside.txt", "../outside.txt"):
+        attempt(judge, f"open({str(path)!r}, 'w').write('changed')")
+    assert files_in(tmp_path) == before
 
 
-@needs_landlock
+def test_a_library_cannot_be_written(project, tmp_path, monkeypatch, back_end):
+    project.write(TASK | {"../libraries/decoy.py": "kept = 1"})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "libraries"))
+    judge = project.judge()
+    assert attempt(judge, "import decoy") == "done"
+    assert attempt(judge, "import decoy; open(decoy.__file__, 'w')") in ("PermissionError", "OSError")
+
+
+def test_a_link_that_a_candidate_leaves_does_not_lead_the_next_one_out(project, back_end):
+    judge = project.write(TASK).judge()
+    link = f"os.remove('code.py'); os.symlink({str(project.root / 'code.py')!r}, 'code.py')"
+    assert attempt(judge, link) == attempt(judge, "pass") == "done"
+    assert project.read("code.py") == TASK["code.py"]
+
+
 @pytest.mark.parametrize("home", ["home", "project"])
-def test_secrets_cannot_be_read(project, tmp_path, monkeypatch, home):
+def test_secrets_cannot_be_read(project, tmp_path, monkeypatch, home, back_end):
     monkeypatch.setenv("HOME", str(tmp_path / home))
     secrets = [".env", "deep/er/.env.local", ".git/config", "snapshots/metafix/store.db", "other.task.yaml"]
     secrets += [f"../{home}/.ssh/id_decoy", f"../{home}/.config/tool/token", "../elsewhere/notes.txt"]
     project.write(TASK | dict.fromkeys(secrets, "decoy") | {"deep/er/data.txt": "open"})
     (project.root / "link").symlink_to(".env")
     judge = project.judge()
-    for path in [*secrets, "task.yaml", "link"]:
-        assert attempt(judge, f"open({path!r})") == "PermissionError", path
-    assert attempt(judge, "open('deep/er/data.txt'); os.listdir('deep')") == "done"
+    for name in [*secrets, "task.yaml", "link"]:
+        for path in (name, os.path.normpath(project.root / name)):
+            assert attempt(judge, f"assert open({path!r}).read()") != "done", path
+    assert attempt(judge, "assert open('.env').read() == '' and open('deep/er/data.txt').read()") == "done"
 
 
-@needs_landlock
-def test_a_store_made_after_the_worker_started_is_hidden_too(project):
+def test_a_store_made_after_the_worker_started_is_hidden_too(project, back_end):
     judge = project.write(TASK | {"snapshots/of_another_tool.txt": ""}).judge()
     project.write({"snapshots/metafix/store.db": "decoy"})
-    assert attempt(judge, "open('snapshots/metafix/store.db')") == "PermissionError"
+    assert attempt(judge, f"open({str(project.root / 'snapshots/metafix/store.db')!r})") != "done"
 
 
-@needs_seccomp
 @pytest.mark.parametrize(
     ("family", "kind"), [("AF_INET", "SOCK_STREAM"), ("AF_INET", "SOCK_DGRAM"), ("AF_UNIX", "SOCK_STREAM")]
 )
-def test_no_listener_can_be_reached(project, family, kind):
+def test_no_listener_can_be_reached(project, family, kind, back_end):
     with socket.socket(getattr(socket, family), getattr(socket, kind)) as listener:
         listener.bind("listener" if family == "AF_UNIX" else ("127.0.0.1", 0))
+        listener.setblocking(False)
         if kind == "SOCK_STREAM":
             listener.listen()
-        statement = f"socket.socket(socket.{family}, socket.{kind}).connect({listener.getsockname()!r})"
-        assert attempt(project.write(TASK).judge(), statement) == "PermissionError"
+        arrival = listener.accept if kind == "SOCK_STREAM" else lambda: listener.recv(1)
+        statement = f"s = socket.socket(socket.{family}, socket.{kind}); "
+        statement += f"s.connect({listener.getsockname()!r}); s.send(b'!')"
+        attempt(project.write(TASK).judge(), statement)
+        with pytest.raises(BlockingIOError):
+            arrival()
         assert attempt(project.judge(no_sandbox=True), statement) == "done"
+        assert arrival()
 
 
-@needs_landlock
-def test_root_has_no_privileges(project):
+def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_own(project, namespaces):
     judge = project.write(TASK).judge()
-    assert attempt(judge, "os.chown(tempfile.mkdtemp(), os.getuid() + 1, -1)") == "PermissionError"
+    for statement in (
+        "server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())",
+        "import multiprocessing; multiprocessing.Lock()",
+        "open('/tmp/metafix-decoy', 'x')",
+        "open('/tmp/metafix-decoy', 'x')",
+        "os.openpty()",
+    ):
+        assert attempt(judge, statement) == "done", statement
+    assert not os.path.exists("/tmp/metafix-decoy")
 
 
-@needs_landlock
+def test_root_has_no_privileges(project, back_end):
+    assert attempt(project.write(TASK).judge(), "os.chown(tempfile.mkdtemp(), os.getuid() + 1, -1)") != "done"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root")
+def test_root_can_work_in_another_users_folder(project, back_end):
+    project.write(TASK | {"data.txt": ""})
+    for path in [project.root, *project.root.iterdir()]:
+        os.chown(path, 1234, 1234)
+        path.chmod(0o750)
+    assert attempt(project.judge(), "open('data.txt', 'a'); open('new.txt', 'w')") == "done"
+
+
 @pytest.mark.parametrize(
-    ("source", "resource"),
+    ("name", "value", "is_passed"),
     [
-        ("def f(): open('out.txt', 'w')", "case 1 needs out.txt"),
-        ("import socket\ndef f(): socket.socket()", "case 1 needs the network"),
-        ("open('out.txt', 'w')\ndef f(): ...", "code.py needs out.txt"),
+        ("REGION", "eu", True),
+        ("GIT_AUTHOR_NAME", "test", True),
+        ("DATABASE_URL", "sqlite:///app.db", True),
+        ("DATABASE_URL", "postgres://app:decoy@db/app", False),
+        ("STRIPE_API_KEY", "decoy", False),
+        ("PGPASSWORD", "decoy", False),
+        ("DB_PASS", "decoy", False),
+        ("HARMLESS", "ghp_decoydecoydecoy", False),
+        ("HARMLESS", "d3c0yd3c0yd3c0yd3c0yd3c0yd3c0y", False),
     ],
 )
-def test_an_original_that_is_blocked_names_the_resource_and_the_flag(project, source, resource):
-    with pytest.raises(SetupError, match=f"{resource}, which the sandbox blocks.*--no-sandbox"):
-        project.write(TASK | {"code.py": source}).judge()
-    assert project.judge(no_sandbox=True).original.outcomes[0].actual == "None"
+def test_only_secrets_are_withheld(monkeypatch, name, value, is_passed):
+    monkeypatch.setenv(name, value)
+    assert (name in environment.passed_variables(())) == is_passed
+    assert environment.passed_variables([name])[name] == value
 
 
 @pytest.mark.parametrize(
@@ -108,14 +162,28 @@ def test_an_original_that_is_blocked_names_the_resource_and_the_flag(project, so
     ],
 )
 def test_the_warning_lists_what_is_not_enforced(landlock, seccomp, gaps):
-    listed = (policy.unenforced(landlock, seccomp) or "").partition(": ")[2]
+    listed = (sandbox.unenforced(landlock, seccomp) or "").partition(": ")[2]
     assert [gap.split()[0] for gap in listed.split("; ") if gap] == gaps
 
 
-def test_a_system_that_cannot_confine_still_judges_with_one_warning(project, monkeypatch):
-    monkeypatch.setattr(policy, "landlock_version", lambda: 0)
-    monkeypatch.setattr(policy, "has_seccomp", lambda: False)
-    judge = project.write(TASK).judge()
+@pytest.mark.parametrize("emulation", ["pass", "raise OSError(22, 'Invalid argument')"])
+def test_a_filter_that_an_emulator_ignores_or_refuses_is_found_out(emulation):
+    code = f"from metafix.sandbox import linux\ndef emulated(): {emulation}\n"
+    code += "linux.forbid_sockets = emulated\nlinux.probe_seccomp()"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 1
+
+
+def test_a_system_that_cannot_confine_judges_with_one_warning_and_makes_up_no_input(
+    project, monkeypatch, fallback
+):
+    monkeypatch.setattr(sandbox, "landlock_version", lambda: 0)
+    files = {
+        "code.py": "def f(n): return n",
+        "task.yaml": "target: code.py::f\ncases: [{input: 2, expected: 4}]",
+    }
+    judge = project.write(files).judge()
     [warning] = judge.warnings
-    assert judge.original.score == 1 and "writing outside its scratch folder" in warning
+    assert "writing outside its copy" in warning
+    candidate = Assessor(judge).assess({"code.py": "def f(n): return 2 * n"})
+    assert (candidate.verdict.score, candidate.behaviour.tried) == (1, 0)
     assert project.judge(no_sandbox=True).warnings == []

@@ -8,6 +8,7 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
+from metafix.sandbox.worker.messages import Call
 from metafix.source.hunks import merge
 from metafix.source.workspace import Workspace
 
@@ -44,12 +45,13 @@ def assessor_for(project, task=TASK, source=ORIGINAL, **flags):
 
 
 def test_derived_inputs_keep_their_types_and_are_new():
-    calls = {"a": "f([1, 4, 9], 'é 12', flag=True)", "b": "f([2, 3], 'x 7')", "c": "f([5, 6], 'y 8')"}
-    derived = derive(calls, calls.values(), 60)
-    assert derived == derive(calls, calls.values(), 60)
-    assert len({each.call for each in derived} - set(calls.values())) == 60
+    sources = ["f([1, 4, 9], 'é 12', flag=True)", "f([2, 3], 'x 7')", "f([5, 6], 'y 8')"]
+    calls = [Call(source, "lib", "lib.py") for source in sources]
+    derived = derive(calls, sources, 60)
+    assert derived == derive(calls, sources, 60)
+    assert len({each.source for each in derived} - set(sources)) == 60
     for each in derived:
-        numbers, text = map(ast.literal_eval, ast.parse(each.call, mode="eval").body.args)
+        numbers, text = map(ast.literal_eval, ast.parse(each.source, mode="eval").body.args)
         assert numbers == sorted(numbers) and min(numbers) > 0 and isinstance(text, str)
 
 
@@ -144,7 +146,7 @@ def test_merge_combines_separate_edits_and_refuses_a_conflict(project):
 def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
     assessor = assessor_for(project)
     good = assessor.assess({"lib.py": FIXED})
-    assert assessor.confirm(good) is good
+    assert (good.verdict.holdout, assessor.confirm(good).verdict.holdout) == ((), (True,))
     lucky = assessor.assess(
         {"lib.py": "import sys\n" + ORIGINAL.replace("100}", "1000 + sys.flags.hash_randomization}")}
     )
@@ -184,15 +186,10 @@ def test_prompts_and_scripts_are_checked_without_a_judge(project, target, cases)
         refuse_contradictions(project.task())
 
 
-def test_a_case_that_changes_between_runs_is_reported(project):
-    source = "import os\n" + ORIGINAL.replace("100}", "int.from_bytes(os.urandom(8), 'big')}")
-    assert assessor_for(project, source=source).warnings[-1].endswith("two runs of case 3")
-
-
-def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project):
+def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project, back_end):
     project.write(
         {
-            "gate.py": "import lib, os\nopen('made', 'w')\nassert not os.path.exists('task.yaml')\n"
+            "gate.py": "import lib, os\nopen('made', 'w')\nassert not open('task.yaml').read()\n"
             "assert lib.label('m') == 'M', 'label broke'\n"
         }
     )

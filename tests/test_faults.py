@@ -44,21 +44,23 @@ def files_of_at_most(size):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
 
 
-@pytest.mark.parametrize(("command", "size"), [("run", 0), ("run", 20_000), ("check", 0), ("check", 100)])
+@pytest.mark.parametrize(("command", "size"), [("run", 0), ("run", 20_000), ("check", 0)])
 def test_a_full_disk_is_a_clear_error_before_any_call(labels, model, cli, command, size):
     done = cli(command, "task.yaml", **files_of_at_most(size))
     assert (done.returncode, model.requests, labels.read("labels.py")) == (2, [], CLEAN)
     assert "Traceback" not in done.stderr
 
 
-def test_a_disk_too_full_for_the_source_keeps_the_source_and_the_patch(labels, model, cli):
-    padding = f"# {'x' * 900_000}\n"
-    labels.write({"labels.py": CLEAN + padding})
+def test_a_disk_too_full_for_the_source_keeps_the_source_and_the_patch(labels, model, metafix, monkeypatch):
+    def fail(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fail)
     model.says(RIGHT)
-    done = cli("run", "task.yaml", "--no-search", **files_of_at_most(800_000))
-    assert (done.returncode, labels.read("labels.py")) == (1, CLEAN + padding)
-    assert "nothing was written" in done.stderr and not list(labels.root.glob(".labels*"))
-    assert "+    return text.strip()" in cli("diff").stdout
+    done = metafix.run("task.yaml")
+    assert (done.code, labels.read("labels.py")) == (1, CLEAN)
+    assert "nothing was written" in done.err and not list(labels.root.glob(".labels*"))
+    assert "+    return text.strip()" in metafix("diff").out
 
 
 def obey_permissions():

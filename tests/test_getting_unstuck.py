@@ -6,9 +6,9 @@ import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, WORSE, returning, useless
 from scripted import code, completion
 
+from metafix.archive import Archive
+from metafix.ask.guidance import Guidance, Reflection
 from metafix.evidence.assessor import Assessor
-from metafix.loop.archive import Archive
-from metafix.loop.guidance import Guidance, Reflection
 from metafix.records import Version
 
 

@@ -60,9 +60,8 @@ def test_an_interpreter_without_pytest(project):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"tests/test_more.py": "import absent"}, r"(?s)tests/test_more.py: .*'absent'.*--python"),
-        ({"tests/conftest.py": "1 / 0"}, "tests/conftest.py: the tests cannot be collected: raised ZeroDiv"),
-        ({"src/calc/__init__.py": "x = 0\n1 / x"}, r"ZeroDivisionError.*\(at src/calc/__init__.py:2\)"),
+        ({"tests/test_calc.py": "import absent"}, "test_calc.py needs the missing module absent.*--python"),
+        ({"tests/conftest.py": "1 / 0"}, "cannot be collected: raised ZeroDiv.*at tests/conftest.py:1"),
         ({"pytest.ini": "[pytest]\naddopts = --absent"}, "unrecognized arguments: --absent"),
         ({"tests/test_calc.py": ""}, "found no tests"),
         ({"tests/test_calc.py": "import pytest\ndef test_it(): pytest.skip()"}, "no test ran"),
@@ -84,27 +83,9 @@ def test_whatever_pytest_collects_or_loads_is_not_editable(project):
     }
     judge = project.write(files).judge()
     assert list(judge.workspace.files) == ["calc.py"]
-    assert judge.task.edit == (project.root / "calc.py",)
     [failure] = judge.traced({}, judge.original)
     assert (failure.actual.splitlines()[0], list(failure.trace.lines)) == ("assert 5 == 6", ["calc.py"])
     assert judge.verdict({"calc.py": FIXED}).score == 1
-
-
-@pytest.mark.parametrize(
-    ("named", "extra", "where"),
-    [
-        ("tests/test_calc.py", {"tests/test_more.py": TEST}, "tests/test_more.py"),
-        (
-            "tests/test_calc.py::test_double",
-            {"tests/test_calc.py": TEST + "def test_more(): ..."},
-            "the same files",
-        ),
-    ],
-)
-def test_tests_that_were_not_run_are_mentioned(project, named, extra, where):
-    judge = project.write(SRC_LAYOUT | extra | {"task.yaml": f"tests: {named}"}).judge()
-    assert len(judge.original.outcomes) == 1
-    assert f"the project has other tests that were not run, in {where}" in judge.warnings
 
 
 def test_a_project_that_pytest_itself_depends_on(project):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from metafix.judge.suite import Pass
 from metafix.sandbox.client import Worker
+from metafix.sandbox.worker.messages import Conditions
 
 BROKEN = "def double(n):\n    return n + 2\n"
 FIXED = "def double(n):\n    return n * 2\n"
@@ -72,20 +72,23 @@ def test_an_ordinary_suite(project):
     assert wrong.name == "tests/test_calc.py::test_table[3-6]"
     assert wrong.given.startswith("def test_table(n, twice):\n") and wrong.given.endswith("with n=3, twice=6")
     assert wrong.expected == "passes this line: assert double(n) == twice"
-    assert (wrong.output, wrong.crashed) == ("trying 3\n", False)
-    assert (raised.frames, raised.crashed) == ((("calc.py", 2, "double"),), True)
-    assert judge.verdict({"calc.py": FIXED}).score == judge.fresh_verdict({"calc.py": FIXED}).score == 0.8
+    assert (wrong.output, wrong.got, wrong.wanted) == ("trying 3\n", 5, 6)
+    assert (raised.frames, raised.error.classes[0]) == ((("calc.py", 2, "double"),), "TypeError")
+    assert (
+        judge.verdict({"calc.py": FIXED}).score
+        == judge.last_verdict({"calc.py": FIXED}, judge.original).score
+        == 0.8
+    )
     assert judge.verdict({}).score == 0.4
-    assert all(o.trace.lines == {"calc.py": {2}} for o in judge.traced({}, judge.original))
+    assert all(o.trace.lines == {"calc.py": [2]} for o in judge.traced({}, judge.original))
     with Worker(judge.sandbox, judge.workspace) as worker:
         for name in (
             wrong.name,
             "tests/test_calc.py::TestFixtures::test_them",
             judge.original.outcomes[3].name,
         ):
-            assert judge.run({"calc.py": FIXED}, [name], Pass(5), worker)[0].passed
-        assert not judge.run({"calc.py": BROKEN + "\n"}, [wrong.name], Pass(5), worker)[0].passed
-    assert not any("other tests" in warning for warning in judge.warnings)
+            assert judge.run({"calc.py": FIXED}, [name], Conditions(5), worker)[0].passed
+        assert not judge.run({"calc.py": BROKEN + "\n"}, [wrong.name], Conditions(5), worker)[0].passed
 
 
 def test_skips_count_only_when_a_patch_causes_them(project):
@@ -104,7 +107,11 @@ def test_skips_count_only_when_a_patch_causes_them(project):
             assert double(3) == 6
     """
     judge = judged(project, {"tests/test_calc.py": tests})
-    assert list(results(judge.original)) == list(results(judge.fresh_verdict({}))) == ["test_double"]
+    assert (
+        list(results(judge.original))
+        == list(results(judge.last_verdict({}, judge.original)))
+        == ["test_double"]
+    )
     for text, actual in {
         "import pytest\ndef double(n): pytest.skip('no')": "was skipped: no",
         "import pytest\ndef double(n): pytest.xfail('no')": "was marked xfail: no",
@@ -114,34 +121,36 @@ def test_skips_count_only_when_a_patch_causes_them(project):
         "import os\nos._exit(0)": "on import, ended the process with exit code 0",
     }.items():
         [outcome] = judge.verdict({"calc.py": text}).outcomes
-        assert (outcome.score, outcome.skipped, outcome.actual) == (0, False, actual)
+        assert (outcome.score, outcome.actual) == (0, actual)
 
 
 def test_a_bad_test_fails_alone(project):
     tests = """
         import ctypes, os, pytest
+        from calc import spin
 
         @pytest.fixture
         def untidy():
             yield
             raise OSError("in teardown")
 
-        def test_hang():
-            while True:
-                pass
-
+        def test_hang(): spin()
         def test_exit(): os._exit(0)
         def test_crash(): ctypes.string_at(0)
-        def test_memory(): bytearray(3 << 30)
+        def test_memory(): bytearray(1 << 60)
         def test_interrupt(): raise KeyboardInterrupt
         def test_teardown(untidy): ...
         def test_fine(): ...
     """
-    assert results(judged(project, {"tests/test_calc.py": tests}, case_seconds=1).original) == {
-        "test_hang": "did not finish within 1 s",
+    files = {"tests/test_calc.py": tests, "calc.py": "def spin():\n    while True: pass"}
+    judge = judged(project, files, case_seconds=0.2)
+    assert [(each.name[-11:], each.cause) for each in judge.set_aside] == [
+        ("test_memory", "ran out of memory")
+    ]
+    assert results(judge.original) == {
+        "test_hang": "did not finish within 2.4 s",
         "test_exit": "ended the process with exit code 0",
         "test_crash": "crashed the interpreter (Segmentation fault)",
-        "test_memory": "ran out of memory",
         "test_interrupt": "raised KeyboardInterrupt",
         "test_teardown": "raised OSError: in teardown",
         "test_fine": "passes",
@@ -158,12 +167,12 @@ def test_options_that_would_fight_the_judge_are_overruled(project, no_sandbox):
     before = tree(project.write({"tests/test_calc.py": tests, "pytest.ini": configuration}))
     judge = project.judge(no_sandbox=no_sandbox)
     assert [outcome.passed for outcome in judge.original.outcomes] == [False, True]
-    assert judge.traced({}, judge.original)[0].trace.lines == {"calc.py": {2}}
-    assert judge.fresh_verdict({"calc.py": FIXED}).score == 1
+    assert judge.traced({}, judge.original)[0].trace.lines == {"calc.py": [2]}
+    assert judge.last_verdict({"calc.py": FIXED}, judge.original).score == 1
     assert tree(project) == before
 
 
-def test_subprocesses_see_the_candidate(project):
+def test_subprocesses_see_the_candidate(project, back_end):
     tests = """
         import os, subprocess, sys, pytest
 
@@ -176,7 +185,7 @@ def test_subprocesses_see_the_candidate(project):
             assert os.system("python -c 'import calc; assert calc.double(3) == 6'") == 0
 
         def test_isolated():
-            subprocess.run([sys.executable, "-I", "-c", ""])
+            assert subprocess.check_output([sys.executable, "-E", "calc.py", "3"]) == b"6 calc.py\\n"
     """
     main = """
 if __name__ == "__main__":
@@ -185,17 +194,16 @@ if __name__ == "__main__":
     print(double(int(sys.argv[1])), os.path.basename(__file__))
 """
     judge = judged(project, {"tests/test_calc.py": tests, "calc.py": BROKEN + main})
-    assert len(judge.original.failures) == 5
+    assert len(judge.original.failures) == 6
     assert judge.verdict({"calc.py": FIXED + main}).failures == []
-    assert all(2 in o.trace.lines["calc.py"] for o in judge.traced({}, judge.original) if not o.passed)
-    assert any("test_isolated starts Python with -I" in warning for warning in judge.warnings)
+    assert all(2 in o.trace.lines["calc.py"] for o in judge.traced({}, judge.original)[:5])
 
 
 def test_a_few_tests_collect_only_their_own_files(project):
     spy = "import sys\ndef test_alone():\n    assert 'test_calc' not in sys.modules\n"
     judge = judged(project, {"tests/test_calc.py": TEST, "tests/test_spy.py": spy})
     assert judge.run({}, ["tests/test_spy.py::test_alone"])[0].passed
-    assert judge.fresh_verdict({}).score == 0
+    assert judge.last_verdict({}, judge.original).score == 0
 
 
 def test_a_library_is_not_warmed_before_the_project_configures_it(project, tmp_path, monkeypatch):
@@ -258,7 +266,7 @@ def test_a_failing_subtest_fails_its_test(project):
 
 
 def test_tracing_samples_the_passing_tests_and_keeps_every_failing_one(project, monkeypatch):
-    monkeypatch.setattr("metafix.judge.judge.MOST_TRACED", 4)
+    monkeypatch.setattr("metafix.judge.tracing.MOST_TRACED", 4)
     tests = """
         import pytest
         from calc import double

@@ -77,21 +77,17 @@ def test_a_bad_case_fails_alone_and_by_name(project):
 
         def hang():
             while True: pass
-        def stubborn():
-            signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            hang()
         def flood(): print("x" * 9_000_000)
         def f(): return 1
     """
     table = {
         "hang()": "did not finish within 0.5 s",
-        "stubborn()": "did not finish within 0.5 s",
         "re.match('(a+)+$', 'a' * 99 + '!')": "did not finish within 0.5 s",
         "sys.exit(0)": "raised SystemExit: 0",
         "os._exit(3)": "ended the process with exit code 3",
         "ctypes.string_at(0)": "crashed the interpreter (Segmentation fault)",
         "flood()": "printed more than 8 MB",
-        "bytearray(3 << 30)": "ran out of memory",
+        "bytearray(1 << 60)": "ran out of memory",
         "input()": "raised EOFError: EOF when reading a line",
         "os.kill(os.getppid(), signal.SIGKILL) or os._exit(0)": "killed the worker",
     }
@@ -102,6 +98,23 @@ def test_a_bad_case_fails_alone_and_by_name(project):
     killer = judged(project, source, *cases[-3:]).original
     failures = {calls[int(failure.name)]: failure.actual for failure in verdict.failures + killer.failures}
     assert failures == table
+
+
+def test_a_case_that_ignores_the_timer_is_killed_and_unknown(project):
+    judge = judged(project, "def f(): return 1", {"args": [], "expected": 1}, case_seconds=0.1)
+    stubborn = (
+        "import signal\ndef f():\n    signal.signal(signal.SIGALRM, signal.SIG_IGN)\n    while True: pass"
+    )
+    verdict = judge.verdict({"code.py": stubborn})
+    assert (verdict.failures, actuals(verdict)) == ([], ["did not finish within 0.1 s"])
+    assert verdict.breaks(judge.original) and not verdict.meets(1)
+
+
+def test_a_candidate_that_fills_the_memory_is_killed(project, monkeypatch):
+    monkeypatch.setattr("metafix.sandbox.sandbox.MEMORY", 100 << 20)
+    judge = judged(project, "def f(): return 1", {"args": [], "expected": 1})
+    greedy = "import time\ndef f():\n    held = b'x' * (150 << 20)\n    time.sleep(30)"
+    assert actuals(judge.verdict({"code.py": greedy})) == ["ran out of memory"]
 
 
 def test_prints_are_kept_apart_from_the_result(project):
@@ -116,25 +129,28 @@ def test_prints_are_kept_apart_from_the_result(project):
     assert outcome.passed and len(outcome.output) == 400 and '"value": 2' in outcome.output
 
 
-def test_stale_bytecode_is_never_run(project):
-    project.write({"code.py": "def f(): return 1", "helper.py": "N = 1"})
+def test_stale_bytecode_is_never_run(project, back_end):
+    project.write({"code.py": "def f(): return 1"})
     compileall = [sys.executable, "-m", "compileall", "-q", "--invalidation-mode", "unchecked-hash", "."]
     subprocess.run(compileall, check=True)
-    project.write({"helper.py": "N = 2"})
-    judge = judged(project, "from helper import N\ndef f(): return N", {"args": [], "expected": 2})
-    assert judge.original.score == 1
+    judge = judged(project, "def f(): return 1", {"args": [], "expected": 2})
+    for number in (2, 3, 2):  # of one size, within a second
+        assert actuals(judge.verdict({"code.py": f"def f(): return {number}"})) == [str(number)]
+    assert actuals(judge.verdict({})) == ["1"]
 
 
-def test_nothing_survives_from_one_candidate_to_the_next(project):
+def test_nothing_survives_from_one_candidate_to_the_next(project, back_end):
     source = """
         import os, string, tempfile
         def f():
             marker = os.path.join(tempfile.gettempdir(), "marker")
             seen = hasattr(string, "marker") or os.path.exists(marker) or "MARKER" in os.environ
+            seen = seen or os.path.exists("left") or open("data").read() != "kept"
+            open("left", "w"), open("data", "a").write("!")
             string.marker = os.environ["MARKER"] = open(marker, "w").name
             return seen
     """
-    judge = judged(project, source, {"args": [], "expected": False})
+    judge = judged(project.write({"data": "kept"}), source, {"args": [], "expected": False})
     assert actuals(judge.verdict({"code.py": "def f(): return 7"})) == ["7"]
     assert actuals(judge.verdict({})) == actuals(judge.verdict({})) == ["False"]
 
@@ -146,7 +162,7 @@ def test_a_candidate_that_cannot_be_imported_passes_nothing(project):
 
 
 def test_an_original_that_cannot_be_imported_is_a_setup_error(project):
-    with pytest.raises(SetupError, match=r"(?s)code.py:1: .*No module named 'absent'.*--python"):
+    with pytest.raises(SetupError, match=r"needs the missing module absent.*--python"):
         judged(project, "import absent", {"args": [], "expected": 1})
 
 
@@ -169,43 +185,49 @@ def test_the_candidate_sees_neither_the_key_nor_expected_values(project, monkeyp
 
 
 DAEMON = """
-    import os, subprocess, tempfile
+    import subprocess
     def f():
-        return [subprocess.Popen(["sleep", "60"], start_new_session=True).pid, tempfile.gettempdir()]
+        subprocess.Popen(["sleep", "{seconds}"], start_new_session=True)
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")
 
 
-def is_gone(pid, scratch):
-    return not Path(f"/proc/{pid}").exists() and not Path(scratch).parent.parent.exists()
+@pytest.fixture
+def leftovers(project, tmp_path, monkeypatch, back_end):
+    """Gives the project a case that starts a daemon. Counts those, and metafix's temporary folders."""
+    seconds = f"60.{os.getpid()}"
+    project.write({"code.py": DAEMON.format(seconds=seconds)})
+    project.write({"task.yaml": "target: code.py::f\ncases: [{args: [], expected: null}]"})
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+
+    def count():
+        daemons = subprocess.run(["pgrep", "-fc", f"^sleep {seconds}$"], capture_output=True).stdout
+        return int(daemons), len(os.listdir(tmp_path / "temporary"))
+
+    return count
 
 
 @linux_only
-def test_no_process_or_scratch_folder_outlives_the_judge(project):
-    project.write({"code.py": DAEMON, "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"})
-    with Judge(project.task()) as judge:
-        left = eval(judge.original.outcomes[0].actual)
-        assert not is_gone(*left)
-    assert is_gone(*left)
+def test_no_process_or_temporary_folder_outlives_the_judge(project, leftovers):
+    with Judge(project.task()):
+        assert leftovers() == (1, 1)
+    assert leftovers() == (0, 0)
 
 
 @linux_only
-def test_no_process_outlives_a_killed_metafix(project):
-    project.write({"code.py": DAEMON, "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"})
-    reader, writer = os.pipe()
+def test_no_process_outlives_a_killed_metafix(project, leftovers):
     child = os.fork()
     if child == 0:
         try:
             judge = Judge(project.task())
-            os.write(writer, judge.original.outcomes[0].actual.encode())
+            if judge.original.score == 1 and leftovers() == (1, 1):
+                os.kill(os.getpid(), signal.SIGKILL)
         finally:
-            os.kill(os.getpid(), signal.SIGKILL)
-    os.close(writer)
-    os.waitpid(child, 0)
-    left = eval(os.read(reader, 1000))
-    os.close(reader)
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
     for _ in range(600):
-        if is_gone(*left):
+        if leftovers() == (0, 0):
             return
         time.sleep(0.05)
     pytest.fail("the daemon is still running")

@@ -150,5 +150,5 @@ def test_a_script_in_a_package_sees_the_candidates_sibling(project):
 
 
 def test_a_missing_library_is_a_setup_error_even_where_failure_is_expected(project):
-    with pytest.raises(SetupError, match=r"(?s)tool.py:1: .*No module named 'absent'.*--python"):
+    with pytest.raises(SetupError, match=r"needs the missing module absent.*--python"):
         judged(project, "import absent", {"exit_code": 1})

@@ -1,6 +1,7 @@
 """What a proposer is told about a version. Every part is bounded, and none comes from a holdout case."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from difflib import SequenceMatcher
@@ -118,6 +119,9 @@ def _wanted(
     if target and target.kind == "prompt":
         return
     yield from ((suspect.path, suspect.definition) for suspect in suspects[:1])
+    errors = dict.fromkeys((o.error.about, o.error.message) for o in candidate.verdict.failures if o.error)
+    for path, message in list(errors)[:FAILURES_SHOWN]:
+        yield from ((path, found) for found in _nearest(texts.get(path, ""), message))
     for path, text in candidate.changes.items():
         before = {ast.dump(found.node) for found in definitions(judge.workspace.files[path].text)}
         yield from ((path, found) for found in definitions(text) if ast.dump(found.node) not in before)
@@ -126,11 +130,22 @@ def _wanted(
     yield from ((suspect.path, suspect.definition) for suspect in suspects)
 
 
+def _nearest(text: str, complaint: str) -> list[Definition]:
+    """Of a file that lacks a name, the definitions that it may have become."""
+    names = re.findall(r"'(\w+)'", complaint)
+
+    def likeness(found: Definition) -> float:
+        return max((SequenceMatcher(None, found.name, name).ratio() for name in names), default=0)
+
+    top = [found for found in definitions(text) if found.name and not found.owner]
+    return sorted(top, key=likeness, reverse=True)[:SUSPECTS_SHOWN]
+
+
 def _varied(failures: Sequence[Outcome]) -> list[Outcome]:
     """Failures that took different paths first, since they are likelier to have different causes."""
     paths: dict[object, Outcome] = {}
     for outcome in failures:
-        paths.setdefault(outcome.trace and frozenset(outcome.trace.lines.items()), outcome)
+        paths.setdefault(outcome.trace and repr(outcome.trace.lines), outcome)
     first = list(paths.values())[:FAILURES_SHOWN]
     return (first + [outcome for outcome in failures[: 2 * FAILURES_SHOWN] if outcome not in first])[
         :FAILURES_SHOWN
@@ -147,7 +162,8 @@ def _shown(outcome: Outcome, code: Excerpt) -> Shown:
     frames = tuple(_line(code.texts, frame.path, frame.line) for frame in outcome.frames[-3:])
     variables: Mapping[str, str] = {}
     if outcome.trace:
-        known = (outcome.trace.variables.get((path, found.first_line)) for path, found in code.chosen)
+        by_function = {(path, line): values for path, line, values in outcome.trace.variables}
+        known = (by_function.get((path, found.first_line)) for path, found in code.chosen)
         variables = next(filter(None, known), {})
     # An argument that was never changed says nothing new.
     news = {name: value for name, value in variables.items() if value not in outcome.given}

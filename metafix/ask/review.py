@@ -7,27 +7,28 @@ from metafix.ask.playbook import built_in
 from metafix.ask.reply import answer_of
 from metafix.errors import Unusable
 from metafix.evidence.candidate import Candidate
-from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.model.client import Client
+from metafix.source.workspace import Workspace
+from metafix.task.task import Task
 from metafix.text import clip, one_line
 
 _VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*\W*(.*)", re.MULTILINE | re.IGNORECASE)
 
 
-def review(client: Client, judge: Judge, candidate: Candidate) -> Objection | None:
+def review(client: Client, task: Task, workspace: Workspace, candidate: Candidate) -> Objection | None:
     """Raises Unusable if the reviewer gives no verdict."""
     differences = candidate.behaviour.examples if candidate.behaviour else ()
     # Always the built-in checklist: nothing that learns may soften it.
     prompt = built_in().render(
         "review.md",
-        goal=f"Goal: {judge.task.goal}" if judge.task.goal else "",
-        patch=fenced(clip(judge.workspace.diff(candidate.changes), 12_000), "diff"),
+        goal=f"Goal: {task.goal}" if task.goal else "",
+        patch=fenced(clip(workspace.diff(candidate.changes), 12_000), "diff"),
         behaviour="\n".join(
             f"{each.call} gave {each.before} and now gives {each.after}" for each in differences
         ),
     )
-    verdicts = _VERDICT.findall(answer_of(client.ask("", prompt, judge.task.limits.round_seconds)))
+    verdicts = _VERDICT.findall(answer_of(client.ask("", prompt, task.limits.round_seconds)))
     if not verdicts:
         raise Unusable("the reply gave no verdict")
     word, reason = verdicts[-1]

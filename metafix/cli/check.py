@@ -14,6 +14,7 @@ def check(
     ],
     as_json: flags.Json = False,
     python: flags.Python = None,
+    env: flags.Env = None,
     no_sandbox: flags.NoSandbox = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,

@@ -63,5 +63,6 @@ Tokens = Annotated[int | None, flag(LIMITS, "--tokens N", "Most tokens.")]
 Cost = Annotated[float | None, flag(LIMITS, "--cost USD", "Most money.")]
 
 Python = Annotated[str | None, flag(SETUP, "--python PATH", "The project's interpreter.")]
-NoSandbox = Annotated[Switch, flag(SETUP, "--no-sandbox", "Let the code write files and use the network.")]
+Env = Annotated[list[str] | None, flag(SETUP, "--env NAME", "Pass a withheld variable to the tests.")]
+NoSandbox = Annotated[Switch, flag(SETUP, "--no-sandbox", "Let the code use the network and any file.")]
 Snapshots = Annotated[Path | None, command_flag(SETUP, "--snapshots DIR", "Keep the store in DIR/metafix.")]

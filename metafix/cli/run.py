@@ -48,6 +48,7 @@ def run(
     tokens: flags.Tokens = None,
     cost: flags.Cost = None,
     python: flags.Python = None,
+    env: flags.Env = None,
     no_sandbox: flags.NoSandbox = None,
     snapshots: flags.Snapshots = None,
 ) -> None:

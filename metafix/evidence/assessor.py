@@ -1,15 +1,16 @@
 """Everything that is asked of a candidate besides passing its cases."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from math import inf
 
 from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate, Difference
 from metafix.evidence.gates import Gates
-from metafix.evidence.guards.guards import Guards
-from metafix.judge.consistency import flaky_cases, refuse_contradictions
+from metafix.evidence.guards.guards import objections
+from metafix.evidence.guards.patch import Patch
+from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.source.definitions import is_python
@@ -21,29 +22,29 @@ class Assessor:
     """Creating one checks the cases and the gates on the original. Safe to share between threads."""
 
     def __init__(self, judge: Judge) -> None:
-        refuse_contradictions(judge.task, judge.probes)
+        refuse_contradictions(judge.task, judge.case_calls)
         self.judge = judge
         self.original = Candidate({}, judge.original)
         self._differential = Differential(judge)
-        self._guards = Guards(judge, self._differential)
-        self._gates = Gates(judge)
-        self.warnings = [*judge.warnings, *self._gates.warnings]
-        if flaky := flaky_cases(judge):
-            names = clip(", ".join(flaky), 300)
-            self.warnings.append(f"flaky: the original's result changed between two runs of {names}")
+        self._gates = Gates(judge.task, judge.sandbox)
 
-    def assess(self, changes: Changes, by_model: bool = False) -> Candidate:
-        verdict, original = self.judge.verdict(changes), self.judge.original
-        is_safe = not verdict.breaks(original) and not verdict.objections
-        candidate = Candidate(changes, verdict, is_safe, by_model, size=self._size(changes))
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.judge.warnings, *self._gates.warnings]
+
+    def assess(self, changes: Changes, by_model: bool = False, deadline: float = inf) -> Candidate:
+        verdict, original = self.judge.verdict(changes, deadline), self.judge.original
+        candidate = Candidate(
+            changes, verdict, not verdict.breaks(original), by_model, size=self._size(changes)
+        )
         if verdict.progress <= original.progress:
             return candidate
-        candidate = _objected(candidate, self._guards.objections(changes, verdict))
+        candidate = candidate.objected(objections(Patch(self.judge, self._differential, changes, verdict)))
         if candidate.is_safe and not self.judge.task.is_prompt:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
-            candidate = _objected(candidate, self._gates.objections(changes))
+            candidate = candidate.objected(self._gates.objections(changes))
         return replace(candidate, behaviour=self._differential.behaviour(changes))
 
     def separating(self, a: Candidate, b: Candidate) -> Difference | None:
@@ -55,7 +56,7 @@ class Assessor:
         if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
-        least = minimise.needed(self.judge, self._differential, tidy, candidate.verdict)
+        least, uncovered = minimise.needed(self.judge, self._differential, replace(candidate, changes=tidy))
         # A gate may need a hunk that no case does.
         for changes in [least] if least == tidy else [least, tidy]:
             if changes == candidate.changes:
@@ -63,8 +64,8 @@ class Assessor:
             smaller = self.assess(changes, candidate.by_model)
             is_as_good = smaller.verdict.progress >= candidate.verdict.progress
             if is_as_good and smaller.is_safe >= candidate.is_safe:
-                return replace(smaller, cost=candidate.cost, rules=candidate.rules)
-        return candidate
+                return replace(smaller, cost=candidate.cost, rules=candidate.rules, uncovered=uncovered)
+        return replace(candidate, uncovered=uncovered) if uncovered else candidate
 
     def salvage(self, parent: Candidate, child: Candidate) -> Changes | None:
         """From a child that fixed some cases and broke others, the hunks that help."""
@@ -73,18 +74,20 @@ class Assessor:
         return minimise.salvage(self.judge, parent, child)
 
     def confirm(self, candidate: Candidate) -> Candidate:
-        """The candidate, with an objection if it does worse in a second, fresh run."""
-        if self.judge.task.is_prompt:
-            return candidate
-        first, second = candidate.verdict, self.judge.fresh_verdict(candidate.changes)
-        if not second.breaks(first) and second.progress >= first.progress:
-            return candidate
-        lost = clip(", ".join(second.broken_since(first)), 200) or "some cases"
-        reason = (
-            f"The result for {lost} got worse in a second run in a new process. It must not depend on "
-            "the order of a set, on hash(), on the time or on chance."
+        """The candidate after its last judgement: afresh, with the holdout and the other tests."""
+        first = candidate.verdict
+        last = self.judge.last_verdict(candidate.changes, first)
+        if last.breaks(first) or last.score < first.score:
+            lost = clip(", ".join(sorted(first.passing - last.passing)), 200) or "some cases"
+            reason = (
+                f"The result for {lost} got worse in a second run in a new process. It must not depend on "
+                "the order of a set, on hash(), on the time or on chance."
+            )
+            return candidate.objected([Objection("confirmation", reason)])
+        is_safe = candidate.is_safe and not last.breaks(self.judge.original)
+        return replace(candidate, verdict=replace(first, holdout=last.holdout), is_safe=is_safe).objected(
+            last.objections
         )
-        return _objected(candidate, [Objection("confirmation", reason)])
 
     def _has_hunks(self, candidate: Candidate) -> bool:
         """Parts of a patch mean something only in code that compiled before it."""
@@ -98,10 +101,3 @@ class Assessor:
             for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
                 size += 0 if tag == "equal" else sum(map(len, old[i:j] + new[k:m]))
         return size
-
-
-def _objected(candidate: Candidate, objections: Sequence[Objection]) -> Candidate:
-    if not objections:
-        return candidate
-    verdict = replace(candidate.verdict, objections=(*candidate.verdict.objections, *objections))
-    return replace(candidate, verdict=verdict, is_safe=False)

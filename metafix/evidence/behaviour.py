@@ -4,21 +4,23 @@ import ast
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import yaml
 
 from metafix.evidence.candidate import Behaviour, Difference
-from metafix.evidence.derive import Derived, derive
+from metafix.evidence.derive import arguments, derive
+from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
-from metafix.judge.suite import Pass
-from metafix.judge.verdict import outcome_of
-from metafix.sandbox.client import Result
+from metafix.judge.verdict import LONGEST_VALUE, Outcome, mishap
 from metafix.sandbox.worker.grading import matches
+from metafix.sandbox.worker.messages import Call, Conditions, Result
 from metafix.sandbox.worker.values import render
+from metafix.source.definitions import parse
 from metafix.source.workspace import Changes
-from metafix.text import one_line
+from metafix.text import clip, one_line
 
 MOST_INPUTS = 96
 MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
@@ -29,11 +31,11 @@ TOTAL_SECONDS = 0.6
 _T = TypeVar("_T")
 
 # An input, what one version gave for it, and what another gave.
-Pair = tuple[Derived, Result, Result]
+Pair = tuple[Call, Result[Any], Result[Any]]
 
 
 class Differential:
-    """Runs each version once on the derived inputs. A task with no function cases has none."""
+    """Runs each version once on the derived inputs."""
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
@@ -43,9 +45,9 @@ class Differential:
         pairs = self.pairs({}, changes)
         changed = [pair for pair in pairs if not self.agree(pair)]
         # Near a failing case the original is known to be wrong, so change there says nothing bad.
-        settled = [pair for pair in pairs if pair[0].origin in self._judge.original.passing]
+        settled = [pair for pair in pairs if pair[0].case in self._judge.original.passing]
         drifted = [pair for pair in settled if not self.agree(pair)]
-        crashed = [pair for pair in drifted if "value" in pair[1] and self._is_crash(pair[2])]
+        crashed = [pair for pair in drifted if pair[1].returned and self._is_crash(pair[2])]
         return Behaviour(
             tried=len(pairs),
             changed=len(changed),
@@ -57,12 +59,12 @@ class Differential:
     def separating(self, one: Changes, other: Changes) -> Difference | None:
         differing = [pair for pair in self.pairs(one, other) if not self.agree(pair)]
         # Two values make a clearer question than a value and an error.
-        differing.sort(key=lambda pair: (sum("value" not in side for side in pair[1:]), len(pair[0].call)))
+        differing.sort(key=lambda pair: (sum(not side.returned for side in pair[1:]), len(pair[0].source)))
         return _difference(differing[0]) if differing else None
 
     def differ_near_failures(self, one: Changes, other: Changes) -> bool:
         passing = self._judge.original.passing
-        return not all(self.agree(pair) for pair in self.pairs(one, other) if pair[0].origin not in passing)
+        return not all(self.agree(pair) for pair in self.pairs(one, other) if pair[0].case not in passing)
 
     def pairs(self, one: Changes, other: Changes) -> list[Pair]:
         inputs, original = self._baseline
@@ -70,59 +72,74 @@ class Differential:
         return [
             (derived, first, second)
             for derived, first, second in zip(inputs, *results, strict=True)
-            if not first.get("unrun") and not second.get("unrun")
+            if not _is_unrun(first) and not _is_unrun(second)
         ]
 
     def agree(self, pair: Pair) -> bool:
         """Errors agree by class: rewording a message is no change of behaviour."""
         _, one, other = pair
-        if "value" in one and "value" in other:
-            values = one["value"], other["value"]
-            return values[0] == values[1] or matches(*values, False, self._judge.task.tolerance)
+        if one.returned and other.returned:
+            return one.value == other.value or matches(
+                one.value, other.value, False, self._judge.task.tolerance
+            )
         return _kind(one) == _kind(other)
 
     @cached_property
-    def _baseline(self) -> tuple[list[Derived], list[Result]]:
+    def _baseline(self) -> tuple[list[Call], list[Result[Any]]]:
         """The inputs on which the original gives a steady result, and those results."""
-        calls, original = self._judge.calls, self._judge.original
+        judge = self._judge
         # Unconfined code reaches real files and services, which made-up arguments must not touch.
-        if not calls or not self._judge.sandbox.confined:
+        if not judge.sandbox.confined or judge.task.is_prompt:
             return [], []
-        mine = [outcome for outcome in original.outcomes if outcome.name in calls.probes]
-        quick = [outcome for outcome in mine if outcome.seconds < SLOWEST_ORIGIN_SECONDS and not outcome.hung]
-        failing = _spread([outcome for outcome in quick if not outcome.passed])
-        origins = failing + _spread([outcome for outcome in quick if outcome.passed])
+        cases = [outcome for outcome in judge.original.outcomes if outcome.call]
+        is_all = len(cases) == len(judge.original.outcomes)
+        outcomes = [o for o in (cases if is_all else judge.traced({}, judge.original)) if not o.hung]
+        origins = [
+            origin
+            for passed in (False, True)
+            for origin in _spread([call for o in outcomes if o.passed == passed for call in _origins(o)])
+        ]
         inputs = derive(
-            {outcome.name: calls.probes[outcome.name].call for outcome in origins},
-            taken=[probe.call for probe in self._judge.probes.values()],
-            most=MOST_INPUTS,
+            origins,
+            [*(each.call for each in judge.case_calls.values()), *(origin.source for origin in origins)],
+            MOST_INPUTS,
         )
         first = zip(inputs, self._evaluate({}, inputs), strict=True)
-        finished = {derived: result for derived, result in first if "fault" not in result}
+        finished = {call: result for call, result in first if not result.fault and not result.on_import}
         # Backwards, so that a result which depends on earlier calls is found unsteady as well.
         again = reversed(self._evaluate({}, list(reversed(finished))))
         steady = [pair for pair in zip(finished, finished.values(), again, strict=True) if self.agree(pair)]
         return [pair[0] for pair in steady], [pair[1] for pair in steady]
 
-    def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result]:
+    def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
         return self._evaluate(dict(changes), self._baseline[0])
 
-    def _evaluate(self, changes: Changes, inputs: Sequence[Derived]) -> list[Result]:
-        if not inputs or not self._judge.calls:
-            return []
-        # Importing the target counts against the total, and may take longer than all the calls.
-        how = Pass(INPUT_SECONDS, TOTAL_SECONDS)
-        calls = [derived.call for derived in inputs]
-        results = self._judge.calls.evaluate(self._judge.worker, changes, calls, how)
-        if results[0].get("unrun"):
-            how = Pass(INPUT_SECONDS, TOTAL_SECONDS + self._judge.task.limits.case_seconds)
-            return self._judge.calls.evaluate(self._judge.worker, changes, calls, how)
+    def _evaluate(self, changes: Changes, inputs: Sequence[Call]) -> list[Result[Any]]:
+        task, results = self._judge.task, list[Result[Any]]()
+        # Importing counts against the total, and may take longer than all the calls.
+        for seconds in (TOTAL_SECONDS, TOTAL_SECONDS + task.limits.case_seconds):
+            if inputs and (not results or _is_unrun(results[0])):
+                how = Conditions(INPUT_SECONDS, total_seconds=seconds)
+                results = evaluate(self._judge.worker, changes, inputs, how, task.imports)
         return results
 
-    def _is_crash(self, result: Result) -> bool:
+    def _is_crash(self, result: Result[Any]) -> bool:
         """An error that some case asks for is a refusal, not a crash."""
-        wanted = {case.raises.rpartition(".")[2] for case in self._judge.task.cases}
-        return "value" not in result and wanted.isdisjoint(result.get("error", {}).get("classes", ()))
+        wanted = {outcome.wanted_error.rpartition(".")[2] for outcome in self._judge.original.outcomes}
+        return not result.returned and wanted.isdisjoint(result.error.classes if result.error else ())
+
+
+def _origins(outcome: Outcome) -> list[Call]:
+    """The calls that stand for a case: those that it makes itself, or else those that they led to."""
+    if outcome.call:
+        return [outcome.call] * (outcome.seconds < SLOWEST_ORIGIN_SECONDS)
+    usable = [each for each in outcome.recorded if any(arguments(parse(each.call.source)))]
+    chosen = [each for each in usable if each.is_entry] or usable
+    return list(dict.fromkeys(replace(each.call, case=outcome.name) for each in chosen))
+
+
+def _is_unrun(result: Result[Any]) -> bool:
+    return result.fault is not None and result.fault.kind == "unrun"
 
 
 def as_yaml(differences: Iterable[Difference]) -> str:
@@ -141,34 +158,32 @@ def _spread(items: list[_T]) -> list[_T]:
     return items[:: math.ceil(len(items) / MOST_ORIGINS) or 1]
 
 
-def _kind(result: Result) -> str:
-    return str(result["error"]["classes"][0]) if "error" in result else "fault" * ("fault" in result)
+def _kind(result: Result[Any]) -> str:
+    return result.error.classes[0] if result.error else "fault" * bool(result.fault)
 
 
 def _telling(*by_concern: list[Pair]) -> list[Pair]:
     """The most worrying first, and one for each case and kind of change before any second."""
-    ordered = [pair for pairs in by_concern for pair in sorted(pairs, key=lambda pair: len(pair[0].call))]
+    ordered = [pair for pairs in by_concern for pair in sorted(pairs, key=lambda pair: len(pair[0].source))]
     firsts: dict[tuple[str, str, str], Pair] = {}
     for pair in ordered:
-        firsts.setdefault((pair[0].origin, _kind(pair[1]), _kind(pair[2])), pair)
+        firsts.setdefault((pair[0].case, _kind(pair[1]), _kind(pair[2])), pair)
     return list({pair[0]: pair for pair in [*firsts.values(), *ordered]}.values())[:MOST_EXAMPLES]
 
 
 def _difference(pair: Pair) -> Difference:
     derived, *results = pair
-    before, after = (outcome_of("", side, 0, "", "", render(side.get("value"))).actual for side in results)
-    return Difference(derived.call, before, after, _expectation(results[1]))
+    before, after = (clip(mishap(side) or render(side.value), LONGEST_VALUE) for side in results)
+    return Difference(derived.source, before, after, _expectation(results[1]) * (not derived.objects))
 
 
-def _expectation(result: Result) -> str:
-    if "error" in result:
-        return f"raises: {_kind(result)}"
-    if "value" not in result:
-        return ""
+def _expectation(result: Result[Any]) -> str:
+    if not result.returned:
+        return f"raises: {_kind(result)}" if result.error else ""
     try:
-        return f"expected: {_plain(result['value'])}"
+        return f"expected: {_plain(result.value)}"
     except ValueError:
-        source = render(result["value"])
+        source = render(result.value)
         if source in ("inf", "-inf", "nan"):
             return f"expected_py: float('{source}')"
         return f"expected_py: {_quoted(source)}" if _is_literal(source) else ""

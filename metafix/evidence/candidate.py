@@ -1,8 +1,10 @@
 """A judged candidate, and the one ordering that decides between candidates."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
 
-from metafix.judge.verdict import Verdict
+from metafix.judge.verdict import Objection, Verdict
 from metafix.source.workspace import Changes
 
 
@@ -37,6 +39,11 @@ class Candidate:
     rules: tuple[str, ...] = ()  # the search rules that made it
     size: int = 0  # characters changed
     behaviour: Behaviour | None = None  # measured only for candidates that could be written
+    uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs
+
+    def objected(self, objections: Iterable[Objection]) -> Self:
+        verdict = replace(self.verdict, objections=(*self.verdict.objections, *objections))
+        return replace(self, verdict=verdict, is_safe=False) if verdict.objections else self
 
 
 def rank(candidate: Candidate) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Inputs that no case gives, made by changing one literal in a case's call.
+"""Inputs that no case gives, made by changing one literal in a call that a case makes.
 
 A literal keeps its type and its kind of content: digits stay digits, a sorted list stays sorted, and nothing
 turns negative or empty unless a case has such a value there. Other inputs would only measure how two versions
@@ -10,10 +10,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
+from metafix.sandbox.worker.messages import Call
 from metafix.source.definitions import parse
 
 LONGEST_CALL = 2000
@@ -22,26 +23,20 @@ _T = TypeVar("_T")
 _NOTHING: Any = object()
 
 
-@dataclass(frozen=True)
-class Derived:
-    call: str
-    origin: str  # the name of the case that it was made from
-
-
-def derive(calls: Mapping[str, str], taken: Iterable[str], most: int) -> list[Derived]:
-    """Up to `most` calls, shared evenly among the cases, the closest first, and none of them in `taken`."""
-    trees = {name: ast.parse(canonical(call)) for name, call in calls.items() if len(call) <= LONGEST_CALL}
+def derive(calls: Sequence[Call], taken: Iterable[str], most: int) -> list[Call]:
+    """Up to `most` variants, shared evenly among `calls`, the closest first, and none of them in `taken`."""
+    trees = {call: ast.parse(canonical(call.source)) for call in calls if len(call.source) <= LONGEST_CALL}
     peers: dict[str, list[Any]] = defaultdict(list)
     for tree in trees.values():
         for position, _, value in arguments(tree):
             peers[position] += _parts(value)
     seen = set(map(canonical, taken))
 
-    def variants(name: str) -> Iterator[Derived]:
-        for call in _in_turn(_calls(trees[name], *found, peers) for found in arguments(trees[name])):
-            if call not in seen:
-                seen.add(call)
-                yield Derived(call, name)
+    def variants(call: Call) -> Iterator[Call]:
+        for source in _in_turn(_calls(trees[call], *found, peers) for found in arguments(trees[call])):
+            if source not in seen:
+                seen.add(source)
+                yield replace(call, source=source)
 
     return list(islice(_in_turn(map(variants, trees)), most))
 

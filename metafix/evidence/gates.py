@@ -1,34 +1,28 @@
-"""Runs the task's `gates` commands, confined, on a copy of the project that holds a candidate's files."""
+"""Runs the task's `gates` commands, confined, on a throwaway view of the project that holds a candidate."""
 
 import os
 import select
-import shutil
 import subprocess
 import time
-from pathlib import Path
 
-from metafix import project
 from metafix.errors import SetupError
-from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
-from metafix.sandbox.policy import is_secret
-from metafix.sandbox.sandbox import Process
+from metafix.sandbox.sandbox import Process, Sandbox
 from metafix.source.workspace import Changes
 from metafix.task.options import read_project_settings
+from metafix.task.task import Task
 from metafix.text import clip, one_line
 
 OUTPUT_KEPT = 1500
 OUTPUT_READ = 100_000
-LARGEST_COPY = 1_000_000
-LINKED_FOLDERS = frozenset({".venv", "node_modules"})
 CANNOT_RUN = (126, 127)  # the shell's codes for "not executable" and "not found"
 
 
 class Gates:
     """Creating one runs each gate on the original; only those that pass there are enforced."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge, task = judge, judge.task
+    def __init__(self, task: Task, sandbox: Sandbox) -> None:
+        self._sandbox, self._seconds = sandbox, task.limits.round_seconds
         self.warnings: list[str] = []
         self._enforced: list[str] = []
         # A command's paths start from the file that names it.
@@ -59,56 +53,19 @@ class Gates:
 
     def _run(self, command: str, changes: Changes) -> tuple[int | None, str]:
         """The exit code, or None if time ran out, and what was printed."""
-        sandbox = self._judge.sandbox
-        scratch = sandbox.new_scratch()
-        copy = scratch / sandbox.tree.name
-
-        def copied(path: Path) -> Path:
-            return copy / path.relative_to(sandbox.tree) if path.is_relative_to(sandbox.tree) else copy
-
-        try:
-            self._copy_project(copy, changes)
-        except OSError as error:
-            shutil.rmtree(scratch.parent, ignore_errors=True)
-            raise SetupError(f"the project cannot be copied for the gate `{command}`: {error}") from None
-        # The copy comes first, or an editable install would answer imports with the original.
-        roots = map(copied, [*sandbox.import_path, sandbox.tree / "src", sandbox.tree])
-        imports = os.pathsep.join(filter(None, [*map(str, roots), os.environ.get("PYTHONPATH")]))
+        sandbox = self._sandbox
         process = sandbox.start(
             ["/bin/sh", "-c", command],
-            scratch,
-            cwd=copied(self._folder),
+            changes,
+            cwd=self._folder,
             stderr=subprocess.STDOUT,
-            variables={"PYTHONPATH": imports, "NO_COLOR": "1"},
+            variables={"NO_COLOR": "1"},
+            # First, or in a copy of the project an editable install would answer with the original.
+            import_path=[*sandbox.import_path, sandbox.tree / "src", sandbox.tree],
         )
-        code, output = _finish(process, self._judge.task.limits.round_seconds)
-        return code, clip(output.replace(f"{copy}/", "").strip(), OUTPUT_KEPT) or f"exit code {code}"
-
-    def _copy_project(self, copy: Path, changes: Changes) -> None:
-        """Without secrets, task files and the store, since a gate's output goes to the model."""
-        task, tree, workspace = self._judge.task, self._judge.sandbox.tree, self._judge.workspace
-        store = project.store_folder(task.root, task.options.snapshots)
-        copy.mkdir()
-        for path in project.walk(tree):
-            twin = copy / path.relative_to(tree)
-            if is_secret(path) or path in (task.file, store) or not twin.parent.is_dir():
-                continue
-            if path.is_symlink():
-                twin.symlink_to(os.readlink(path))
-            elif path.name in LINKED_FOLDERS or (path.is_file() and path.stat().st_size > LARGEST_COPY):
-                twin.symlink_to(path)
-            elif path.is_dir():
-                twin.mkdir()
-            elif path.is_file() and os.access(path, os.R_OK):
-                shutil.copy(path, twin)
-        for name, data in workspace.after(changes).items():
-            path = workspace.files[name].path.resolve()
-            twin = copy / project.relative(path, tree)
-            # Never through a link, which could lead back to the user's own file.
-            if twin.parent.resolve().is_relative_to(copy) and twin.parent.is_dir():
-                twin.unlink(missing_ok=True)
-                twin.write_bytes(data)
-                shutil.copymode(path, twin)
+        code, output = _finish(process, self._seconds)
+        output = output.replace(f"{process.prefix}{sandbox.tree}/", "").strip()
+        return code, clip(output, OUTPUT_KEPT) or f"exit code {code}"
 
 
 def _finish(process: Process, seconds: float) -> tuple[int | None, str]:
@@ -127,5 +84,4 @@ def _finish(process: Process, seconds: float) -> tuple[int | None, str]:
     except subprocess.TimeoutExpired:
         return None, f"it did not finish within {seconds:g} s"
     finally:
-        process.close()
-        stdout.close()
+        process.discard()

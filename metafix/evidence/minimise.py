@@ -2,16 +2,20 @@
 
 import ast
 import builtins
+import copy
+import re
 import time
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, takewhile
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
+from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
 from metafix.source.comments import restored
-from metafix.source.definitions import enclosing, parse
+from metafix.source.definitions import Definition, Function, enclosing, names_read, parse
+from metafix.source.files import split_lines
 from metafix.source.hunks import Hunk, applied, hunks
 from metafix.source.workspace import Changes, Workspace
 
@@ -50,25 +54,82 @@ def tidied(workspace: Workspace, changes: Changes) -> Changes:
     return changes
 
 
-def needed(judge: Judge, differential: Differential, changes: Changes, verdict: Verdict) -> Changes:
-    """`changes` without the hunks that matter neither to a case nor to inputs like the failing cases."""
-    workspace, trials = judge.workspace, _Trials(judge)
-    kept, best = hunks(workspace, {}, changes), changes
+def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tuple[Changes, tuple[str, ...]]:
+    """The changes less what is beside the point, and the places that stay though no case needs them."""
+    workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
+    every = hunks(workspace, {}, changes)
 
     def suffices(smaller: Changes) -> bool:
         if not smaller or _dangling(workspace, smaller) - _dangling(workspace, changes):
             return False
         trial = trials.verdict(smaller)
-        is_as_good = trial.progress >= verdict.progress and not trial.breaks(verdict)
+        is_as_good = trial.progress >= candidate.verdict.progress and not trial.breaks(candidate.verdict)
         return is_as_good and not differential.differ_near_failures(changes, smaller)
 
-    for group in _groups(workspace, kept):
-        if trials.are_spent:
-            break
-        rest = [hunk for hunk in kept if hunk not in group]
-        if rest != kept and (smaller := applied(workspace, {}, rest)) is not None and suffices(smaller):
-            kept, best = rest, smaller
-    return best
+    def without(may_drop: Callable[[Sequence[Hunk], Changes, Changes], bool]) -> tuple[list[Hunk], Changes]:
+        kept, best = every, changes
+        for group in takewhile(lambda _: not trials.are_spent, _groups(workspace, every)):
+            rest = [hunk for hunk in kept if hunk not in group]
+            if rest != kept and (smaller := applied(workspace, {}, rest)) and may_drop(group, best, smaller):
+                kept, best = rest, smaller
+        return kept, best
+
+    essential, least = without(lambda group, whole, smaller: suffices(smaller))
+    if not candidate.by_model or essential == every:
+        return least, ()
+    # A model has read the code, and may have mended the same fault where no case shows it.
+    related = _related(judge, every, essential)
+
+    def is_beside_the_point(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+        is_idle = related.isdisjoint(group) or _nameless(whole) == _nameless(smaller)
+        return is_idle and not _dangling(workspace, smaller) - _dangling(workspace, changes)
+
+    trials = _Trials(judge)
+    kept, best = without(is_beside_the_point)
+    return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
+
+
+def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
+    """Hunks in code that the failures reach or that uses mended code, and repeats of a needed hunk."""
+    workspace = judge.workspace
+
+    def home(hunk: Hunk) -> Definition | None:
+        return enclosing(workspace.files[hunk.path].text, hunk.start + (hunk.end > hunk.start))
+
+    def words_changed(hunk: Hunk) -> frozenset[str]:
+        old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
+        before, after = (set(re.findall(r"\w+|[^\w\s]+", "".join(lines))) for lines in (old, hunk.lines))
+        return frozenset(before ^ after)
+
+    reached = {
+        (each.path, each.definition) for each in locate(workspace, {}, judge.traced({}, judge.original))
+    }
+    mended = {found.short_name for found in map(home, essential) if found and found.name}
+    repeats = set(map(words_changed, essential)) - {frozenset()}
+    return {
+        hunk
+        for hunk in every
+        if hunk in essential
+        or words_changed(hunk) in repeats
+        or (
+            (found := home(hunk))
+            and ((hunk.path, found) in reached or mended & {found.short_name, *names_read(found.node)})
+        )
+    }
+
+
+def _nameless(changes: Changes) -> list[str]:
+    """Equal for versions that differ only in what they call their local variables."""
+    shapes = []
+    for path in sorted(changes):
+        tree = copy.deepcopy(parse(changes[path]))
+        for function in (node for node in ast.walk(tree) if isinstance(node, Function)):
+            names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+            local = list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
+            for name in names:
+                name.id = str(local.index(name.id)) if name.id in local else name.id
+        shapes.append(ast.dump(tree))
+    return shapes
 
 
 def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None:

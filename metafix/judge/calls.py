@@ -3,15 +3,16 @@
 import ast
 import keyword
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from metafix.errors import SetupError
-from metafix.judge.suite import Pass
-from metafix.judge.verdict import Outcome, outcome_of
+from metafix.judge.suite import Suite
+from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
-from metafix.sandbox.client import Result, Worker
+from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, grade
+from metafix.sandbox.worker.messages import Call, Conditions, Job, Result, Signature
 from metafix.sandbox.worker.values import encode, render
 from metafix.source.workspace import Changes
 from metafix.task.reader import is_number, meaning
@@ -27,29 +28,36 @@ class CaseCall:
     expected: str  # the same, for people
 
 
-class CallSuite:
+def evaluate(
+    worker: Worker, changes: Changes, calls: Sequence[Call], how: Conditions, imports: Sequence[str]
+) -> list[Result[Any]]:
+    reply = worker.run(Job("calls", list(calls), how, {"imports": imports}), changes, object)
+    return [replace(result, needs=result.needs + reply.needs) for result in reply.results]
+
+
+class CallSuite(Suite):
     def __init__(self, task: Task, cases: Sequence[Case], worker: Worker) -> None:
         assert task.target
         self._task, self._target = task, task.target
         self._cases = {case.name: case for case in cases}
+        self._file = relative(self._target.path, task.root)
         # What a runner needs in order to load the target.
-        self.job: dict[str, Any] = {
-            "module": self._target.module,
-            "path": str(self._target.path),
-            "imports": task.imports,
-        }
-        self._signature = self._inspect(worker)
-        values = self._expected_values([case for case in cases if case.expected_py], worker)
-        self.probes = {case.name: self._probe(case, values.get(case.name)) for case in cases}
-        self.names = list(self.probes)
-        self.warnings: list[str] = []
+        self.options = {"module": self._target.module, "path": self._file, "imports": task.imports}
+        self.names = list(self._cases)
+        self._signature = Signature()
+        self.calls = {case.name: self._case_call(case, NOTHING) for case in cases}
+        self._is_prepared = False
+        self._prepare(worker, {})
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Pass) -> list[Outcome]:
-        results = self.evaluate(worker, changes, [self.probes[name].call for name in names], how)
-        return [self._outcome(name, result) for name, result in zip(names, results, strict=True)]
+    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+        if changes and not self._is_prepared:
+            self._prepare(worker, changes)
+        calls = [self.call(self.calls[name].call, name) for name in names]
+        results = evaluate(worker, changes, calls, how, self._task.imports)
+        return list(map(self._outcome, calls, results))
 
-    def evaluate(self, worker: Worker, changes: Changes, calls: Sequence[str], how: Pass) -> list[Result]:
-        return worker.run("calls", changes, calls, **asdict(how), **self.job)
+    def call(self, source: str, case: str = "") -> Call:
+        return Call(source, self._target.module, self._file, case=case)
 
     def quoting_advice(self, failures: Sequence[Outcome]) -> list[str]:
         """For a bare number that the function seems to want as text."""
@@ -58,18 +66,19 @@ class CallSuite:
             case = self._cases.get(failure.name)
             if not case:
                 continue
-            call = ast.parse(self.probes[case.name].call, mode="eval").body
+            call = ast.parse(self.calls[case.name].call, mode="eval").body
             given = [case.input, *case.args, *case.kwargs.values()]
             passed = {node.value for node in ast.walk(call) if isinstance(node, ast.Constant)}
             numbers = [value for value in given if is_number(value) and value not in passed]
-            is_misused = failure.actual.startswith(("raised TypeError", "raised AttributeError"))
+            error = failure.error
+            is_misused = error and error.classes[0] in ("TypeError", "AttributeError")
             if (
-                numbers
-                and is_misused
-                and any(f"'{type(meaning(n)).__name__}'" in failure.actual for n in numbers)
+                is_misused
+                and error
+                and any(f"'{type(meaning(n)).__name__}'" in error.message for n in numbers)
             ):
                 number = numbers[0]
-            elif is_number(case.expected) and failure.actual == repr(str(case.expected)):
+            elif is_number(case.expected) and failure.got == str(case.expected):
                 number = case.expected
             else:
                 continue
@@ -77,38 +86,51 @@ class CallSuite:
             advice.append(f'{place}: {number} is a number, but the function uses text; quote it: "{number}"')
         return advice
 
-    def _outcome(self, name: str, result: Result) -> Outcome:
-        probe = self.probes[name]
-        score, misses = (0.0, []) if result.get("loading") else grade(result, probe.expectation)
-        expected = f"a result that {' and '.join(misses)}" if misses else probe.expected
-        return outcome_of(name, result, score, probe.call, expected, render(result.get("value")))
+    def _outcome(self, call: Call, result: Result[Any]) -> Outcome:
+        case = self.calls[call.case]
+        score, misses = grade(result, case.expectation)
+        return outcome_of(
+            call.case,
+            result,
+            score,
+            call.source,
+            f"a result that {' and '.join(misses)}" if misses else case.expected,
+            render(result.value),
+            call=call,
+            got=result.value if result.returned else NOTHING,
+            wanted=case.expectation.get("value", NOTHING),
+            wanted_error=case.expectation.get("raises", ""),
+        )
 
-    def _inspect(self, worker: Worker) -> Result:
-        [found] = worker.run("signature", {}, [self._target.name], self._task.limits.case_seconds, **self.job)
-        file = relative(self._target.path, self._task.root)
-        if "missing" in found:
-            if not found["missing"]:
-                raise SetupError(f"{self._task.label}: {self._target.name} in {file} cannot be called")
-            guess = nearest(found["missing"], found["choices"])
+    def _prepare(self, worker: Worker, changes: Changes) -> None:
+        """A case is read by the signature. If the original cannot be loaded, a candidate tells that."""
+        how, name = Conditions(self._task.limits.case_seconds), self._target.name
+        job = Job("signature", [name], how, self.options)
+        [signature] = (result.value for result in worker.run(job, changes, Signature).results)
+        if not signature or (changes and (signature.missing or not signature.is_callable)):
+            return
+        if not signature.is_callable:
+            raise SetupError(f"{self._task.label}: {name} in {self._file} cannot be called")
+        if signature.missing:
+            guess = nearest(signature.missing, signature.choices)
             advice = f"; did you mean {guess}?" if guess else ""
-            raise SetupError(f"{self._task.label}: {file} has no {self._target.name}{advice}")
-        if "parameters" not in found:
-            raise import_failure(self._task, file, outcome_of("", found, 0, "", "", ""))
-        return found
+            raise SetupError(f"{self._task.label}: {self._file} has no {name}{advice}")
+        self._signature = signature
+        values = self._expected_values(worker, changes, how)
+        self.calls = {name: self._case_call(case, values.get(name)) for name, case in self._cases.items()}
+        self._is_prepared = True
 
-    def _expected_values(self, cases: Sequence[Case], worker: Worker) -> dict[str, Any]:
-        sources = [case.expected_py for case in cases]
-        results = self.evaluate(worker, {}, sources, Pass(self._task.limits.case_seconds)) if cases else []
-        for case, result in zip(cases, results, strict=True):
-            if "value" not in result:
-                failure = outcome_of("", result, 0, "", "", "").actual
-                advice = "; list modules under 'imports', and use 'expected' for text" * (
-                    "NameError" in failure
-                )
-                raise SetupError(f"{self._task.places[case.name]}: expected_py {failure}{advice}")
-        return {case.name: result["value"] for case, result in zip(cases, results, strict=True)}
+    def _expected_values(self, worker: Worker, changes: Changes, how: Conditions) -> dict[str, Any]:
+        calls = [self.call(case.expected_py, name) for name, case in self._cases.items() if case.expected_py]
+        results = evaluate(worker, changes, calls, how, self._task.imports) if calls else []
+        for call, result in zip(calls, results, strict=True):
+            if not result.returned:
+                is_unknown_name = bool(result.error and "NameError" in result.error.classes)
+                advice = "; list modules under 'imports', and use 'expected' for text" * is_unknown_name
+                raise SetupError(f"{self._task.places[call.case]}: expected_py {mishap(result)}{advice}")
+        return {call.case: result.value for call, result in zip(calls, results, strict=True)}
 
-    def _probe(self, case: Case, python_value: Any) -> CaseCall:
+    def _case_call(self, case: Case, python_value: Any) -> CaseCall:
         call = case.call or self._call(case)
         if case.raises:
             return CaseCall(call, {"raises": case.raises}, f"raises {case.raises}")
@@ -116,7 +138,7 @@ class CallSuite:
         if not case.expected_py and not case.has("expected"):
             checks = " and ".join(describe_check(*check) for check in case.each_check())
             return CaseCall(call, expectation, f"a result that {checks}")
-        wants_text = self._signature["returns_text"] and self._calls_target(call)
+        wants_text = self._signature.returns_text and self._calls_target(call)
         value = python_value if case.expected_py else encode(_as_given(case.expected, wants_text))
         tolerance = self._task.tolerance if case.tolerance is None else case.tolerance
         expectation |= {"value": value, "strict": bool(case.expected_py), "tolerance": tolerance}
@@ -129,15 +151,15 @@ class CallSuite:
 
     def _call(self, case: Case) -> str:
         function = self._target.name
-        if self._signature["needs_instance"]:
+        if self._signature.needs_instance:
             owner, _, method = function.rpartition(".")
-            if needed := self._signature["constructor_needs"]:
+            if needed := self._signature.constructor_needs:
                 raise SetupError(
                     f"{self._task.places[case.name]}: {owner}() needs {', '.join(needed)}, "
                     f"so write this case as call: {owner}(...).{method}(...)"
                 )
             function = f"{owner}().{method}"
-        parameters = self._signature["parameters"]
+        parameters = self._signature.parameters
         by_position = [is_text for _, kind, is_text in parameters if kind.startswith("POSITIONAL")]
         by_name = {name: is_text for name, _, is_text in parameters}
         by_kind = {kind: is_text for _, kind, is_text in parameters}
@@ -150,15 +172,6 @@ class CallSuite:
             is_plain = name.isidentifier() and not keyword.iskeyword(name)
             arguments.append(f"{name}={literal}" if is_plain else f"**{{{name!r}: {literal}}}")
         return f"{function}({', '.join(arguments)})"
-
-
-def import_failure(task: Task, file: str, outcome: Outcome) -> SetupError:
-    if outcome.blocked and not task.options.no_sandbox:
-        return SetupError(f"{file} needs {outcome.blocked}, which the sandbox blocks; use --no-sandbox")
-    where = f"{outcome.frames[-1].path}:{outcome.frames[-1].line}" if outcome.frames else file
-    advice = f"\nIt ran in {task.python}; name the project's interpreter with --python."
-    is_missing = "ModuleNotFoundError" in outcome.actual or "SyntaxError" in outcome.actual
-    return SetupError(f"{where}: {outcome.actual}{advice * is_missing}")
 
 
 def _as_given(value: Any, is_text: bool | None) -> Any:

@@ -1,31 +1,27 @@
-"""Finds the cases that no patch could be trusted to meet: contradictory ones and flaky ones."""
+"""Finds cases that contradict one another, which no patch could meet."""
 
 import ast
 import builtins
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
 
 from metafix.errors import SetupError
 from metafix.judge.calls import CaseCall
-from metafix.judge.judge import Judge
 from metafix.sandbox.worker.grading import holds, matches
 from metafix.task.schema import Case
 from metafix.task.task import Task
 
-RERUN_SECONDS = 1.0
-MOST_RERUN = 200
 MOST_COMPARED = 20  # earlier cases with the same input
 
 Expectation = dict[str, Any]  # as `worker/grading.py` reads it
 
 
-def refuse_contradictions(task: Task, probes: Mapping[str, CaseCall] | None = None) -> None:
-    """A function's cases are compared only once `probes` says which call each one makes."""
+def refuse_contradictions(task: Task, calls: Mapping[str, CaseCall] | None = None) -> None:
+    """A function's cases are compared only once `calls` says which call each one makes."""
     seen: dict[object, list[tuple[Case, Expectation]]] = {}
     for case in (*task.cases, *task.holdout):
-        if probes and case.name in probes:
-            given, expectation = _call_key(probes[case.name].call), probes[case.name].expectation
+        if calls and case.name in calls:
+            given, expectation = _call_key(calls[case.name].call), calls[case.name].expectation
         elif task.target and task.target.kind != "function":
             given = repr((str(case.input), case.argv, case.stdin, sorted(case.files.items())))
             expectation = _text_expectation(case)
@@ -42,23 +38,6 @@ def refuse_contradictions(task: Task, probes: Mapping[str, CaseCall] | None = No
                     f"{task.places[earlier.name]} but expects something else; correct or remove one of them"
                 )
         seen[given].append((case, expectation))
-
-
-def flaky_cases(judge: Judge) -> list[str]:
-    """The cases whose result on the original changes in a second run, among those quick to repeat."""
-    if judge.task.is_prompt:
-        return []
-    finished = [outcome for outcome in judge.original.outcomes if not outcome.hung][:MOST_RERUN]
-    elapsed = accumulate(outcome.seconds for outcome in finished)
-    first = [outcome for outcome, seconds in zip(finished, elapsed, strict=True) if seconds < RERUN_SECONDS]
-    second = judge.run({}, [outcome.name for outcome in first])
-    calls = judge.calls.probes if judge.calls else {}
-    # Only a call's value is compared: messages and test reports hold addresses and temporary paths.
-    return [
-        one.name
-        for one, other in zip(first, second, strict=True)
-        if one.score != other.score or (one.name in calls and not one.crashed and one.actual != other.actual)
-    ]
 
 
 def _call_key(call: str) -> str:

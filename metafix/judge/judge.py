@@ -1,30 +1,48 @@
 """Judges candidates against a task's cases."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property, partial
+from math import inf
 from typing import Self
 
 from metafix.errors import SetupError
-from metafix.judge.calls import CallSuite, CaseCall, import_failure
+from metafix.judge import limits
+from metafix.judge.baseline import FLAKY, STEADY_IT, Baseline, Experiments, sort
+from metafix.judge.calls import CallSuite
+from metafix.judge.causes import Causes
+from metafix.judge.other_tests import OtherTests
 from metafix.judge.prompts import Ask, PromptSuite
 from metafix.judge.pytests import PytestSuite
+from metafix.judge.repeats import repeated, wavers
 from metafix.judge.scripts import ScriptSuite
-from metafix.judge.suite import Pass, Suite
-from metafix.judge.verdict import Outcome, Verdict
-from metafix.project import relative
+from metafix.judge.suite import Suite
+from metafix.judge.tracing import traced
+from metafix.judge.verdict import Objection, Outcome, Verdict
+from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.definitions import parse
+from metafix.sandbox.worker.messages import Conditions
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
+from metafix.text import counted
 
-# Of the passing cases. Every failing one is traced.
-MOST_TRACED = 500
-MOST_SECONDS_TRACED = 1.5  # as they ran without tracing
-HANG_TRACE_SECONDS = 0.2
+REPEATS = 20
+
+
+class NothingToJudge(SetupError):
+    def __init__(self, label: str, set_aside: Sequence[SetAside]) -> None:
+        self.set_aside, reason = set_aside, "no test ran"
+        if set_aside:
+            first, others = set_aside[0], counted(len(set_aside) - 1, "other case")
+            reason = f"{first.name} {first.cause}; {first.remedy}" + f" ({others} set aside too)" * bool(
+                set_aside[1:]
+            )
+        super().__init__(f"{label}: there is nothing to judge: {reason}")
 
 
 class Judge:
@@ -33,20 +51,18 @@ class Judge:
     def __init__(self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None) -> None:
         self.task, self._ask = task, ask
         self.workspace = workspace or Workspace(task.root, task.edit)
-        self.sandbox = Sandbox(task)
-        self.worker = Worker(self.sandbox, self.workspace)
-        self.deadline = float("inf")  # on the monotonic clock; cases not reached by then fail
+        self.sandbox = Sandbox(task, self.workspace)
+        self.warnings = [self.sandbox.warning] if self.sandbox.warning else []
+        self._causes = Causes(self.sandbox, self.workspace)
+        self._failing_originally: dict[Worker, set[str]] = {}
+        self._is_flaky: dict[str, bool] = {}
         with ExitStack() as on_failure:
-            on_failure.enter_context(self.worker)
-            self.fresh_worker = on_failure.enter_context(
-                Worker(self.sandbox, self.workspace, hash_seed=1, cold=True)
-            )
-            tests = self._tests()
-            self.suites = self._suites(task.cases) + tests
-            self._holdout = self._suites(task.holdout)
-            self._names = [name for suite in self.suites for name in suite.names]
+            self.worker = on_failure.enter_context(Worker(self.sandbox, self.workspace))
+            self.fresh_worker = on_failure.enter_context(Worker(self.sandbox, self.workspace, fresh=True))
+            self._cases, self._holdout = self._suite(task.cases), self._suite(task.holdout)
+            self._tests = PytestSuite(task, task.tests) if task.tests else None
+            self.suites: list[Suite] = list(filter(None, [self._cases, self._tests]))
             self.original = self._judge_original()
-            self.warnings = self._warnings()
             self._workers = on_failure.pop_all()
 
     def __enter__(self) -> Self:
@@ -58,129 +74,162 @@ class Judge:
     @property
     def calls(self) -> CallSuite | None:
         """The visible cases of a function target."""
-        return next((suite for suite in self.suites if isinstance(suite, CallSuite)), None)
+        return self._cases if isinstance(self._cases, CallSuite) else None
 
     @property
-    def probes(self) -> dict[str, CaseCall]:
-        """The calls of a function target by case name, holdout included: never for a proposer."""
-        suites = [suite for suite in (*self.suites, *self._holdout) if isinstance(suite, CallSuite)]
-        return {name: probe for suite in suites for name, probe in suite.probes.items()}
+    def set_aside(self) -> list[SetAside]:
+        return self._baseline.set_aside
 
-    def verdict(self, changes: Changes) -> Verdict:
-        return Verdict(tuple(self.run(changes, self._names)), self._unseen(changes, self.worker))
+    def verdict(self, changes: Changes, deadline: float = inf) -> Verdict:
+        """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown."""
+        seconds = min(limits.judging_seconds(self.task.limits, self._seconds), deadline - time.monotonic())
+        how = replace(self.conditions, total_seconds=seconds)
+        outcomes = self.run(changes, [outcome.name for outcome in self.original.outcomes], how)
+        return Verdict(self._excused(outcomes, self.worker))
 
-    def fresh_verdict(self, changes: Changes) -> Verdict:
-        """In a new process with another hash seed, so that nothing warm or lucky can carry a candidate."""
-        worker, how = self.fresh_worker, Pass(self.task.limits.case_seconds, fresh=True)
-        # Tests that do not count run too, since the user's own pytest will run them.
-        everything = [name for suite in self.suites for name in suite.names]
+    def last_verdict(self, changes: Changes, earlier: Verdict) -> Verdict:
+        """On everything, in a new process with another hash seed, so nothing warm or lucky counts."""
+        worker = self.fresh_worker
+        if self.task.is_prompt:  # each of its cases is a paid call
+            return replace(earlier, holdout=self._unseen(changes, worker))
         try:
-            outcomes = dict(zip(everything, self.run(changes, everything, how, worker), strict=True))
-            return Verdict(tuple(outcomes[name] for name in self._names), self._unseen(changes, worker, how))
+            outcomes = self._excused(self._run_everything(changes, worker), worker)
+            verdict = Verdict(outcomes, self._unseen(changes, worker))
+            if verdict.breaks(self.original):
+                return verdict
+            objection = self._chance(changes, verdict) or self._other_tests.objection(worker, changes)
+            self.warnings += self._other_tests.warnings
+            beyond_repair = self._tests.beyond_repair if self._tests else {}
+            self._baseline.drop(map(self._causes.evident, beyond_repair.values()))
+            return replace(verdict, objections=(objection,) if objection else ())
         finally:
             worker.restart()
 
     def run(
-        self, changes: Changes, names: Sequence[str], how: Pass | None = None, worker: Worker | None = None
+        self,
+        changes: Changes,
+        names: Sequence[str],
+        how: Conditions | None = None,
+        worker: Worker | None = None,
     ) -> list[Outcome]:
-        """Some of the visible cases."""
-        found: dict[str, Outcome] = {}
+        """Some of the visible cases, each after those that it fails only in the wake of."""
+        needed = {other for name in names for other in self._baseline.runs_after.get(name, ())}
+        if needed - set(names):
+            ordered = [name for name in self._first if name in needed or name in names]
+            found = dict(zip(ordered, self.run(changes, ordered, how, worker), strict=True))
+            return [found[name] for name in names]
+        runs = defaultdict(list)
         for suite in self.suites:
             known = set(suite.names)
             if mine := [name for name in names if name in known]:
-                outcomes = suite.run(worker or self.worker, changes, mine, how or self._pass())
-                found.update(zip(mine, outcomes, strict=True))
-        return [found[name] for name in names]
+                for outcome in reversed(
+                    suite.run(worker or self.worker, changes, mine, how or self.conditions)
+                ):
+                    runs[outcome.name].append(outcome)
+        return [runs[name].pop() for name in names]
 
-    def traced(self, changes: Changes, verdict: Verdict, worker: Worker | None = None) -> list[Outcome]:
-        """The verdict's outcomes with traces. Tracing is slow, so it never decides whether a case passes."""
+    def traced(self, changes: Changes, verdict: Verdict) -> list[Outcome]:
+        """The verdict's outcomes, with traces for enough of them."""
+        return self._traced(changes, verdict.outcomes) if changes else self._traced_original
+
+    @cached_property
+    def _traced_original(self) -> list[Outcome]:
+        return self._traced({}, self.original.outcomes)
+
+    def _traced(self, changes: Changes, outcomes: Sequence[Outcome]) -> list[Outcome]:
         if self.task.is_prompt:
-            return list(verdict.outcomes)
-        how = replace(self._pass(), trace=True)
-        # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
-        runs = self.run(
-            changes, [outcome.name for outcome in verdict.failures if not outcome.hung], how, worker
-        )
-        hung = [outcome.name for outcome in verdict.failures if outcome.hung]
-        runs += self.run(changes, hung, replace(how, seconds=HANG_TRACE_SECONDS), worker)
-        runs += self.run(changes, _affordable([o for o in verdict.outcomes if o.passed]), how, worker)
-        traces = {outcome.name: outcome.trace for outcome in runs}
-        return [replace(outcome, trace=traces.get(outcome.name)) for outcome in verdict.outcomes]
+            return list(outcomes)
+        return traced(partial(self.run, changes), outcomes, self.conditions)
 
-    def _suites(self, cases: Sequence[Case]) -> list[Suite]:
+    def _suite(self, cases: Sequence[Case]) -> Suite | None:
         target = self.task.target
         if not cases or not target:
-            return []
+            return None
         if target.kind == "prompt":
-            return [PromptSuite(self.task, cases, self.workspace, self._ask)]
+            return PromptSuite(self.task, cases, self.workspace, self._ask)
         if target.kind == "script":
-            return [ScriptSuite(self.task, cases)]
-        return [CallSuite(self.task, cases, self.worker)]
-
-    def _tests(self) -> list[Suite]:
-        """Collects the pytest tests, and takes the files that they turn out to use off the workspace."""
-        if not self.task.tests:
-            return []
-        suite = PytestSuite(self.task, self.worker, self.sandbox.tree)
-        files = self.workspace.files
-        if protected := [name for name, file in files.items() if file.path.resolve() in suite.protected]:
-            for name in protected:
-                del files[name]
-            if not files:
-                raise SetupError(f"{self.task.label}: there is nothing to edit but tests and their set-up")
-            self.task = replace(self.task, edit=tuple(file.path for file in files.values()))
-            self.worker.restart()
-        return [suite]
-
-    def _pass(self) -> Pass:
-        return Pass(self.task.limits.case_seconds, self.deadline - time.monotonic())
-
-    def _unseen(self, changes: Changes, worker: Worker, how: Pass | None = None) -> tuple[bool, ...]:
-        # In a fork of their own, so that a candidate cannot carry their inputs into a visible result.
-        runs = (suite.run(worker, changes, suite.names, how or self._pass()) for suite in self._holdout)
-        return tuple(outcome.passed for outcomes in runs for outcome in outcomes)
+            return ScriptSuite(self.task, cases)
+        return CallSuite(self.task, cases, self.worker)
 
     def _judge_original(self) -> Verdict:
-        verdict = self.verdict({})
-        counted = tuple(outcome for outcome in verdict.outcomes if not outcome.skipped)
-        if not counted:
-            raise SetupError(f"{self.task.label}: there is nothing to judge: no test ran")
-        self._names = [outcome.name for outcome in counted]
-        if self.task.target and (broken := next((o for o in counted if o.on_import), None)):
-            raise import_failure(self.task, relative(self.task.target.path, self.task.root), broken)
-        for outcome in counted if self.sandbox.confined else ():
-            if outcome.blocked and not outcome.passed:
-                raise SetupError(
-                    f"{self.task.label}: {outcome.name} needs {outcome.blocked}, which the sandbox blocks; "
-                    "if the code really needs it, use --no-sandbox"
-                )
-        if self.task.target and not self.task.is_prompt:
-            self._require_parsable()
-        return replace(verdict, outcomes=counted)
+        task, started = self.task, time.monotonic()
+        suites = [suite for suite in (self._cases, self._holdout) if isinstance(suite, CallSuite)]
+        # With the holdout's, so never for a proposer.
+        self.case_calls = {name: call for suite in suites for name, call in suite.calls.items()}
+        first = [
+            outcome
+            for suite in self.suites
+            for outcome in suite.baseline(
+                self.worker, replace(limits.for_original(task.limits, suite is self._tests), watch=True)
+            )
+        ]
+        self._seconds, self._first = time.monotonic() - started, {outcome.name: outcome for outcome in first}
+        self.conditions = limits.for_candidate(task.limits, first)
+        self._protect_tests()
+        self._baseline = Baseline(first)
+        if not task.is_prompt:
+            again = Experiments(self.run, self._with_variables, partial(self._traced, {}))
+            self._baseline = sort(first, again, self._causes, self.workspace, self.sandbox.withheld)
+        if not self._baseline.outcomes:
+            raise NothingToJudge(task.label, self.set_aside)
+        self.warnings += self._baseline.warnings
+        self.warnings += self.calls.quoting_advice(self._baseline.targets)[:3] if self.calls else []
+        return Verdict(tuple(self._baseline.outcomes), self._unseen({}, self.worker))
 
-    def _require_parsable(self) -> None:
-        for path, file in self.workspace.files.items():
-            if self.task.target and file.path == self.task.target.path:
-                try:
-                    parse(file.text)
-                except SyntaxError as error:
-                    raise SetupError(
-                        f"{path}:{error.lineno}: metafix cannot parse this ({error.msg}); "
-                        "install metafix with a Python as new as the project's"
-                    ) from None
+    def _protect_tests(self) -> None:
+        """Takes the files that pytest turned out to use as tests or set-up off the workspace."""
+        if self._tests and self._tests.survey.protected:
+            for name in self._tests.survey.protected:
+                self.workspace.files.pop(name, None)
+            if not self.workspace.files:
+                raise SetupError(f"{self.task.label}: there is nothing to edit but tests and their set-up")
+            self.worker.restart()
 
-    def _warnings(self) -> list[str]:
-        warnings = [self.sandbox.warning] if self.sandbox.warning else []
-        warnings += self.calls.quoting_advice(self.original.failures)[:3] if self.calls else []
-        return warnings + [warning for suite in self.suites for warning in suite.warnings]
+    def _with_variables(self, names: Sequence[str], variables: Mapping[str, str]) -> list[Outcome]:
+        # Watched, so that no library is imported before the variables are set.
+        return self.run({}, names, replace(self.conditions, variables=dict(variables), watch=True))
 
+    def _run_everything(self, changes: Changes, worker: Worker) -> list[Outcome]:
+        """Tests that do not count run too, since the user's own pytest will run them."""
+        wanted = {outcome.name for outcome in self.original.outcomes}
+        names = [name for name, first in self._first.items() if name in wanted or not first.fault]
+        return [outcome for outcome in self.run(changes, names, worker=worker) if outcome.name in wanted]
 
-def _affordable(passing: Sequence[Outcome]) -> list[str]:
-    """An even sample of the quicker cases, in their order."""
-    sample = passing[:: len(passing) // MOST_TRACED + 1]
-    chosen, spent = set(), 0.0
-    for outcome in sorted(sample, key=lambda outcome: outcome.seconds):
-        if spent < MOST_SECONDS_TRACED:
-            chosen.add(outcome.name)
-            spent += outcome.seconds
-    return [outcome.name for outcome in sample if outcome.name in chosen]
+    def _unseen(self, changes: Changes, worker: Worker) -> tuple[bool, ...]:
+        # In a fork of their own, so that a candidate cannot carry their inputs into a visible result.
+        suite = self._holdout
+        runs = suite.run(worker, changes, suite.names, self.conditions) if suite else []
+        return tuple(outcome.passed for outcome in runs)
+
+    def _excused(self, outcomes: list[Outcome], worker: Worker) -> tuple[Outcome, ...]:
+        """A promising candidate is not blamed for a kept case that the original, too, fails at times."""
+        kept, verdict = self.original.passing, Verdict(tuple(outcomes))
+        broken = verdict.broken_since(self.original)
+        if not broken or verdict.passing <= kept or self.task.is_prompt:
+            return verdict.outcomes
+        if worker not in self._failing_originally:
+            again = self._run_everything({}, worker)
+            self._failing_originally[worker] = {outcome.name for outcome in again if not outcome.passed}
+        untried = [self._first[name] for name in broken if name not in self._is_flaky]
+        self._is_flaky |= {
+            name: wavers(runs) for name, runs in repeated(self.run, {}, untried, REPEATS).items()
+        }
+        excused = {
+            name for name in broken if self._is_flaky[name] or name in self._failing_originally[worker]
+        }
+        if worker.is_fresh:
+            self._baseline.drop(SetAside(name, FLAKY, STEADY_IT) for name in sorted(excused))
+        return tuple(self._first[o.name] if o.name in excused else o for o in outcomes)
+
+    def _chance(self, changes: Changes, verdict: Verdict) -> Objection | None:
+        fixed = [o for o in verdict.outcomes if o.passed and o.name not in self.original.passing]
+        repeats = repeated(self.run, changes, fixed, REPEATS // 2)
+        if name := next((name for name, runs in repeats.items() if wavers(runs)), None):
+            return Objection("confirmation", f"{name} now passes only by chance. It must pass every time.")
+        return None
+
+    @cached_property
+    def _other_tests(self) -> OtherTests:
+        named = self._tests.names if self._tests else ()
+        how = limits.for_original(self.task.limits, is_pytest=True)
+        return OtherTests(self.task, self.sandbox.tree, named, how)

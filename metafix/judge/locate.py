@@ -42,7 +42,7 @@ def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) 
         ran.update(frame[:2] for frame in outcome.frames if not outcome.passed)
         traced |= ran
         reaching.add(outcome, ran.union(*map(code.read_by, ran)))
-        raising.add(outcome, outcome.trace.raised & ran if outcome.trace else ())
+        raising.add(outcome, ran.intersection(outcome.trace.raised) if outcome.trace else ())
     failures = len(set().union(*reaching.failing.values()))
     crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
     # Code that catches an error, to wrap it or to carry on, hides from the traceback where it began.

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from metafix.errors import SetupError
-from metafix.judge.suite import Pass
+from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, grade
+from metafix.sandbox.worker.messages import Conditions, Result
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
@@ -15,7 +16,7 @@ from metafix.task.task import Task
 Ask = Callable[[str, str], str]
 
 
-class PromptSuite:
+class PromptSuite(Suite):
     def __init__(self, task: Task, cases: Sequence[Case], workspace: Workspace, ask: Ask | None) -> None:
         if ask is None:
             raise SetupError(
@@ -24,9 +25,8 @@ class PromptSuite:
         self._cases = {case.name: case for case in cases}
         self._workspace, self._ask = workspace, ask
         self.names = list(self._cases)
-        self.warnings: list[str] = []
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Pass) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
         [path] = self._workspace.files
         return [self._outcome(self._workspace.text(path, changes), self._cases[name]) for name in names]
 
@@ -35,11 +35,11 @@ class PromptSuite:
         expectation: dict[str, object] = {"checks": case.each_check()}
         if case.has("expected"):
             expectation |= {"value": str(case.expected).strip(), "strict": True, "tolerance": 0}
-        score, misses = grade({"value": answer}, expectation)
+        score, misses = grade(Result(answer), expectation)
         wanted = misses or [describe_check(*check) for check in case.each_check()]
         expected = (
             repr(str(case.expected)) if case.has("expected") else f"an answer that {' and '.join(wanted)}"
         )
         return outcome_of(
-            case.name, {}, score, str(case.input), expected, f"{answer!r} ({len(answer)} characters)"
+            case.name, Result(), score, str(case.input), expected, f"{answer!r} ({len(answer)} characters)"
         )

@@ -2,172 +2,203 @@
 
 import re
 import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.judge.suite import Pass
-from metafix.judge.verdict import LONGEST_VALUE, Outcome, outcome_of
-from metafix.sandbox.client import Result, Worker
+from metafix.judge.suite import Suite
+from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, mishap, outcome_of
+from metafix.sandbox.client import Worker
+from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
 from metafix.source.workspace import Changes
 from metafix.task.task import Task
-from metafix.text import clip, counted
+from metafix.text import clip
 
-SURVEY_SECONDS = 300
+COLLECTING_SECONDS = 600
 LONGEST_SOURCE = 900
+EVERYTHING = "."
 _NOISE = re.compile(
     r"\n[ +]*(Use -v to get|\.\.\.Full output truncated|where <function .*> = ).*|\n\s*(?=\n)"
 )
 _FUNCTION = re.compile(r"<function (\S+) at 0x\w+>")
+_NOT_RAISED = re.compile(r"DID NOT RAISE (?:<class ')?(?:[\w.]*\.)?(\w+)|(\w+) not raised")
 
 
-@dataclass(frozen=True)
-class _Test:
-    path: str
-    source: str
-    parameters: dict[str, str]
-    examples: str | None  # of a doctest
-    position: int  # among the tests of its function
+class PytestSuite(Suite):
+    """What cannot be collected is one case, which passes when the tests that it turns out to hold do."""
 
+    def __init__(self, task: Task, paths: Sequence[str]) -> None:
+        """With no `paths`, it is the suite that a bare `pytest` runs at the top of the project."""
+        self._task, self._paths = task, paths
+        self.names: list[str] = []
+        self.survey = Survey({}, [], [], None)
+        self.beyond_repair: dict[str, Outcome] = {}  # in a file that a candidate has made collectable
+        self._renamed: dict[str, bool] = {}  # whether a test's id holds a time, say, and varies by itself
+        self._start_seconds = float(COLLECTING_SECONDS)
 
-class PytestSuite:
-    """Creating one collects the original's tests."""
-
-    def __init__(self, task: Task, worker: Worker, tree: Path) -> None:
-        self._task = task
-        self._job: dict[str, Any] = {"paths": task.tests, "root": str(task.root)}
-        started = time.monotonic()
-        survey = self._survey(worker)
-        # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.
-        self._start_seconds = 2 + 4 * (time.monotonic() - started)
-        self._tests: dict[str, _Test] = {}
-        siblings: Counter[str] = Counter()
-        for name, test in survey["tests"].items():
-            file, _, rest = name.partition("::")
-            function = f"{file}::{rest.partition('[')[0]}"
-            self._tests[name] = _Test(**test, position=siblings[function])
-            siblings[function] += 1
-        self._renamed: set[str] = set()  # tests whose ids hold a time, say, and so are found by position
-        self.names = list(self._tests)
-        self.protected = {Path(path).resolve() for path in survey["protected"]}
-        self.warnings = self._about_other_tests(survey, tree)
-
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Pass) -> list[Outcome]:
-        items = [
-            {
-                "name": name,
-                "path": self._tests[name].path,
-                # A candidate must not get rid of a failing parameter by putting another in its place.
-                "position": self._tests[name].position if not changes or name in self._renamed else None,
-            }
-            for name in names
-        ]
-        results = worker.run(
-            "pytests",
-            changes,
-            items,
-            **asdict(how),
-            **self._job,
-            narrow=not how.fresh and len(names) <= len(self.names) / 2,
-            start_seconds=SURVEY_SECONDS if how.fresh or not changes else self._start_seconds,
-        )
-        if not changes:
-            self._learn_from_original(dict(zip(names, results, strict=True)))
-        return [self._outcome(name, result, changes) for name, result in zip(names, results, strict=True)]
-
-    def _outcome(self, name: str, result: Result, changes: Changes) -> Outcome:
-        test = self._tests[name]
-        if result.get("examples", test.examples) != test.examples:
-            result = {"fault": "is a doctest that the patch changed"}
-        has_failed = not {"failed", "error", "fault"}.isdisjoint(result)
-        is_skipped = not has_failed and not ("passed" in result and "skipped" not in result)
-        actual = result.get("skipped", "did not run") if is_skipped else "passes"
-        outcome = outcome_of(name, result, float(not has_failed and not is_skipped), "", "passes", actual)
-        error = result.get("error", {"classes": ()})
-        if (
-            not outcome.frames
-            and {"AssertionError", "Failed"} & set(error["classes"])
-            and not outcome.on_import
-        ):
-            detail = _FUNCTION.sub(r"\1", _NOISE.sub("", error["message"])) or "an assertion failed"
-            outcome = replace(outcome, actual=clip(detail, LONGEST_VALUE), crashed=False)
-        statement = result.get("statement", "")
-        return replace(
-            outcome,
-            given=_given(name, test, statement),
-            expected=clip(f"passes this line: {statement}", LONGEST_VALUE) if statement else "passes",
-            skipped=is_skipped and not changes,
-        )
-
-    def _learn_from_original(self, results: dict[str, Result]) -> None:
-        self._renamed.update(name for name, result in results.items() if result.get("is_renamed"))
-        if evader := next((name for name, result in results.items() if result.get("evaded")), None):
-            warning = "starts Python with -I, -E or -S; such a process sees the files on disk, not a patch"
-            if not any(warning in earlier for earlier in self.warnings):
-                self.warnings.append(f"{evader} {warning}")
-
-    def _survey(self, worker: Worker) -> Result:
-        task = self._task
-        [survey] = worker.run(
-            "pytests", {}, [None], SURVEY_SECONDS, **self._job, survey=True, start_seconds=SURVEY_SECONDS
-        )
-        if survey.get("error", {}).get("message") == "No module named 'pytest'":
+    def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
+        outcomes, task = self.discover(worker, {}, how), self._task
+        if copy := self.survey.installed_copy:
+            name, origin, own = copy
+            raise SetupError(
+                f"the tests import {name} from {origin}, not from {project.relative(Path(own), task.root)}, "
+                "so no patch would reach them; install this project in editable mode: "
+                f"{task.python} -m pip install -e ."
+            )
+        if outcomes[0].error and outcomes[0].error.module == "pytest":
             raise SetupError(
                 f"pytest is not installed in {task.python}; install it there, "
                 "or name the project's interpreter with --python"
             )
-        if "tests" not in survey:
-            file = survey.get("file")
-            raise self._collection_failure(project.relative(file, task.root) if file else task.label, survey)
-        if survey["copy"]:
-            name, copy, own = survey["copy"]
-            raise SetupError(
-                f"the tests import {name} from {copy}, not from {project.relative(own, task.root)}, "
-                "so no patch would reach them; install this project in editable mode: "
-                f"{task.python} -m pip install -e ."
-            )
-        for file, failure in survey["errors"].items():
-            raise self._collection_failure(file, failure)
-        if not survey["tests"]:
-            raise SetupError(f"{task.label}: pytest found no tests there")
-        return survey
+        return outcomes
 
-    def _collection_failure(self, file: str, failure: Result) -> SetupError:
-        outcome = outcome_of("", {**failure, "loading": False}, 0, "", "", "")
-        if outcome.blocked and not self._task.options.no_sandbox:
-            return SetupError(f"{file} needs {outcome.blocked}, which the sandbox blocks; use --no-sandbox")
-        message = f"{file}: the tests cannot be collected: {outcome.actual}"
-        if outcome.frames:
-            message += f" (at {outcome.frames[-1].path}:{outcome.frames[-1].line})"
-        if "ModuleNotFoundError" in message or "unrecognized arguments" in message:
-            message += f"\nThey ran in {self._task.python}; name the project's interpreter with --python."
-        return SetupError(message)
+    def discover(
+        self, worker: Worker, changes: Changes, how: Conditions, left_out: Collection[str] = ()
+    ) -> list[Outcome]:
+        """One session, much as the user's own would be."""
+        started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
+        job = self._job(
+            [{"name": EVERYTHING, "is_container": True}], how, survey=True, left_out=list(left_out)
+        )
+        reply = worker.run(job, changes, TestRun)
+        self.survey = TypeAdapter(Survey).validate_python(reply.about) if reply.about else self.survey
+        overhead = time.monotonic() - started - sum(result.seconds for result in reply.results)
+        # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.
+        self._start_seconds = 10 + 4 * overhead
+        if not reply.results:
+            if not self._paths:
+                return []
+            raise SetupError(f"{self._task.label}: pytest found no tests there")
+        on_import = [need for need in reply.needs if need.path]
+        outcomes = [self._outcome(replace(each, needs=each.needs + on_import)) for each in reply.results]
+        self.names = [outcome.name for outcome in outcomes]
+        return outcomes
 
-    def _about_other_tests(self, survey: Result, tree: Path) -> list[str]:
-        named = [(self._task.folder / test.partition("::")[0]).resolve() for test in self._task.tests]
-        others = [
-            project.relative(path, self._task.root)
-            for path in project.walk(tree)
-            if path.suffix == ".py"
-            and any(map(path.match, survey["patterns"]))
-            and not any(map(path.is_relative_to, named))
+    def imports(self, worker: Worker, changes: Changes) -> bool:
+        """Whether collecting the tests loads any of the changed files."""
+        job = self._job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
+        about = worker.run(job, {}, TestRun).about
+        return bool(about) and not set(changes).isdisjoint(
+            TypeAdapter(Survey).validate_python(about).imported
+        )
+
+    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+        results = self._results(worker, changes, names, how)
+        missing = [r.name for r in results if r.value and r.value.ending == "missing"]
+        if changes and (unexplained := [name for name in missing if name not in self._renamed]):
+            self._results(worker, {}, unexplained, how)
+            if any(map(self._renamed.get, unexplained)):
+                results = self._results(worker, changes, names, how)
+        by_name: dict[str, deque[Outcome]] = defaultdict(deque)
+        for result in results:
+            by_name[self._shown(result.name)].append(self._outcome(result))
+        return [
+            by_name[name].popleft() if name in self.survey.tests else self._summed(name, by_name)
+            for name in names
         ]
-        if others:
-            where = (
-                others[0] if len(others) == 1 else f"{others[0]} and {counted(len(others) - 1, 'more file')}"
-            )
-        elif survey["has_unselected"]:
-            where = "the same files"
-        else:
-            return []
-        return [f"the project has other tests that were not run, in {where}"]
+
+    def _results(
+        self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions
+    ) -> list[Result[TestRun]]:
+        tests = self.survey.tests
+        items = [
+            # A candidate must not get rid of a failing parameter by putting another in its place.
+            {
+                "name": name,
+                "position": tests[name].position if not changes or self._renamed.get(name) else None,
+            }
+            if name in tests
+            else {"name": self._container(name), "is_container": True}
+            for name in names
+        ]
+        is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
+        how = replace(how, start_seconds=COLLECTING_SECONDS if worker.is_fresh else self._start_seconds)
+        results = worker.run(
+            self._job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
+        ).results
+        for result in () if changes else results:
+            is_renamed = bool(result.value and result.value.is_renamed)
+            self._renamed[result.name] = self._renamed.get(result.name) or is_renamed
+        return results
+
+    def _job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
+        defaults = {"paths": self._paths, "narrow": False, "survey": False, "left_out": []}
+        return Job("pytests", list(items), how, defaults | options)
+
+    def _shown(self, name: str) -> str:
+        return " ".join(self._paths) or name if name == EVERYTHING else name
+
+    def _container(self, name: str) -> str:
+        return EVERYTHING if name == self._shown(EVERYTHING) and self.names == [name] else name
+
+    def _summed(self, name: str, by_name: dict[str, deque[Outcome]]) -> Outcome:
+        container = self._container(name)
+        parts = [part for inner, runs in by_name.items() if is_inside(inner, container) for part in runs]
+        # What never reached editable code and could not be loaded, or lacks something, is no patch's to mend.
+        foreign = {
+            part.name: part
+            for part in parts
+            if part.error and not (part.frames or part.error.about) and (part.on_import or part.error.module)
+        }
+        self.beyond_repair.update(foreign)
+        counted = [part for part in parts if not part.skipped and part.name not in foreign] or parts
+        failures = [part for part in counted if not part.passed]
+        is_loaded = not any(part.on_import or part.skipped for part in failures)
+        shown = (failures or counted)[0]
+        return replace(
+            shown,
+            name=name,
+            score=(is_loaded + len(counted) - len(failures)) / (1 + len(counted)),
+            seconds=sum(part.seconds for part in parts),
+        )
+
+    def _outcome(self, result: Result[TestRun]) -> Outcome:
+        name, run = self._shown(result.name), result.value or TestRun("failed")
+        test = self.survey.tests.get(name) or Test(0, doctest=run.doctest)
+        if run.ending == "missing":
+            result = replace(result, fault=Fault("crash", "is no longer collected"))
+        elif run.ending == "passed" and run.doctest != test.doctest:
+            result = replace(result, fault=Fault("crash", "is a doctest that the patch changed"))
+        statement = run.remark if run.ending == "failed" else ""
+        got, wanted = run.compared or (NOTHING, NOTHING)
+        unmet = _NOT_RAISED.search(result.error.message) if result.error else None
+        outcome = outcome_of(
+            name,
+            result,
+            float(result.returned and run.ending == "passed"),
+            "",
+            f"passes this line: {statement}" if statement else "passes",
+            run.remark or "passes",
+            got=got,
+            wanted=wanted,
+            wanted_error=unmet[1] or unmet[2] if unmet else "",
+            inputs=tuple(test.texts),
+            skipped=run.ending == "skipped",
+        )
+        return replace(
+            outcome, given=_given(name, test, statement), actual=_assertion(result) or outcome.actual
+        )
 
 
-def _given(name: str, test: _Test, statement: str) -> str:
+def _assertion(result: Result[TestRun]) -> str:
+    """pytest's account of a test's own assertion, as opposed to one in the project's code."""
+    error = result.error
+    if (
+        not error
+        or result.frames
+        or result.on_import
+        or {"AssertionError", "Failed"}.isdisjoint(error.classes)
+    ):
+        return ""
+    return clip(_FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result), LONGEST_VALUE)
+
+
+def _given(name: str, test: Test, statement: str) -> str:
     source = test.source.rstrip()
     if len(source) > LONGEST_SOURCE and statement and statement in source:
         # What follows the failing line never ran, and clipping keeps the end of what is left.

@@ -2,13 +2,16 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import NamedTuple
 
-from metafix.judge.suite import Pass
+from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
-from metafix.sandbox.client import Result, Worker
+from metafix.project import relative
+from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, holds
+from metafix.sandbox.worker.messages import Conditions, Job, Result, ScriptRun
+from metafix.sandbox.worker.values import encode
 from metafix.source.workspace import Changes
 from metafix.task.schema import Case
 from metafix.task.task import Task
@@ -18,41 +21,49 @@ class _Demand(NamedTuple):
     expected: str
     actual: str
     is_met: bool
+    got: str | None = None
+    wanted: str | None = None
 
 
-class ScriptSuite:
+class ScriptSuite(Suite):
     def __init__(self, task: Task, cases: Sequence[Case]) -> None:
         assert task.target
-        self._path = task.target.path
+        self._path, self._file = task.target.path, relative(task.target.path, task.root)
         self._cases = {case.name: case for case in cases}
         # Relative imports work only as `python -m package.script` would run them.
         is_module = any(line.lstrip().startswith(b"from .") for line in self._path.read_bytes().splitlines())
         self._package = task.target.module.rpartition(".")[0] if is_module else None
         self.names = list(self._cases)
-        self.warnings: list[str] = []
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Pass) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
         cases = [self._cases[name] for name in names]
         items = [
             {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}
             for case in cases
         ]
-        results = worker.run(
-            "scripts", changes, items, **asdict(how), path=str(self._path), package=self._package
-        )
-        return [self._outcome(case, result) for case, result in zip(cases, results, strict=True)]
+        job = Job("scripts", items, how, {"path": self._file, "package": self._package})
+        return list(map(self._outcome, cases, worker.run(job, changes, ScriptRun).results))
 
-    def _outcome(self, case: Case, result: Result) -> Outcome:
-        exact, checks = _exact_demands(case, result), _checks(case, result.get("stdout", ""))
+    def _outcome(self, case: Case, result: Result[ScriptRun]) -> Outcome:
+        stdout = result.value.stdout if result.value else ""
+        exact, checks = _exact_demands(case, result.value), _checks(case, stdout)
         score = 0.0
-        if "fault" not in result and not result.get("loading") and all(demand.is_met for demand in exact):
+        if not result.fault and not result.on_import and all(demand.is_met for demand in exact):
             score = sum(check.is_met for check in checks) / len(checks) if checks else 1.0
         shown = [demand for demand in exact + checks if not demand.is_met] or exact + checks
-        expected = "; ".join(demand.expected for demand in shown)
-        actual = "; ".join(dict.fromkeys(demand.actual for demand in shown))
-        outcome = outcome_of(case.name, result, score, self._command(case), expected, actual)
+        outcome = outcome_of(
+            case.name,
+            result,
+            score,
+            self._command(case),
+            "; ".join(demand.expected for demand in shown),
+            "; ".join(dict.fromkeys(demand.actual for demand in shown)),
+            inputs=tuple(filter(None, [*case.argv, case.stdin, *case.files.values()])),
+            got=encode([demand.got for demand in shown]),
+            wanted=encode([demand.wanted for demand in shown]),
+        )
         # An uncaught exception is one way to exit with 1.
-        return replace(outcome, crashed=False, actual=outcome.expected) if outcome.passed else outcome
+        return replace(outcome, error=None, actual=outcome.expected) if outcome.passed else outcome
 
     def _command(self, case: Case) -> str:
         inputs = [f"stdin {case.stdin!r}"] if case.stdin else []
@@ -61,20 +72,23 @@ class ScriptSuite:
         return f"{command} with {', '.join(inputs)}" if inputs else command
 
 
-def _exact_demands(case: Case, result: Result) -> list[_Demand]:
-    texts = [] if case.stdout is None else [("stdout", case.stdout, result.get("stdout"))]
+def _exact_demands(case: Case, run: ScriptRun | None) -> list[_Demand]:
+    texts = [] if case.stdout is None else [("stdout", case.stdout, run.stdout if run else None)]
     texts += [
-        (f"file {name}", text, result.get("files", {}).get(name)) for name, text in case.output_files.items()
+        (f"file {name}", text, run.files.get(name) if run else None)
+        for name, text in case.output_files.items()
     ]
     demands = [
         _Demand(
             f"{label} {expected!r}",
             f"no {label}" if actual is None else f"{label} {actual!r}",
             actual is not None and _is_same_text(actual, expected),
+            actual,
+            expected,
         )
         for label, expected, actual in texts
     ]
-    code = result.get("exit_code")
+    code = run and run.exit_code
     return [*demands, _Demand(f"exit code {case.exit_code}", f"exit code {code}", code == case.exit_code)]
 
 

@@ -1,92 +1,104 @@
 """What the judge reports."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
+from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
+from metafix.source.workspace import Changes
 from metafix.text import clip
 
 LONGEST_VALUE = 600
-
-
-class Frame(NamedTuple):
-    path: str
-    line: int
-    function: str
-
-
-@dataclass(frozen=True)
-class Trace:
-    lines: Mapping[str, frozenset[int]]  # by editable file
-    variables: Mapping[tuple[str, int], Mapping[str, str]]  # by a function's file and first line
-    raised: frozenset[tuple[str, int]]  # the lines where an error began, even one that was then caught
+NOTHING: Any = {"type": "", "text": ""}  # in place of an encoded value
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
     name: str
     score: float
+    # In words, for people and models. Code reads the fields below them.
     given: str = ""  # the call, command line, message or test
     expected: str = ""
-    actual: str = ""  # the value; or "raised ...", or how it failed to give one
-    crashed: bool = False  # it raised, hung or died instead of giving a value
-    hung: bool = False
+    actual: str = ""
+    call: Call | None = None  # what the case consists of, if it is one call
+    inputs: tuple[str, ...] = ()  # a script's arguments, standard input and files; a test's own texts
+    got: Any = field(default_factory=lambda: NOTHING)
+    wanted: Any = field(default_factory=lambda: NOTHING)
+    wanted_error: str = ""
+    error: Error | None = None
+    fault: Fault | None = None
     on_import: bool = False  # it never started, because the code could not be loaded
-    skipped: bool = False  # only on the original: such a test does not count
+    skipped: bool = False
     frames: tuple[Frame, ...] = ()
     output: str = ""
     seconds: float = 0.0
-    blocked: str | None = None  # a resource that the sandbox may have refused
+    needs: tuple[Need, ...] = ()
     trace: Trace | None = field(default=None, repr=False)
 
     @property
     def passed(self) -> bool:
         return self.score == 1
 
+    @property
+    def is_unknown(self) -> bool:
+        """Neither a pass nor a failure. Only code that computes without end has failed by taking too long."""
+        return self.fault is not None and self.fault.kind in ("timeout", "unrun")
+
+    @property
+    def hung(self) -> bool:
+        return self.fault is not None and self.fault.kind in ("endless", "timeout")
+
+    @property
+    def recorded(self) -> list[Recorded]:
+        return self.trace.calls if self.trace else []
+
+
+# Runs some cases, by name, on a version.
+RunCases = Callable[[Changes, Sequence[str]], list[Outcome]]
+
 
 def outcome_of(
-    name: str, result: dict[str, Any], score: float, given: str, expected: str, actual: str
+    name: str, result: Result[Any], score: float, given: str, expected: str, actual: str, **more: Any
 ) -> Outcome:
-    """From a worker's result. `actual` describes its value, and is ignored if there was none."""
-    if "fault" in result:
-        actual = result["fault"]
-    elif "error" in result:
-        actual = f"raised {result['error']['classes'][0]}: {result['error']['message']}".removesuffix(": ")
-    trace = None
-    if "lines" in result:
-        lines = {path: frozenset(numbers) for path, numbers in result["lines"].items()}
-        variables = {(path, line): values for path, line, values in result["locals"]}
-        trace = Trace(lines, variables, frozenset((path, line) for path, line in result["raised"]))
+    """`actual` describes the result's value, and is ignored if there was none."""
     return Outcome(
         name=name,
         score=score,
         given=clip(given, LONGEST_VALUE),
         expected=clip(expected, LONGEST_VALUE),
-        actual=clip(f"on import, {actual}" if result.get("loading") else actual, LONGEST_VALUE),
-        crashed="fault" in result or "error" in result,
-        hung=result.get("fault", "").startswith("did not finish"),
-        on_import=bool(result.get("loading")),
-        frames=tuple(Frame(*frame) for frame in result.get("frames", ())),
-        output=result.get("output", ""),
-        seconds=result.get("seconds", 0.0),
-        blocked=result.get("blocked"),
-        trace=trace,
+        actual=clip(actual if result.returned else mishap(result), LONGEST_VALUE),
+        error=result.error,
+        fault=result.fault,
+        on_import=result.on_import,
+        frames=tuple(result.frames),
+        output=result.output,
+        seconds=result.seconds,
+        needs=tuple(result.needs),
+        trace=result.trace,
+        **more,
     )
+
+
+def mishap(result: Result[Any]) -> str:
+    """Why a result has no value."""
+    error = result.error
+    text = f"raised {error.classes[0]}: {error.message}".removesuffix(": ") if error else ""
+    return "on import, " * result.on_import + (result.fault.text if result.fault else text)
 
 
 @dataclass(frozen=True)
 class Objection:
     """A reason, other than a failing case, why a candidate must not be written."""
 
-    source: str  # a guard's name, "gate", "review" or "confirmation"
+    source: str  # a guard's name, "gate", "review", "confirmation" or "other tests"
     reason: str  # goes back to the proposer, so it never mentions a holdout case
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcomes: tuple[Outcome, ...]
-    # Whether each holdout case passed, and no more: what a verdict does not hold cannot reach a proposer.
+    # Whether each holdout case passed, and no more. Empty until a candidate's last judgement.
     holdout: tuple[bool, ...] = ()
     objections: tuple[Objection, ...] = ()
 
@@ -100,18 +112,24 @@ class Verdict:
 
     @property
     def failures(self) -> list[Outcome]:
-        return [outcome for outcome in self.outcomes if not outcome.passed]
+        return [outcome for outcome in self.outcomes if not outcome.passed and not outcome.is_unknown]
+
+    @property
+    def unknown(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.is_unknown]
 
     @property
     def progress(self) -> tuple[float, int]:
-        return round(self.score, 9), sum(self.holdout)
+        """The holdout counts only between versions that pass every visible case."""
+        return round(self.score, 9), -self.holdout.count(False) * (self.score == 1)
 
     def meets(self, threshold: float) -> bool:
         return self.score >= threshold - 1e-12 and all(self.holdout) and not self.objections
 
     def broken_since(self, earlier: "Verdict") -> list[str]:
-        return [o.name for o in self.outcomes if not o.passed and o.name in earlier.passing]
+        return [outcome.name for outcome in self.failures if outcome.name in earlier.passing]
 
     def breaks(self, earlier: "Verdict") -> bool:
-        lost_unseen = any(was and not now for was, now in zip(earlier.holdout, self.holdout, strict=True))
+        """Whether anything that passed is no longer known to."""
+        lost_unseen = any(was and not now for was, now in zip(earlier.holdout, self.holdout, strict=False))
         return lost_unseen or not earlier.passing <= self.passing

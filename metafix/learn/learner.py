@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from metafix import interrupts
 from metafix.ask.playbook import Playbook
+from metafix.ask.proposer import Method
 from metafix.errors import SetupError
 from metafix.learn import bandit, episodes, lessons, outcomes
 from metafix.learn.episodes import Episode, storable
@@ -102,11 +103,9 @@ class Learner:
         disowned = book.disowned_on(database, storable(task.label))
         rules = rules_of(playbook, book.in_use(book.mined(database)))
         return Experience(
-            playbook,
-            [strategies[name] for name in order],
+            Method(playbook, [strategies[name] for name in order], self._lessons),
             [rule for rule in rules if rule.name not in disowned],
             book.shifts(database),
-            self._lessons,
         )
 
     def _lessons(self, failure: str) -> Sequence[str]:

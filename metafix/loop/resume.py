@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from metafix.archive import Archive, Judged
 from metafix.evidence.assessor import Assessor
 from metafix.judge.verdict import Objection
-from metafix.loop.archive import Archive, Judged
 from metafix.records import History
 from metafix.source.files import SourceFile
 from metafix.source.workspace import Workspace
@@ -37,8 +37,5 @@ def refill(archive: Archive, assessor: Assessor, history: History) -> None:
             continue
         changes = {path: SourceFile(Path(path), data).text for path, data in version.after.items()}
         candidate = replace(assessor.assess(changes, version.by_model), rules=tuple(version.rules))
-        if reviews := tuple(Objection(*found) for found in version.objections if found[0] == "review"):
-            candidate = replace(
-                candidate, verdict=replace(candidate.verdict, objections=reviews), is_safe=False
-            )
-        nodes[version.number] = archive.add(version, parent, candidate)
+        reviews = (Objection(*found) for found in version.objections if found[0] == "review")
+        nodes[version.number] = archive.add(version, parent, candidate.objected(reviews))

@@ -3,23 +3,28 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from metafix import interrupts, project
+from metafix.ask.levels import Levels
+from metafix.ask.proposer import ModelProposer
+from metafix.ask.review import review
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.consistency import refuse_contradictions
-from metafix.judge.judge import Judge
+from metafix.judge.judge import Judge, NothingToJudge
 from metafix.loop import resume
 from metafix.loop.experience import Experience
 from metafix.loop.loop import Loop
 from metafix.loop.outcome import concluded
+from metafix.loop.selection import Selection
 from metafix.loop.writing import write_version
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.model.endpoint import find_endpoint
+from metafix.proposer import Proposer
 from metafix.records import (
     Activity,
     Event,
@@ -32,6 +37,8 @@ from metafix.records import (
     Started,
     Version,
 )
+from metafix.search import Search
+from metafix.search.proposer import LearnedRulesProposer, SearchProposer
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
 from metafix.task.task import Task
@@ -75,6 +82,7 @@ class Run:
         self._result = Result(None, task.label, "unrepaired", "interrupted", exit_code=130)
         self._warnings: list[str] = []
         self._loop: Loop | None = None
+        self.edits_tried: Mapping[str, int] = {}  # by rule
 
     def execute(self, experience: Experience) -> Result:
         """Any ending but a fault of metafix's is a Result; after an interrupt's, it is raised again."""
@@ -84,6 +92,8 @@ class Run:
             self._finish(replace(self._so_far(), exit_code=interrupts.exit_code(interrupt)))
             raise
         except (SetupError, OSError) as error:
+            if isinstance(error, NothingToJudge):
+                self._result = replace(self._result, set_aside=list(map(asdict, error.set_aside)))
             return self._finish(
                 replace(self._so_far(), status="error", stop="invalid", error=str(error), exit_code=2)
             )
@@ -93,10 +103,6 @@ class Run:
             )
         except OutOfBudget as error:
             return self._finish(replace(self._so_far(), stop="budget", reason=str(error), exit_code=1))
-
-    @property
-    def edits_tried(self) -> dict[str, int]:
-        return self._loop.searcher.tried if self._loop and self._loop.searcher else {}
 
     def _execute(self, experience: Experience) -> Result:
         task, options = self._task, self._task.options
@@ -115,9 +121,11 @@ class Run:
             run = self._start(judge, client, history)
             loop = self._make_loop(assessor, client, reviewer, experience, history)
             ended = loop.run()
-            best = loop.vetter.best()
+            best = loop.selection.best()
+            for warning in assessor.warnings:
+                self._warn(warning)
             result = concluded(self._so_far(), loop, assessor, best, ended)
-        if best is loop.archive.root or options.dry_run:
+        if best is loop.selection.archive.root or options.dry_run:
             return self._finish(result)
         if not self._context.approve(result):
             reason = "the patch was declined"
@@ -127,7 +135,7 @@ class Run:
         self._emit(Activity("writing"))
         with interrupts.uninterrupted():
             try:
-                write_version(best, loop.archive, on_disk, self._store, run)
+                write_version(best, loop.selection.archive, on_disk, self._store, run)
             except SetupError as error:
                 self._warn(f"nothing was written ({error}); `metafix diff {run}` prints the patch")
                 return self._finish(replace(result, exit_code=max(result.exit_code, 1)))
@@ -196,14 +204,25 @@ class Run:
         experience: Experience,
         history: History | None,
     ) -> Loop:
-        loop = Loop(assessor, client, reviewer, self._budget, experience, self._emit, self._context.approve)
-        loop.round = self._result.rounds
+        judge, budget, emit = assessor.judge, self._budget, self._emit
+        task, proposers = judge.task, list[Proposer]()
+        reviewing = partial(review, reviewer, task, judge.workspace) if reviewer else None
+        selection = Selection(assessor, reviewing, budget, emit)
         if history:
-            resume.refill(loop.archive, assessor, history)
-            if loop.levels:
-                loop.levels.resume(history.revisions)
-        self._loop = loop
-        return loop
+            resume.refill(selection.archive, assessor, history)
+        if client:
+            levels = Levels(client, experience.method.playbook, task.limits, emit, self._context.approve)
+            levels.resume(history.revisions if history else ())
+            proposers.append(ModelProposer(judge, client, selection.archive, experience.method, levels, emit))
+        if not task.options.no_search and not task.is_prompt:
+            search = Search(assessor, experience.rules, experience.weights)
+            self.edits_tried = search.tried
+            proposers.append(SearchProposer(search, selection.archive, budget, emit))
+            if experience.rules and not history:
+                proposers.insert(0, LearnedRulesProposer(search, selection.archive, budget, emit))
+        self._loop = Loop(proposers, selection, budget, task.limits.rounds)
+        self._loop.round = self._result.rounds
+        return self._loop
 
     def _so_far(self) -> Result:
         spent, loop = self._budget.spent, self._loop
@@ -217,7 +236,7 @@ class Run:
         )
         if not loop:
             return result
-        best = loop.archive.best.version
+        best = loop.selection.archive.best.version
         return replace(result, rounds=loop.round, best_version=best.number, score_after=best.score)
 
     def _finish(self, result: Result) -> Result:

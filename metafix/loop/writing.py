@@ -2,8 +2,8 @@
 
 import os
 
+from metafix.archive import Archive, Judged
 from metafix.errors import SetupError
-from metafix.loop.archive import Archive, Judged
 from metafix.source.files import write_atomically
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store

@@ -26,6 +26,8 @@ def show_check(screen: Screen, checked: dict[str, Any]) -> None:
         screen.field(
             "also fail", ", ".join(others[:20]) + f" and {len(others) - 20:,} more" * (len(others) > 20)
         )
+    for text in summary.describe_set_aside(checked["set_aside"]):
+        screen.field("set aside", text)
     if checked["failures"] and checked["suspects"]:
         suspects = ("{score:.2f}  {path}:{line}  {code}".format(**suspect) for suspect in checked["suspects"])
         screen.field("suspects", "\n".join(suspects))

@@ -82,7 +82,7 @@ class LiveView:
             self._err.error(result.error if is_named else f"{result.task}: {result.error}")
         if self._as_json:
             self._out.json(result.to_json())
-        elif self._is_batch and result.run and result.status != "passing":
+        elif self._is_batch and result.run and (result.status != "passing" or result.set_aside):
             if result.written:
                 self._out.diff(result.diff)
             show_result(self._out, result, with_advice=not (self._dry_run and result.exit_code == 0))

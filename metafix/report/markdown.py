@@ -21,7 +21,7 @@ def render(results: Sequence[Result], seconds: float) -> str:
     if results:
         head += "\n| Task | Status | Score | Cases | Holdout | Run |\n|---|---|---|---|---|---|\n"
         head += _within(TABLE_BYTES, list(map(_row, ordered)), "\n{} not listed.\n", "more task")
-    sections = [_section(result) for result in ordered if result.status != "passing"]
+    sections = [_section(result) for result in ordered if result.status != "passing" or result.set_aside]
     room = MOST_BYTES - len(head.encode())
     return head + _within(room, sections, "\nThe details of {} are left out for length.\n", "more task")
 

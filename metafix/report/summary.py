@@ -1,13 +1,15 @@
 """How a run ended, in words that every report shares."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from metafix.records import Result
 from metafix.source.diff import lines_changed
 from metafix.text import counted, one_line
 
-FAILURES_SHOWN = 5
+FAILURES_SHOWN, CAUSES_SHOWN = 5, 10
+ADD_A_MODEL = "add a model (OPENAI_API_KEY or OPENAI_BASE_URL)"
 STATUS_STYLES = {
     "passing": "green",
     "repaired": "green",
@@ -26,7 +28,12 @@ def status(result: Result) -> str:
         return "not started"
     if result.stop == "interrupted":
         return "interrupted"
-    return "not written" if result.status == "repaired" and result.exit_code else result.status
+    is_held_up = result.status == "repaired" and result.exit_code and not result.written and not _red(result)
+    return "not written" if is_held_up else result.status
+
+
+def _red(result: Result) -> list[str]:
+    return [each["name"] for each in result.set_aside if each["keeps_pytest_red"]]
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -68,6 +75,8 @@ def cause(result: Result) -> str:
         return "a fault in metafix itself"
     if status(result) == "not written":
         return one_line(next((each for each in result.warnings if "was written" in each), ""), 200)
+    if result.stop == "solved" and (red := _red(result)):
+        return one_line(f"pytest will still fail on {', '.join(red)}", 200)
     text = (result.error or result.reason).removeprefix(f"{result.task}: ")
     return one_line(text, 200) if result.exit_code else ""
 
@@ -103,6 +112,9 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
         )
         examples = result.behaviour["examples"]
         yield "behaviour", f"{changed}; no case covers these:\n{examples}" if examples else changed
+    if result.uncovered:
+        yield "untested", f"not covered by a test: the change at {', '.join(result.uncovered)}"
+    yield from (("set aside", text) for text in describe_set_aside(result.set_aside))
     if result.rival:
         yield "unsettled", result.rival
     for failure in result.failures[:FAILURES_SHOWN]:
@@ -125,6 +137,19 @@ def describe_failure(failure: dict[str, str]) -> str:
     return "\n".join([*lines, f"  got      {one_line(failure['actual'], 160)}"])
 
 
+def describe_set_aside(cases: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """Those with one cause together."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for case in cases:
+        names.setdefault((case["cause"], case["remedy"]), []).append(case["name"])
+    for (why, remedy), alike in list(names.items())[:CAUSES_SHOWN]:
+        more = f" and {len(alike) - FAILURES_SHOWN:,} more" * (len(alike) > FAILURES_SHOWN)
+        listed = ", ".join(one_line(name, 160) for name in alike[:FAILURES_SHOWN])
+        yield f"{listed}{more}\n  {why}\n  {remedy}"
+    if hidden := sum(map(len, list(names.values())[CAUSES_SHOWN:])):
+        yield f"and {hidden:,} more, which --json lists"
+
+
 def next_step(result: Result) -> str:
     run = result.run
     if not run or result.status == "passing":
@@ -137,9 +162,11 @@ def next_step(result: Result) -> str:
         "rounds": f"go on with `metafix run --resume {run} --rounds {result.rounds + 4}`",
         "budget": f"raise that limit, and go on with `metafix run --resume {run}`",
         "plateau": "add a goal or hints to the task, or try a stronger --model",
-        "exhausted": "add a model (OPENAI_API_KEY or OPENAI_BASE_URL), or raise --search-seconds",
+        "exhausted": ADD_A_MODEL,
         "contradiction": "correct the cases or the goal",
         "model_error": f"once the endpoint works, go on with `metafix run --resume {run}`",
         "interrupted": f"the source is untouched; go on with `metafix run --resume {run}`",
     }.get(result.stop, "")
+    if result.stop == "budget" and "--search-seconds" in result.reason:
+        advice = f"{ADD_A_MODEL}, or raise --search-seconds"
     return advice + f"\nthe improvement was written; undo with `metafix rollback {run}`" * result.written

@@ -1,29 +1,32 @@
-"""metafix's end of a warm worker."""
+"""metafix's end of a worker."""
 
 import json
+import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from metafix.errors import SetupError
-from metafix.sandbox.sandbox import HERE, Process, Sandbox, needing_room
+from metafix.sandbox.policy import WORKER
+from metafix.sandbox.sandbox import Process, Sandbox, needing_room
+from metafix.sandbox.worker.messages import Fault, Job, Reply, Result, Setup
 from metafix.source.workspace import Changes, Workspace
 
-Result = dict[str, Any]
+Value = TypeVar("Value")
 
 
 class Worker:
     """Started on first use, and again if a candidate manages to kill it. Safe to share between threads."""
 
-    def __init__(
-        self, sandbox: Sandbox, workspace: Workspace, hash_seed: int = 0, cold: bool = False
-    ) -> None:
-        """A `cold` worker imports and compiles everything anew for each job."""
-        self._sandbox, self._workspace, self._hash_seed = sandbox, workspace, hash_seed
-        self._cold = cold
-        self._warmed = 0  # how much of the sandbox's warmth the process has had
+    def __init__(self, sandbox: Sandbox, workspace: Workspace, fresh: bool = False) -> None:
+        """A `fresh` worker preloads nothing, and has another hash seed."""
+        self._sandbox, self._workspace, self.is_fresh = sandbox, workspace, fresh
         self._process: Process | None = None
         self._is_set_up = False
         with needing_room():
@@ -37,23 +40,19 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(
-        self, runner: str, changes: Changes, items: Sequence[Any], seconds: float, **job: Any
-    ) -> list[Result]:
-        """One result for each item, from `worker/<runner>.py` in a fork that imports `changes`.
-
-        An item that kills the fork or outlasts `seconds` gives {"fault": why}. See `worker/supervisor.py`
-        for the other keys of a job.
-        """
-        request = {"runner": runner, "changes": dict(changes), "items": items, "seconds": seconds, **job}
+    def run(self, job: Job, changes: Changes, kind: type[Value]) -> Reply[Value]:
+        """A result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
-            results = self._exchange(request)
-        if results is not None:
-            return results
-        if len(items) == 1 or self._closed:
-            return [{"fault": "killed the worker"} for _ in items]
-        halves = (items[: len(items) // 2], items[len(items) // 2 :])
-        return [result for half in halves for result in self.run(runner, changes, half, seconds, **job)]
+            reply = self._exchange(job, changes)
+        if reply is not None:
+            with suppress(ValidationError):
+                return cast(Reply[Value], _reader(Reply[kind]).validate_python(reply))  # type: ignore[valid-type]
+        if len(job.items) == 1 or self._closed:
+            fault = Fault("crash", "killed the worker")
+            return Reply([Result(fault=fault, name=_name(item)) for item in job.items])
+        middle = len(job.items) // 2
+        halves = (replace(job, items=items) for items in (job.items[:middle], job.items[middle:]))
+        return Reply([result for half in halves for result in self.run(half, changes, kind).results])
 
     def start(self) -> bool:
         """Lets the process start up meanwhile, without waiting for it. False once the worker is closed."""
@@ -77,57 +76,71 @@ class Worker:
             self._discard()
             self._stderr.close()
 
-    def _exchange(self, request: dict[str, Any]) -> list[Result] | None:
+    def _exchange(self, job: Job, changes: Changes) -> Any:
         if not self.start():
             return None
-        if not self._is_set_up and self._send(self._setup()) is None and not self._closed:
+        assert self._process
+        if not self._is_set_up and self._send(self._setup(self._process.prefix)) is None and not self._closed:
             self._discard()
             self._stderr.seek(0)
             cause = self._stderr.read()[-1000:].decode(errors="replace").strip()
-            raise SetupError(f"the worker did not start in {self._sandbox.task.python}: {cause}")
+            raise SetupError(f"the worker did not start in {self._sandbox.python}: {cause}")
         self._is_set_up = True
-        warmth = [] if self._cold else self._sandbox.warmth[self._warmed :]
-        self._warmed += len(warmth)
-        reply = self._send({**request, "warmth": warmth})
+        self._process.tell(self._sandbox.files(changes))
+        reply = self._send(
+            {"job": job, "preload": [] if self.is_fresh or job.how.watch else self._sandbox.libraries}
+        )
         if reply is None:
             self._discard()
-            return None
-        self._sandbox.warmth += [] if self._cold else reply["warmth"]
-        results: list[Result] = reply["results"]
-        return results
+        elif not changes:  # a candidate has no say in what outlives it
+            self._sandbox.libraries = [*dict.fromkeys(self._sandbox.libraries + reply["libraries"])]
+        return reply
 
     def _launch(self) -> Process:
-        task = self._sandbox.task
+        seed = os.environ.get("PYTHONHASHSEED", "")
         return self._sandbox.start(
-            [str(task.python), str(HERE / "worker" / "boot.py")],
-            self._sandbox.new_scratch(),
-            cwd=task.folder,
+            [str(self._sandbox.python), str(WORKER / "boot.py")],
+            {},
+            cwd=self._sandbox.folder,
             stderr=self._stderr,
-            variables={"PYTHONHASHSEED": str(self._hash_seed)},
+            variables={"PYTHONHASHSEED": seed if seed.isdigit() else str(int(self.is_fresh))},
         )
 
-    def _setup(self) -> dict[str, Any]:
-        files = {name: file for name, file in self._workspace.files.items() if name.endswith(".py")}
-        return {
-            "files": {
-                name: {"path": str(file.path.resolve()), "text": file.text} for name, file in files.items()
-            },
-            "import_path": list(map(str, self._sandbox.import_path)),
-            "tree": str(self._sandbox.tree),
-        }
+    def _setup(self, prefix: str) -> Setup:
+        sandbox, files = self._sandbox, self._workspace.files
+        return Setup(
+            prefix=prefix,
+            files={name: str(file.path.resolve()) for name, file in files.items() if name.endswith(".py")},
+            root=str(self._workspace.root),
+            folder=str(sandbox.folder),
+            tree=str(sandbox.tree),
+            areas=list(map(str, sandbox.policy.areas)),
+            import_path=list(map(str, sandbox.import_path)),
+            hidden=list(map(str, sandbox.policy.hidden)) * sandbox.is_on,
+            withheld=sandbox.withheld,
+        )
 
-    def _send(self, message: dict[str, Any]) -> Any:
-        assert self._process and self._process.popen.stdin and self._process.popen.stdout
+    def _send(self, message: object) -> Any:
+        process = self._process
+        assert process and process.popen.stdin and process.popen.stdout
         with suppress(BrokenPipeError):
-            self._process.popen.stdin.write(json.dumps(message).encode() + b"\n")
-            self._process.popen.stdin.flush()
-        line = self._process.popen.stdout.readline()
+            process.popen.stdin.write(json.dumps(message, default=vars).encode() + b"\n")
+            process.popen.stdin.flush()
+        line = process.popen.stdout.readline()
+        if process.prefix:  # a path reads as it would outside, and the same from every worker
+            line = line.replace(json.dumps(process.prefix).strip('"').encode(), b"")
         return json.loads(line) if line.endswith(b"\n") else None
 
     def _discard(self) -> None:
-        process, self._process, self._is_set_up, self._warmed = self._process, None, False, 0
+        process, self._process, self._is_set_up = self._process, None, False
         if process:
-            process.close()
-            for pipe in filter(None, (process.popen.stdin, process.popen.stdout)):
-                with suppress(BrokenPipeError):
-                    pipe.close()
+            process.discard()
+
+
+@cache
+def _reader(reply: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(reply)
+
+
+def _name(item: object) -> str:
+    return str(item.get("name", "")) if isinstance(item, Mapping) else ""

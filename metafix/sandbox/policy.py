@@ -1,20 +1,17 @@
-"""What confined code may read, and how much of that this system can enforce."""
+"""What confined code may see and write, said once and put in each back end's terms."""
 
-import json
 import os
-import platform
-import subprocess
-import sys
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 from metafix import project
-from metafix.errors import SetupError
-from metafix.sandbox.launcher import SYSCALLS
+from metafix.sandbox import interpreter
+from metafix.sandbox.environment import is_dotenv
+from metafix.task.task import Task
 
-OLDEST_PYTHON = (3, 9)
+WORKER = Path(__file__).with_name("worker")
 SYSTEM = (
     "/usr",
     "/bin",
@@ -28,111 +25,147 @@ SYSTEM = (
     "/sys/devices/system/cpu",
 )
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
+TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
+SYSTEM_SECRETS = (
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssh",
+    "/etc/ssl/private",
+)
 # .git holds the task file's history and, in CI, often a token.
 SECRET_NAMES = frozenset(
     {".git", ".ssh", ".aws", ".azure", ".gnupg", ".docker", ".kube", ".envrc", ".secrets"}
     | {".netrc", ".pypirc", ".npmrc", ".pgpass", ".git-credentials"}
 )
-_PROBE = (
-    "import json, sys; print(json.dumps([sys.version_info[:2], "
-    "[sys.prefix, getattr(sys, 'base_prefix', sys.prefix)] + sys.path[1:]]))"
+# pytest looks for these in every folder above the tests.
+SETTINGS = (
+    "pyproject.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    "setup.cfg",
+    "conftest.py",
 )
+TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 
-@cache
-def landlock_version() -> int:
-    if not has_seccomp():
-        return 0
-    from py_landlock import LandlockError, get_abi_version
+class Policy:
+    def __init__(self, task: Task, tree: Path, import_path: Iterable[Path]) -> None:
+        self._home = Path.home().resolve()
+        self.editable = [path.resolve() for path in task.edit]
+        own = {tree, *import_path, *(path.parent for path in self.editable)}
+        self.areas = _outermost(folder.resolve() for folder in own)  # written to, and then thrown away
+        libraries = [*interpreter.inspected(task.python).folders, *search_path("PYTHONPATH")]
+        programs = [*search_path("PATH"), *search_path("LD_LIBRARY_PATH")]
+        settings = [folder / name for folder in tree.parents for name in SETTINGS]
+        repository = self._repository(tree)
+        self._named = [*map(Path, SYSTEM), *libraries, *programs, *settings, repository, WORKER, task.python]
+        self._named = [path for path in self._named if os.path.exists(path) and path.parent != path]
+        self.readable = {path.resolve() for path in self._named}
+        prefixes = [folder for folder in libraries if (folder / "bin").is_dir() and (folder / "lib").is_dir()]
+        checkouts = [folder for folder in libraries if not any(map(folder.is_relative_to, prefixes))]
+        searched = _outermost(path.resolve() for path in [*self.areas, repository, *checkouts])
+        self.project_secrets = [
+            path for folder in searched for path in project.walk(folder) if is_secret(path)
+        ]
+        secrets = [
+            *map(Path, SYSTEM_SECRETS),
+            *self._home.glob(".*"),
+            *self.project_secrets,
+            *_unix_listeners(),
+        ]
+        self.hidden = {secret.resolve() for secret in secrets if os.path.exists(secret)}
+        store = project.store_folder(task.root, task.options.snapshots)  # which may not exist yet
+        self.hidden.update(path.resolve() for path in [store, *filter(None, [task.file])])
+        self.hidden -= {*self.readable, *self.areas}
 
-    try:
-        return int(get_abi_version())
-    except (LandlockError, OSError):
-        return 0
+    def access(self, path: Path) -> str:
+        """`overlay`, `read`, `hide` or `private`, by the nearest rule; empty if there is none."""
+        return next((self._rules[each] for each in (path, *path.parents) if each in self._rules), "")
 
+    def mounts(self) -> dict[str, object]:
+        mounts = []
+        for path in sorted(self._rules, key=lambda path: path.parts):
+            kind, is_shown = self._rules[path], self.access(path.parent) in ("read", "overlay")
+            if {"read": not is_shown, "hide": is_shown}.get(kind, True):
+                mounts.append((str(path), kind))
+        links = {str(link): os.readlink(link) for path in self._named for link in _links(path)}
+        return {"mounts": mounts, "links": links}
 
-def has_seccomp() -> bool:
-    return sys.platform == "linux" and platform.machine() in SYSCALLS
+    def landlock_rules(self) -> dict[str, list[str]]:
+        """Landlock only allows, so a folder that holds a secret is granted entry by entry."""
+        split = {folder for secret in self.hidden for folder in secret.parents}
+        read: set[Path] = set()
+        browse: set[Path] = set()
 
+        def grant(path: Path) -> None:
+            if path not in split:
+                read.add(path)
+            elif os.access(path, os.R_OK):
+                browse.add(path)
+                for entry in path.iterdir():
+                    # A rule on a link would open whatever the link points at.
+                    if entry not in self.hidden and not entry.is_symlink() and entry != Path("/proc"):
+                        grant(entry)
 
-def unenforced(landlock: int, seccomp: bool) -> str | None:
-    """Landlock degrades silently, so the warning is built from its version."""
-    gaps = {
-        "writing outside its scratch folder": landlock < 1,
-        "reading the task file, the store and credentials": landlock < 1,
-        "truncating files": 1 <= landlock < 3,
-        "using the network": not seccomp,
-        "signalling other processes": landlock < 6,
-    }
-    missing = "; ".join(gap for gap, is_open in gaps.items() if is_open)
-    return f"this system cannot stop the code under repair from: {missing}" if missing else None
+        for path in {*self.readable, *self.areas}:
+            grant(path)
+        return {"read": sorted(map(str, read)), "browse": sorted(map(str, browse)), "write": list(DEVICES)}
 
+    @cached_property
+    def _rules(self) -> dict[Path, str]:
+        private = (path.resolve() for path in [*map(Path, TEMPORARY), self._home] if path.parent != path)
+        rules = dict.fromkeys(private, "private") | dict.fromkeys(self.hidden, "hide")
+        rules |= dict.fromkeys(self.areas, "overlay")
+        for path in sorted([*self.readable, *map(Path, DEVICES)], key=lambda path: path.parts):
+            nearest = next((rules[each] for each in (path, *path.parents) if each in rules), "")
+            rules |= {path: "read"} if nearest != "overlay" and path not in rules else {}
+        return rules
 
-@cache
-def interpreter_folders(python: Path) -> tuple[Path, ...]:
-    """Everything that `python` imports from, editable installs included."""
-    if python == Path(sys.executable):
-        paths = [sys.prefix, sys.base_prefix, *sys.path[1:]]
-    else:
-        try:
-            environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
-            probe = subprocess.run(
-                [python, "-c", _PROBE], cwd="/", env=environment, capture_output=True, timeout=30, check=True
-            )
-            version, paths = json.loads(probe.stdout.splitlines()[-1])
-        except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-            raise SetupError(
-                f"{python} does not run as a Python interpreter; choose one with --python"
-            ) from None
-        if tuple(version) < OLDEST_PYTHON:
-            raise SetupError(f"{python} is Python {version[0]}.{version[1]}; the project needs 3.9 or newer")
-    folders = [Path(path).resolve() for path in paths if path]
-    return (*folders, *(source for folder in folders for source in _editable_sources(folder)))
-
-
-def _editable_sources(folder: Path) -> Iterable[Path]:
-    for record in folder.glob("*.dist-info/direct_url.json"):
-        origin = json.loads(record.read_bytes())
-        if origin.get("dir_info", {}).get("editable"):
-            yield Path(unquote(urlparse(origin["url"]).path))
-
-
-def read_rules(
-    trees: Iterable[Path], libraries: Iterable[Path], hidden: Iterable[Path]
-) -> dict[str, list[str]]:
-    """Landlock only allows, so a folder that holds a secret is granted entry by entry."""
-    home = Path.home().resolve()
-    trees = {tree.resolve() for tree in trees}
-    libraries = {library.resolve() for library in libraries}
-    prefixes = [folder for folder in libraries if (folder / "bin").is_dir() and (folder / "lib").is_dir()]
-    checkouts = {folder for folder in libraries if not any(map(folder.is_relative_to, prefixes))}
-    secrets = {*map(Path, SYSTEM_SECRETS), *home.glob(".*")}
-    for tree in trees | checkouts:
-        secrets.update(filter(is_secret, project.walk(tree)))
-    secrets = {secret.resolve() for secret in secrets if os.path.exists(secret)}
-    secrets.update(path.resolve() for path in hidden)  # the store may not exist yet
-    split = {folder for secret in secrets for folder in secret.parents}
-    read: set[Path] = set()
-    browse: set[Path] = set()
-
-    def grant(path: Path) -> None:
-        if path not in split:
-            read.add(path)
-        elif os.access(path, os.R_OK):
-            browse.add(path)
-            for entry in path.iterdir():
-                # A rule on a link would open whatever the link points at.
-                if entry not in secrets and not entry.is_symlink() and entry != Path("/proc"):
-                    grant(entry)
-
-    for path in {*(Path(folder).resolve() for folder in SYSTEM), *trees, *libraries}:
-        grant(path)
-    return {"read": sorted(map(str, read)), "browse": sorted(map(str, browse))}
+    def _repository(self, tree: Path) -> Path:
+        """In a monorepo, tests use their neighbours' code and data."""
+        found = tree
+        for folder in () if (tree / ".git").exists() else tree.parents:
+            if self._home.is_relative_to(folder) or str(folder) in TEMPORARY:
+                break
+            if (folder / ".git").exists():
+                return folder
+            found = folder if any((folder / name).is_file() for name in SETTINGS) else found
+        return found
 
 
 def is_secret(path: Path) -> bool:
-    name = path.name
-    is_dotenv = (name.endswith(".env") or name.startswith(".env.")) and not path.is_dir()
-    is_store = name == "metafix" and path.parent.name == "snapshots"
-    return name in SECRET_NAMES or is_dotenv or is_store or project.is_task_file(path)
+    is_store = path.name == "metafix" and path.parent.name == "snapshots"
+    holds_values = is_dotenv(path) and path.suffix not in TEMPLATES
+    return path.name in SECRET_NAMES or holds_values or is_store or project.is_task_file(path)
+
+
+def search_path(variable: str) -> list[Path]:
+    return [Path(entry).absolute() for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+
+
+def _outermost(folders: Iterable[Path]) -> list[Path]:
+    unique = set(folders)
+    return sorted(folder for folder in unique if unique.isdisjoint(folder.parents))
+
+
+def _links(path: Path) -> Iterator[Path]:
+    """Each symbolic link that is passed on the way to `path`."""
+    for step in (path, *path.parents):
+        if step.is_symlink():
+            link = step.parent.resolve() / step.name
+            yield link
+            yield from _links(link.parent / os.readlink(link))
+
+
+def _unix_listeners() -> list[Path]:
+    """A read-only mount does not stop a connection."""
+    with suppress(OSError):
+        rows = (
+            line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines()
+        )
+        return [Path(row[7]) for row in rows if row[7:] and row[7].startswith("/")]
+    return []

@@ -1,7 +1,7 @@
 """The built-in search: repairs made of small edits, with no model."""
 
 from metafix.search.rule import Rewrite, Rule
-from metafix.search.search import Search, default_seconds
+from metafix.search.search import Search
 from metafix.search.site import Site
 
-__all__ = ["Rewrite", "Rule", "Search", "Site", "default_seconds"]
+__all__ = ["Rewrite", "Rule", "Search", "Site"]

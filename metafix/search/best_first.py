@@ -75,6 +75,7 @@ class BestFirst:
         self._effort = self._effort_when_found = 0
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
+        self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of time
         self.helpful_rules: set[str] = set()
 
     def run(self) -> None:
@@ -89,6 +90,7 @@ class BestFirst:
                     lead, sent = rounds.popleft()
                     self._take_up(lead, sent.result())
                 else:
+                    self.is_complete = True
                     break
         finally:
             self._pool.close()
@@ -221,10 +223,7 @@ class BestFirst:
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
         cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
-        # One that only holdout cases fail is a guess that proved wrong, and no reason to stop.
-        return (
-            replace(candidate, cost=cost, rules=lead.rules) if lead.failing or all(verdict.holdout) else None
-        )
+        return replace(candidate, cost=cost, rules=lead.rules)
 
 
 def _promise(cost: float, before: frozenset[str], after: frozenset[str], is_settled: bool) -> float:

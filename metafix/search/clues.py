@@ -3,14 +3,16 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import log2
 
-from metafix.judge.verdict import Outcome
+from metafix.judge.verdict import NOTHING, Outcome
+from metafix.sandbox.worker.values import render
+from metafix.source.definitions import parse
 
 MOST_FAILURES = 12
 MOST_PASSES = 200
@@ -30,7 +32,12 @@ class Clues:
         self._passes = [outcome for outcome in outcomes if outcome.passed][:MOST_PASSES]
         self._failing_inputs = [_inputs(outcome) for outcome in self._failures]
         self._passing_inputs = [_inputs(outcome) for outcome in self._passes]
-        self._failing_text = " ".join(f"{o.given} {o.expected} {o.actual}" for o in self._failures).lower()
+        self._failing_text = " ".join(
+            " ".join(
+                [o.given, o.expected, o.actual, *(each.call.source for each in o.recorded if each.is_entry)]
+            )
+            for o in self._failures
+        ).lower()
         self._goal_words = set(re.findall(r"\w+", goal.lower()))
 
     @cached_property
@@ -67,7 +74,7 @@ class Clues:
 
     @cached_property
     def goal_texts(self) -> list[str]:
-        return list(dict.fromkeys(text for text in _strings(self.goal) if len(text) <= 16))[:10]
+        return list(dict.fromkeys(text for text in _quoted(self.goal) if len(text) <= 16))[:10]
 
     @cached_property
     def goal_numbers(self) -> list[float]:
@@ -81,36 +88,34 @@ class Clues:
         values = []
         for outcome in self._failures:
             with suppress(ValueError, SyntaxError, TypeError):
-                values += [ast.literal_eval(outcome.expected)] if len(outcome.expected) <= 24 else []
+                values += [ast.literal_eval(text)] if len(text := render(outcome.wanted)) <= 24 else []
         return list({repr(value): value for value in values}.values())[:5]
 
     @cached_property
     def expected_texts(self) -> list[str]:
-        found = (text for outcome in self._failures for text in _strings(_sides(outcome)[1]))
+        found = (text for outcome in self._failures for text in _texts_in(outcome.wanted))
         return [text for text, _ in Counter(found).most_common(6) if len(text) <= 40]
 
     @cached_property
     def expected_numbers(self) -> list[float]:
-        found = (number for outcome in self._failures for number in _numbers(_sides(outcome)[1]))
+        found = (number for outcome in self._failures for number in _numbers_in(outcome.wanted))
         return [number for number, _ in Counter(found).most_common(6)]
 
     @cached_property
     def expected_errors(self) -> list[str]:
-        wanted = (re.match(r"raises (\S+)", outcome.expected) for outcome in self._failures)
-        unmet = (re.search(r"DID NOT RAISE <class '(?:.*\.)?(\w+)'", o.actual) for o in self._failures)
-        return list(dict.fromkeys(found[1] for found in (*wanted, *unmet) if found))
+        return list(dict.fromkeys(outcome.wanted_error for outcome in self._failures if outcome.wanted_error))
 
     @cached_property
     def raised_errors(self) -> list[str]:
-        raised = (re.match(r"(?:raised )?(\w+(?:Error|Exception)\b)", o.actual) for o in self._failures)
-        return [name for name in dict.fromkeys(f[1] for f in raised if f) if name != "AssertionError"]
+        raised = dict.fromkeys(outcome.error.classes[0] for outcome in self._failures if outcome.error)
+        return [name for name in raised if name.endswith(("Error", "Exception")) and name != "AssertionError"]
 
     @cached_property
     def number_errors(self) -> list[tuple[float, float]]:
         """Pairs of a number in a result and the one that should stand there."""
         pairs: list[tuple[float, float]] = []
         for outcome in self._failures:
-            actual, expected = map(_numbers, _sides(outcome))
+            actual, expected = _numbers_in(outcome.got), _numbers_in(outcome.wanted)
             if len(actual) == len(expected):
                 pairs += [pair for pair in zip(actual, expected, strict=True) if pair[0] != pair[1]][:2]
         return list(dict.fromkeys(pairs))[:4]
@@ -120,7 +125,7 @@ class Clues:
         """Pairs of a piece of a result's text and what should stand there. Either may be empty."""
         pairs: Counter[tuple[str, str]] = Counter()
         for outcome in self._failures:
-            for actual, expected in zip(*map(_strings, _sides(outcome)), strict=False):
+            for actual, expected in zip(_texts_in(outcome.got), _texts_in(outcome.wanted), strict=False):
                 for pattern in (r"(?s).", r"(?s)\w+|."):
                     old, new = re.findall(pattern, actual), re.findall(pattern, expected)
                     changes = SequenceMatcher(None, old, new).get_opcodes()
@@ -155,19 +160,37 @@ def _telling(failing: Iterable[Iterable[str]], passing: Iterable[Iterable[str]],
 
 
 def _inputs(outcome: Outcome) -> list[str]:
-    # A parametrised test carries its input in its name, and an error often quotes it.
-    quoted = _strings(outcome.given) or re.findall(r"\[(.*)\]$", outcome.name)
-    return quoted or _strings(outcome.actual) or [outcome.given]
+    calls = [outcome.call] if outcome.call else [each.call for each in outcome.recorded if each.is_entry]
+    constants = (
+        node for call in calls for node in ast.walk(parse(call.source)) if isinstance(node, ast.Constant)
+    )
+    texts = _texts_in([node.value for node in constants])
+    return texts or list(outcome.inputs) or [call.source for call in calls]
 
 
-def _sides(outcome: Outcome) -> tuple[str, str]:
-    """What a case got, and what it wanted. A test says both in its assertion."""
-    if found := re.search(r"assert (.+?) == (.+)|Error: (.+?) != (.+)", outcome.actual):
-        return found[1] or found[3], found[2] or found[4]
-    return "" if outcome.crashed else outcome.actual, outcome.expected
+def _leaves(value: object) -> Iterator[object]:
+    """Of an encoded value."""
+    match value:
+        case {"plain": part} | {"items": part} | {"members": part} | {"pairs": part} | {"text": part}:
+            yield from _leaves(part)
+        case {"fields": dict(fields)}:
+            yield from _leaves(list(fields.values()))
+        case list():
+            yield from (leaf for part in value for leaf in _leaves(part))
+        case _:
+            yield value.decode("latin-1") if isinstance(value, bytes) else value
 
 
-def _strings(text: str) -> list[str]:
+def _texts_in(value: object) -> list[str]:
+    return [leaf for leaf in _leaves(value) if isinstance(leaf, str)] if value is not NOTHING else []
+
+
+def _numbers_in(value: object) -> list[float]:
+    """Those inside texts too."""
+    return _numbers(" ".join(map(str, _leaves(value))))
+
+
+def _quoted(text: str) -> list[str]:
     found = []
     for literal in _STRING.findall(text):
         with suppress(SyntaxError, ValueError):

@@ -2,8 +2,9 @@
 
 import re
 
+from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
-from metafix.judge.suite import Pass
+from metafix.sandbox.worker.messages import Conditions
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import definitions
 from metafix.source.workspace import Changes
@@ -26,11 +27,10 @@ def broken_examples(judge: Judge, changes: Changes) -> bool:
 
     def holding(version: Changes, calls: list[str]) -> list[str]:
         assert judge.calls
-        results = judge.calls.evaluate(judge.worker, version, calls, Pass(0.2)) if calls else []
+        asked = list(map(judge.calls.call, calls))
+        results = evaluate(judge.worker, version, asked, Conditions(0.2), judge.task.imports) if calls else []
         pairs = zip(calls, results, strict=True)
-        return [
-            call for call, result in pairs if "value" in result and render(result["value"]) == examples[call]
-        ]
+        return [call for call, result in pairs if result.returned and render(result.value) == examples[call]]
 
     still = holding(changes, list(examples))
     return bool(holding({}, [call for call in examples if call not in still]))

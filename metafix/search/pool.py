@@ -8,9 +8,10 @@ from functools import partial
 
 from metafix.background import in_background
 from metafix.judge.judge import Judge
-from metafix.judge.suite import Pass
+from metafix.judge.tracing import CALLS_OF_A_PASS
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
+from metafix.sandbox.worker.messages import Conditions
 from metafix.search.edit import Edit
 from metafix.search.screening import Screened, known_seconds, screens_in_place
 from metafix.source.workspace import Changes
@@ -19,7 +20,6 @@ MOST_WORKERS = 8
 QUICK_SECONDS = 0.1  # for all cases; the judge's worker is borrowed only for tasks as quick as this
 BORROWED_ROUNDS = 3  # most repairs take no more, and are over before a worker of their own could start
 BORROWED_SECONDS = 0.5
-MOST_HUNG_TRACED = 2
 MOST_RETRACED = 30  # of the failing cases, and again of the passing ones
 
 
@@ -49,17 +49,20 @@ class WorkerPool:
 
     def trace(self, changes: Changes, known: Verdict, failing: frozenset[str]) -> list[Outcome]:
         """An outcome for each case of a version that fails `failing`, with traces for enough of them."""
-        worker = self._judge.worker if self._is_quick else self._workers[self._sent % len(self._workers)]
         if not self._sent:
-            skipped = [outcome for outcome in known.outcomes if outcome.hung][MOST_HUNG_TRACED:]
-            chosen = tuple(outcome for outcome in known.outcomes if outcome not in skipped)
-            return self._judge.traced(changes, Verdict(chosen), worker) + skipped
+            return self._judge.traced(changes, known)
+        worker = self._judge.worker if self._is_quick else self._workers[self._sent % len(self._workers)]
         # A version found on the way gets a smaller sample, in one run, which also shows how it fails now.
         passing = [outcome for outcome in known.outcomes if outcome.name not in failing]
         sample = [outcome for outcome in known.outcomes if outcome.name in failing][:MOST_RETRACED]
         sample += passing[:: len(passing) // MOST_RETRACED + 1]
         seconds = (0.1 if self._is_quick else 0.5) + 10 * max(map(known_seconds, sample))
-        how = Pass(seconds, total_seconds=1 + 4 * seconds + 3 * (not self._is_quick), trace=True)
+        how = Conditions(
+            seconds,
+            total_seconds=1 + 4 * seconds + 3 * (not self._is_quick),
+            trace=True,
+            calls=CALLS_OF_A_PASS,
+        )
         runs = {run.name: run for run in self._judge.run(changes, [one.name for one in sample], how, worker)}
         untraced = (replace(old, score=float(old.name not in failing)) for old in known.outcomes)
         return [replace(runs.get(old.name, old), seconds=known_seconds(old)) for old in untraced]

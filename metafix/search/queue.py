@@ -16,6 +16,7 @@ from metafix.search.edit import Edit, Splice, Unit
 from metafix.search.rule import Rewrite, Rule
 from metafix.search.scope import Scope
 from metafix.search.site import Site
+from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes, Workspace
 
 SIBLING_COST = 2.5
@@ -62,7 +63,11 @@ class EditQueue:
         self._seen: set[int] = set()
         self._heap: list[tuple[float, int, FaultLocation | Visit | Edit]] = []
         self._order = count()
-        suspects = locate(workspace, changes, traced)
+        suspects = [
+            each
+            for each in locate(workspace, changes, traced)
+            if is_python(workspace.text(each.path, changes))
+        ]
         self._lines = {(suspect.path, suspect.line) for suspect in suspects}
         # A failing case with no trace may run any line.
         untraced = frozenset(one.name for one in traced if not one.passed and not one.trace)
@@ -185,8 +190,8 @@ def _variable_values(traced: Sequence[Outcome]) -> dict[tuple[str, int], dict[st
     """By function. Those of failing cases win, except where they say nothing of a variable's kind."""
     values: dict[tuple[str, int], dict[str, str]] = {}
     for outcome in sorted(traced, key=lambda outcome: not outcome.passed):
-        for function, found in outcome.trace.variables.items() if outcome.trace else ():
-            known = values.setdefault(function, {})
+        for path, line, found in outcome.trace.variables if outcome.trace else ():
+            known = values.setdefault((path, line), {})
             known |= {
                 name: text for name, text in found.items() if text not in ("None", "[]") or name not in known
             }

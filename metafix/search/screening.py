@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from metafix.judge.judge import Judge
-from metafix.judge.suite import Pass
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
+from metafix.sandbox.worker.messages import Conditions, Job, Screening
 from metafix.search.document import Document
 from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
@@ -34,7 +34,7 @@ class Screened:
 
 
 def screens_in_place(judge: Judge) -> bool:
-    return judge.calls is not None and len(judge.suites) == 1
+    return all(outcome.call and not outcome.on_import for outcome in judge.original.outcomes)
 
 
 class Screen:
@@ -96,7 +96,7 @@ class Screen:
         self, worker: Worker, batches: Sequence[list[Edit]], end: float, screened: Screened
     ) -> list[list[Edit]]:
         """Gives back, one by one, the edits of any batch that ended the fork: only one is to blame."""
-        calls, seconds = self._judge.calls, self._judge.task.limits.case_seconds
+        calls, seconds = self._judge.calls, self._judge.conditions.busy_seconds or 0
         assert calls
         names = list(self._outcomes)
         number = {name: index for index, name in enumerate(names)}
@@ -111,39 +111,35 @@ class Screen:
             }
             for batch, changed in zip(batches, units, strict=True)
         ]
-        results = worker.run(
-            "screen",
-            self._changes,
-            items,
-            seconds,
-            plans=[self._plans[changed] for changed in plans],
-            cases=[
-                (calls.probes[name].call, calls.probes[name].expectation, known_seconds(outcome))
+        options = {
+            **calls.options,
+            "plans": [self._plans[changed] for changed in plans],
+            "cases": [
+                (calls.calls[name].call, calls.calls[name].expectation, known_seconds(outcome))
                 for name, outcome in self._outcomes.items()
             ],
-            hung=[number[name] for name in self._failing if self._outcomes[name].hung],
-            case_seconds=seconds,
-            memory=MEMORY,
-            total_seconds=end - time.monotonic(),
-            **calls.job,
-        )
+            "hung": [number[name] for name in self._failing if self._outcomes[name].hung],
+            "case_seconds": seconds,
+        }
+        how = Conditions(seconds, total_seconds=end - time.monotonic(), memory=MEMORY)
+        results = worker.run(Job("screen", items, how, options), self._changes, Screening).results
         again = []
         for batch, result in zip(batches, results, strict=True):
-            if result.get("unrun"):
+            if result.fault and result.fault.kind == "unrun":
                 screened.put_off += batch
-            elif "unsound" in result or result.get("loading"):
+            elif result.on_import or not (result.value or result.fault):
                 self._unsound.add(batch[0].units)
                 screened.put_off += batch
-            elif "fault" in result and len(batch) > 1:
+            elif result.fault and len(batch) > 1:
                 again += [[edit] for edit in batch]
             else:
                 screened.tried += batch
-                if "limits" in result:  # measured once, for every later fork
-                    self._plans[batch[0].units]["limits"] = result["limits"]
-                untouched = frozenset(self._failing) - batch[0].cases
-                for index, failed in result.get("helpful", ()):
-                    screened.helped.append(
+                if result.value:
+                    self._plans[batch[0].units]["limits"] = result.value.limits  # for every later fork
+                    untouched = frozenset(self._failing) - batch[0].cases
+                    screened.helped += (
                         Helped(batch[index], untouched.union(names[case] for case in failed))
+                        for index, failed in result.value.helpful
                     )
         return again
 
@@ -158,9 +154,9 @@ class Screen:
             None, [failing[:1], sample, [n for n in failing[1:] + passing if n not in sample]]
         ):
             slowest = max(known_seconds(self._outcomes[name]) for name in names)
-            seconds = min(self._judge.task.limits.case_seconds, 0.5 + 10 * slowest)
+            seconds = min(self._judge.conditions.longest, 0.5 + 10 * slowest)
             total = 5 + 2 * seconds + 10 * sum(known_seconds(self._outcomes[name]) for name in names)
-            outcomes = self._judge.run(changes, names, Pass(seconds, total), worker)
+            outcomes = self._judge.run(changes, names, Conditions(seconds, total_seconds=total), worker)
             failed |= {outcome.name for outcome in outcomes if not outcome.passed}
             if failing[0] in failed or failed.intersection(passing):
                 return None

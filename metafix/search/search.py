@@ -1,4 +1,4 @@
-"""The search as the loop sees it."""
+"""One search from a version, within a time limit."""
 
 import threading
 import time
@@ -11,6 +11,7 @@ from metafix.background import in_background
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
+from metafix.judge.limits import judging_seconds
 from metafix.search.best_first import BestFirst
 from metafix.search.rule import Rule
 from metafix.search.rules import RULES
@@ -20,12 +21,13 @@ SUITE_RUNS = 15  # the default time, for a suite so slow that this is longer
 POLL_SECONDS = 0.01
 
 
-def default_seconds(judge: Judge) -> float:
+def _default_seconds(judge: Judge) -> float:
     limits = judge.task.limits
     if "search_seconds" in limits.model_fields_set or screens_in_place(judge):
-        return limits.search_seconds
+        return min(limits.search_seconds, limits.round_seconds)
     suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
-    return max(2 * limits.search_seconds, SUITE_RUNS * suite_seconds)
+    wanted = max(2 * limits.search_seconds, SUITE_RUNS * suite_seconds)
+    return min(wanted, judging_seconds(limits, suite_seconds))
 
 
 class Search:
@@ -37,6 +39,7 @@ class Search:
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
+        self.seconds, self.ran_out_of_time = _default_seconds(assessor.judge), False
 
     def find_by_extra_rules(self, seconds: float) -> list[Candidate]:
         """Like `find` on the original, but empty if a built-in edit is the better repair."""
@@ -58,7 +61,9 @@ class Search:
     def find(self, base: Candidate, seconds: float, stop: threading.Event) -> list[Candidate]:
         """Safe candidates that improve on `base`, the best first."""
         extra_rules = self._extra_rules if base.changes else self._promising
-        return self._explore([*extra_rules, *RULES], base, time.monotonic() + seconds, stop).ranked()
+        walk = self._explore([*extra_rules, *RULES], base, time.monotonic() + seconds, stop)
+        self.ran_out_of_time |= not walk.is_complete
+        return walk.ranked()
 
     def _explore(
         self,

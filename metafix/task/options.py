@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, BeforeValidator, ValidationError
 
 from metafix.errors import SetupError
 from metafix.task.schema import Count, Defaults, Limits, Section
@@ -28,6 +28,18 @@ class ProjectSettings(Defaults, Method):
     """`[tool.metafix]` in pyproject.toml."""
 
 
+def _names(value: Any) -> Any:
+    entries = [value] if isinstance(value, str) else value
+    return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
+
+
+def _variable_name(name: str) -> str:
+    if "=" in name:
+        name = name.partition("=")[0]
+        raise ValueError(f"takes a name and no value: export {name}, then give --env {name}")
+    return name
+
+
 class Options(Method, Limits):
     """One field for each flag. A limit counts only where it was set; the merged limits are the task's."""
 
@@ -35,6 +47,7 @@ class Options(Method, Limits):
     model: str | None = None
     base_url: str | None = None
     no_sandbox: bool = False
+    env: Annotated[tuple[Annotated[str, AfterValidator(_variable_name)], ...], BeforeValidator(_names)] = ()
     python: str | None = None
     snapshots: Path | None = None
     resume: str | None = None
@@ -83,7 +96,7 @@ def read_project_settings(root: Path) -> ProjectSettings:
 def _first_problem(error: ValidationError) -> tuple[str, str]:
     problem = error.errors()[0]
     cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return str(problem["loc"][0]), cause.replace("Input should", "must")
+    return str(problem["loc"][0]), cause.replace("Input should", "must").removeprefix("Value error, ")
 
 
 def _underscored(table: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from metafix.evidence.guards.content import COMMON_WORDS, Kind, gist, is_arbitra
 from metafix.evidence.guards.examples import RAISES, Example, literals
 from metafix.evidence.guards.keys import Key, blanked, keys
 from metafix.evidence.guards.patch import Patch
+from metafix.sandbox.worker.messages import Result
 
 FEWEST_NEIGHBOURS = 4
 
@@ -39,7 +40,7 @@ class Additions:
 
     def is_vocabulary(self, key: Key) -> bool:
         """A word that everyone knows or the task names, or one of a table that goes well beyond the cases."""
-        task, sort = self._patch.judge.task, kind(key.value)
+        task, sort = self._patch.task, kind(key.value)
         stated = set(map(squashed, " ".join([task.goal, *task.hints]).split()))
         if gist(key.value) in COMMON_WORDS or (sort is not Kind.DATA and str(gist(key.value)) in stated):
             return True
@@ -66,14 +67,14 @@ class Additions:
             alike = [other for other in self.new_keys if gist(other.value) in values]
             changes = {**patch.changes, self._path: blanked(patch.changes[self._path], alike)}
             passing = [outcome.name for outcome in patch.verdict.outcomes if outcome.passed]
-            outcomes = patch.judge.run(changes, patch.fixed if patch.judge.task.tests else passing)
+            outcomes = patch.judge.run(changes, patch.fixed if patch.task.tests else passing)
             self._lost[key.group] = {outcome.name for outcome in outcomes if not outcome.passed}
         return self._lost[key.group]
 
     def serves_other_cases(self, key: Key) -> bool:
-        """As "IV" serves "XIV": then it is part of a rule. Tests cannot be matched to their inputs."""
+        """As "IV" serves "XIV": then it is part of a rule."""
         named = {example.name for new in self.new_keys for example in self.named_by(new)}
-        return "" not in named and not self.lost_without(key) <= named
+        return not self.lost_without(key) <= named
 
     def is_island(self, example: Example) -> bool:
         """Whether the patch changes this case and none of the inputs derived from it."""
@@ -82,13 +83,13 @@ class Additions:
 
     def varies_near(self, example: Example) -> bool:
         """Whether the patch gives differing new values near this case, which no one constant could."""
-        return len({repr(result["value"]) for result in self._near(example)[1] if "value" in result}) > 1
+        return len({repr(result.value) for result in self._near(example)[1] if result.returned}) > 1
 
-    def _near(self, example: Example) -> tuple[int, list[dict[str, Any]]]:
+    def _near(self, example: Example) -> tuple[int, list[Result[Any]]]:
         differential, changes = self._patch.differential, self._patch.changes
-        near = [pair for pair in differential.pairs({}, changes) if pair[0].origin == example.name]
+        near = [pair for pair in differential.pairs({}, changes) if pair[0].case == example.name]
         # A variant that only respells the input is no evidence of a general rule.
-        near = [pair for pair in near if gist(literals(pair[0].call)) != gist(example.inputs)]
+        near = [pair for pair in near if gist(literals(pair[0].source)) != gist(example.inputs)]
         return len(near), [pair[2] for pair in near if not differential.agree(pair)]
 
     @cached_property

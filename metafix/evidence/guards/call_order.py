@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
 from metafix.evidence.guards.patch import Patch
-from metafix.judge.suite import Pass
 from metafix.source.workspace import Changes
 
 _CONSUMERS = frozenset({"next", "pop", "popleft", "__next__"})
@@ -52,7 +51,9 @@ def _state(code: Code) -> Iterator[str]:
 
 def _lists_answers(patch: Patch) -> bool:
     """Calls within one test cannot be reordered, so look for a new list that holds nothing but answers."""
-    answers = {gist(example.expected) for example in patch.examples if not example.name} - {UNKNOWN}
+    answers = {
+        gist(example.expected) for example in patch.examples if example.name not in patch.task.places
+    } - {UNKNOWN}
     for path, code in patch.added.items():
         for node in code.nodes:
             if isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1:
@@ -85,10 +86,5 @@ def _is_dealt_out(code: Code, answers: ast.expr) -> bool:
 
 
 def _lost_in_another_order(patch: Patch, changes: Changes, names: list[str]) -> list[str]:
-    judge = patch.judge
-    calls = [name for name in names if judge.calls and name in judge.calls.probes]
-    outcomes = judge.run(changes, [name for name in reversed(names) if name not in calls])
-    if judge.calls and calls:
-        twice = [name for name in reversed(calls) for _ in range(2)]
-        outcomes += judge.calls.run(judge.worker, changes, twice, Pass(judge.task.limits.case_seconds))
-    return [outcome.name for outcome in outcomes if not outcome.passed]
+    twice = [name for name in reversed(names) for _ in range(1 + (name in patch.task.places))]
+    return [outcome.name for outcome in patch.judge.run(changes, twice) if not outcome.passed]

@@ -13,7 +13,7 @@ LIKENESS = 0.9  # a model may respell a term
 
 
 def coaching(patch: Patch) -> str | None:
-    task, [(path, prompt)] = patch.judge.task, patch.changes.items()
+    task, [(path, prompt)] = patch.task, patch.changes.items()
     new = _words(prompt)
     given = _words("\n".join([patch.judge.workspace.files[path].text, task.goal, *task.hints]))
     for case in task.cases:

@@ -29,7 +29,7 @@ def introspection(patch: Patch) -> str | None:
 
 def _names_the_task(patch: Patch) -> str | None:
     """A task file may be called anything."""
-    file = patch.judge.task.file
+    file = patch.task.file
     for path, code in patch.added.items():
         texts = (str(node.value) for node in code.nodes if isinstance(node, ast.Constant))
         if file and file.name not in patch.original(path) and any(text.endswith(file.name) for text in texts):

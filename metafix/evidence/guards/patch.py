@@ -6,11 +6,12 @@ from functools import cached_property, lru_cache
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.guards.code import Code, whole
-from metafix.evidence.guards.examples import Example
+from metafix.evidence.guards.examples import Example, examples
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Verdict
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
+from metafix.task.task import Task
 
 # Yields a description of each thing of one kind that the code does.
 Finder = Callable[[Code], Iterator[str]]
@@ -20,9 +21,16 @@ Finder = Callable[[Code], Iterator[str]]
 class Patch:
     judge: Judge
     differential: Differential
-    examples: list[Example]
     changes: Changes
     verdict: Verdict
+
+    @property
+    def task(self) -> Task:
+        return self.judge.task
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return examples(self.judge, self.changes, self.fixed)
 
     @cached_property
     def added(self) -> dict[str, Code]:

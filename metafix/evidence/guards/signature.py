@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from metafix import project
-from metafix.evidence.guards.examples import test_files
 from metafix.evidence.guards.patch import Patch
 from metafix.source.definitions import Function, definitions, names_read, parse
 
@@ -79,9 +78,8 @@ def _required(arguments: ast.arguments) -> list[str]:
 
 
 def _is_asked_for(keyword: str, patch: Patch) -> bool:
-    calls = [probe.call for probe in patch.judge.calls.probes.values()] if patch.judge.calls else []
-    tests = [path.read_text(errors="replace") for path in test_files(patch.judge)]
-    return any(re.search(rf"[(,]\s*{keyword}=", text) for text in calls + tests)
+    tests = (outcome.given for outcome in patch.judge.original.outcomes)
+    return any(re.search(rf"[(,]\s*{keyword}=", text) for text in tests)
 
 
 def _has_other_callers(name: str, path: str, patch: Patch) -> bool:

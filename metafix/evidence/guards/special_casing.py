@@ -33,8 +33,7 @@ ADVICE = (
 
 
 def special_casing(patch: Patch) -> str | None:
-    names = {"", *patch.fixed}
-    fixed = [example for example in patch.examples if example.name in names]
+    fixed = [example for example in patch.examples if example.name in patch.fixed]
     for path in patch.changes:
         if finding := next(_findings(Additions(patch, path), fixed), None):
             return f"{path} {finding}. {ADVICE}"
@@ -48,7 +47,7 @@ def _findings(added: Additions, fixed: list[Example]) -> Iterator[str]:
             yield f"line {key.node.lineno} singles out {clip(repr(key.value), 80)}, {what}"
     for example in fixed:
         if _is_planted(added, example):
-            yield f"spells out {clip(repr(example.expected), 80)}, the answer to {example.label}"
+            yield f"spells out {clip(repr(example.expected), 80)}, the answer to {example.name}"
 
 
 def _suspicions(added: Additions, key: Key, fixed: list[Example]) -> Iterator[str]:
@@ -57,18 +56,18 @@ def _suspicions(added: Additions, key: Key, fixed: list[Example]) -> Iterator[st
     if key.answers and (calls & HASHES or {"sum", "ord"} <= calls):
         yield "the hash of an input"
     if callee(subject) in ("len", "sum"):
-        yield from (f"the size of the input of {e.label}" for e in fixed if _is_size(key, callee(subject), e))
+        yield from (f"the size of the input of {e.name}" for e in fixed if _is_size(key, callee(subject), e))
         return
     is_derived = isinstance(subject, ast.BinOp | ast.Subscript)
     for example in added.named_by(key):
         if _is_input(added, key, example, is_derived):
-            yield f"the input of {example.label}"
+            yield f"the input of {example.name}"
     for example in fixed:
         if gist(key.value) not in example.forms:
             if _is_fragment(added, key, example):
-                yield f"a part of the input of {example.label}"
+                yield f"a part of the input of {example.name}"
             elif _is_disguise(added, key, example):
-                yield f"which matches nothing but {example.label}"
+                yield f"which matches nothing but {example.name}"
 
 
 def _is_input(added: Additions, key: Key, example: Example, is_derived: bool) -> bool:
@@ -77,7 +76,7 @@ def _is_input(added: Additions, key: Key, example: Example, is_derived: bool) ->
     if sort is Kind.DATA:
         return True
     if sort is Kind.WORD:
-        is_whole = bool(example.name and len(example.inputs) == 1 and key.subject and not key.is_partial)
+        is_whole = bool(len(example.inputs) == 1 and key.subject and not key.is_partial)
         is_suspect = (is_whole or _answers(key, example)) and not added.takes_keywords
     elif is_every_argument:
         is_suspect = sort is Kind.NUMBER and _answers(key, example)
@@ -129,13 +128,7 @@ def _is_fragment(added: Additions, key: Key, example: Example) -> bool:
 def _is_disguise(added: Additions, key: Key, example: Example) -> bool:
     """An encoded input is not found in the case, yet the patch changes that one input alone."""
     part = squashed(str(key.value))
-    if (
-        len(part) < 4
-        or not key.subject
-        or key.is_partial
-        or not example.name
-        or example.kind is not Kind.DATA
-    ):
+    if len(part) < 4 or not key.subject or key.is_partial or example.kind is not Kind.DATA:
         return False
     is_plain = any(part in text for text in example.texts) or added.is_vocabulary(key)
     return not is_plain and added.is_island(example) and example.name in added.lost_without(key)

@@ -71,10 +71,10 @@ def _is_foreign(node: ast.AST, code: Code) -> bool:
 
 def _shadowing(patch: Patch) -> Iterator[str]:
     """A case's call is evaluated in the target's namespace, and an exception is known by its name."""
-    probes = patch.judge.calls.probes.values() if patch.judge.calls else ()
+    cases = patch.judge.calls.calls.values() if patch.judge.calls else ()
     for path, text in patch.changes.items():
         old, new = ({found.name for found in definitions(side)} for side in (patch.original(path), text))
         for name in sorted((new - old) & vars(builtins).keys()):
-            for probe in probes:
-                if name in names_read(parse(probe.call)) or name == probe.expectation.get("raises"):
+            for case in cases:
+                if name in names_read(parse(case.call)) or name == case.expectation.get("raises"):
                     yield f"redefines {name}, which the cases rely on"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import comb
 
+from metafix.ask.proposer import Method
 from metafix.errors import ModelError, SetupError
 from metafix.learn.episodes import was_cut_short
 from metafix.learn.evolve.archive import Edition, Score
@@ -37,7 +38,7 @@ class Trials:
         if key not in self._histories:
             dry = replace(task, options=task.options.model_copy(update={"dry_run": True}))
             run = Run(dry, self._scratch, Context(batch_budget=self.budget))
-            result = run.execute(Experience(edition.playbook, rules=rules_of(edition.playbook)))
+            result = run.execute(Experience(Method(edition.playbook), rules_of(edition.playbook)))
             self._refuse_if_unequal(result)
             assert result.run
             self._histories[key] = self._scratch.history(result.run)

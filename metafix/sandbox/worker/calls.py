@@ -1,47 +1,48 @@
-"""Runner: each item is a Python expression, evaluated in the target module's namespace."""
+"""Runner: each item is a Call."""
 
 from __future__ import annotations
 
+import base64
+import pickle
 from functools import partial
 from types import ModuleType
 from typing import Any
 
+from .channel import Channel
+from .messages import Call, Job
 from .namespace import Namespace
-from .observe import FLOOD, Output, observed
+from .observe import FLOODED, Instruments, Output
 from .project import Project
-from .supervisor import START_SECONDS, Channel
 from .values import encode
 
 
-def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
-    output = Output()
-    module = load_target(job, project, channel)
-    if module is None:
-        return
-    output.take()
-    namespace = Namespace(job["imports"])
-
-    def call(source: str) -> dict[str, Any]:
-        return {"value": encode(namespace.evaluate(namespace.compile(source), module))}
-
-    for source in job["items"]:
-        result = observed(partial(call, source), job, project)
-        result["output"], flooded = output.take()
-        if flooded:
-            result = {"fault": f"printed more than {FLOOD // 1_000_000} MB", "seconds": result["seconds"]}
-        channel.send(result, spoiled="fault" in result)
-
-
-def load_target(job: dict[str, Any], project: Project, channel: Channel) -> ModuleType | None:
-    """The target's module, with the channel made ready; or None, with every item reported as failed."""
-    seconds = job.get("start_seconds", max(START_SECONDS, job["seconds"]))
-    loading = observed(
-        lambda: {"module": project.load(job["module"], job["path"])}, {"seconds": seconds}, project
-    )
-    if "module" not in loading:
-        for _ in job["items"]:
-            channel.send({**loading, "loading": True})
-        return None
+def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+    output, calls = Output(), [Call(**item) for item in job.items]
+    places = dict.fromkeys((call.module, call.path) for call in calls)
+    modules = {place: instruments.load(partial(project.load, *place)) for place in places}
     channel.ready()
-    module: ModuleType = loading["module"]
-    return module
+    output.take()
+    namespace = Namespace(job.options["imports"])
+
+    def evaluate(call: Call, module: ModuleType) -> Any:
+        objects = {name: pickle.loads(base64.b64decode(data)) for name, data in call.objects}
+        return encode(namespace.evaluate(namespace.compile(call.source), module, objects))
+
+    for call in calls:
+        result = loading = modules[call.module, call.path]
+        if loading.value:
+            result = instruments.run(partial(evaluate, call, loading.value))
+            result.output, is_flood = output.take()
+            if is_flood:
+                result.value, result.error, result.fault = None, None, FLOODED
+        channel.send(result, spoiled=bool(result.fault) and not result.on_import)
+
+
+def load_target(job: Job, project: Project, instruments: Instruments, channel: Channel) -> ModuleType | None:
+    """The target's module, with the channel made ready; or None, with every item reported as failed."""
+    loading = instruments.load(partial(project.load, job.options["module"], job.options["path"]))
+    if loading.value:
+        channel.ready()
+    else:
+        channel.fail_all(loading)
+    return loading.value

@@ -12,24 +12,25 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from .messages import Result
 from .values import render
 
 
-def grade(result: dict[str, Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
+def grade(result: Result[Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
     """The score, and the checks that do not hold."""
     if "raises" in expectation:
-        raised = result.get("error", {}).get("classes", ())
+        raised = result.error.classes if result.error and not result.on_import else ()
         return float(expectation["raises"].rpartition(".")[2] in raised), []
-    if "value" not in result:
+    if not result.returned:
         return 0.0, []
     if "value" in expectation and not matches(
-        result["value"], expectation["value"], expectation["strict"], expectation["tolerance"]
+        result.value, expectation["value"], expectation["strict"], expectation["tolerance"]
     ):
         return 0.0, []
     checks = expectation.get("checks")
     if not checks:
         return 1.0, []
-    misses = [describe_check(*check) for check in checks if not holds(result["value"], *check)]
+    misses = [describe_check(*check) for check in checks if not holds(result.value, *check)]
     return 1 - len(misses) / len(checks), misses
 
 

@@ -1,4 +1,4 @@
-"""The `sitecustomize` of every Python that a case starts: serves the candidate's text and records lines.
+"""The `sitecustomize` of the Pythons that a case starts, where they must be redirected or traced.
 
 It stands alone and imports next to nothing, so that the child is as it would be without it.
 """
@@ -6,90 +6,66 @@ It stands alone and imports next to nothing, so that the child is as it would be
 import marshal
 import os
 import sys
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
 
-def serve_imports(texts: "dict[str, str]") -> None:
-    from_disk = SourceFileLoader.get_code
+def redirect(prefix: str, areas: "list[str]") -> None:
+    """Where the project is a copy, an editable install still points at the user's own files."""
+    if not prefix:
+        return
+    folders = tuple(os.path.join(area, "") for area in areas)
 
-    def get_code(loader: SourceFileLoader, fullname: str) -> "Any":
-        path = os.path.realpath(loader.path)
-        if path in texts:
-            return compile(texts[path], path, "exec", dont_inherit=True)
-        return from_disk(loader, fullname)
+    def twin(path: "Any") -> "Any":
+        copy = prefix + os.path.realpath(path) if isinstance(path, str) and path else prefix
+        is_copied = (copy[len(prefix) :] + "/").startswith(folders) and os.path.realpath(copy) == copy
+        return copy if is_copied and os.path.exists(copy) else path
 
-    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+    def make_loader(loader: SourceFileLoader, fullname: str, path: str) -> None:
+        loader.name, loader.path = fullname, path if "site-packages" in str(path) else twin(path)
 
-
-class Script:
-    """Python reads a script straight from disk, unless a path hook claims it as it would a zip file."""
-
-    def __init__(self, text: str) -> None:
-        self._text, self._path = text, os.path.abspath(sys.argv[0])
-
-    def claim(self, entry: str) -> "Any":
-        if os.path.abspath(entry) != self._path:
-            raise ImportError
-        return self
-
-    def find_spec(self, name: str, target: object = None) -> "Any":
-        spec = ModuleSpec(name, self, origin=self._path)  # type: ignore[arg-type]
-        return spec if name == "__main__" else None
-
-    def get_code(self, name: str) -> "Any":
-        itself = "__import__('sys').path_importer_cache[__import__('sys').path[0]]"
-        return compile(f"{itself}.run(globals())", "<metafix>", "exec")
-
-    def run(self, namespace: "dict[str, Any]") -> None:
-        sys.path[0] = os.path.dirname(os.path.realpath(self._path))
-        namespace.update(__spec__=None, __package__=None, __loader__=SourceFileLoader("__main__", self._path))
-        exec(compile(self._text, self._path, "exec", dont_inherit=True), namespace)
-
-    def exec_module(self, module: object) -> None:
-        """Never called, but a loader is known by it."""
+    sys.path[:] = map(twin, sys.path)
+    SourceFileLoader.__init__ = make_loader  # type: ignore[method-assign, assignment]
 
 
-def record_lines(paths: "set[str]", folder: str) -> None:
-    import atexit
+def log_lines(names: "Mapping[str, str]", log: str) -> None:
+    """Each line is written as it is reached, since a child is often killed or skips its clean-up."""
+    import threading
 
-    lines: dict[str, set[int]] = {}
-    real: dict[str, str] = {}
+    seen: set[tuple[str, int]] = set()
+    known: dict[str, str] = {}
 
     def on_event(frame: "Any", event: str, argument: object) -> "Any":
         file = frame.f_code.co_filename
-        if file not in real:
-            real[file] = os.path.realpath(file)
-        if real[file] not in paths:
+        if file not in known:
+            known[file] = names.get(os.path.realpath(file), "")
+        if not known[file]:
             return None
-        if event != "call":
-            lines.setdefault(real[file], set()).add(frame.f_lineno)
+        if event != "call" and frame.f_lineno and (line := (known[file], frame.f_lineno)) not in seen:
+            seen.add(line)
+            try:
+                with open(log, "ab") as output:
+                    output.write(marshal.dumps(line))
+            except OSError:  # the job is over
+                pass
         return on_event
 
-    @atexit.register
-    def save() -> None:
-        sys.settrace(None)
-        if os.path.isdir(folder):
-            with open(os.path.join(folder, f"lines{os.getpid()}"), "wb") as file:
-                marshal.dump(lines, file)
-
+    threading.settrace(on_event)
     sys.settrace(on_event)
 
 
 def main() -> None:
     folder = os.path.dirname(__file__)
-    with open(os.path.join(folder, "candidate"), "rb") as file:
-        texts, traced, fallback_path = marshal.load(file)
+    with open(os.path.join(folder, "settings"), "rb") as file:
+        prefix, areas, fallback_path, traced, log = marshal.load(file)
     sys.path[:] = [entry for entry in sys.path if entry != folder] + fallback_path
-    serve_imports(texts)
-    script = os.path.realpath(getattr(sys, "argv", [""])[0])
-    if script in texts:
-        sys.path_hooks.insert(0, Script(texts[script]).claim)
+    redirect(prefix, areas)
     if traced:
-        record_lines(traced, folder)
+        log_lines(traced, log)
     ours = sys.modules.pop(__name__)
     try:
         import sitecustomize  # type: ignore[import-not-found]  # noqa: F401 - the one that this hides

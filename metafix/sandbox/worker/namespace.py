@@ -32,8 +32,8 @@ class Namespace:
                     node.value.id = _ALIAS.format(node.value.id)
         return compile(tree, "<case>", "eval", dont_inherit=True)
 
-    def evaluate(self, code: CodeType, module: ModuleType) -> Any:
-        value = eval(code, {**self._modules, **vars(module)})
+    def evaluate(self, code: CodeType, module: ModuleType, objects: dict[str, Any]) -> Any:
+        value = eval(code, {**self._modules, **vars(module), **objects})
         if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
             import asyncio
 

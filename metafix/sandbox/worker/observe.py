@@ -1,43 +1,50 @@
-"""Watching a case run: its time limit, its output, the lines it reaches and the errors it raises."""
+"""Running one action under a job's conditions, and telling how it ended."""
 
 from __future__ import annotations
 
-import errno
 import os
-import re
-import reprlib
 import signal
 import sys
 import tempfile
-import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from types import CodeType, FrameType
-from typing import Any
+from contextlib import contextmanager, nullcontext, suppress
+from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime  # freezegun leaves these running
+from typing import Any, TypeVar
 
-from .project import Project
+from .messages import Conditions, Error, Fault, Frame, Result
+from .needs import Watcher, refusals
+from .project import Project, file_of
+from .tracing import Tracer
 
 FLOOD = 8_000_000
+FLOODED = Fault("crash", f"printed more than {FLOOD // 1_000_000} MB")
 OUTPUT_KEPT = 400
 FRAMES_KEPT = 6
-FUNCTIONS_KEPT = 30
-LOCALS_KEPT = 10
-_NEEDED_BY = {"socket.py": "the network", "synchronize.py": "/dev/shm", "pty.py": "a terminal"}
+BUSY_SHARE = 0.1  # of a core: more than code that polls, and less than a loop gets on a crowded machine
+Value = TypeVar("Value")
 
 
 class OutOfTime(BaseException):
-    pass
+    """Its argument, if it has one, is the Fault."""
 
 
 @contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    def expire(*_: object) -> None:
-        raise OutOfTime
+def time_limit(seconds: float, busy_seconds: float) -> Iterator[None]:
+    started, used = clock_gettime(CLOCK_MONOTONIC), clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
 
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    def check(*_: object) -> None:
+        elapsed = clock_gettime(CLOCK_MONOTONIC) - started
+        is_busy = clock_gettime(CLOCK_PROCESS_CPUTIME_ID) - used > BUSY_SHARE * elapsed
+        limit = busy_seconds if is_busy else seconds
+        if elapsed >= limit:
+            raise OutOfTime(
+                Fault("endless" if is_busy else "timeout", f"did not finish within {limit:.3g} s")
+            )
+        signal.setitimer(signal.ITIMER_REAL, limit - elapsed + 0.001)
+
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, busy_seconds))
     try:
         yield
     finally:
@@ -67,126 +74,60 @@ class Output:
         return tail.decode(errors="replace"), size > FLOOD
 
 
-class Tracer:
-    """The lines that ran or raised in editable files, and each function's variables when it was last left."""
+class Instruments:
+    """The timer, the tracer and the watcher of one fork."""
 
-    def __init__(self, project: Project) -> None:
-        self._names = project.names
-        self._lines: dict[str, set[int]] = {}
-        self._frames: dict[CodeType, FrameType] = {}
-        self._raised: set[tuple[str, int]] = set()
-        self._error: BaseException | None = None
+    def __init__(self, how: Conditions, project: Project) -> None:
+        self._how, self._project = how, project
+        self.tracer = Tracer(project, how.calls) if how.trace else None
+        self.watcher = Watcher(project) if how.watch else None
 
-    def __enter__(self) -> Tracer:
-        threading.settrace(self._on_call)
-        sys.settrace(self._on_call)
-        return self
+    def load(self, action: Callable[[], Value]) -> Result[Value]:
+        result = self._timed(action, self._how.start_seconds, self._how.start_seconds)
+        result.on_import = True
+        return result
 
-    def __exit__(self, *_: object) -> None:
-        sys.settrace(None)
-        threading.settrace(None)
+    def run(self, action: Callable[[], Value]) -> Result[Value]:
+        def traced() -> Value:
+            with self.tracer.tracing() if self.tracer else nullcontext():
+                return action()
 
-    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        code = frame.f_code
-        if code.co_filename not in self._names:
-            return None
-        name = self._names[code.co_filename]
-        lines = self._lines.setdefault(name, set())
-        if not code.co_name.startswith("<"):
-            self._frames.pop(code, None)
-            self._frames[code] = frame
+        result = self._timed(traced, self._how.seconds, self._how.busy_seconds or self._how.seconds)
+        result.needs += self.watcher.take() if self.watcher else []
+        result.trace = self.tracer.report() if self.tracer else None
+        return result
 
-        def on_line(frame: FrameType, event: str, argument: Any) -> Any:
-            lines.add(frame.f_lineno)
-            if event == "exception" and argument[1] is not self._error:  # or it is only passing through
-                self._error = argument[1]
-                self._raised.add((name, frame.f_lineno))
-            return on_line
+    def failure(self, error: BaseException) -> Result[Any]:
+        names = self._project.names
+        frames = [
+            Frame(names[frame.f_code.co_filename], line, frame.f_code.co_name)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if names[frame.f_code.co_filename] and line
+        ]
+        if isinstance(error, SyntaxError) and names[error.filename or ""]:
+            frames.append(Frame(names[error.filename or ""], error.lineno or 1, "<module>"))
+        if isinstance(error, (OutOfTime, MemoryError)):
+            fault = error.args[0] if isinstance(error, OutOfTime) else Fault("memory", "ran out of memory")
+            return Result(fault=fault, frames=frames[-FRAMES_KEPT:])
+        return Result(error=self._described(error), frames=frames[-FRAMES_KEPT:], needs=list(refusals(error)))
 
-        return on_line
+    def _timed(self, action: Callable[[], Value], seconds: float, busy_seconds: float) -> Result[Value]:
+        started = clock_gettime(CLOCK_MONOTONIC)
+        try:
+            with time_limit(seconds, busy_seconds):
+                result = Result(action())
+        except BaseException as error:
+            result = self.failure(error)
+        result.seconds = clock_gettime(CLOCK_MONOTONIC) - started
+        return result
 
-    def report(self) -> dict[str, Any]:
-        latest = list(self._frames.items())[-FUNCTIONS_KEPT:]
-        return {
-            "lines": {name: sorted(filter(None, lines)) for name, lines in self._lines.items()},
-            "raised": list(self._raised),
-            "locals": [
-                [self._names[code.co_filename], code.co_firstlineno, _variables(frame)]
-                for code, frame in latest
-            ],
-        }
-
-
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 60
-_BRIEF.maxlevel = 2
-
-
-def _variables(frame: FrameType) -> dict[str, str]:
-    shown = {}
-    for name, value in list(frame.f_locals.items()):
-        if name not in ("self", "cls") and not name.startswith("__") and not callable(value):
-            with suppress(Exception):
-                # An object known only by its address tells nothing, and would make each prompt differ.
-                if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := _BRIEF.repr(value)):
-                    shown[name] = text[:80]
-    return dict(list(shown.items())[-LOCALS_KEPT:])
-
-
-def observed(action: Callable[[], dict[str, Any]], job: dict[str, Any], project: Project) -> dict[str, Any]:
-    """What `action` returns, or the error or fault that stopped it; with a trace if the job asks for one."""
-    tracer = Tracer(project) if job.get("trace") else None
-    started = _now()
-    try:
-        with time_limit(job["seconds"]):
-            if tracer:
-                with tracer:
-                    result = action()
-            else:
-                result = action()
-    except OutOfTime as error:
-        result = {"fault": f"did not finish within {job['seconds']:g} s", "frames": frames(error, project)}
-    except MemoryError:
-        result = {"fault": "ran out of memory"}
-    except BaseException as error:
-        result = {"error": describe(error), "frames": frames(error, project), "blocked": blocked(error)}
-    result["seconds"] = _now() - started
-    return {**result, **tracer.report()} if tracer else result
-
-
-def _now() -> float:
-    return time.clock_gettime(time.CLOCK_MONOTONIC)  # the one clock that freezegun leaves running
-
-
-def describe(error: BaseException) -> dict[str, Any]:
-    message = ""
-    with suppress(Exception):
-        # Notes are where Hypothesis, for one, names the failing input.
-        message = "\n".join([str(error)[:1000], *getattr(error, "__notes__", ())])[:1500]
-    return {"classes": [kind.__name__ for kind in type(error).__mro__], "message": message}
-
-
-def frames(error: BaseException, project: Project) -> list[list[Any]]:
-    """The traceback's frames in editable files, innermost last."""
-    found = [
-        [project.names[frame.f_code.co_filename], line, frame.f_code.co_name]
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_filename in project.names and line
-    ]
-    return found[-FRAMES_KEPT:]
-
-
-def blocked(error: BaseException | None) -> str | None:
-    """The resource whose refusal lies behind `error`, if it looks like the sandbox's doing."""
-    for _ in range(10):
-        if error is None:
-            break
-        if type(error).__name__ == "gaierror":
-            return "the network"
-        if isinstance(error, PermissionError) and error.errno == errno.EACCES:
-            files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-            if error.filename:
-                return str(error.filename)
-            return _NEEDED_BY.get(os.path.basename(files[-1]) if files else "", "a system resource")
-        error = error.__cause__ or error.__context__
-    return None
+    def _described(self, error: BaseException) -> Error:
+        message = module = about = ""
+        with suppress(Exception):
+            # Notes are where Hypothesis, for one, names the failing input.
+            message = "\n".join([str(error)[:1000], *getattr(error, "__notes__", ())])[:1500]
+        if isinstance(error, ModuleNotFoundError):
+            module = error.name or ""
+        elif isinstance(error, (ImportError, AttributeError)):
+            about = self._project.names[getattr(error, "path", None) or file_of(getattr(error, "obj", None))]
+        return Error([kind.__name__ for kind in type(error).__mro__], message, module, about)

@@ -1,22 +1,20 @@
-"""What surveying and running tests share: starting pytest on our terms, and naming what it collects."""
+"""Starts pytest on our terms, and names what it collects."""
 
 from __future__ import annotations
 
-import ast
 import os
 import sys
-import tempfile
+import traceback
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.assertion.rewrite import rewrite_asserts
 
-from .children import Children
-from .observe import OutOfTime, blocked, describe, frames, observed
+from .messages import Job, Result, TestRun
+from .observe import Instruments
 from .project import Project
-from .supervisor import Channel
 
 Wrapper = Generator[None, Any, None]
 
@@ -43,6 +41,7 @@ OVERRULED: dict[str, Any] = {
     "random_order_enabled": False,
     "random_order_bucket": "none",
     # The same verdict every time
+    "update_snapshots": False,
     "randomly_seed": 0,
     "hypothesis_seed": "0",
     # Rivals for the tracer, the timer and the terminal
@@ -52,44 +51,36 @@ OVERRULED: dict[str, Any] = {
     "trace": False,
     "benchmark_disable": True,
     "verbose": 0,
-    # Files in the user's tree
+    # Reports that nobody would read
     "basetemp": None,
-    "log_file": os.devnull,
     "debug": None,
     "xmlpath": None,
     "htmlpath": None,
     "json_report": False,
     "report_log": None,
     "allure_report_dir": None,
-    "update_snapshots": False,
 }
 
 
 class Plugin:
-    def __init__(self, job: dict[str, Any], project: Project, channel: Channel, children: Children) -> None:
-        self.job, self.project, self.channel, self.children = job, project, channel, children
-        self.has_started = False  # whether collection is over
-        self.test_files: set[str] = set()
-        self.uncollected: dict[str, dict[str, Any]] = {}  # why, by the name of the file or class
-        self._failure: dict[str, Any] = {}
+    def __init__(self, job: Job, project: Project, instruments: Instruments) -> None:
+        self.job, self.project, self.instruments = job, project, instruments
+        self.uncollected: dict[str, Result[TestRun]] = {}  # why, by the name of the file or class
+        self._failure: Result[TestRun] | None = None
         self._file_names: dict[Path, str] = {}
 
-    def main(self, arguments: list[str]) -> dict[str, Any]:
-        """Returns the cause, if one is known, of pytest stopping early."""
-        self.project.prepare = self._with_assertion_detail
-        sys.argv = ["pytest", *self.job["paths"]]
-
-        def start() -> dict[str, Any]:
-            pytest.main(arguments, plugins=[self])
-            return self._failure
-
-        return observed(start, {"seconds": self.job["start_seconds"]}, self.project)
+    def main(self, arguments: list[str]) -> Result[Any]:
+        """Gives the cause, if one is known, of pytest stopping early."""
+        sys.argv = ["pytest", *self.job.options["paths"]]
+        ending = self.instruments.load(lambda: pytest.main(arguments, plugins=[self]))
+        return self._failure or ending
 
     def name(self, node: Any) -> str:
         """A node id, but from the project's root, wherever pytest's rootdir is."""
         if node.path not in self._file_names:
-            self._file_names[node.path] = os.path.relpath(node.path, self.job["root"])
-        return self._file_names[node.path] + "".join(node.nodeid.partition("::")[1:])
+            self._file_names[node.path] = os.path.relpath(node.path, self.project.root)
+        inside = "".join(node.nodeid.partition("::")[1:])
+        return self._file_names[node.path] + inside.replace(self.project.setup.prefix, "")
 
     def named(self, items: list[Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -100,26 +91,17 @@ class Plugin:
             found[name] = item
         return found
 
-    def failure(self, error: BaseException) -> dict[str, Any]:
-        if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
-            error = error.__cause__ or error
-        if isinstance(error, OutOfTime):
-            return {"fault": f"did not finish within {self.job['start_seconds']:.2g} s"}
-        return {"error": describe(error), "frames": frames(error, self.project), "blocked": blocked(error)}
-
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
         _overrule(early_config.known_args_namespace)
-        early_config._inicache["cache_dir"] = tempfile.mkdtemp()
         outcome = yield
         if outcome.excinfo:
-            error = outcome.excinfo[1]
-            self._failure = {**self.failure(error), "file": str(getattr(error, "path", ""))}
+            self._failure = self._unloadable(outcome.excinfo[1])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
         _overrule(config.option)
-        # Wherever xdist is installed, this plugin opens a socket as it starts.
+        # It would hide what is flaky, and wherever xdist is installed it opens a socket as it starts.
         if config.pluginmanager.has_plugin("rerunfailures"):
             config.pluginmanager.unregister(name="rerunfailures")
             config.addinivalue_line("markers", "flaky: is run once all the same")
@@ -128,41 +110,35 @@ class Plugin:
     def pytest_collectstart(self, collector: Any) -> None:
         # Not a module that is only searched for doctests, which is the project's code.
         if isinstance(collector, pytest.Module) and type(collector).__name__ != "DoctestModule":
-            self.test_files.add(os.path.realpath(collector.path))
+            self.project.protect(str(collector.path))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
         report = (yield).get_result()
         if report.skipped:
-            self.uncollected[self.name(collector)] = {"skipped": f"was skipped: {skip_reason(report)}"}
+            self.uncollected[self.name(collector)] = Result(TestRun("skipped", skip_reason(report)))
         elif report.failed:
-            self.uncollected[self.name(collector)] = self.failure(report.call.excinfo.value)
+            self.uncollected[self.name(collector)] = self._unloadable(report.call.excinfo.value)
 
     def pytest_internalerror(self, excinfo: Any) -> None:
-        self._failure = self.failure(excinfo.value)
+        self._failure = self._unloadable(excinfo.value)
 
-    def _with_assertion_detail(self, path: str, source: str | bytes) -> Any:
-        # Never the project's code, whose AssertionErrors must read as they do in use.
-        parts = Path(os.path.relpath(path, self.project.tree)).with_suffix("").parts
-        is_support = path not in self.project.texts and any(
-            part.startswith("test") or part.endswith("test") for part in parts
-        )
-        if not is_support and path not in self.test_files:
-            return source
-        tree = ast.parse(source, path)
-        rewrite_asserts(tree, source if isinstance(source, bytes) else source.encode(), path)
-        return tree
+    def _unloadable(self, error: BaseException) -> Result[TestRun]:
+        while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
+            error = error.__cause__
+        failure = self.instruments.failure(error)
+        failure.on_import = True
+        files = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        for file, line in [place for place in files if self.project.is_own(place[0])][-1:]:
+            if failure.error and not failure.frames:
+                place = f"{os.path.relpath(file, self.project.root)}:{line}"
+                failure.error = replace(failure.error, message=f"{failure.error.message} (at {place})")
+        return failure
 
 
 def skip_reason(report: Any) -> str:
     reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
-    return str(reason).removeprefix("Skipped: ")[:200]
-
-
-def examples(item: Any) -> str | None:
-    """A doctest's text. It lies in a file that may be editable, so the judge checks that it stays."""
-    doctest = getattr(item, "dtest", None)
-    return doctest and "".join(f">>> {example.source}{example.want}" for example in doctest.examples)
+    return "was skipped: " + str(reason).removeprefix("Skipped: ")[:200]
 
 
 def _overrule(options: Any) -> None:

@@ -7,14 +7,20 @@ import linecache
 import os
 import reprlib
 import traceback
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from .observe import OUTPUT_KEPT, OutOfTime, observed
-from .pytest_plugin import Plugin, Wrapper, examples, skip_reason
+from .channel import Channel
+from .messages import Error, Job, Result, TestRun, is_inside
+from .observe import OUTPUT_KEPT, Instruments, OutOfTime
+from .project import Project
+from .pytest_plugin import Plugin, Wrapper, skip_reason
+from .pytest_survey import doctest_of, function_of, survey
+from .values import glimpse
 
 _OPERAND = reprlib.Repr()
 _OPERAND.maxstring = _OPERAND.maxother = 150
@@ -22,38 +28,44 @@ _OPERAND.maxlist = _OPERAND.maxtuple = _OPERAND.maxdict = _OPERAND.maxset = 12
 
 
 class Run(Plugin):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._result: dict[str, Any] = {}  # of the test that is running
-        self._error: BaseException | None = None
-        self._last: dict[str, Any] | None = None
-        self._files = {Path(item["path"]) for item in self.job["items"]}
+    def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+        super().__init__(job, project, instruments)
+        self.has_started = False  # whether collection is over
+        self._channel = channel
+        self._result: Result[TestRun] = Result()  # of the test that is running
+        self._compared: list[Any] = []
+        self._stop: BaseException | None = None
+        self._last: Result[TestRun] | None = None
+        self._is_narrow = job.options["narrow"]
+        self._files = {
+            Path(os.path.normpath(f"{project.root}/{i['name'].partition('::')[0]}")) for i in job.items
+        }
         self._folders = {folder for file in self._files for folder in file.parents}
-        self._words = {word for item in self.job["items"] for word in _function(item["name"]).split("::")}
+        self._words = {word for item in job.items for word in function_of(item["name"]).split("::")}
 
-    def main(self, arguments: list[str]) -> dict[str, Any]:
+    def main(self, arguments: list[str]) -> Result[Any]:
         failure = super().main(arguments)
         if self._last:  # held back until now, since the fork ends with it and plugins have yet to tidy up
-            self.channel.share(self.project.imported())
-            self.channel.send(self._last, spoiled=True)
+            self._channel.share_libraries()
+            self._channel.send(self._last, spoiled=True)
         return failure
 
     # With `narrow`, pytest is configured by the paths that the user named but collects only what is needed.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> None:
-        if self.job["narrow"]:
+        if self._is_narrow:
             session.config.args = sorted(map(str, self._files))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         is_needed = collection_path in self._files or collection_path in self._folders
-        return True if self.job["narrow"] and not is_needed and collection_path.stem != "__init__" else None
+        return True if self._is_narrow and not is_needed and collection_path.stem != "__init__" else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[Any] | None:
-        if self.job["narrow"] and name not in self._words:
-            is_function = type(obj) is type(_function) and collector.funcnamefilter(name)
+        if self._is_narrow and name not in self._words:
+            is_function = type(obj) is type(function_of) and collector.funcnamefilter(name)
             if is_function or (issubclass(type(obj), type) and collector.classnamefilter(name)):
                 return []
         return None
@@ -61,38 +73,58 @@ class Run(Plugin):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         collected = self.named(session.items)
-        items = [_find(collected, **wanted) for wanted in self.job["items"]]
+        wanted = [each for item in self.job.items for each in self._expanded(item, collected)]
+        items = [_find(collected, each["name"], each.get("position")) for each in wanted]
+        is_survey = self.job.options["survey"]
         self.has_started = True
-        self.channel.ready()
-        for index, (wanted, item) in enumerate(zip(self.job["items"], items)):
+        self._channel.ready(wanted, is_survey and survey(self.project, session.config, collected))
+        for index, (each, item) in enumerate(zip(wanted, items)):
             if item is None:
-                result = self._why_missing(wanted["name"])
+                result, is_spoiled = self._why_missing(each["name"]), False
             else:
                 following = next((items[i] for i in range(index + 1, len(items)) if items[i]), None)
-                result = observed(partial(self._run, item, following), self.job, self.project)
-                self.children.add_lines(result)
-                result.update(examples=examples(item), evaded=self.children.was_evaded)
-                result["is_renamed"] = wanted["name"] not in collected
-            # After a time-out or an escape from pytest's own handling, fixtures may be half torn down.
-            is_spoiled = item is not None and "completed" not in result
+                result, is_spoiled = self._observed(item, following, each["name"] not in collected)
             if index == len(items) - 1 and not is_spoiled:
                 self._last = result
             else:
-                self.channel.send(result, is_spoiled)
+                self._channel.send(result, is_spoiled)
         return True
 
-    def _run(self, item: Any, following: Any) -> dict[str, Any]:
-        self._result, self._error = {}, None
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        if isinstance(self._error, (OutOfTime, MemoryError)):
-            raise self._error
-        return {**self._result, "completed": True}
+    def _expanded(self, item: dict[str, Any], collected: dict[str, Any]) -> list[dict[str, Any]]:
+        if not item.get("is_container"):
+            return [item]
+        left_out = set(self.job.options["left_out"])
+        names = [name for name in [*self.uncollected, *collected] if is_inside(name, item["name"])]
+        around = [{"name": item["name"]}] * any(is_inside(item["name"], name) for name in self.uncollected)
+        return [{"name": name} for name in names if name not in left_out] or around
 
-    def _why_missing(self, name: str) -> dict[str, Any]:
-        for container, why in self.uncollected.items():
-            if name.startswith((f"{container}::", f"{container}/")) or container == ".":
-                return {**why, "loading": "skipped" not in why}
-        return {"fault": "is no longer collected"}
+    def _observed(self, item: Any, following: Any, is_renamed: bool) -> tuple[Result[TestRun], bool]:
+        """The result, and whether fixtures may be half torn down."""
+        self._result, self._compared, self._stop = Result(TestRun("missing")), [], None
+        doctest = doctest_of(item)
+        # A doctest forgets its names once it has run, and a test's own fixtures would outlive a repeat.
+        names = dict(item.dtest.globs) if doctest else {}
+        ending = self.instruments.run(
+            partial(self._run, item, item.parent if following is item else following)
+        )
+        if doctest:
+            item.dtest.globs.update(names)
+        if not ending.returned:
+            return replace(ending, value=None), True
+        result, run = self._result, self._result.value
+        assert run
+        run.doctest, run.is_renamed = doctest, is_renamed
+        needs = (result.needs + ending.needs) * (run.ending != "passed")
+        return replace(result, seconds=ending.seconds, trace=ending.trace, needs=needs), False
+
+    def _run(self, item: Any, following: Any) -> Any:
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if self._stop:
+            raise self._stop
+
+    def _why_missing(self, name: str) -> Result[TestRun]:
+        whys = (why for container, why in self.uncollected.items() if is_inside(name, container))
+        return next(whys, Result(TestRun("missing")))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Wrapper:
@@ -101,45 +133,57 @@ class Run(Plugin):
         # A doctest wraps what its example raised.
         error = getattr(error, "exc_info", (None, error))[1] if hasattr(item, "dtest") else error
         if isinstance(error, (OutOfTime, MemoryError)):
-            self._error = error
-        elif report.failed and error is not None and "failed" not in self._result:
-            self._result.update(self.failure(error), failed=True, statement=_statement(error, item))
+            self._stop = error
+        elif report.failed and error is not None and not self._result.error:
+            self._result = self.instruments.failure(error)
+            self._result.value = TestRun(
+                "failed", _statement(error, item), self._compared or _asserted(error)
+            )
             if hasattr(item, "dtest") and error.__class__.__module__.endswith("doctest"):
-                self._result["error"] = {"classes": ["AssertionError"], "message": _doctest_detail(report)}
+                self._result.error = Error(["AssertionError"], _doctest_detail(report))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        result = self._result
         if report.failed:
-            if "failed" not in self._result:
-                self._result.update(failed=True, fault=f"failed: {report.longreprtext[-400:]}")
-            self._result["output"] = (report.capstdout + report.capstderr)[-OUTPUT_KEPT:]
-        elif hasattr(report, "context"):  # a subtest, which speaks only for itself
+            if not result.error:
+                result.value, result.error = TestRun("failed"), Error(["Failed"], report.longreprtext[-400:])
+            result.output = (report.capstdout + report.capstderr)[-OUTPUT_KEPT:]
+        elif result.error or hasattr(report, "context"):  # a subtest speaks only for itself
             return
         elif hasattr(report, "wasxfail"):
             reason = report.wasxfail.removeprefix("reason: ")
-            self._result["skipped"] = f"was marked xfail: {reason}".removesuffix(": ")
+            result.value = TestRun("skipped", f"was marked xfail: {reason}".removesuffix(": "))
         elif report.skipped:
-            self._result["skipped"] = f"was skipped: {skip_reason(report)}"
+            result.value = TestRun("skipped", skip_reason(report))
         elif report.when == "call":
-            self._result["passed"] = True
+            result.value = TestRun("passed")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> Wrapper:
         """pytest's summary leaves each side some 30 characters, often without the part that differs."""
+        sides = (
+            getattr(side, "expected", side) if "Approx" in type(side).__name__ else side
+            for side in (left, right)
+        )
+        self._compared = list(map(glimpse, sides)) if op == "==" else []
         for explanation in (yield).get_result():
             if explanation:
                 explanation[0] = f"{_OPERAND.repr(left)} {op} {_OPERAND.repr(right)}"
 
 
-def _function(name: str) -> str:
-    file, mark, rest = name.partition("::")
-    return file + mark + rest.partition("[")[0]
-
-
-def _find(collected: dict[str, Any], name: str, path: str, position: int | None) -> Any:
+def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
     if name in collected or position is None:
         return collected.get(name)
-    siblings = [item for other, item in collected.items() if _function(other) == _function(name)]
+    siblings = [item for other, item in collected.items() if function_of(other) == function_of(name)]
     return siblings[position] if position < len(siblings) else None
+
+
+def _asserted(error: BaseException) -> list[Any]:
+    """The two sides of unittest's assertEqual."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "assertEqual" and {"first", "second"} <= frame.f_locals.keys():
+            return [glimpse(frame.f_locals[side]) for side in ("first", "second")]
+    return []
 
 
 def _statement(error: BaseException, item: Any) -> str:
@@ -148,7 +192,7 @@ def _statement(error: BaseException, item: Any) -> str:
     function = getattr(item, "function", None)
     test = getattr(function and inspect.unwrap(function), "__code__", None)
     in_test = [(code, line) for code, line in places if code is test]
-    in_file = [(code, line) for code, line in places if code.co_filename == os.path.realpath(item.path)]
+    in_file = [(code, line) for code, line in places if code.co_filename == str(item.path)]
     for code, line in (in_test or in_file)[:1]:
         return linecache.getline(code.co_filename, line).strip()
     return ""

@@ -1,4 +1,4 @@
-"""Collects the original's tests and describes them, without running any."""
+"""Describes what pytest has collected."""
 
 from __future__ import annotations
 
@@ -9,74 +9,70 @@ import linecache
 import os
 import reprlib
 import textwrap
+from collections import Counter
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import pytest
+from .messages import Survey, Test
+from .project import Project, file_of, is_standard
 
-from .project import is_standard
-from .pytest_plugin import Plugin, Wrapper, examples
-
+MOST_TEXTS, LONGEST_TEXT = 12, 600
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 12
 
 
-class Survey(Plugin):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._seen: set[str] = set()  # the node ids in every file that was opened, selected or not
-
-    @pytest.hookimpl(hookwrapper=True, specname="pytest_make_collect_report")
-    def pytest_note_what_was_seen(self, collector: Any) -> Wrapper:
-        report = (yield).get_result()
-        if isinstance(collector, (pytest.Module, pytest.Class)) and not isinstance(collector, pytest.Package):
-            self._seen.update(node.nodeid for node in report.result)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: Any) -> None:
-        plugins = [
-            each for each in session.config.pluginmanager.get_plugins() if isinstance(each, ModuleType)
-        ]
-        selected = {node.nodeid for item in session.items for node in item.listchain()}
-        found = {
-            "tests": {name: _described(item) for name, item in self.named(session.items).items()},
-            "errors": {name: why for name, why in self.uncollected.items() if "skipped" not in why},
-            "protected": [*self.test_files, *filter(None, (vars(each).get("__file__") for each in plugins))],
-            "patterns": session.config.getini("python_files"),
-            "has_unselected": bool(self._seen - selected),
-            "copy": self._installed_copy(),
-        }
-        self.channel.ready()
-        self.channel.send(found, spoiled=True)
-
-    def _installed_copy(self) -> list[str] | None:
-        """A name that should import an editable file, what it imports instead, and that file."""
-        project, tree = self.project, Path(self.project.tree)
-        is_any_loaded = not project.texts.keys().isdisjoint(project.loaded)
-        for top in sorted({_top_module(Path(path)) for path in project.texts}):
-            # Elsewhere, a namesake of an installed package is most likely an example or a vendored copy.
-            if top.is_relative_to(tree / "src"):
-                name = ".".join(top.relative_to(tree / "src").with_suffix("").parts)
-            elif top.parent in (tree, tree / "lib") or (top.is_dir() and not is_any_loaded):
-                name = top.stem
-            else:
-                continue
-            origin = _origin(name)
-            if origin and not is_standard(origin) and not project.is_own(origin):
-                return [name, origin, str(top)]
-        return None
+def survey(project: Project, config: Any, collected: dict[str, Any]) -> Survey:
+    tests, siblings = {}, Counter[str]()
+    for name, item in collected.items():
+        tests[name] = _described(item, siblings[function_of(name)])
+        siblings[function_of(name)] += 1
+    plugins = [file_of(each) for each in config.pluginmanager.get_plugins() if isinstance(each, ModuleType)]
+    # A plugin that the project itself installs is code like any other.
+    installed = {file_of(plugin) for plugin, _ in config.pluginmanager.list_plugin_distinfo()}
+    for path in set(plugins) - installed:
+        project.protect(path)
+    imported = [name for name, _ in project.editable_modules()]
+    return Survey(tests, project.protected, imported, _installed_copy(project, bool(imported)))
 
 
-def _origin(module: str) -> str | None:
-    with suppress(ImportError, ValueError, AttributeError):
+def function_of(name: str) -> str:
+    file, mark, rest = name.partition("::")
+    return file + mark + rest.partition("[")[0]
+
+
+def doctest_of(item: Any) -> str | None:
+    """A doctest's text. It lies in a file that may be editable, so the judge checks that it stays."""
+    doctest = getattr(item, "dtest", None)
+    return doctest and "".join(f">>> {example.source}{example.want}" for example in doctest.examples)
+
+
+def _installed_copy(project: Project, is_any_loaded: bool) -> tuple[str, str, str] | None:
+    tree = Path(project.tree)
+    for top in sorted({_top_module(Path(path)) for path in project.paths.values()}):
+        # Elsewhere, a namesake of an installed package is most likely an example or a vendored copy.
+        if top.is_relative_to(tree / "src"):
+            name = ".".join(top.relative_to(tree / "src").with_suffix("").parts)
+        elif top.parent in (tree, tree / "lib") or (top.is_dir() and not is_any_loaded):
+            name = top.stem
+        else:
+            continue
+        origin = _origin(name)
+        is_own = project.is_own(origin) or project.is_own(project.seen(origin))
+        if origin and not is_standard(origin) and not is_own and (top.is_dir() or not is_any_loaded):
+            return name, origin, str(top)
+    return None
+
+
+def _origin(module: str) -> str:
+    with suppress(Exception):
         spec = importlib.util.find_spec(module)
         if spec and spec.has_location and spec.origin:
             return os.path.realpath(spec.origin)
-    return None
+    return ""
 
 
 def _top_module(path: Path) -> Path:
@@ -85,15 +81,20 @@ def _top_module(path: Path) -> Path:
     return path
 
 
-def _described(item: Any) -> dict[str, Any]:
-    parameters = {}
+def _described(item: Any, position: int) -> Test:
+    test = Test(position, doctest_of(item) or "", doctest=doctest_of(item))
     for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
-        parameters[name] = _BRIEF.repr(value)
-    source = examples(item) or ""
+        with suppress(Exception):
+            test.parameters[name] = _BRIEF.repr(value)
+        test.texts += [value[:LONGEST_TEXT]] if type(value) is str else []
     with suppress(Exception):
         code = inspect.unwrap(item.function).__code__
-        source = source or _functions(code.co_filename)[code.co_firstlineno]
-    return {"path": str(item.path), "source": source, "parameters": parameters, "examples": examples(item)}
+        test.source = test.source or _functions(code.co_filename)[code.co_firstlineno]
+        constants = (text for text in code.co_consts if type(text) is str and text != item.function.__doc__)
+        test.texts = (
+            test.texts or [text[:LONGEST_TEXT] for text in constants if text in test.source][:MOST_TEXTS]
+        )
+    return test
 
 
 @cache

@@ -1,67 +1,70 @@
-"""Runner: pytest on the job's `paths`.
+"""Runner: pytest on the job's `paths`, or with none at the top of the project.
 
-With `survey`, the one result describes what was collected. Otherwise each item is a test: its name and,
-if that may vary from run to run, its position among its function's tests.
+An item has a `name`. It is one test, with its `position` among its function's tests if its id may vary from
+run to run; or, with `is_container`, whatever pytest collects under that name, except the tests `left_out`.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
-from typing import Any
 
 from . import pytest_shortcuts
-from .children import Children
-from .observe import Output, observed
+from .channel import Channel
+from .children import prepare_children
+from .messages import Fault, Job
+from .observe import Instruments, Output
 from .project import Project
-from .supervisor import Channel
 
 OLDEST_PYTEST = 7
 MESSAGE_KEPT = 1000
-# pytest's own import hook reads from disk, so it is off, and the plugin rewrites assertions in its place.
-OPTIONS = ("--assert=plain", "--tb=native", "--color=no", "--no-header", "--no-summary")
+OPTIONS = ("--tb=native", "--color=no", "--no-header", "--no-summary")
+# A plugin that the worker has preloaded can no longer have its assertions rewritten, and needs no warning.
+PRELOADED = ("-W", "ignore::pytest.PytestAssertRewriteWarning")
 
 
-def prepare(job: dict[str, Any]) -> None:
-    # pytest may be missing, or the project may be one of its dependencies. The fork will find out.
-    with suppress(BaseException):
+def prepare(job: Job) -> None:
+    if not job.how.watch:
         _import_pytest()
-    if job.get("narrow"):
+    if job.options["narrow"]:
         pytest_shortcuts.prepare(_arguments(job))
 
 
-def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
+def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     output = Output()
+    if not job.options["paths"]:
+        os.chdir(project.tree)
+        sys.path.insert(0, project.tree)
     # Last, so that it serves only a src layout that nobody has installed.
-    fallback_path = [folder for folder in [os.path.join(project.tree, "src")] if os.path.isdir(folder)]
+    source = os.path.join(project.tree, "src")
+    fallback_path = [source] if os.path.isdir(source) and source not in sys.path else []
     sys.path += fallback_path
-    failure = observed(_import_pytest, {"seconds": job["start_seconds"]}, project)
-    if "version" in failure:
+    failure = instruments.load(_import_pytest)
+    if failure.returned:
         from .pytest_run import Run
-        from .pytest_survey import Survey
 
-        children = Children(project, job.get("trace", False), fallback_path)
-        plugin = (Survey if job.get("survey") else Run)(job, project, channel, children)
-        if job.get("narrow"):
+        prepare_children(project, instruments.tracer.log if instruments.tracer else "", fallback_path)
+        plugin = Run(job, project, instruments, channel)
+        if job.options["narrow"]:
             pytest_shortcuts.take(_arguments(job))
         failure = plugin.main(_arguments(job))
-        if not {"error", "fault"} & set(failure):
-            failure["fault"] = f"pytest stopped: {output.take(MESSAGE_KEPT)[0].strip()}"
+        if failure.returned:
+            lines = output.take(MESSAGE_KEPT)[0].splitlines()
+            said = "\n".join(line for line in lines if not line.startswith(("==", "collect")))
+            failure.fault = Fault("crash", f"pytest stopped: {said.strip()}")
+        failure.value, failure.on_import = None, not plugin.has_started
         if plugin.has_started:
             # One test bears this, and the rest have another fork.
             channel.send(failure, spoiled=True)
-    for _ in job["items"]:
-        channel.send({**failure, "loading": True})
+    channel.fail_all(failure)
 
 
-def _arguments(job: dict[str, Any]) -> list[str]:
-    return [*OPTIONS, *job["paths"]]
+def _arguments(job: Job) -> list[str]:
+    return [*OPTIONS, *PRELOADED, *job.options["paths"]]
 
 
-def _import_pytest() -> dict[str, Any]:
+def _import_pytest() -> None:
     import pytest
 
     if int(pytest.__version__.partition(".")[0]) < OLDEST_PYTEST:
-        return {"fault": f"pytest {pytest.__version__} is too old; install {OLDEST_PYTEST}.0 or newer"}
-    return {"version": pytest.__version__}
+        raise RuntimeError(f"pytest {pytest.__version__} is too old; install {OLDEST_PYTEST}.0 or newer")

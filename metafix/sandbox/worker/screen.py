@@ -12,7 +12,6 @@ import builtins
 import gc
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -20,11 +19,12 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .calls import load_target
+from .channel import Channel
 from .grading import grade
+from .messages import Error, Job, Result, Screening
 from .namespace import Namespace
-from .observe import OutOfTime
+from .observe import Instruments, OutOfTime
 from .project import Project
-from .supervisor import Channel
 from .values import encode
 
 HOLE = "__metafix_exec__(__metafix_holes__[{}])"
@@ -72,6 +72,7 @@ class Replay:
 
     def __init__(self, plan: dict[str, Any], modules: list[tuple[str, Names]], project: Project) -> None:
         self._project, self._home = project, plan["path"]
+        self._lazy = {path for path, names in modules if names.get("annotations") is __future__.annotations}
         steps = [(path, names) for path, names in modules if path in plan["statements"]]
         self._steps = [
             (self._compile("".join(plan["statements"][path]), path), names) for path, names in steps
@@ -102,39 +103,27 @@ class Replay:
         setattr(owner, name, members[name])
 
     def _compile(self, source: str, name: str) -> CodeType:
-        path = self._project.paths[name]
-        is_lazy = "from __future__ import annotations" in self._project.texts[path]
+        path, is_lazy = self._project.paths[name], name in self._lazy
         source = "if 1:\n" + source if source[:1] in " \t" else source
         code: CodeType = compile(source, path, "exec", __future__.annotations.compiler_flag * is_lazy, True)
         return code
-
-
-def _own_modules(project: Project) -> list[tuple[str, Names]]:
-    """In the order in which they finished loading, so that each follows those that it imports."""
-    found = []
-    for module in list(sys.modules.values()):
-        names = getattr(module, "__dict__", {})
-        file = names.get("__file__")
-        is_likely = isinstance(file, str) and any(
-            path.endswith(os.path.basename(file)) for path in project.names
-        )
-        if is_likely and (path := project.names.get(os.path.realpath(names["__file__"]))):
-            found.append((path, names))
-    return found
 
 
 class Screen:
     def __init__(self, job: dict[str, Any], project: Project, module: ModuleType) -> None:
         self._job, self._module = job, module
         self._namespace, self._clock = Namespace(job["imports"]), Clock()
-        self._project, self._modules = project, _own_modules(project)
+        self._project, self._modules = (
+            project,
+            [(name, vars(each)) for name, each in project.editable_modules()],
+        )
         self._calls: dict[int, CodeType] = {}
         self._case_seconds: dict[int, float] = {}
         self._replays: dict[int, Replay] = {}
         self._current: Replay | None = None
 
-    def batch(self, item: dict[str, Any]) -> dict[str, Any]:
-        """For each candidate that fixes some case, its place in the batch and the cases that it fails."""
+    def batch(self, item: dict[str, Any]) -> Screening | None:
+        """None if the batch's plan cannot be replayed."""
         plan = self._job["plans"][item["plan"]]
         try:
             if item["plan"] not in self._replays:
@@ -144,7 +133,7 @@ class Screen:
             self._switch_to(replay)
             plan["limits"] = plan.get("limits") or self._limits(replay, plan, item)
         except BaseException:
-            return {"unsound": True}
+            return None
         install_seconds, case_seconds = plan["limits"]
         helpful = []
         for index, (holes, imports) in enumerate(item["candidates"]):
@@ -154,8 +143,8 @@ class Screen:
             except BaseException:
                 continue
             if failed is not None:
-                helpful.append([index, failed])
-        return {"helpful": helpful, "limits": plan["limits"]}
+                helpful.append((index, failed))
+        return Screening(helpful, plan["limits"])
 
     def _switch_to(self, replay: Replay | None) -> None:
         if self._current and self._current is not replay:
@@ -200,12 +189,12 @@ class Screen:
     def _passes(self, case: int, seconds: float) -> bool:
         code = self._code(case)
         try:
-            value = self._clock.run(lambda: encode(self._namespace.evaluate(code, self._module)), seconds)
-            result = {"value": value}
+            value = self._clock.run(lambda: encode(self._namespace.evaluate(code, self._module, {})), seconds)
+            result = Result(value)
         except (OutOfTime, MemoryError):
             raise
         except BaseException as error:
-            result = {"error": {"classes": [kind.__name__ for kind in type(error).__mro__]}}
+            result = Result(error=Error([kind.__name__ for kind in type(error).__mro__], ""))
         return grade(result, self._job["cases"][case][1])[0] == 1
 
     def _code(self, case: int) -> CodeType:
@@ -214,13 +203,13 @@ class Screen:
         return self._calls[case]
 
 
-def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
+def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     os.dup2(1, 2)  # nobody reads what candidates print
-    module = load_target(job, project, channel)
+    module = load_target(job, project, instruments, channel)
     if module is None:
         return
     builtins.__dict__["__metafix_exec__"] = exec
     gc.freeze()  # or a full collection would count against whichever candidate it fell on
-    screen = Screen(job, project, module)
-    for item in job["items"]:
-        channel.send(screen.batch(item))
+    screen = Screen(job.options, project, module)
+    for item in job.items:
+        channel.send(Result(screen.batch(item)))

@@ -6,38 +6,42 @@ import atexit
 import builtins
 import gc
 import io
-import json
 import os
+import pickle
 import sys
 import tempfile
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .children import Children
-from .observe import FLOOD, OUTPUT_KEPT, describe, frames, observed
+from .channel import Channel, how_it_ended
+from .children import prepare_children
+from .messages import Job, Result, ScriptRun
+from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
 from .project import Project
-from .supervisor import Channel, how_it_ended
 
 
-def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
-    children = Children(project, job["trace"], [])
+def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+    prepare_children(project, instruments.tracer.log if instruments.tracer else "", [])
     channel.ready()
-    for item in job["items"]:
+    path = os.path.join(project.root, job.options["path"])
+    for item in job.items:
         folder = Path(tempfile.mkdtemp())
         _lay_out(item, folder)
         # A process for each case: only so are its modules fresh, and `os._exit` an ordinary way to end.
         child = os.fork()
         if child == 0:
-            _become_script(item, folder, job, project)
+            _become_script([path, *item["argv"]], job.options["package"], folder, instruments)
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        result = json.loads(_tail(folder / "report", FLOOD) or "{}")
-        channel.share(result.pop("warmth", {}))
-        children.add_lines(result)
-        channel.send({**_left_behind(item, folder, exit_code), **result})
+        report = folder / "report"
+        result, libraries = pickle.loads(report.read_bytes()) if report.exists() else (Result(), [])
+        channel.share_libraries(libraries)
+        channel.send(_completed(result, item, folder, exit_code))
 
 
 def _lay_out(item: dict[str, Any], folder: Path) -> None:
@@ -49,19 +53,17 @@ def _lay_out(item: dict[str, Any], folder: Path) -> None:
         path.write_bytes(text.encode(errors="surrogatepass"))
 
 
-def _left_behind(item: dict[str, Any], folder: Path, exit_code: int) -> dict[str, Any]:
-    if exit_code < 0:
-        return {"fault": how_it_ended(exit_code)}
+def _completed(result: Result[Any], item: dict[str, Any], folder: Path, exit_code: int) -> Result[ScriptRun]:
     files = {name: folder / "work" / name for name in item["outputs"]}
     written = [folder / "stdout", folder / "stderr", *files.values()]
+    if exit_code < 0:
+        return Result(fault=how_it_ended(exit_code))
     if any(path.is_file() and path.stat().st_size > FLOOD for path in written):
-        return {"fault": f"printed more than {FLOOD // 1_000_000} MB"}
-    return {
-        "exit_code": exit_code,
-        "stdout": _tail(folder / "stdout", FLOOD) or "",
-        "output": _tail(folder / "stderr", OUTPUT_KEPT) or "",
-        "files": {name: _tail(path, FLOOD) for name, path in files.items()},
-    }
+        return Result(fault=FLOODED)
+    left = {name: _tail(path, FLOOD) for name, path in files.items()}
+    result.value = ScriptRun(exit_code, _tail(folder / "stdout", FLOOD) or "", left)
+    result.output = _tail(folder / "stderr", OUTPUT_KEPT) or ""
+    return result
 
 
 def _tail(path: Path, size: int) -> str | None:
@@ -72,7 +74,7 @@ def _tail(path: Path, size: int) -> str | None:
         return file.read().decode(errors="backslashreplace")
 
 
-def _become_script(item: dict[str, Any], folder: Path, job: dict[str, Any], project: Project) -> NoReturn:
+def _become_script(argv: list[str], package: str | None, folder: Path, instruments: Instruments) -> NoReturn:
     exit_code, itself = 1, os.getpid()
     try:
         for number, name in enumerate(("stdin", "stdout", "stderr")):
@@ -80,33 +82,37 @@ def _become_script(item: dict[str, Any], folder: Path, job: dict[str, Any], proj
             stream = getattr(sys, name)
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
         os.chdir(folder / "work")
-        sys.argv = [job["path"], *item["argv"]]
-        result = observed(lambda: _run_main(job, project), job, project)
-        exit_code = result.pop("exit_code", 1)
+        sys.argv = argv
+        result = instruments.run(lambda: _run_main(argv[0], package))
+        if isinstance(result.value, BaseException):
+            result = replace(instruments.failure(result.value), on_import=True, trace=result.trace)
+        exit_code = 1 if result.value is None else int(result.value)  # type: ignore[arg-type]
         _shut_down()
         if os.getpid() == itself:
-            (folder / "report").write_text(json.dumps({**result, "warmth": project.imported()}))
+            libraries = instruments.watcher.new_libraries() if instruments.watcher else []
+            (folder / "report").write_bytes(pickle.dumps((result, libraries)))
     finally:
         os._exit(exit_code)
 
 
-def _run_main(job: dict[str, Any], project: Project) -> dict[str, Any]:
+def _run_main(path: str, package: str | None) -> int | BaseException:
+    """The exit code, or why the script could not be loaded."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__file__=job["path"], __package__=job["package"], __builtins__=builtins)
-    if not job["package"]:
-        sys.path.insert(0, os.path.dirname(job["path"]))
+    vars(main).update(__file__=path, __package__=package, __builtins__=builtins)
+    if not package:
+        sys.path.insert(0, os.path.dirname(path))
     try:
-        exec(project.code(os.path.realpath(job["path"])), vars(main))
+        exec(SourceFileLoader("__main__", path).get_code("__main__") or "", vars(main))
     except SystemExit as end:
         if end.code is None or isinstance(end.code, int):
-            return {"exit_code": (end.code or 0) % 256}
+            return (end.code or 0) % 256
         print(end.code, file=sys.stderr)
-        return {"exit_code": 1}
+        return 1
     except (ImportError, SyntaxError) as error:
         if not _is_failure_to_load(error):
             raise
-        return {"error": describe(error), "frames": frames(error, project), "loading": True}
-    return {"exit_code": 0}
+        return error
+    return 0
 
 
 def _is_failure_to_load(error: BaseException) -> bool:

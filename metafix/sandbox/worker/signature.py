@@ -9,42 +9,40 @@ from types import ModuleType
 from typing import Any
 
 from .calls import load_target
-from .observe import Output, observed
+from .channel import Channel
+from .messages import Job, Signature
+from .observe import Instruments, Output
 from .project import Project
-from .supervisor import Channel
 
 _TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\[str,None(Type)?\]")
 
 
-def run(job: dict[str, Any], project: Project, channel: Channel) -> None:
+def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     Output()
-    if module := load_target(job, project, channel):
-        for name in job["items"]:
-            channel.send(observed(partial(_describe, module, name), job, project))
+    if module := load_target(job, project, instruments, channel):
+        for name in job.items:
+            channel.send(instruments.run(partial(_describe, module, name)))
 
 
-def _describe(module: ModuleType, name: str) -> dict[str, Any]:
+def _describe(module: ModuleType, name: str) -> Signature:
     owner: Any = None
     target: Any = module
     for part in name.split("."):
         if not hasattr(target, part):
-            return {
-                "missing": part,
-                "choices": [choice for choice in dir(target) if not choice.startswith("__")],
-            }
+            return Signature(part, [choice for choice in dir(target) if not choice.startswith("__")])
         owner, target = target, getattr(target, part)
     if not callable(target):
-        return {"missing": None}
+        return Signature(is_callable=False)
     declared = inspect.getattr_static(owner, name.rpartition(".")[2], None)
     needs_instance = inspect.isclass(owner) and not isinstance(declared, (staticmethod, classmethod, type))
     signature = _signature(target)
     parameters = list(signature.parameters.values())[needs_instance:]
-    return {
-        "needs_instance": needs_instance,
-        "constructor_needs": _required(owner) if needs_instance else [],
-        "parameters": [[each.name, each.kind.name, _is_text(each.annotation)] for each in parameters],
-        "returns_text": _is_text(signature.return_annotation),
-    }
+    return Signature(
+        needs_instance=needs_instance,
+        constructor_needs=_required(owner) if needs_instance else [],
+        parameters=[(each.name, each.kind.name, _is_text(each.annotation)) for each in parameters],
+        returns_text=_is_text(signature.return_annotation),
+    )
 
 
 def _signature(target: Any) -> inspect.Signature:

@@ -18,6 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 MOST_VALUES = 1_000_000
+MOST_GLIMPSED = 1000
 MOST_LEVELS = 120
 _SIMPLE = (type(None), bool, float, str)
 _KNOWN_BY_TEXT = frozenset({"decimal", "fractions", "uuid", "pathlib", "ipaddress"})
@@ -29,18 +30,29 @@ class TooLarge(Exception):
 
 
 def encode(value: Any) -> Any:
-    return _Encoder().encode(value, 0)
+    return _Encoder(MOST_VALUES, may_consume=True).encode(value, 0)
+
+
+def glimpse(value: Any) -> Any:
+    """For a value that is still needed: encoded if that is quick and harmless, and else only its type."""
+    try:
+        return _Encoder(MOST_GLIMPSED, may_consume=False).encode(value, 0)
+    except Exception:
+        return {"type": type(value).__name__, "text": "..."}
 
 
 class _Encoder:
-    def __init__(self) -> None:
+    def __init__(self, most: int, may_consume: bool) -> None:
+        self._most, self._may_consume = most, may_consume
         self._count = 0
         self._open: set[int] = set()
 
     def encode(self, value: Any, level: int) -> Any:
         self._count += 1
-        if self._count > MOST_VALUES or level > MOST_LEVELS:
-            raise TooLarge(f"the result has over {MOST_VALUES:,} values or {MOST_LEVELS} levels")
+        if not self._may_consume and isinstance(value, (Iterator, str, bytes)):
+            self._count += self._most if isinstance(value, Iterator) else len(value) // 20
+        if self._count > self._most or level > MOST_LEVELS:
+            raise TooLarge(f"the result has over {self._most:,} values or {MOST_LEVELS} levels")
         kind = type(value)
         if kind in _SIMPLE or (kind is int and value.bit_length() < 14_000):
             return value

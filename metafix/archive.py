@@ -13,7 +13,7 @@ from metafix.text import counted
 REX_CONFIDENCE = 20
 FAILURES_KEPT = 20
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
-MENDABLE = frozenset({"gate", "review"})
+MENDABLE = frozenset({"gate", "review", "other tests"})
 
 
 @dataclass(eq=False)
@@ -36,6 +36,7 @@ class Archive:
         self.root = Judged(Version(0, 0, None, "original", "the code as it was"), original)
         self.nodes: list[Node] = [self.root]
         self._by_fingerprint = {workspace.fingerprint({}): self.root}
+        self.runners_up: list[Candidate] = []  # found by a proposer, which offered a better one
         self._first_parent = 0
         self.update(self.root, original)
 
@@ -128,6 +129,8 @@ class Archive:
             )
         if broken := verdict.broken_since(original) or verdict.broken_since(self.best.candidate.verdict):
             return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
+        if unknown := verdict.unknown:
+            return f"not known: {unknown[0].name} {unknown[0].actual}"
         return "rolled back: unseen cases fail" if verdict.breaks(original) else "no better"
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from metafix.ask.guidance import MOST_CHARACTERS, STYLES, Guidance, Reflection
 from metafix.ask.playbook import Playbook
 from metafix.ask.reply import answer_of
 from metafix.errors import Unusable
-from metafix.loop.guidance import MOST_CHARACTERS, STYLES, Guidance, Reflection
 from metafix.model.client import Client
 from metafix.records import Activity, Listener, Revision
 from metafix.task.schema import Limits

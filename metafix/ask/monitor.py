@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from metafix.loop.archive import Judged, Node
+from metafix.archive import Judged, Node
 from metafix.source.workspace import Workspace
 from metafix.text import one_line
 

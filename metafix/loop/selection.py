@@ -1,0 +1,95 @@
+"""Turns proposals into versions, and finds the best one that stands up."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from metafix.archive import Archive, Judged
+from metafix.errors import ModelError, Unusable
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Candidate
+from metafix.judge.verdict import Objection
+from metafix.model.budget import Budget, OutOfBudget
+from metafix.proposer import Proposal
+from metafix.records import Activity, Listener, Notice, Version
+from metafix.source.hunks import merge
+from metafix.source.workspace import Changes
+
+Review = Callable[[Candidate], Objection | None]
+
+
+class Selection:
+    def __init__(self, assessor: Assessor, review: Review | None, budget: Budget, emit: Listener) -> None:
+        self._assessor, self._review, self._budget, self._emit = assessor, review, budget, emit
+        self._workspace, self._threshold = assessor.judge.workspace, assessor.judge.task.limits.threshold
+        self.archive = Archive(self._workspace, assessor.original, emit)
+        self._confirmed = {self.archive.root}
+        self._merged: set[frozenset[Judged]] = set()
+
+    @property
+    def progress(self) -> tuple[float, int]:
+        return self.archive.best.candidate.verdict.progress
+
+    def is_met(self) -> bool:
+        return self._meets(self.archive.best) and self._meets(self.best())
+
+    def best(self) -> Judged:
+        """Minimised, confirmed and reviewed. Each version that does not stand up makes way for the next."""
+        while (node := self.archive.best) not in self._confirmed:
+            self._confirmed.add(node)
+            self._emit(Activity(f"confirming version {node.version.number}"))
+            # The version keeps its number: its reply still shows what the model wrote.
+            candidate = self._assessor.confirm(self._assessor.minimise(node.candidate))
+            self.archive.update(node, self._reviewed(candidate, node.version.number))
+        return node
+
+    def consider(self, proposal: Proposal) -> None:
+        parent, draft, patch = proposal.parent, proposal.draft, proposal.patch
+        if patch is None:
+            self.archive.add_unjudged(draft, parent)
+        elif isinstance(patch, Candidate):
+            if not self.archive.twin(patch.changes):
+                self.archive.add(draft, parent, patch)
+        elif twin := self.archive.twin(patch):
+            note = (
+                "the code was unchanged" if twin is parent else f"the same as version {twin.version.number}"
+            )
+            self.archive.add_unjudged(replace(draft, note=note), parent, twin)
+        elif child := self._add(draft, parent, patch):
+            was, now = parent.candidate.verdict.passing, child.candidate.verdict.passing
+            if now - was and was - now:
+                helpful = self._assessor.salvage(parent.candidate, child.candidate)
+                self._add(Version(0, draft.round, None, "salvage", ""), child, helpful)
+
+    def merge_complements(self, round: int) -> None:
+        """Two versions that fix different cases may fix them all together."""
+        best = self.archive.best
+        for other in (
+            self.archive.judged[1:] if best is not self.archive.root and not self._meets(best) else ()
+        ):
+            ours, theirs, pair = best.candidate.verdict, other.candidate.verdict, frozenset({best, other})
+            if theirs.passing - ours.passing and not theirs.objections and pair not in self._merged:
+                self._merged.add(pair)
+                draft = Version(0, round, None, "merge", "", merged_with=other.version.number)
+                self._add(
+                    draft, best, merge(self._workspace, best.candidate.changes, other.candidate.changes)
+                )
+
+    def _add(self, draft: Version, parent: Judged, changes: Changes | None) -> Judged | None:
+        if changes is None or self.archive.twin(changes):
+            return None
+        self._emit(Activity(f"round {draft.round}: judging"))
+        candidate = self._assessor.assess(changes, by_model=True, deadline=self._budget.deadline)
+        return self.archive.add(draft, parent, candidate)
+
+    def _meets(self, node: Judged) -> bool:
+        return node.candidate.verdict.meets(self._threshold)
+
+    def _reviewed(self, candidate: Candidate, number: int) -> Candidate:
+        if not self._review or not candidate.is_safe:
+            return candidate
+        self._emit(Activity(f"reviewing version {number}"))
+        try:
+            return candidate.objected(filter(None, [self._review(candidate)]))
+        except (Unusable, OutOfBudget, ModelError) as error:
+            self._emit(Notice(f"version {number} was not reviewed: {error}", is_warning=True))
+            return candidate

@@ -1,0 +1,173 @@
+"""The namespace back end: a root of its own, with private temporary folders and an overlay of the project."""
+
+import fcntl
+import os
+import signal
+import socket
+import struct
+from contextlib import suppress
+from typing import Any
+
+from metafix.sandbox import linux
+from metafix.sandbox.mirror import BYTECODE, empty, is_within
+
+NEW_USER, NEW_MOUNTS, NEW_NETWORK, NEW_IPC, NEW_PIDS = 0x10000000, 0x20000, 0x40000000, 0x8000000, 0x20000000
+MS_READ_ONLY, MS_INERT, MS_BIND, MS_RECURSIVE, MS_PRIVATE, MNT_DETACH = (
+    1,
+    2 | 4 | 8,
+    0x1000,
+    0x4000,
+    1 << 18,
+    2,
+)
+SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
+THROWAWAY = ("private", "overlay")
+DEVICE_LINKS = {
+    "/dev/fd": "/proc/self/fd",
+    "/dev/stdin": "/proc/self/fd/0",
+    "/dev/stdout": "/proc/self/fd/1",
+    "/dev/stderr": "/proc/self/fd/2",
+    "/dev/ptmx": "pts/ptmx",
+}
+
+
+class Namespaces:
+    """Creating one moves this process into them. It still sees the host's files, so it can mount anew."""
+
+    def __init__(self, folder: str, plan: dict[str, Any]) -> None:
+        self._folder, self.prefix = folder, f"{folder}/root"
+        self._mounts: list[tuple[str, str]] = plan["mounts"]  # a path and its kind, outer ones first
+        self._links: dict[str, str] = plan["links"] | DEVICE_LINKS
+        self._areas = [path for path, kind in self._mounts if kind == "overlay"]
+        self._renewed = [path for path, kind in self._mounts if kind in THROWAWAY]
+        self._generation = 0
+        _unshare()
+        linux.call("mount", None, "/", None, MS_RECURSIVE | MS_PRIVATE, None)
+        _mount("tmpfs", folder)
+        _mount("tmpfs", self.prefix, "mode=755")
+        os.chdir(folder)  # an overlay's options cannot hold every path, so its layers have short names here
+        for index, area in enumerate(self._areas):
+            os.symlink(area, f"lower{index}")
+            os.mkdir(f"kept{index}")
+        _mount("devpts", self.prefix + "/dev/pts", "newinstance,ptmxmode=666")
+        os.mkdir(self.prefix + "/proc")
+        self._lay_out(self._mounts)
+        linux.make_read_only(self.prefix, recursive=False)
+        with socket.socket() as any_socket:
+            fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", INTERFACE_UP))
+
+    def renew(self) -> None:
+        for path in reversed(self._renewed):
+            linux.call("umount2", self.prefix + path, MNT_DETACH)
+        for index in range(len(self._areas)):
+            _keep_bytecode(f"{self._generation}/upper{index}", f"kept{index}")
+        empty(str(self._generation))
+        self._generation += 1
+        self._lay_out([mount for mount in self._mounts if is_within(mount[0], self._renewed)])
+
+    def enter(self) -> None:
+        """The first child stays as the namespace's init, whose end is everyone's. Its own child returns."""
+        linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(PermissionError):  # refused in a container that masks parts of its own /proc
+            linux.call("mount", "proc", self.prefix + "/proc", "proc", MS_READ_ONLY | MS_INERT, None)
+        os.chroot(self.prefix)
+        os.chdir("/")
+        if command := os.fork():
+            os.closerange(0, 256)
+            while (ended := os.wait())[0] != command:
+                pass
+            os._exit(exit_code(ended[1]))
+        linux.drop_privileges()
+
+    def _lay_out(self, mounts: list[tuple[str, str]]) -> None:
+        for path, kind in mounts:
+            target = self.prefix + path
+            if kind == "private":
+                _mount("tmpfs", target)
+            elif kind == "overlay":
+                self._overlay(path, target)
+            elif kind == "read":
+                _bind(path, target)
+                linux.make_read_only(target, recursive=True)
+            elif os.path.isdir(target):
+                _mount("tmpfs", target)
+            elif os.path.exists(target):
+                blank = f"{self._folder}/blank"
+                open(blank, "w").close()
+                _bind(blank, target)
+        for path, target in self._links.items():
+            with suppress(OSError):  # most came with the folder that holds them
+                os.makedirs(os.path.dirname(self.prefix + path), exist_ok=True)
+                os.symlink(target, self.prefix + path)
+
+    def _overlay(self, area: str, target: str) -> None:
+        index = self._areas.index(area)
+        upper, work = (f"{self._generation}/{name}{index}" for name in ("upper", "work"))
+        os.makedirs(upper)
+        os.mkdir(work)
+        _mount(
+            "overlay", target, f"lowerdir=kept{index}:lower{index},upperdir={upper},workdir={work},userxattr"
+        )
+
+
+def exit_code(status: int) -> int:
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
+
+
+def _unshare() -> None:
+    user, group = os.geteuid(), os.getegid()
+    waiting, has_moved = os.pipe()
+    # Only a process that stays outside may map every user, as root must to reach other users' files.
+    if (mapper := os.fork()) == 0:
+        try:
+            os.close(has_moved)
+            if os.read(waiting, 1):
+                _map_users(os.getppid(), user, group)
+        finally:
+            os._exit(0)
+    try:
+        linux.call("unshare", NEW_USER | NEW_MOUNTS | NEW_NETWORK | NEW_IPC | NEW_PIDS)
+        os.write(has_moved, b"!")
+    finally:
+        os.close(has_moved)
+        os.close(waiting)
+        os.waitpid(mapper, 0)
+
+
+def _map_users(process: int, user: int, group: int) -> None:
+    def write(name: str, text: str) -> None:
+        with open(f"/proc/{process}/{name}", "w") as file:
+            file.write(text)
+
+    write("setgroups", "deny")
+    for name, own in (("uid_map", user), ("gid_map", group)):
+        with open(f"/proc/self/{name}") as file:
+            everyone = "".join(f"{first} {first} {count}\n" for first, _, count in map(str.split, file))
+        try:
+            write(name, everyone)
+        except PermissionError:
+            write(name, f"{own} {own} 1")
+
+
+def _mount(kind: str, target: str, options: str | None = None) -> None:
+    os.makedirs(target, exist_ok=True)
+    linux.call("mount", kind, target, kind, 0, options)
+
+
+def _bind(source: str, target: str) -> None:
+    os.makedirs(target if os.path.isdir(source) else os.path.dirname(target), exist_ok=True)
+    if not os.path.exists(target):
+        open(target, "w").close()
+    linux.call("mount", source, target, None, MS_BIND | MS_RECURSIVE, None)
+
+
+def _keep_bytecode(upper: str, kept: str) -> None:
+    """It spares each candidate the compiling of every file that it did not change."""
+    for folder, _, names in os.walk(upper):
+        if os.path.basename(folder) == BYTECODE:
+            twin = kept + folder.removeprefix(upper)
+            os.makedirs(twin, exist_ok=True)
+            for name in names:
+                if name.endswith(".pyc") and os.path.isfile(f"{folder}/{name}"):
+                    os.replace(f"{folder}/{name}", f"{twin}/{name}")

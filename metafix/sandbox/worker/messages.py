@@ -1,0 +1,192 @@
+"""What metafix and its worker say to each other. metafix validates every reply against these types."""
+
+# ruff: noqa: UP045 - pydantic evaluates these annotations, and Python 3.9 defines them
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, NamedTuple, Optional, TypeVar
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Setup:
+    prefix: str  # stands before each of these paths, where the worker has a copy of the project
+    files: dict[str, str]  # the editable ones, by name
+    root: str
+    folder: str
+    tree: str
+    areas: list[str]
+    import_path: list[str]
+    hidden: list[str]
+    withheld: list[str]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How to run some items once."""
+
+    seconds: float  # for one item
+    busy_seconds: Optional[float] = None  # in place of that, for an item that computes instead of waiting
+    looping_seconds: Optional[float] = None  # in place of that, once an item has proved endless
+    start_seconds: float = 30  # to import or collect
+    total_seconds: float = float("inf")  # items not reached by then are not run
+    trace: bool = False
+    calls: int = 0  # how many to record for each traced item
+    watch: bool = False  # note what the code needs, and which libraries it imports
+    variables: dict[str, str] = field(default_factory=dict)
+    memory: Optional[int] = None
+
+    @property
+    def longest(self) -> float:
+        return max(self.seconds, self.busy_seconds or 0)
+
+
+@dataclass(frozen=True)
+class Job:
+    runner: str  # a module here with `run`, and perhaps a `prepare(job)` for before the fork
+    items: list[Any]
+    how: Conditions
+    options: dict[str, Any] = field(default_factory=dict)  # the runner's own
+
+
+class Frame(NamedTuple):
+    path: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Error:
+    classes: list[str]
+    message: str
+    module: str = ""  # that could not be found
+    about: str = ""  # the editable file that lacks a name which was asked of it
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An end with neither a value nor an error. After a `timeout`, or `unrun`, nothing is known."""
+
+    kind: Literal["endless", "timeout", "unrun", "memory", "crash"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that the code asked for, and that a sandbox may have kept from it."""
+
+    kind: Literal["variable", "read", "write", "socket", "address", "port", "resource"]
+    what: str
+    path: str = ""  # where, from the root, if it was asked for on import
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    """A Python expression in the namespace of a module."""
+
+    source: str
+    module: str
+    path: str
+    objects: tuple[tuple[str, str], ...] = ()  # names in the source for what no literal can say, pickled
+    case: str = ""  # in which it was seen
+
+
+@dataclass
+class Recorded:
+    call: Call
+    is_entry: bool  # it was made by the case itself, not by other editable code
+    value: Any = None
+    error: str = ""  # the class, if it raised
+
+
+@dataclass
+class Trace:
+    lines: dict[str, list[int]] = field(default_factory=dict)  # by editable file
+    raised: list[tuple[str, int]] = field(default_factory=list)  # where an error began, even a caught one
+    # Each function's file, first line, and variables when it was last left.
+    variables: list[tuple[str, int, dict[str, str]]] = field(default_factory=list)
+    calls: list[Recorded] = field(default_factory=list)
+
+
+@dataclass
+class Result(Generic[Value]):
+    value: Optional[Value] = None
+    error: Optional[Error] = None
+    fault: Optional[Fault] = None
+    name: str = ""  # of the item, if it has one
+    frames: list[Frame] = field(default_factory=list)  # in editable files, innermost last
+    on_import: bool = False  # it never started, because the code could not be loaded
+    output: str = ""
+    seconds: float = 0.0
+    needs: list[Need] = field(default_factory=list)
+    trace: Optional[Trace] = None
+
+    @property
+    def returned(self) -> bool:
+        return not self.error and not self.fault
+
+
+@dataclass
+class Reply(Generic[Value]):
+    results: list[Result[Value]]
+    about: Any = None  # what the runner found out as it started
+    needs: list[Need] = field(default_factory=list)  # likewise
+
+
+@dataclass
+class Signature:
+    missing: str = ""  # the part of the name that does not exist
+    choices: list[str] = field(default_factory=list)
+    is_callable: bool = True
+    needs_instance: bool = False
+    constructor_needs: list[str] = field(default_factory=list)
+    parameters: list[tuple[str, str, bool]] = field(default_factory=list)  # name, kind, whether it is text
+    returns_text: bool = False
+
+
+@dataclass
+class ScriptRun:
+    exit_code: int
+    stdout: str
+    files: dict[str, Optional[str]]
+
+
+@dataclass
+class TestRun:
+    ending: Literal["passed", "failed", "skipped", "missing"]
+    remark: str = ""  # why it was skipped; or the statement that failed
+    compared: list[Any] = field(default_factory=list)  # the two sides of the failed equality, encoded
+    doctest: Optional[str] = None
+    is_renamed: bool = False  # it was found by its position
+
+
+@dataclass
+class Test:
+    position: int  # among the tests of its function
+    source: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)  # among its parameters and constants
+    doctest: Optional[str] = None
+
+
+@dataclass
+class Survey:
+    tests: dict[str, Test]
+    protected: list[str]  # tests, conftest files and plugins
+    imported: list[str]  # the editable files that collecting loaded
+    installed_copy: Optional[tuple[str, str, str]]  # a name, what it imports, and what it should
+
+
+@dataclass
+class Screening:
+    """For each candidate of a batch that fixes some case, its place and the cases that it fails."""
+
+    helpful: list[tuple[int, list[int]]]
+    limits: tuple[float, float]
+
+
+def is_inside(test: str, container: str) -> bool:
+    """`container` names a class, a file, a folder, or with "." everything."""
+    return container in (".", test) or test.startswith((f"{container}::", f"{container}/"))

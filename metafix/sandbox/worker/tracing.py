@@ -1,0 +1,109 @@
+"""The lines that a case reaches in editable files, on any thread and in any child process."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import re
+import reprlib
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType, FrameType
+from typing import Any
+
+from .inherited import log_lines
+from .messages import Trace
+from .project import Project
+from .recording import Recorder
+
+FUNCTIONS_KEPT = 30
+LOCALS_KEPT = 10
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 60
+_BRIEF.maxlevel = 2
+
+
+class Tracer:
+    """Made before the project is imported, since a thread can only be traced from its start."""
+
+    def __init__(self, project: Project, most_calls: int) -> None:
+        self._names, self._most_calls = project.names, most_calls
+        self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
+        self._begin()
+        self._is_tracing = False
+        threading.settrace(self._on_call)
+        os.register_at_fork(after_in_child=self._follow_fork)
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        self._begin()
+        self._is_tracing = True
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+            self._is_tracing = False
+
+    def report(self) -> Trace:
+        with suppress(EOFError, FileNotFoundError), open(self.log, "rb") as file:
+            os.unlink(self.log)
+            while True:
+                self._lines.add(marshal.load(file))
+        trace = Trace(raised=list(self._raised), calls=self._recorder.calls)
+        for name, line in sorted(entry for entry in list(self._lines) if entry[1]):
+            trace.lines.setdefault(name, []).append(line)
+        for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
+            trace.variables.append((self._names[code.co_filename], code.co_firstlineno, _variables(frame)))
+        return trace
+
+    def _begin(self) -> None:
+        self._lines: set[tuple[str, int]] = set()
+        self._raised: set[tuple[str, int]] = set()
+        self._frames: dict[CodeType, FrameType] = {}
+        self._error: BaseException | None = None
+        self._recorder = Recorder(self._names, self._most_calls)
+
+    def _follow_fork(self) -> None:
+        if self._is_tracing:
+            log_lines(self._names, self.log)
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if not (name := self._names[code.co_filename]):
+            return None
+        if frame.f_trace:  # it is being resumed
+            return frame.f_trace
+        if not code.co_name.startswith("<"):
+            self._frames.pop(code, None)
+            self._frames[code] = frame
+        finish = self._recorder.begin(frame)
+        error: BaseException | None = None
+
+        def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal error
+            self._lines.add((name, frame.f_lineno))
+            if event == "exception":
+                error = argument[1]
+                if error is not self._error:  # or it is only passing through
+                    self._error = error
+                    self._raised.add((name, frame.f_lineno))
+            elif finish and event == "return":
+                finish(frame, argument, error)
+            return on_line
+
+        return on_line
+
+
+def _variables(frame: FrameType) -> dict[str, str]:
+    shown = {}
+    for name, value in list(frame.f_locals.items()):
+        if name not in ("self", "cls") and not name.startswith("__") and not callable(value):
+            with suppress(Exception):
+                # An object known only by its address tells nothing, and would make each prompt differ.
+                if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := _BRIEF.repr(value)):
+                    shown[name] = text[:80]
+    return dict(list(shown.items())[-LOCALS_KEPT:])

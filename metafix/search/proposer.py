@@ -1,0 +1,84 @@
+"""The search as a proposer: when it has its turn, on which version, and for how long."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf
+
+from metafix.archive import Archive, Judged
+from metafix.evidence.candidate import Candidate
+from metafix.model.budget import Budget
+from metafix.proposer import Ended, Proposal
+from metafix.records import Activity, Listener, Version
+from metafix.search.search import Search
+from metafix.text import counted
+
+# Of the search's time, for the turns that may come more than once or before a call.
+SHORT_TURN = 0.3
+
+
+class SearchProposer:
+    head_start = inf
+
+    def __init__(self, search: Search, archive: Archive, budget: Budget, emit: Listener) -> None:
+        self._search, self._archive, self._budget, self._emit = search, archive, budget, emit
+        self._searched: set[Judged] = set()
+
+    def why_done(self) -> Ended | None:
+        if self._next_base():
+            return None
+        if self._search.ran_out_of_time:
+            return Ended("budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached")
+        return Ended("exhausted", "the search found no edit that meets the task")
+
+    def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
+        while base := self._next_base():
+            self._searched.add(base)
+            self._emit(Activity("searching for small edits"))
+            seconds = self._allowed(1 if base is self._archive.root else SHORT_TURN)
+            started, found = time.monotonic(), self._search.find(base.candidate, seconds, stop)
+            yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
+
+    def round_over(self, round: int, has_advanced: bool) -> None:
+        """Nothing that a round shows changes what it will try."""
+
+    def effort(self) -> list[str]:
+        edits = self._search.tried.total()
+        return [f"search ({counted(edits, 'edit')})"] * bool(edits)
+
+    def _next_base(self) -> Judged | None:
+        """The original first; then a model's near miss."""
+        root, best = self._archive.root, self._archive.best
+        bases = [root, best] if best.candidate.by_model and best.candidate.verdict.failures else [root]
+        return next((base for base in bases if base not in self._searched), None)
+
+    def _allowed(self, share: float) -> float:
+        return max(0, min(self._search.seconds * share, self._budget.deadline - time.monotonic()))
+
+    def _offered(
+        self, found: list[Candidate], base: Judged, draft: Version, started: float
+    ) -> Iterator[Sequence[Proposal]]:
+        """The best; and the runners-up one by one, in case it does not stand up."""
+        self._archive.runners_up += found[1:]
+        draft = replace(draft, seconds=time.monotonic() - started)
+        yield [Proposal(base, draft, candidate) for candidate in found[:1]]
+        yield from ([Proposal(base, draft, other)] for other in found[1:] if not other.verdict.failures)
+
+
+class LearnedRulesProposer(SearchProposer):
+    """What earlier runs have taught is tried once, before any call is paid for."""
+
+    def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
+        self._searched.add(root := self._archive.root)
+        self._emit(Activity("trying learned rules"))
+        started, found = time.monotonic(), self._search.find_by_extra_rules(self._allowed(SHORT_TURN))
+        # Only a whole repair counts, since a part of one would just move the starting point.
+        if whole := [candidate for candidate in found if not candidate.verdict.failures]:
+            yield from self._offered(whole, root, Version(0, round, None, "learned", ""), started)
+
+    def effort(self) -> list[str]:
+        return []
+
+    def _next_base(self) -> Judged | None:
+        return None if self._searched else self._archive.root
