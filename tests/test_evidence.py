@@ -113,7 +113,8 @@ def test_minimise_keeps_a_general_fix_general(project):
     general = assessor.assess(
         {"lib.py": source.replace("= a", "= abs(a)").replace("= b", "= b * (-1 if a < 0 else 1)")}
     )
-    assert assessor.minimise(general) is general
+    least = assessor.minimise(general)
+    assert (least.changes, least.uncovered) == (general.changes, ("lib.py:4",))
 
 
 def test_minimise_keeps_an_import_that_no_case_reaches(project):

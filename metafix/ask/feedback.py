@@ -85,7 +85,8 @@ class Feedback:
 def gather(judge: Judge, candidate: Candidate, code_characters: int = CODE_CHARACTERS) -> Feedback:
     task, verdict, changes = judge.task, candidate.verdict, candidate.changes
     texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
-    outcomes = judge.traced(changes, verdict)
+    is_flawless = verdict.meets(1)
+    outcomes = list(verdict.outcomes) if is_flawless else judge.traced(changes, verdict)
     failures = [outcome for outcome in outcomes if not outcome.passed]
     passing = [outcome for outcome in outcomes if outcome.passed]
     # With only unseen cases or an objection to go by, anything that ran may be at fault.

@@ -6,7 +6,7 @@ import copy
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, takewhile
+from itertools import combinations
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
@@ -57,34 +57,31 @@ def tidied(workspace: Workspace, changes: Changes) -> Changes:
 def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tuple[Changes, tuple[str, ...]]:
     """The changes less what is beside the point, and the places that stay though no case needs them."""
     workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
-    every = hunks(workspace, {}, changes)
-
-    def suffices(smaller: Changes) -> bool:
-        if not smaller or _dangling(workspace, smaller) - _dangling(workspace, changes):
-            return False
-        trial = trials.verdict(smaller)
-        is_as_good = trial.progress >= candidate.verdict.progress and not trial.breaks(candidate.verdict)
-        return is_as_good and not differential.differ_near_failures(changes, smaller)
+    every, end = hunks(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
 
     def without(may_drop: Callable[[Sequence[Hunk], Changes, Changes], bool]) -> tuple[list[Hunk], Changes]:
-        kept, best = every, changes
-        for group in takewhile(lambda _: not trials.are_spent, _groups(workspace, every)):
+        kept, best, dangling = every, changes, _dangling(workspace, changes)
+        for group in _groups(workspace, every):
             rest = [hunk for hunk in kept if hunk not in group]
-            if rest != kept and (smaller := applied(workspace, {}, rest)) and may_drop(group, best, smaller):
+            smaller = applied(workspace, {}, rest) if rest != kept and time.monotonic() < end else None
+            if smaller and _dangling(workspace, smaller) <= dangling and may_drop(group, best, smaller):
                 kept, best = rest, smaller
         return kept, best
 
-    essential, least = without(lambda group, whole, smaller: suffices(smaller))
-    if not candidate.by_model or essential == every:
-        return least, ()
-    # A model has read the code, and may have mended the same fault where no case shows it.
-    related = _related(judge, every, essential)
+    def no_case_needs(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+        trial = None if trials.are_spent else trials.verdict(smaller)
+        return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
     def is_beside_the_point(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
-        is_idle = related.isdisjoint(group) or _nameless(whole) == _nameless(smaller)
-        return is_idle and not _dangling(workspace, smaller) - _dangling(workspace, changes)
+        if related.isdisjoint(group):
+            return not differential.differ_near_failures(changes, smaller)
+        return _nameless(whole) == _nameless(smaller)
 
-    trials = _Trials(judge)
+    essential, _ = without(no_case_needs)
+    if essential == every:
+        return changes, ()
+    # A model has read the code, and may have mended the same fault where no case shows it.
+    related = _related(judge, every, essential) if candidate.by_model else set(essential)
     kept, best = without(is_beside_the_point)
     return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
 
