@@ -49,7 +49,7 @@ class Reader:
 def applied(reply, module=MODULE):
     shown = [("m.py", found.name) for found in definitions(module)]
     answer = answer_of(Reply(reply, "stop", 100, Spend(), 0))
-    return splice({"m.py": module}, snippets(answer, ["m.py"]), shown).get("m.py", module)
+    return splice({"m.py": module}, snippets(answer, {"m.py": module}), shown).get("m.py", module)
 
 
 def fenced(source):
@@ -57,7 +57,8 @@ def fenced(source):
 
 
 FIX = "def first(text):\n    return 0"
-FIXED = MODULE.replace("floor(len(text) / UNIT)", "0")
+WITHOUT_FLOOR = MODULE.replace("from math import floor\n\n", "")
+FIXED = WITHOUT_FLOOR.replace("floor(len(text) / UNIT)", "0")
 FAULTY = "def first(text):\n    return floor(len(text) / UNIT)"
 
 
@@ -117,7 +118,7 @@ def count(text):
 def first(text):
     return ceil(count(text))"""
     expected = (
-        MODULE.replace("from math import floor", "import re\nfrom math import floor, ceil")
+        MODULE.replace("from math import floor", "import re\nfrom math import ceil")
         .replace("# bytes\n", '# bytes\nWORD = re.compile("a+")\n')
         .replace("def first", "def count(text):\n    return len(WORD.findall(text))\n\n\ndef first")
         .replace("floor(len(text) / UNIT)", "ceil(count(text))")
@@ -143,7 +144,7 @@ def test_a_new_method_joins_its_class_with_its_strings_intact():
 
 def test_a_fence_inside_a_docstring_does_not_end_the_block():
     function = 'def first(text):\n    """Use:\n\n```\nfirst("a")\n```\n    """\n    return 0'
-    assert applied(fenced(function)) == MODULE.replace(FAULTY, function)
+    assert applied(fenced(function)) == WITHOUT_FLOOR.replace(FAULTY, function)
 
 
 @pytest.mark.parametrize(
@@ -217,3 +218,114 @@ def test_splicing_changes_nothing_outside_the_definition(value, comment, gap):
     above, below = f"A = {comment!r}  # {comment}\n{gap}", f"\n{gap}# {comment}\nB = 1"
     new = f"def f():\n    return [{value!r}]"
     assert applied(fenced(new), f"{above}def f():\n    return 1{below}") == above + new + below
+
+
+HANDLERS = """\
+@size.register
+def _(thing: str):
+    return len(thing.strip())
+
+
+@size.register
+def _(thing: Box):
+    return thing.side ** 2
+
+
+@size.register(list)
+def _(thing):
+    return sum(size(part) for part in thing)
+"""
+OVERLOADS = """\
+@overload
+def pick(x: int) -> int: ...
+@overload
+def pick(x: str) -> int: ...
+def pick(x):
+    return x
+"""
+BRANCHES = """\
+if os.name == "nt":
+    def home():
+        return os.environ["USERPROFILE"].upper()
+else:
+    def home():
+        return pwd.getpwuid(os.getuid()).pw_dir
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "lines", "old", "new"),
+    [
+        (HANDLERS, slice(5, 8), "** 2", "** 3"),
+        (HANDLERS, slice(0, 3), "len(thing.strip())", "sum(size(part) for part in thing)"),
+        (HANDLERS, slice(0, 3), "thing: str", "thing: str | bytes"),
+        (HANDLERS, slice(10, 13), "(list)", "(tuple)"),
+        (HANDLERS, slice(0, 13), "** 2", "** 3"),
+        (OVERLOADS, slice(2, 4), "str) -> int", "str) -> str"),
+        (OVERLOADS, slice(4, 6), "return x", "return x * 2"),
+        (BRANCHES, slice(1, 3), ".upper()", ""),
+        (BRANCHES, slice(0, 3), ".upper()", ""),
+        (BRANCHES, slice(0, 6), '"nt"', '"posix"'),
+    ],
+)
+def test_of_several_namesakes_the_matching_one_is_replaced(module, lines, old, new):
+    mended = module.replace(old, new)
+    assert applied(fenced("\n".join(mended.split("\n")[lines])), module) == mended
+
+
+def test_a_handler_for_another_type_and_a_new_setter_are_added():
+    handler = "@size.register\ndef _(thing: dict):\n    return size(list(thing.values()))"
+    assert applied(fenced(handler), HANDLERS) == f"{HANDLERS}\n\n{handler}\n"
+    without_setter, at, setter = MODULE.replace("pass", "self.n = value").partition("\n    @size.setter")
+    assert applied(fenced(at + setter), without_setter) == without_setter + at + setter
+
+
+SETUP = """\
+# Licence.
+import re
+
+TABLE = {}
+
+
+def register(name):
+    TABLE[name] = re.escape(name)
+
+
+register("a")
+register("b")
+TABLE.pop("a")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('register("b")', 'for name in "bcd":\n    register(name)'),
+        ('TABLE.pop("a")\n', ""),
+        ("TABLE = {}\n", "TABLE = {}\nTABLE.update(z=1)\n"),
+    ],
+)
+def test_a_whole_file_changes_loose_statements_and_keeps_its_comments(old, new):
+    whole = SETUP.replace(old, new)
+    assert applied(fenced(whole.removeprefix("# Licence.\n")), SETUP) == whole
+
+
+def test_all_of_a_modules_definitions_are_not_the_whole_file():
+    reply = "import re\nTABLE = {}\ndef register(name):\n    TABLE[name] = re.compile(name)"
+    assert applied(fenced(reply), SETUP) == SETUP.replace("escape", "compile")
+
+
+def test_a_loose_statement_replaces_the_one_that_it_is_like():
+    assert applied(fenced('TABLE.pop("b")'), SETUP) == SETUP.replace('pop("a")', 'pop("b")')
+
+
+def test_a_reply_of_megabytes_is_refused_and_not_kept(labels, model, repair, last_run):
+    model.says(fenced("def clean(text):\n" + "    text += 'a'\n" * 350_000))
+    repair(rounds=1)
+    refused = last_run().versions[1]
+    assert "longer than 200,000 characters" in refused.note and len(refused.reply) <= 2000
+
+
+def test_a_reply_of_countless_definitions_is_refused():
+    with pytest.raises(Unusable, match="over 50 definitions"):
+        applied(fenced("".join(f"def f{n}():\n    return f{n + 1}()\n" for n in range(1000))))

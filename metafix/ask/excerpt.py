@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from metafix.judge.locate import FaultLocation
-from metafix.source.definitions import Definition, Function, definitions, names_read, parse
+from metafix.source.definitions import Definition, Function, broken, definitions, header_end, names_read
 from metafix.source.files import split_lines
-from metafix.source.imports import Import, bound_name
-from metafix.source.splice import header_end
+from metafix.source.imports import bound_name, imports_of
+from metafix.source.recovery import Broken
 
 HOLE = "FILL_IN"
 # Past the budget, the likeliest definition is still shown, since it cannot be replaced unseen.
@@ -32,15 +32,19 @@ class Excerpt:
     def render(self, without_body: Definition | None = None, hole: FaultLocation | None = None) -> str:
         blocks = []
         for path in dict.fromkeys(path for path, _ in self.chosen):
-            lines = split_lines(self.texts[path])
+            lines = split_lines(text := self.texts[path])
             if hole and hole.path == path:
                 lines[hole.line - 1] = re.sub(r"\S.*", HOLE, lines[hole.line - 1])
             shown = sorted((found for home, found in self.chosen if home == path), key=lambda d: d.first_line)
-            parts = [f"# {path}\n{_imports(self.texts[path], shown)}"]
+            parts = [f"# {path}\n{_imports(text, shown)}"]
             opened: set[Definition] = set()
             for definition in shown:
                 header = _class_lines(lines, definition.owner, opened)
-                parts.append(header + _source(lines, definition, definition == without_body))
+                source = _source(lines, definition, definition == without_body)
+                if isinstance(definition.node, Broken) and definition.node.is_class_line:
+                    opened.update(found for found in definitions(text) if found.name == definition.name)
+                    source += f"{definition.node.indent}    ..."
+                parts.append(header + source)
             blocks.append(fenced("\n\n".join(part.rstrip("\n") for part in parts), "python"))
         return "\n".join(blocks)
 
@@ -48,11 +52,16 @@ class Excerpt:
 def choose(texts: Mapping[str, str], wanted: Iterable[tuple[str, Definition]], characters: int) -> Excerpt:
     chosen: list[tuple[str, Definition]] = []
     left = characters
-    for path, definition in dict.fromkeys(wanted):
-        if isinstance(definition.node, ast.ClassDef | Import):
+    wanted = list(wanted)
+    # A file runs only once all of it parses, and Python names just one error, not always at its cause.
+    paths = dict.fromkeys(path for path, _ in wanted)
+    faults = [(path, found) for path in paths for found in broken(texts[path])]
+    for path, definition in dict.fromkeys([*faults, *wanted]):
+        if isinstance(definition.node, ast.ClassDef):
             continue
         size = len(definition.source(texts[path]))
-        if size <= (left if chosen else characters * OVERDRAFT):
+        is_essential = not chosen or isinstance(definition.node, Broken)
+        if size <= left + characters * (OVERDRAFT - 1) * is_essential:
             chosen.append((path, definition))
             left -= size
     return Excerpt(texts, chosen)
@@ -70,8 +79,10 @@ def find(texts: Mapping[str, str], path: str, name: str) -> list[tuple[str, Defi
 
 
 def _imports(text: str, shown: Sequence[Definition]) -> str:
+    """Those that the shown code uses, and that are not shown in their own right."""
     used = set().union(*(names_read(definition.node) for definition in shown))
-    imports = (node for node in parse(text).body if isinstance(node, Import))
+    starts = {definition.place[:2] for definition in shown}
+    imports = (node for node in imports_of(text) if (node.lineno, node.col_offset) not in starts)
     return "\n".join(ast.unparse(node) for node in imports if used & set(map(bound_name, node.names)))
 
 

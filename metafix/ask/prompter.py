@@ -15,10 +15,12 @@ from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.model.client import Client, Reply
 from metafix.project import relative
-from metafix.source.definitions import definitions
+from metafix.source.definitions import broken, definitions, is_loose
 from metafix.source.files import split_lines
 from metafix.source.imports import Import
-from metafix.source.splice import Snippet, parsable, splice
+from metafix.source.piece import Snippet, parsable
+from metafix.source.recovery import Broken
+from metafix.source.splice import splice
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
 from metafix.text import one_line
@@ -87,7 +89,7 @@ class Prompter:
         return system, render(strategy.template, code=code, **parts)
 
     def _contradiction(self, answer: str) -> str | None:
-        claim = re.search(rf"^\W*{sections.CONTRADICTION}\W*(.+)", answer, re.MULTILINE)
+        claim = re.search(rf"^[^\w\n]*{sections.CONTRADICTION}\W*(.+)", answer, re.MULTILINE)
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
@@ -107,13 +109,16 @@ class Prompter:
         named = {found.short_name for snippet in snippets for found in definitions(parsable(snippet.code))}
         expected = [name.rpartition(".")[2] for _, name in feedback.code.names if name]
         if not edited and named.isdisjoint(expected):
-            raise Unusable(f"the reply redefines nothing; give the whole of {' or '.join(expected[:3])}")
+            whole = " or ".join(expected[:3]) or "the statement that changes"
+            raise Unusable(f"the reply redefines nothing; give the whole of {whole}")
         return edited
 
     def _hole(self, feedback: Feedback) -> FaultLocation | None:
         shown = set(feedback.code.chosen)
         for suspect in feedback.suspects:
-            if (suspect.path, suspect.definition) in shown and suspect.line > suspect.definition.node.lineno:
+            node = suspect.definition.node
+            is_inside = suspect.line > node.lineno and not isinstance(node, Broken | Import)
+            if is_inside and (suspect.path, suspect.definition) in shown:
                 return suspect
         return None
 
@@ -126,22 +131,13 @@ class Prompter:
 
 
 def _loose(text: str) -> bool:
-    return any(
-        not found.name
-        and not found.owner
-        and not isinstance(found.node, Import)
-        and not _is_docstring(found.node)
-        for found in definitions(text)
-    )
-
-
-def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return any(map(is_loose, definitions(text)))
 
 
 def _whole_script(old: str, snippets: Sequence[Snippet]) -> str | None:
     new = max((snippet.code for snippet in snippets), key=len)
-    if parsable(new) != new or not _loose(new):
+    # For a script that does not parse, a loose statement may be just the mended one.
+    if parsable(new) != new or not _loose(new) or broken(old):
         return None
     kept = {found.name for found in definitions(new)}
     for found in definitions(old):

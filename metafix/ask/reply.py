@@ -1,19 +1,19 @@
 """Finding the code in what a model wrote."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from metafix.errors import Unusable
-from metafix.model.client import Reply
-from metafix.source.splice import Snippet, parsable
+from metafix.model.client import LONGEST_REPLY, Reply
+from metafix.source.piece import Snippet, parsable
 
-LONGEST_REPLY = 400_000
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}|~{3,})\s*(?P<language>[^`\s]*)[^`]*")
-_DEFINES = re.compile(r"^\s*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
+_DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _EDIT_FORMAT = re.compile(r"^(<{5,} ?SEARCH|@@ .*@@|\+\+\+ )", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)
+_LAST_CLASS_LINE = re.compile(r"^([ \t]*class \w.*:)\n\Z", re.MULTILINE)
 _ASK_FOR_DEFINITIONS = "give whole definitions in a ```python block"
 
 
@@ -27,7 +27,7 @@ def answer_of(reply: Reply) -> str:
     """The reply without its reasoning, whose drafts are not answers."""
     if reply.finish == "overflow":
         raise Unusable("the prompt did not fit the model's context window")
-    if len(reply.text) > LONGEST_REPLY:
+    if reply.finish == "oversize":
         raise Unusable(f"the reply is longer than {LONGEST_REPLY:,} characters")
     text = reply.text.replace("\r\n", "\n").replace("\r", "\n")
     if opened := re.match(r"\s*<(think|thinking|reasoning)>", text):
@@ -63,24 +63,30 @@ def blocks(text: str) -> Iterator[Block]:
         yield Block(bodies[end], bool(closings))
 
 
-def snippets(text: str, paths: Collection[str]) -> list[Snippet]:
-    """The reply's code. Blocks of output and of usage that do not parse are passed over."""
+def snippets(text: str, files: Mapping[str, str]) -> list[Snippet]:
+    """The reply's code. Blocks of output, of usage and of quoted faults that do not parse are passed over."""
     found = []
     for code in [block.text for block in blocks(text)] or [text + "\n"]:
         code = code.removesuffix("\n").rstrip().removesuffix("```") + "\n"
+        code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
         try:
             parsable(code)
         except SyntaxError as error:
             if _EDIT_FORMAT.search(code):
                 raise Unusable(f"diffs and search blocks are not applied; {_ASK_FOR_DEFINITIONS}") from None
-            if _DEFINES.search(code) and ("```" in text or "~~~" in text):
+            if _DEFINES.search(code) and ("```" in text or "~~~" in text) and not _is_quoted(code, files):
                 line = (error.text or "").strip()[:80]
                 raise Unusable(f"the code has a syntax error: {error.msg} in `{line}`") from None
         else:
-            found += _by_file(code, paths)
+            found += _by_file(code, files)
     if not found:
         raise Unusable(f"the reply holds no code; {_ASK_FOR_DEFINITIONS}")
     return found
+
+
+def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
+    lines = {line.strip() for line in code.split("\n") if not line.lstrip().startswith("#")} - {"", "..."}
+    return any(lines <= {line.strip() for line in text.split("\n")} for text in files.values())
 
 
 def _by_file(code: str, paths: Collection[str]) -> list[Snippet]:

@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 FIRST_CAP, LARGEST_CAP = 4096, 32768
 CHARACTERS_PER_TOKEN = 3  # on the dear side, since estimates guard budgets
 RUBBISH_RETRIES = 2
+LONGEST_REPLY, KEPT_OF_A_LONGER_ONE = 200_000, 2000  # characters
 _CAP_FIELDS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
-    finish: str  # the server's finish reason, or "overflow" if the prompt did not fit
+    finish: str  # the server's; or "overflow" if the prompt did not fit, or "oversize" if the reply
     cap: int
     spend: Spend
     seconds: float
@@ -80,6 +81,8 @@ class Client:
             answer = self._negotiate(messages, cap, temperature, seed, deadline)
             used = self._bill(answer, estimate, cap)
             text, finish = without_key(answer.text), answer.finish
+            if len(text) > LONGEST_REPLY:
+                text, finish = clip(text, KEPT_OF_A_LONGER_ONE), "oversize"
         except TimeoutError:
             used = Spend(1, estimate, self._price(estimate, 0))
             self._budget.check_time()

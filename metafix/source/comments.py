@@ -4,11 +4,13 @@ import ast
 import io
 import tokenize
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from metafix.source.definitions import Function, definitions, parse
-from metafix.source.files import split_lines
+from metafix.source.definitions import Function, definitions, outline, parse
+from metafix.source.files import indentation, split_lines
 from metafix.source.hunks import Hunk, file_hunks, patched
+from metafix.source.recovery import first_line
 
 
 def restored(before: str, after: str) -> str:
@@ -24,18 +26,18 @@ def _with_docstrings(before: str, after: str) -> str:
         original = originals.get(name)
         if original and ast.get_docstring(original) and ast.get_docstring(node) is None:
             docstring, first = original.body[0], node.body[0]
-            at = min(part.lineno for part in [first, *getattr(first, "decorator_list", [])]) - 1
+            at = first_line(first) - 1
             while name and new[at - 1].strip()[:1] in ("", "#"):
                 at -= 1
             lines = old[docstring.lineno - 1 : docstring.end_lineno]
-            if _indent(lines[0]) == new[first.lineno - 1][: first.col_offset]:
+            if indentation(lines[0]) == new[first.lineno - 1][: first.col_offset]:
                 insertions.append(Hunk("", at, at, tuple(lines)))
     return patched(after, insertions)
 
 
 def _documentable(text: str) -> Iterator[tuple[str, ast.Module | ast.ClassDef | Function]]:
-    if parse(text).body:
-        yield "", parse(text)
+    if outline(text).body:
+        yield "", outline(text)
     for found in definitions(text):
         if isinstance(found.node, Function | ast.ClassDef):
             yield found.name, found.node
@@ -64,15 +66,19 @@ def _commented(hunk: Hunk, old: list[str], lost: dict[int, str]) -> Hunk:
     if len(code) == len(lines) == 1 and code[0] in lost:
         lines[0] = f"{lines[0].rstrip()}  {lost[code[0]]}\n"
     alone = [at for at in span if at in lost and at not in code]
-    above = [f"{_indent(lines[0])}{lost[at]}\n" for at in alone if code and at < code[-1]]
+    above = [f"{indentation(lines[0])}{lost[at]}\n" for at in alone if code and at < code[-1]]
     below = [old[at] for at in alone if not code or at > code[-1]]
     return replace(hunk, lines=(*above, *lines, *below))
 
 
 def _comments(text: str) -> dict[int, str]:
-    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
-    return {token.start[0] - 1: token.string for token in tokens if token.type == tokenize.COMMENT}
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
+    """This Python's tokenizer may give up on broken or newer code, or see a comment inside an f-string."""
+    nodes = ast.walk(outline(text))
+    ends = {(node.end_lineno, node.end_col_offset or 0) for node in nodes if isinstance(node, ast.JoinedStr)}
+    last_string = dict(sorted(ends))
+    comments = {}
+    with suppress(tokenize.TokenError, SyntaxError):
+        for kind, comment, (number, column), _, line in tokenize.generate_tokens(io.StringIO(text).readline):
+            if kind == tokenize.COMMENT and len(line[:column].encode()) >= last_string.get(number, 0):
+                comments[number - 1] = comment
+    return comments

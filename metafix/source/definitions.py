@@ -1,27 +1,37 @@
 """A module seen as named definitions: the unit that is shown to a model and replaced by its reply."""
 
 import ast
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from metafix.source.files import split_lines
+from metafix.source.recovery import Broken, first_line, recovered, stray_return
+from metafix.source.syntax import accepted_version, tree_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 MAIN_GUARD = "__main__"
-# The name under which metafix compiles other people's code, whose warnings are not the user's news.
-_FILENAME = "<candidate>"
-warnings.filterwarnings("ignore", module=_FILENAME)
 
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
     """The tree is shared between callers: never change it. Every refusal is a SyntaxError."""
+    return tree_of(text)
+
+
+def outline(text: str) -> ast.Module:
+    """The tree of `parse`, or for invalid code one in which each region at fault is a `Broken` statement."""
+    return _recovered(text, accepted_version()) or parse(text)
+
+
+@lru_cache(maxsize=64)
+def _recovered(text: str, version: tuple[int, int]) -> ast.Module | None:
+    """None for valid code. What is valid depends on `version`."""
     try:
-        return ast.parse(text, _FILENAME)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error) or "too deeply nested") from None
+        fault = stray_return(parse(text).body)
+    except SyntaxError as error:
+        return recovered(text, error.lineno or text.count("\n", 0, max(text.find("\0"), 0)) + 1)
+    return recovered(text, fault.lineno) if fault else None
 
 
 def is_python(text: str) -> bool:
@@ -39,10 +49,10 @@ class Definition:
     name: str  # `Class.member` inside a class; empty for a statement that defines nothing
     node: ast.stmt = field(compare=False)
     owner: "Definition | None" = field(default=None, compare=False)
-    place: tuple[int, int] = field(init=False)
+    place: tuple[int, int, int] = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "place", (self.node.lineno, self.node.col_offset))
+        object.__setattr__(self, "place", (self.node.lineno, self.node.col_offset, self.last_line))
 
     @property
     def short_name(self) -> str:
@@ -50,8 +60,7 @@ class Definition:
 
     @property
     def first_line(self) -> int:
-        decorators = getattr(self.node, "decorator_list", [])
-        return min(node.lineno for node in [self.node, *decorators])
+        return first_line(self.node)
 
     @property
     def last_line(self) -> int:
@@ -63,17 +72,20 @@ class Definition:
 
 def definitions(text: str) -> tuple[Definition, ...]:
     """Every statement of the module and of its classes, in order, each class before its members."""
-    return _definitions(parse(text))
+    return _definitions(outline(text))
 
 
 @lru_cache(maxsize=64)
 def _definitions(tree: ast.Module) -> tuple[Definition, ...]:
-    """Cached by tree, not by text, so that the nodes are always those of the tree that `parse` gives."""
+    """Cached by tree, not by text, so that the nodes are always those of the tree that `outline` gives."""
     return tuple(statements(tree.body))
 
 
 def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterator[Definition]:
     for node in body:
+        if isinstance(node, Broken) and node.is_class_line and owner:
+            yield Definition(owner.name, node, owner.owner)
+            continue
         name = _name(node)
         definition = Definition(f"{owner.name}.{name}" if owner and name else name, node, owner)
         yield definition
@@ -83,7 +95,12 @@ def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterato
             # Definitions that depend on a version or on an optional import.
             handlers = [line for handler in getattr(node, "handlers", []) for line in handler.body]
             inner = statements([*node.body, *handlers, *node.orelse], owner)
-            yield from (found for found in inner if found.name)
+            yield from (found for found in inner if found.name or isinstance(found.node, Broken))
+
+
+def broken(text: str) -> list[Definition]:
+    """The regions that keep `text` from compiling. Python's own error may point past the first."""
+    return [found for found in definitions(text) if isinstance(found.node, Broken)]
 
 
 def enclosing(text: str, line: int) -> Definition | None:
@@ -103,7 +120,7 @@ def names_read(node: ast.AST) -> set[str]:
 
 def _name(node: ast.stmt) -> str:
     match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | Broken():
             return node.name
         case ast.Assign(targets=[ast.Name(name), *_]) | ast.AnnAssign(target=ast.Name(name)):
             return name
@@ -111,4 +128,27 @@ def _name(node: ast.stmt) -> str:
             return ",".join(part.id for part in parts if isinstance(part, ast.Name))
         case ast.If(test=ast.Compare(left=ast.Name("__name__"))):
             return MAIN_GUARD
+        case ast.stmt(name=ast.Name(name)):  # type: ignore[misc, unused-ignore]  # `type X = ...`, from 3.12
+            return name
     return ""
+
+
+def header_end(lines: Sequence[str], node: ast.ClassDef | Function) -> int:
+    """The number of the line whose colon opens the body."""
+    first = node.body[0]
+    if isinstance(first, Broken) and first.is_class_line:
+        return first.end_lineno or first.lineno
+    end = max(node.lineno, first_line(first) - 1)
+    while end > node.lineno and lines[end - 1].strip()[:1] in ("", "#"):
+        end -= 1
+    return end
+
+
+def is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def is_loose(found: Definition) -> bool:
+    """Whether it is work that the module does outside any definition."""
+    is_inert = isinstance(found.node, ast.Import | ast.ImportFrom) or is_docstring(found.node)
+    return not found.name and not found.owner and not is_inert

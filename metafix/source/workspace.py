@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from metafix.errors import SetupError, Unusable
+from metafix.errors import Unusable
 from metafix.project import relative
-from metafix.source.definitions import parse
+from metafix.source.definitions import outline, parse
 from metafix.source.diff import unified
 from metafix.source.files import SourceFile
 
@@ -17,7 +17,19 @@ Changes = Mapping[str, str]
 class Workspace:
     def __init__(self, root: Path, paths: Iterable[Path]) -> None:
         self.root = root
-        self.files = {relative(path, root): _read(path) for path in paths}
+        self.files: dict[str, SourceFile] = {}
+        self.unreadable: dict[str, str] = {}  # the cause and the remedy, by path
+        for path in paths:
+            name = relative(path, root)
+            try:
+                file = SourceFile(path, path.read_bytes())
+                file.text  # noqa: B018 - decode now, so that a bad file is known before any work
+            except OSError as error:
+                self.unreadable[name] = f"cannot be read ({error.strerror}); check its path and permissions"
+            except (SyntaxError, UnicodeError, LookupError) as error:
+                self.unreadable[name] = f"cannot be read as text ({error}); save it as UTF-8"
+            else:
+                self.files[name] = file
 
     def text(self, path: str, changes: Changes) -> str:
         return changes[path] if path in changes else self.files[path].text
@@ -55,15 +67,4 @@ class Workspace:
 
 
 def _shape(path: str, text: str) -> str:
-    return ast.dump(parse(text)) if path.endswith(".py") else " ".join(text.split())
-
-
-def _read(path: Path) -> SourceFile:
-    try:
-        file = SourceFile(path, path.read_bytes())
-        file.text  # noqa: B018 - decode now, so that a bad file is named before any work
-    except OSError as error:
-        raise SetupError(f"{path}: {error.strerror}") from None
-    except (SyntaxError, UnicodeError) as error:
-        raise SetupError(f"{path}: cannot be read as text ({error}); save it as UTF-8") from None
-    return file
+    return ast.dump(outline(text)) if path.endswith(".py") else " ".join(text.split())

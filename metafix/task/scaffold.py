@@ -11,7 +11,7 @@ import yaml
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.source.definitions import Function, definitions
+from metafix.source.definitions import Function, definitions, parse
 from metafix.source.workspace import Workspace
 from metafix.task.examples import Case, Examples
 from metafix.task.validation import nearest
@@ -54,11 +54,15 @@ def write_task(target: str, output: Path | None) -> Scaffold:
 
 
 def _find(source: Path, name: str) -> Function:
-    [file] = Workspace(Path.cwd(), [source]).files.values()
+    workspace = Workspace(Path.cwd(), [source])
+    for cause in workspace.unreadable.values():
+        raise SetupError(f"{source}: {cause}")
+    [file] = workspace.files.values()
     try:
-        found = {each.name: each.node for each in definitions(file.text) if isinstance(each.node, Function)}
+        parse(file.text)
     except SyntaxError as error:
         raise SetupError(f"{source}:{error.lineno}: {error.msg}") from None
+    found = {each.name: each.node for each in definitions(file.text) if isinstance(each.node, Function)}
     if name not in found:
         guess = next((each for each in found if each.endswith(f".{name}")), None) or nearest(name, found)
         raise SetupError(f"{source} defines no function {name}" + f"; did you mean {guess}?" * bool(guess))
