@@ -9,6 +9,7 @@ import tempfile
 import tokenize
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -54,27 +55,43 @@ class SourceFile:
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Stage every file before replacing any, so a full disk changes nothing. Modes and links survive."""
-    staged: dict[Path, Path] = {}
-    try:
-        for path, data in contents.items():
-            real = path.resolve()
-            handle, name = tempfile.mkstemp(dir=real.parent, prefix=f".{real.name}.", suffix=".metafix")
-            staged[real] = Path(name)
-            with open(handle, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(handle)
-            _copy_ownership(real, staged[real])
-        for real, temporary in staged.items():
-            if real.exists() and real.stat().st_nlink > 1:
-                # A rename would cut this name off from its other hard links.
-                shutil.copyfile(temporary, real)
-            else:
-                temporary.replace(real)
-    finally:
-        for temporary in staged.values():
-            temporary.unlink(missing_ok=True)
+    """All files or none. Modes and links survive."""
+    wanted = {path.resolve(): data for path, data in contents.items()}
+    with ExitStack() as cleanup:
+        # The old contents are staged too, so that going back needs no room on the disk.
+        new = {path: _staged(path, data, cleanup) for path, data in wanted.items()}
+        old = {path: _staged(path, path.read_bytes(), cleanup) for path in wanted if path.exists()}
+        with ExitStack() as undo:
+            for path in wanted:
+                undo.callback(_put_back, path, old.get(path))
+                _replace(path, new[path])
+            undo.pop_all()
+
+
+def _staged(path: Path, data: bytes, cleanup: ExitStack) -> Path:
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".metafix")
+    cleanup.callback(Path(name).unlink, missing_ok=True)
+    with open(handle, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(handle)
+    _copy_ownership(path, Path(name))
+    return Path(name)
+
+
+def _replace(path: Path, staged: Path) -> None:
+    if path.exists() and path.stat().st_nlink > 1:
+        # A rename would cut this name off from its other hard links.
+        shutil.copyfile(staged, path)
+    else:
+        staged.replace(path)
+
+
+def _put_back(path: Path, old: Path | None) -> None:
+    if not old:
+        path.unlink(missing_ok=True)
+    elif path.read_bytes() != old.read_bytes():
+        _replace(path, old)
 
 
 def _copy_ownership(original: Path, replacement: Path) -> None:
