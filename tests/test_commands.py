@@ -9,7 +9,8 @@ import sys
 import threading
 
 import pytest
-from samples import BETTER, CLEAN, REPAIRED, RIGHT, WORSE, useless
+from commandline import git
+from samples import BETTER, CLEAN, FILES, REPAIRED, RIGHT, WORSE, useless
 
 CONTRACT = {
     **dict.fromkeys(("run", "task", "status", "stop", "diff"), str),
@@ -96,24 +97,43 @@ def test_show_gives_a_version_whole(repaired, cli):
     assert "it has 0, 1, 2, 3" in cli("show", "last", "9").stderr
 
 
-def test_rollback_saves_hand_edits_and_says_how_to_get_them_back(repaired, labels, cli):
-    labels.write({"labels.py": REPAIRED + "# Mine.\n"})
-    undo = cli("rollback").stdout.rpartition("metafix ")[2].split()
-    assert labels.read("labels.py") == CLEAN
-    cli(*undo)
-    assert labels.read("labels.py") == REPAIRED + "# Mine.\n"
+def test_rollback_keeps_hand_edits_and_says_how_to_undo_it(repaired, labels, metafix):
+    labels.write({"labels.py": f"# Mine.\n{REPAIRED}# Mine too.\n"})
+    said = metafix("rollback").out
+    assert labels.read("labels.py") == f"# Mine.\n{CLEAN}# Mine too.\n" and "Kept your later edits" in said
+    assert "Nothing to restore" in metafix("rollback").err
+    metafix(*said.rpartition("metafix ")[2].split())
+    assert labels.read("labels.py") == f"# Mine.\n{REPAIRED}# Mine too.\n"
+
+
+def test_rollback_names_the_edits_that_overlap_the_patch(repaired, labels, metafix):
+    labels.write({"labels.py": "# Mine.\n" + REPAIRED.replace(".strip()", ".strip('?')")})
+    assert ".strip('?')" in metafix("rollback").out and labels.read("labels.py") == "# Mine.\n" + CLEAN
+
+
+@pytest.mark.parametrize("command", [["diff"], ["run", "--dry-run", "--no-search"]])
+@pytest.mark.parametrize("folder", [".", "my lib", "docs"])
+@pytest.mark.parametrize("repository", [".", ".."])
+def test_a_printed_patch_applies_where_it_is_printed(
+    project, model, repair, metafix, monkeypatch, repository, folder, command
+):
+    project.write({f"my lib/{name}": text for name, text in FILES.items()} | {"docs/index.md": ""})
+    git("init", repository)
+    model.says(RIGHT)
+    assert "--- a/my lib/labels.py" in repair("my lib/task.yaml", dry_run=True).diff
+    monkeypatch.chdir(folder)
+    done = metafix(*command, *[project.root / "my lib"] * ("run" in command))
+    flags = ["--unsafe-paths"] * ("--unsafe-paths" in done.err)
+    git("apply", *flags, input=done.stdout)
+    assert project.read("my lib/labels.py") == REPAIRED and bool(flags) == (folder == "docs")
 
 
 def test_rollback_leaves_git_alone_and_the_store_ignores_itself(repaired, labels, cli):
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.run(["git", *identity, *arguments], capture_output=True, text=True).stdout
-
     git("init"), git("add", "."), git("commit", "-m", "Repaired")
     head = git("rev-parse", "HEAD")
     cli("rollback")
-    assert (git("rev-parse", "HEAD"), git("status", "--short")) == (head, " M labels.py\n")
-    assert "snapshots" not in git("ls-files")
+    assert (git("rev-parse", "HEAD"), git("status", "--short")) == (head, b" M labels.py\n")
+    assert b"snapshots" not in git("ls-files")
 
 
 def test_diff_gives_a_patch_for_any_version(repaired, labels, cli, git_apply):

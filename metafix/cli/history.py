@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from metafix.records import History, Version
     from metafix.store.store import Store
 
+REPLACED_LINES_SHOWN = 20
+
 RunName = Annotated[str | None, Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]
 VersionName = Annotated[str | None, Argument(metavar="VERSION", help="A version's number.")]
 
@@ -76,8 +78,8 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
 
     By default, the best version of the last run that found one.
     """
-    from metafix.report.screen import out
-    from metafix.source.diff import unified
+    from metafix.report.screen import err, out
+    from metafix.source.diff import from_here, unified
 
     with open_store(snapshots) as store:
         found = (
@@ -90,6 +92,9 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
     patch = unified(chosen.before, chosen.after) or _nothing(
         f"Version {chosen.number} of run {found} changes nothing."
     )
+    patch, advice = from_here(patch, project.find_root())
+    if advice:
+        err().warning(advice)
     if sys.stdout.isatty():
         out().diff(patch.decode(errors="replace"))
     else:
@@ -99,7 +104,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
 def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
     """Put a version's files back on disk.
 
-    By default, the original of the last run that wrote. What is on disk is saved first.
+    By default, the original of the last run that wrote. Later edits stay; what is on disk is saved first.
     """
     from metafix.report.screen import out
     from metafix.store.rollback import restore
@@ -114,12 +119,20 @@ def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.
         chosen = _version(history, version, 0)
         if chosen.number and not chosen.after:
             raise SetupError(f"version {chosen.number} of run {found} has no files: {chosen.note}")
-        restored, saved = restore(store, project.find_root(), history, chosen)
-    if not restored:
+        done = restore(store, project.find_root(), history, chosen)
+    if not done.paths:
         _nothing(f"Nothing to restore: what run {found} wrote does not differ from version {chosen.number}.")
     elsewhere = f" --snapshots {shlex.quote(str(snapshots))}" if snapshots else ""
-    out().line(f"Restored {', '.join(restored)} to version {chosen.number} of run {found}.")
-    out().line(f"To bring back what was there: metafix rollback {found} {saved}{elsewhere}")
+    out().line(f"Restored {', '.join(done.paths)} to version {chosen.number} of run {found}.")
+    if done.with_edits:
+        out().line(f"Kept your later edits to {', '.join(done.with_edits)}.")
+    for path, lines in done.replaced.items():
+        out().line(f"Your edits to {path} overlapped the patch, and these lines were replaced:")
+        for line in lines[:REPLACED_LINES_SHOWN]:
+            out().line(f"  {line}")
+        if len(lines) > REPLACED_LINES_SHOWN:
+            out().line(f"  and {len(lines) - REPLACED_LINES_SHOWN} more")
+    out().line(f"To bring back what was there: metafix rollback {found} {done.saved}{elsewhere}")
 
 
 def prune(snapshots: flags.Snapshots = None) -> None:

@@ -5,10 +5,12 @@ from typing import Self
 
 from rich.prompt import Confirm
 
+from metafix.project import find_root
 from metafix.records import Activity, Event, Notice, Result, Revision, Started, Version
 from metafix.report import screen
 from metafix.report.progress import ProgressDisplay
 from metafix.report.terminal import describe_revision, show_batch, show_result, version_parts
+from metafix.source.diff import from_here
 from metafix.text import counted
 
 
@@ -67,6 +69,9 @@ class LiveView:
     def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
         """A dry run's patch comes once and whole, so that the output can go to `git apply`."""
         if patch and not self._as_json and (self._dry_run or not self._is_batch):
+            patch, advice = from_here(patch, find_root())
+            if advice and self._dry_run:
+                self._err.warning(advice)
             self._out.patch(patch)
             self._out.line()
         if self._is_batch:
