@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -14,6 +15,14 @@ def test_only_model_messages_and_one_cap_are_sent(labels, model, repair, monkeyp
     repair(rounds=1, seed=None)
     assert model.requests[0].keys() == {"model", "messages", "max_tokens"}
     assert model.requests[0]["model"] == DEFAULT_MODEL
+
+
+def test_a_repair_works_inside_a_running_event_loop(labels, model, repair):
+    async def cell():
+        return repair(review=True)
+
+    model.says(RIGHT)
+    assert asyncio.run(cell()).status == "repaired" and len(model.requests) == 2
 
 
 def test_the_cap_field_depends_on_the_host():

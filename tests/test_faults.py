@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import kills
 import pytest
@@ -18,8 +19,10 @@ from hypothesis import strategies as st
 from samples import CLEAN, FILES, REPAIRED, RIGHT
 
 from metafix.errors import SetupError
-from metafix.records import Started, Version
+from metafix.records import Result, Started, Version
 from metafix.source.files import write_atomically
+from metafix.source.three_way import Merged, three_way
+from metafix.store import database
 from metafix.store.rollback import restore
 from metafix.store.store import Store
 
@@ -143,11 +146,29 @@ def test_rollback_restores_bytes(project, contents):
         store.record(run, Started(run, "task.yaml", [], [], {}, 0))
         store.record(run, Version(0, 0, None, "original", ""))
         store.record(run, Version(1, 1, 0, "patch", "", before={"m.py": original}, after={"m.py": patched}))
-        path.write_bytes(by_hand)
-        for number, wanted in [(1, patched), (0, original), (2, by_hand)]:
+        store.record(run, Result(run, "task.yaml", "repaired", "solved", best_version=1))
+
+        def restored(number):
             history = store.history(run)
-            restore(store, project.root, history, history.version(number))
-            assert path.read_bytes() == wanted
+            return restore(store, project.root, history, history.version(number)).saved, path.read_bytes()
+
+        path.write_bytes(original)
+        assert [restored(1)[1], restored(0)[1]] == [patched, original]
+        path.write_bytes(by_hand)
+        saved, _ = restored(1)
+        assert not saved or restored(saved)[1] == by_hand
+
+
+@pytest.mark.parametrize(
+    ("edited", "merged"),
+    [
+        (b"caf\xe9\r\nnew\r\nz\r\n", b"caf\xe9\r\nold\r\nz\r\n"),
+        (b"a\nnew\nz\nmore", b"a\nold\nz\nmore"),
+        (b"new\r\nmine\nz\r\n", b"old\r\nmine\nz\r\n"),
+    ],
+)
+def test_undoing_a_patch_keeps_the_bytes_of_edits_beside_it(edited, merged):
+    assert three_way(b"a\r\nnew\r\nz\r\n", edited, b"a\r\nold\r\nz\r\n") == Merged(merged)
 
 
 def test_files_are_written_together_or_not_at_all(project):
@@ -155,6 +176,25 @@ def test_files_are_written_together_or_not_at_all(project):
     with pytest.raises(OSError):
         write_atomically({project.root / "labels.py": b"new", project.root / "gone" / "m.py": b"new"})
     assert project.read("labels.py") == CLEAN and not list(project.root.glob(".labels*"))
+
+
+def test_a_failed_rename_takes_back_the_files_before_it(project, monkeypatch):
+    project.write({"a.py": "old", "linked.py": "old", "z.py": "old"})
+    os.link("linked.py", "link.py")
+    before, rename = {path: path.read_bytes() for path in project.root.iterdir()}, Path.replace
+    monkeypatch.setattr(
+        Path, "replace", lambda old, new: rename(old, new / "x" if new.name == "z.py" else new)
+    )
+    with pytest.raises(OSError):
+        write_atomically({project.root / name: b"new" for name in ("a.py", "linked.py", "new.py", "z.py")})
+    assert {path: path.read_bytes() for path in project.root.iterdir()} == before
+
+
+def test_sqlite_without_fts5_is_not_called_damage(project, monkeypatch):
+    # SQLite names the module that it lacks, so any name that begins alike gives the same error.
+    monkeypatch.setattr(database, "MIGRATIONS", [["CREATE VIRTUAL TABLE lessons USING fts5_absent (terms)"]])
+    with pytest.raises(SetupError, match=r"needs SQLite's FTS5 .* another Python"):
+        Store(project.root / "store")
 
 
 def test_a_system_without_fork_is_refused_clearly(labels, monkeypatch):

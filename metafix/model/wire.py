@@ -10,6 +10,7 @@ from typing import Any, Literal
 import httpx2
 import openai
 
+from metafix.background import in_background
 from metafix.model.endpoint import Endpoint
 from metafix.text import one_line
 
@@ -44,7 +45,9 @@ class Refusal(Exception):
 def request(endpoint: Endpoint, body: dict[str, Any], seconds: float) -> Answer:
     """Raises Refusal or TimeoutError. The SDK's own timeout is per read, so a dripping server outlasts it."""
     try:
-        return _answer(asyncio.run(asyncio.wait_for(_post(endpoint, body, seconds), seconds)))
+        # On a thread of its own, since the caller's may be running an event loop, as in a notebook.
+        call = in_background(lambda: asyncio.run(asyncio.wait_for(_post(endpoint, body, seconds), seconds)))
+        return _answer(call.result())
     except openai.APIStatusError as error:
         raise _refusal(error.status_code, error.body) from None
     except openai.APIConnectionError as error:

@@ -82,6 +82,11 @@ class Database:
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
+            if "no such module: fts5" in str(error):
+                raise SetupError(
+                    "the store needs SQLite's FTS5 extension, which this Python's SQLite lacks; "
+                    "install metafix with another Python, such as one from python.org or uv"
+                ) from None
             if getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR":  # such as a missing table
                 raise self.damaged(error) from None
             cause = getattr(error, "strerror", None) or error
