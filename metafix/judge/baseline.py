@@ -1,7 +1,7 @@
 """Sorts the cases by the original's first run: targets, kept, and set aside."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from metafix.judge.causes import Causes
@@ -41,7 +41,7 @@ class Baseline:
     def targets(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if not outcome.passed]
 
-    def drop(self, found: Iterator[SetAside | None]) -> None:
+    def drop(self, found: Iterable[SetAside | None]) -> None:
         names = {each.name: each for each in [*self.set_aside, *filter(None, found)]}
         self.set_aside = list(names.values())
         self.outcomes = [outcome for outcome in self.outcomes if outcome.name not in names]

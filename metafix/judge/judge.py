@@ -51,6 +51,10 @@ class Judge:
     def __init__(self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None) -> None:
         self.task, self._ask = task, ask
         self.workspace = workspace or Workspace(task.root, task.edit)
+        unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]
+        for file in unreadable:
+            if not self.workspace.files or (task.target and task.root / file.name == task.target.path):
+                raise SetupError(f"{file.name}: {file.cause}; {file.remedy}")
         self.sandbox = Sandbox(task, self.workspace)
         self.warnings = [self.sandbox.warning] if self.sandbox.warning else []
         self._causes = Causes(self.sandbox, self.workspace)
@@ -63,6 +67,7 @@ class Judge:
             self._tests = PytestSuite(task, task.tests) if task.tests else None
             self.suites: list[Suite] = list(filter(None, [self._cases, self._tests]))
             self.original = self._judge_original()
+            self._baseline.drop(unreadable)
             self._workers = on_failure.pop_all()
 
     def __enter__(self) -> Self:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from metafix.judge.verdict import Outcome
-from metafix.source.definitions import Definition, Function, definitions, parse
+from metafix.source.definitions import Definition, Function, definitions, outline
 from metafix.source.workspace import Changes, Workspace
 
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
@@ -86,13 +86,10 @@ class _Spectrum:
 
 
 class _Module:
-    """What one file defines, imports and reads. A file that does not parse has nothing."""
+    """What one file defines, imports and reads."""
 
     def __init__(self, text: str) -> None:
-        try:
-            self._tree, self.definitions = parse(text), definitions(text)
-        except SyntaxError:
-            self._tree, self.definitions = parse(""), ()
+        self._tree, self.definitions = outline(text), definitions(text)
 
     @cached_property
     def owners(self) -> dict[int, Definition]:

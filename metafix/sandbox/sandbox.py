@@ -18,7 +18,9 @@ from typing import IO, Any
 from metafix import project
 from metafix.errors import SetupError
 from metafix.sandbox import environment, linux
+from metafix.sandbox.interpreter import inspected
 from metafix.sandbox.policy import Policy, search_path
+from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
 
@@ -83,6 +85,7 @@ class Sandbox:
         if not hasattr(os, "fork"):
             raise SetupError("metafix runs candidates with fork, which this system lacks; on Windows use WSL")
         self.python, self.folder, self._workspace = task.python, task.folder, workspace
+        accept_syntax_of(task.python, inspected(task.python).version)
         self.tree = project.marked_root(task.folder) or task.folder
         self.import_path = _import_path(task, self.tree)
         self.policy = Policy(task, self.tree, self.import_path)

@@ -18,16 +18,16 @@ class Workspace:
     def __init__(self, root: Path, paths: Iterable[Path]) -> None:
         self.root = root
         self.files: dict[str, SourceFile] = {}
-        self.unreadable: dict[str, str] = {}  # the cause and the remedy, by path
+        self.unreadable: dict[str, tuple[str, str]] = {}  # the cause and the remedy, by path
         for path in paths:
             name = relative(path, root)
             try:
                 file = SourceFile(path, path.read_bytes())
                 file.text  # noqa: B018 - decode now, so that a bad file is known before any work
             except OSError as error:
-                self.unreadable[name] = f"cannot be read ({error.strerror}); check its path and permissions"
+                self.unreadable[name] = f"cannot be read ({error.strerror})", "check its path and permissions"
             except (SyntaxError, UnicodeError, LookupError) as error:
-                self.unreadable[name] = f"cannot be read as text ({error}); save it as UTF-8"
+                self.unreadable[name] = f"cannot be read as text ({error})", "save it as UTF-8"
             else:
                 self.files[name] = file
 

@@ -55,7 +55,7 @@ def write_task(target: str, output: Path | None) -> Scaffold:
 
 def _find(source: Path, name: str) -> Function:
     workspace = Workspace(Path.cwd(), [source])
-    for cause in workspace.unreadable.values():
+    for cause in map("; ".join, workspace.unreadable.values()):
         raise SetupError(f"{source}: {cause}")
     [file] = workspace.files.values()
     try:
