@@ -9,7 +9,7 @@ from metafix.errors import Unusable
 from metafix.model.client import LONGEST_REPLY, Reply
 from metafix.source.piece import Snippet, parsable
 
-_FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}|~{3,})\s*(?P<language>[^`\s]*)[^`]*")
+_FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s]*+)[^`]*")
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _EDIT_FORMAT = re.compile(r"^(<{5,} ?SEARCH|@@ .*@@|\+\+\+ )", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)

@@ -36,8 +36,8 @@ def replaced(text: str, old: Definition, pieces: Sequence[Piece]) -> str:
     before, indent = (node.indent, node.indent) if isinstance(node, Broken) else (before, indentation(first))
     source = ""
     for piece, following in pairwise(pieces):
-        is_spaced = any(isinstance(each.node, Function | ast.ClassDef) for each in (piece, following))
-        source += "".join(piece.indented(indent)) + "\n" * (1 + is_spaced * (1 if indent else 2)) + indent
+        gap = min(following.definition.first_line - piece.definition.last_line, 3)
+        source += "".join(piece.indented(indent)) + "\n" * max(gap, 1) + indent
     code, remark = pieces[-1].indented(indent)
     after = remark + after if not after.strip() else after
     return "".join([*lines[: old.first_line - 1], before, source, code, after, *lines[old.last_line :]])

@@ -202,7 +202,8 @@ class _Splicer:
     def _first_user(self, piece: Piece) -> tuple[str, Definition] | None:
         names = set(piece.definition.short_name.split(","))
         for path in [piece.path] if piece.path else [*self._changed(), *self._files]:
-            for user in definitions(self._texts[path]):
+            text = self._texts[path]
+            for user in definitions(text) if any(name in text for name in names) else ():
                 # A usage example's `text = ...` is not what a function's own `text` refers to.
                 if user.node.col_offset == 0 and names & _free_names(user.node):
                     return path, user
