@@ -177,7 +177,7 @@ def test_valid_code_has_one_tree():
 def test_a_workspace_holds_broken_files_and_lists_unreadable_ones(project):
     project.write({"m.py": "def f(:\n    pass\n", "old.py": b"name = 'caf\xe9'\n"})
     workspace = Workspace(project.root, sorted(project.root.glob("*.py")))
-    assert list(workspace.files) == ["m.py"] and "save it as UTF-8" == workspace.unreadable["old.py"][1]
+    assert list(workspace.files) == ["m.py"] and workspace.unreadable["old.py"][1] == "save it as UTF-8"
     assert workspace.fingerprint({"m.py": "def f():\n    pass\n"}) != workspace.fingerprint({})
 
 
