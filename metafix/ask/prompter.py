@@ -1,8 +1,6 @@
 """One exchange with the model: from feedback to a prompt, and from its reply to changes."""
 
-import ast
 import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,17 +8,14 @@ from metafix.ask import reply as replies
 from metafix.ask import sections
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import Feedback
+from metafix.ask.patches import has_loose_work, patches
 from metafix.ask.playbook import Playbook, Strategy
 from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.model.client import Client, Reply
 from metafix.project import relative
-from metafix.source.definitions import broken, definitions, is_loose
-from metafix.source.files import split_lines
 from metafix.source.imports import Import
-from metafix.source.piece import Snippet, parsable
 from metafix.source.recovery import Broken
-from metafix.source.splice import splice
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
 from metafix.text import one_line
@@ -31,8 +26,8 @@ class Exchange:
     strategy: str
     prompt: str
     reply: Reply
-    changes: Changes | None = None
-    problem: str = ""  # why there are no changes
+    alternatives: Sequence[Changes] = ()
+    problem: str = ""  # why there are none
     is_contradiction: bool = False
 
 
@@ -50,8 +45,8 @@ class Prompter:
             answer = replies.answer_of(reply)
             if reason := self._contradiction(answer):
                 return Exchange(strategy.name, whole_prompt, reply, problem=reason, is_contradiction=True)
-            edited = self._edited(answer, feedback, hole)
-            changes = self._workspace.checked({**parent, **edited})
+            edits = self._edited(answer, feedback, hole)
+            changes = [self._workspace.checked({**parent, **edited}) for edited in edits]
         except (Unusable, RecursionError) as error:
             if reply.finish == "length":
                 self._client.raise_cap()
@@ -93,25 +88,14 @@ class Prompter:
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
-    def _edited(self, answer: str, feedback: Feedback, hole: FaultLocation | None) -> Changes:
+    def _edited(self, answer: str, feedback: Feedback, hole: FaultLocation | None) -> list[Changes]:
         texts = feedback.code.texts
-        if self._kind == "prompt":
-            text = next((block.text for block in replies.blocks(answer)), answer).strip()
-            if not text:
-                raise Unusable("the new prompt is empty")
-            return dict.fromkeys(texts, text + "\n")
-        if hole and not re.search(rf"\b(def {hole.definition.short_name}\b|class )", answer):
-            return {hole.path: _filled(texts[hole.path], hole.line, answer)}
-        snippets = replies.snippets(answer, texts)
-        if (script := self._loose_script(feedback)) and (whole := _whole_script(texts[script], snippets)):
-            return {script: whole}
-        edited = splice(texts, snippets, feedback.code.names)
-        named = {found.short_name for snippet in snippets for found in definitions(parsable(snippet.code))}
-        expected = [name.rpartition(".")[2] for _, name in feedback.code.names if name]
-        if not edited and named.isdisjoint(expected):
-            whole = " or ".join(expected[:3]) or "the statement that changes"
-            raise Unusable(f"the reply redefines nothing; give the whole of {whole}")
-        return edited
+        if self._kind != "prompt":
+            return patches(answer, texts, feedback.code.names, hole, self._loose_script(feedback))
+        text = next((block.text for block in replies.blocks(answer)), answer).strip()
+        if not text:
+            raise Unusable("the new prompt is empty")
+        return [dict.fromkeys(texts, text + "\n")]
 
     def _hole(self, feedback: Feedback) -> FaultLocation | None:
         shown = set(feedback.code.chosen)
@@ -126,30 +110,5 @@ class Prompter:
         """The target's path, if it is a script that does its work outside any definition."""
         if self._task.target and self._kind == "script":
             path = relative(self._task.target.path, self._task.root)
-            return path if path in feedback.code.texts and _loose(feedback.code.texts[path]) else None
+            return path if path in feedback.code.texts and has_loose_work(feedback.code.texts[path]) else None
         return None
-
-
-def _loose(text: str) -> bool:
-    return any(map(is_loose, definitions(text)))
-
-
-def _whole_script(old: str, snippets: Sequence[Snippet]) -> str | None:
-    new = max((snippet.code for snippet in snippets), key=len)
-    # For a script that does not parse, a loose statement may be just the mended one.
-    if parsable(new) != new or not _loose(new) or broken(old):
-        return None
-    kept = {found.name for found in definitions(new)}
-    for found in definitions(old):
-        if isinstance(found.node, ast.FunctionDef | ast.ClassDef) and found.name not in kept:
-            raise Unusable(f"{found.name} has vanished from the script; give the script in full")
-    return new
-
-
-def _filled(text: str, number: int, answer: str) -> str:
-    """For a reply that gives only the missing line."""
-    lines = split_lines(text)
-    indent = re.sub(r"\S.*\n?", "", lines[number - 1])
-    filling = next((block.text for block in replies.blocks(answer)), answer)
-    lines[number - 1] = textwrap.indent(textwrap.dedent(filling).strip("\n") + "\n", indent)
-    return "".join(lines)

@@ -4,7 +4,7 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from metafix.archive import Archive, Judged, Node, symptoms
@@ -71,7 +71,7 @@ class ModelProposer:
         for exchange in exchanges:
             self._code_characters //= 2 if exchange.reply.finish == "overflow" else 1
         if exchanges:
-            yield [_proposal(exchange, parent, round) for exchange in exchanges]
+            yield [proposal for exchange in exchanges for proposal in _proposals(exchange, parent, round)]
         if claim := next((exchange for exchange in exchanges if exchange.is_contradiction), None):
             raise Ended("contradiction", claim.problem)
         for error in errors:
@@ -132,17 +132,21 @@ class ModelProposer:
         return [usable[index % len(usable)] for index in range(count)]
 
 
-def _proposal(exchange: Exchange, parent: Judged, round: int) -> Proposal:
+def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]:
     reply, kind = exchange.reply, "contradiction" if exchange.is_contradiction else "unusable"
     draft = Version(
         number=0,
         round=round,
         parent=None,
         strategy=exchange.strategy,
-        note=f"{kind}: {exchange.problem}" if exchange.changes is None else "",
+        note=f"{kind}: {exchange.problem}" if not exchange.alternatives else "",
         prompt=exchange.prompt,
         reply=reply.text,
         tokens=reply.spend.tokens,
         seconds=reply.seconds,
     )
-    return Proposal(parent, draft, exchange.changes)
+    unpaid = replace(draft, tokens=0, seconds=0)
+    proposals = [
+        Proposal(parent, unpaid if i else draft, each) for i, each in enumerate(exchange.alternatives)
+    ]
+    return proposals or [Proposal(parent, draft, None)]
