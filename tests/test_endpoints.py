@@ -5,9 +5,28 @@ import pytest
 from samples import CLEAN, RIGHT, TASK
 from scripted import Raw, completion, error
 
+from metafix.model.budget import Budget
+from metafix.model.client import Client
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
+from metafix.model.window import Window
+from metafix.task.schema import Limits, ModelSettings
 
 KEY = "sk-decoy-0123456789abcdef"
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def connect(model, warnings):
+    def connect(limits=None, **settings):
+        budget = Budget(Limits(**limits or {}))
+        settings = ModelSettings(**{"name": "scripted"} | settings)
+        return Client(Endpoint(model.url, ""), settings, budget, warnings.append)
+
+    return connect
 
 
 def test_only_model_messages_and_one_cap_are_sent(labels, model, repair, monkeypatch):
@@ -118,13 +137,10 @@ def test_a_cost_limit_needs_a_price(labels, model, repair):
     assert (result.exit_code, model.requests) == (2, []) and "no known price" in result.error
 
 
-def test_an_ignored_cap_and_a_cut_prompt_are_warned_of(labels, model, repair):
-    labels.write(
-        {"task.yaml": TASK + f"hints: [{', '.join(['word ' * 90] * 8)}]\nmodel: {{max_tokens: 100}}\n"}
-    )
+def test_an_ignored_cap_is_warned_of(labels, model, repair):
+    labels.write({"task.yaml": TASK + "model: {max_tokens: 100}\n"})
     model.says(completion(RIGHT, usage=(50, 900)))
-    warnings = " ".join(repair().warnings)
-    assert "ignores max_tokens" in warnings and "cut prompts short" in warnings
+    assert "ignores max_tokens" in " ".join(repair().warnings)
 
 
 def test_a_cut_off_draft_is_not_a_candidate_and_raises_the_cap(labels, model, repair, last_run):
@@ -162,3 +178,101 @@ def test_a_malformed_key_is_refused_unprinted(labels, model, repair, monkeypatch
     monkeypatch.setenv("OPENAI_API_KEY", key)
     result = repair()
     assert (result.exit_code, model.requests) == (2, []) and "0123456789" not in result.error
+
+
+def test_a_conversation_alternates(model, connect):
+    connect().ask("Be brief.", ["One?", "", "Two?"], 60)
+    assert [tuple(message.values()) for message in model.requests[0]["messages"]] == [
+        ("system", "Be brief."),
+        ("user", "One?"),
+        ("assistant", "(empty)"),
+        ("user", "Two?"),
+    ]
+
+
+def test_the_window_is_set_or_listed_or_assumed(labels, connect):
+    assert connect(name="gpt-4o").window == 128_000
+    assert connect().window == connect(name=None).window == 32_768
+    labels.write({"pyproject.toml": "[tool.metafix]\nmodel = {name = 'gpt-4o', window = 8192}\n"})
+    assert Window(labels.task().model).room == connect(window=8192).room == 15_360
+
+
+def test_the_cap_leaves_room_for_the_prompt_only_in_a_known_window(model, connect):
+    client = connect(window=8192)
+    assert client.ask("", "x" * client.room, 60).cap == model.requests[0]["max_tokens"] == 2048
+    assert connect().ask("", "x" * 100_000, 60).cap == 4096
+
+
+LONGEST = "This model's maximum context length is 8192 tokens"
+OVERFLOWS = {
+    "llama.cpp": error(400, "the request exceeds the available context size", n_ctx=8192),
+    "LM Studio": error(400, "request (9000 tokens) exceeds the available context size (8192 tokens)"),
+    "OpenAI": error(400, f"{LONGEST}. However, your messages resulted in 9000 tokens."),
+    "vLLM": error(400, f"{LONGEST}. However, you requested 13096 tokens (9000 in the messages, 4096 in"),
+    "Anthropic": error(400, "prompt is too long: 9000 tokens > 8192 maximum"),
+    "Gemini": error(400, "The input token count (9000) exceeds the maximum number of tokens allowed (8192)."),
+    "SGLang": error(400, "Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens)."),
+}
+
+
+@pytest.mark.parametrize("server", OVERFLOWS)
+def test_an_overflow_names_the_window_and_is_not_a_call(model, connect, server):
+    client = connect({"calls": 1})
+    model.says(OVERFLOWS[server], "Yes.")
+    assert client.ask("", "x" * 30_000, 60).finish == "overflow"
+    assert client.window == 8192 and 15_000 < client.room <= 15_360
+    assert client.ask("", "x" * client.room, 60).text == "Yes."
+
+
+@pytest.mark.parametrize("refusal", [error(413, "Too large"), error(400, "context length exceeded")])
+def test_an_overflow_without_a_figure_lowers_the_window_below_the_prompt(model, connect, refusal):
+    client = connect()
+    model.says(refusal)
+    client.ask("", "x" * 40_000, 60)
+    assert (client.window, client.room) == (10_000, 18_750)
+
+
+@pytest.mark.parametrize("refusal", [OVERFLOWS["OpenAI"], error(413, "Too large")])
+def test_every_overflow_shrinks_the_room(model, connect, refusal):
+    client = connect(window=8192)
+    model.says(refusal)
+    for characters in (15_000, 90_000, 90_000, 4000):
+        before = client.room
+        assert client.ask("", "x" * characters, 60).finish == "overflow"
+        assert client.room < min(before, characters)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        f"{LONGEST}. However, you requested 9096 tokens (5000 in the messages, 4096 in the completion).",
+        f"'max_tokens' is too large: 4096. {LONGEST} and your request has 5000 input tokens",
+        f"{LONGEST}. You requested 4096 output tokens and your prompt contains at least 4097 input tokens",
+        "input length and `max_tokens` exceed context limit: 5000 + 4096 > 8192, decrease input length",
+    ],
+)
+def test_a_cap_that_overflows_is_lowered_within_the_call(model, connect, said):
+    client = connect({"calls": 1})
+    model.says(error(400, said), "Yes.")
+    assert (client.ask("", "x" * 9000, 60).text, client.window) == ("Yes.", 8192)
+    assert 2000 < model.requests[1]["max_tokens"] <= 8192 - 5000
+
+
+@pytest.mark.parametrize(
+    ("characters", "counted", "window"),
+    [
+        (18_000, 4096, 4096),
+        (18_000, 4095, 4095),
+        (15_000, 2050, 4096),
+        (60_000, 6000, 6000),
+        (18_000, 3500, 32_768),
+        (12_000, 4096, 32_768),
+        (18_000, 40, 32_768),
+    ],
+)
+def test_a_silent_cut_is_warned_of_and_sets_the_window(model, connect, warnings, characters, counted, window):
+    client = connect()
+    model.says(completion("Yes.", usage=(counted, 5)))
+    client.ask("", "x" * characters, 60)
+    assert client.window == window
+    assert ("cut prompts short" in " ".join(warnings)) == (window < 32_768)

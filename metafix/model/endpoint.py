@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from metafix.errors import SetupError
@@ -20,6 +21,15 @@ class Endpoint:
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    @property
+    def is_local(self) -> bool:
+        """On this machine or its network."""
+        name = urlsplit(self.url).hostname or ""
+        try:
+            return not ip_address(name).is_global
+        except ValueError:
+            return "." not in name or name.endswith((".localhost", ".local", ".internal", ".lan"))
 
     @property
     def cap_field(self) -> str:

@@ -2,27 +2,19 @@
 
 import asyncio
 import json
-import re
+import time
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import httpx2
 import openai
 
 from metafix.background import in_background
 from metafix.model.endpoint import Endpoint
+from metafix.model.refusals import NO_CREDIT, OVERFLOW, Refusal, read_refusal
 from metafix.text import one_line
 
-_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credits)|credit.balance", re.IGNORECASE)
-_OVERFLOW = re.compile(r"context.(size|length|window)|prompt is too long|maximum.*tokens", re.IGNORECASE)
-_ADVICE = {
-    401: "check OPENAI_API_KEY",
-    402: "the account has no credit",
-    403: "the key may not use this model",
-    404: "check the model's name (--model) and the endpoint's path, which usually ends in /v1",
-    429: "the rate limit outlasted the retries",
-}
 # Reading the certificates takes more CPU than all the rest of a call.
 _ssl_context = cache(httpx2.create_ssl_context)
 
@@ -31,25 +23,21 @@ _ssl_context = cache(httpx2.create_ssl_context)
 class Answer:
     text: str
     finish: str
-    tokens_in: int  # 0 where the server does not say
-    tokens_out: int
-    cached: int
+    tokens_in: int = 0  # 0 where the server does not say
+    tokens_out: int = 0
+    cache_read: int = 0
+    cache_written: int = 0
 
 
-@dataclass
-class Refusal(Exception):
-    kind: Literal["fatal", "parameter", "overflow", "rubbish"]
-    message: str
-
-
-def request(endpoint: Endpoint, body: dict[str, Any], seconds: float) -> Answer:
+def request(endpoint: Endpoint, body: dict[str, Any], deadline: float) -> Answer:
     """Raises Refusal or TimeoutError. The SDK's own timeout is per read, so a dripping server outlasts it."""
+    seconds = max(deadline - time.monotonic(), 0.001)
     try:
         # On a thread of its own, since the caller's may be running an event loop, as in a notebook.
         call = in_background(lambda: asyncio.run(asyncio.wait_for(_post(endpoint, body, seconds), seconds)))
         return _answer(call.result())
     except openai.APIStatusError as error:
-        raise _refusal(error.status_code, error.body) from None
+        raise read_refusal(error.status_code, error.body) from None
     except openai.APIConnectionError as error:
         raise Refusal("fatal", f"could not be reached ({error.__cause__ or error})") from None
     except (openai.OpenAIError, UnicodeError) as error:
@@ -72,24 +60,8 @@ async def _forbid_futile_retry(response: Any) -> None:
     """An empty account comes as a 429, and a prompt that is too long sometimes as a 500."""
     if response.status_code in (429, 500):
         text = (await response.aread()).decode(errors="replace")
-        if _NO_CREDIT.search(text) or (response.status_code == 500 and _OVERFLOW.search(text)):
+        if NO_CREDIT.search(text) or (response.status_code == 500 and OVERFLOW.search(text)):
             response.headers["x-should-retry"] = "false"
-
-
-def _refusal(status: int, body: Any) -> Refusal:
-    whole = json.dumps(body, default=str)
-    error = body[0] if isinstance(body, list) and body else body
-    error = error.get("error", error) if isinstance(error, dict) else error
-    said = one_line(str(error.get("message", error) if isinstance(error, dict) else error or ""), 2000)
-    if _NO_CREDIT.search(whole):
-        return Refusal("fatal", f"answered {status}: {said} ({_ADVICE[402]})")
-    if status == 413 or (status in (400, 500) and _OVERFLOW.search(whole)):
-        return Refusal("overflow", said)
-    if status in (400, 422):
-        named = error.get("param") if isinstance(error, dict) else None
-        return Refusal("parameter", f"answered {status}: {said}" + (f" ({named})" if named else ""))
-    advice = f" ({_ADVICE[status]})" if status in _ADVICE else ""
-    return Refusal("fatal", f"answered {status}: {said}{advice}")
 
 
 def _answer(raw: str) -> Answer:
@@ -98,8 +70,8 @@ def _answer(raw: str) -> Answer:
         body = json.loads(raw)
         if body.get("error") and not body.get("choices"):
             code = body["error"].get("code") if isinstance(body["error"], dict) else None
-            refusal = _refusal(code if isinstance(code, int) else 200, body)
-            is_final = refusal.kind == "overflow" or code in (401, 402, 403) or _NO_CREDIT.search(raw)
+            refusal = read_refusal(code if isinstance(code, int) else 200, body)
+            is_final = refusal.kind == "overflow" or code in (401, 402, 403) or NO_CREDIT.search(raw)
             raise refusal if is_final else Refusal("rubbish", refusal.message)
         choice = body["choices"][0]
         content = choice["message"].get("content") or ""
@@ -107,13 +79,15 @@ def _answer(raw: str) -> Answer:
             content = "".join(part.get("text", "") for part in content if part.get("type", "text") == "text")
         usage = body.get("usage") or {}
         tokens_in = _count(usage, "prompt_tokens")
+        cache = usage.get("prompt_tokens_details") or {}
         return Answer(
             text=content.encode(errors="replace").decode(),
             finish="refusal" if choice["message"].get("refusal") else str(choice.get("finish_reason")),
             tokens_in=tokens_in,
             # Some servers leave thinking out of completion_tokens, and still bill it.
             tokens_out=max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - tokens_in),
-            cached=_count(usage.get("prompt_tokens_details") or {}, "cached_tokens"),
+            cache_read=_count(cache, "cached_tokens"),
+            cache_written=_count(cache, "cache_write_tokens") or _count(usage, "cache_creation_input_tokens"),
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Refusal("rubbish", f"did not answer with a chat completion: {one_line(raw, 2000)!r}") from None

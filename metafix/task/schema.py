@@ -102,6 +102,7 @@ class ModelSettings(Section):
     name: str | None = Field(None, description="The model's name at the endpoint.")
     temperature: Annotated[float, Field(ge=0, le=2)] | None = Field(None, description="Sent only if set.")
     max_tokens: Count | None = Field(None, description="The first cap on a reply.")
+    window: Count | None = Field(None, description="The model's context window, in tokens.")
     extra_body: Annotated[dict[str, Any], BeforeValidator(meaning)] = Field(
         {}, description="Further fields for each request."
     )
