@@ -33,7 +33,7 @@ def code(source):
 
 class ScriptedModel:
     def __init__(self):
-        self.requests, self.keys, self._script = [], [], ["I cannot help."]
+        self.requests, self.keys, self.paths, self._script = [], [], [], ["I cannot help."]
         self._lock = threading.Lock()
         model = self
 
@@ -41,7 +41,7 @@ class ScriptedModel:
             def do_POST(self):
                 with suppress(OSError, json.JSONDecodeError):  # the client may be killed at any moment
                     body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                    self.respond(model._answer(body, self.headers["Authorization"]))
+                    self.respond(model._answer(body, self.headers["Authorization"], self.path))
 
             def respond(self, raw):
                 if raw.body is None:
@@ -76,10 +76,11 @@ class ScriptedModel:
     def prompts(self):
         return list(map(_prompt, self.requests))
 
-    def _answer(self, body, key):
+    def _answer(self, body, key, path):
         with self._lock:
             self.requests.append(body)
             self.keys.append(key)
+            self.paths.append(path)
             reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         reply = reply(_prompt(body)) if callable(reply) else reply
         return reply if isinstance(reply, Raw) else completion(reply)

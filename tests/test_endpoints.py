@@ -1,13 +1,19 @@
 import asyncio
+import threading
 import time
 
+import anyio
 import pytest
 from samples import CLEAN, RIGHT, TASK
-from scripted import Raw, completion, error
+from scripted import Raw, ScriptedModel, completion, error
 
+from metafix.background import in_background
+from metafix.errors import ModelError
+from metafix.model import wire
 from metafix.model.budget import Budget
 from metafix.model.client import Client
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
+from metafix.model.prices import find_listing
 from metafix.model.window import Window
 from metafix.task.schema import Limits, ModelSettings
 
@@ -76,6 +82,8 @@ def test_settings_are_sent_and_refused_ones_dropped(labels, model, repair):
         (error(400, "Your credit balance is too low"), "no credit"),
         (error(404, "No such model"), "--model"),
         (Raw({"error": {"code": 402, "message": "Top up"}}), "no credit"),
+        (Raw({"choices": [{"error": {"code": 403, "message": "Flagged"}}]}), "403: Flagged"),
+        (error(402, "This request requires fewer max_tokens. You can only afford 31."), "no credit"),
     ],
 )
 def test_a_final_refusal_stops_at_once(labels, model, repair, refusal, said):
@@ -95,6 +103,8 @@ FAULTS = [
     Raw({"choices": []}),
     Raw({"choices": [{"message": {"content": 7}}]}),
     Raw({"error": {"message": "The provider went away"}}),
+    completion("Half a rep", finish="error"),
+    Raw({"choices": [{"message": {"content": ""}, "error": {"code": 502, "message": "Upstream error"}}]}),
 ]
 
 
@@ -258,6 +268,13 @@ def test_a_cap_that_overflows_is_lowered_within_the_call(model, connect, said):
     assert 2000 < model.requests[1]["max_tokens"] <= 8192 - 5000
 
 
+def test_an_overflow_without_a_figure_is_first_blamed_on_a_large_cap(model, connect):
+    client = connect(max_tokens=25_000)
+    model.says(error(413, "Request too large"), "Yes.")
+    reply = client.ask("", "Well?", 60)
+    assert (reply.text, reply.cap, client.window) == ("Yes.", 4096, 32_768)
+
+
 @pytest.mark.parametrize(
     ("characters", "counted", "window"),
     [
@@ -276,3 +293,145 @@ def test_a_silent_cut_is_warned_of_and_sets_the_window(model, connect, warnings,
     client.ask("", "x" * characters, 60)
     assert client.window == window
     assert ("cut prompts short" in " ".join(warnings)) == (window < 32_768)
+
+
+SPENT = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+
+
+def test_the_default_model_has_room_to_think_on_the_first_call(labels, model, repair, monkeypatch):
+    monkeypatch.delenv("METAFIX_MODEL")
+    model.says(lambda _: RIGHT if model.requests[-1]["max_tokens"] >= 25_000 else SPENT)
+    assert (repair().status, len(model.requests)) == ("repaired", 1)
+
+
+def test_a_spent_cap_is_a_reply_that_was_cut_off_and_paid_for(model, connect):
+    model.says(SPENT)
+    reply = connect().ask("", "x" * 300, 60)
+    assert (reply.finish, reply.spend.calls, reply.spend.tokens, len(model.requests)) == (
+        "length",
+        1,
+        4196,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        (400, "max_tokens is too large: 16384. This model supports at most 8192 completion tokens"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+        (400, "<400> InternalError.Algo.InvalidParameter: Range of max_tokens should be [1, 8192]"),
+        (
+            400,
+            "max_tokens: 16384 > 8192, which is the maximum allowed number of output tokens for m-20250219",
+        ),
+        (400, "'max_tokens' or 'max_completion_tokens' is too large: 16384."),
+        (402, "This request requires more credits, or fewer max_tokens. You can only afford 8192."),
+    ],
+)
+def test_a_cap_past_the_models_maximum_is_clamped_for_good(model, connect, status, said):
+    client = connect(max_tokens=8192)
+    model.says(lambda _: error(status, said) if model.requests[-1]["max_tokens"] > 8192 else "Yes.")
+    for _ in range(2):
+        client.raise_cap()
+        assert client.ask("", "Well?", 60).text == "Yes."
+    assert [request["max_tokens"] for request in model.requests] == [16384, 8192, 8192]
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 10_000}, {"cost": 0.1}])
+def test_what_one_call_holds_does_not_refuse_another(model, connect, monkeypatch, limit):
+    client, is_asked, may_answer = connect(limit, name=DEFAULT_MODEL), threading.Event(), threading.Event()
+    check_time = Budget.check_time
+
+    def slowly(_):
+        is_asked.set()
+        may_answer.wait(60)
+        return "Yes."
+
+    model.says(slowly)
+    first = in_background(lambda: client.ask("", "One?", 60))
+    is_asked.wait(60)
+    # The first is answered only once the second is looking at the budget.
+    monkeypatch.setattr(Budget, "check_time", lambda self: (may_answer.set(), check_time(self)))
+    assert client.ask("", "Two?", 60).text == first.result().text == "Yes."
+
+
+def quota(delay):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}]
+    return Raw([{"error": {"code": 429, "message": "You exceeded your quota", "details": details}}], 429)
+
+
+def test_a_delay_in_the_body_is_waited_for(model, connect, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(anyio, "sleep", sleep)
+    model.says(quota("17s"), "Yes.")
+    assert connect().ask("", "Well?", 60).text == "Yes."
+    assert max(waits) == pytest.approx(17, abs=5)
+
+
+def test_a_delay_past_the_deadline_is_the_endpoints_failure(model, connect):
+    model.says(quota("90s"), "Yes.")
+    with pytest.raises(ModelError, match="rate limit"):
+        connect().ask("", "Well?", 60)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+def test_the_query_of_an_address_is_kept(labels, model, repair, ending):
+    repair(rounds=1, base_url=f"{model.url}/deployments/ours{ending}?api-version=2024-10-21")
+    assert model.paths[0] == "/v1/deployments/ours/chat/completions?api-version=2024-10-21"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "said"),
+    [
+        ("ALL_PROXY", "socks5://me:hunter2@{proxy}", "socksio"),
+        ("all_proxy", "socks://me:hunter2@{proxy}", "malformed"),
+        ("HTTP_PROXY", "http://me:hunter2@{proxy}x", "malformed"),
+        ("HTTP_PROXY", "http://me:hunter2@{proxy}", "could not be reached"),
+        ("SSL_CERT_FILE", "gone.pem", "cannot be read"),
+        ("SSL_CERT_FILE", "pyproject.toml", "cannot be read"),
+    ],
+)
+def test_a_network_setting_at_fault_is_named(project, connect, monkeypatch, variable, value, said):
+    for name in ("NO_PROXY", "ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.lower(), raising=False)
+    wire._ssl_context.cache_clear()
+    with ScriptedModel() as proxy, pytest.raises(ModelError, match=said) as raised:
+        proxy.says(Raw(None))
+        monkeypatch.setenv(variable, value.format(proxy=Endpoint(proxy.url, "").host))
+        connect().ask("", "Well?", 60)
+    assert variable in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_an_unnamed_local_model_has_no_price(labels, model, repair, monkeypatch):
+    monkeypatch.delenv("METAFIX_MODEL")
+    assert "the unnamed model at 127.0.0.1" in repair(cost=1).error
+    assert repair(rounds=1).cost_usd is None
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "is_listed"),
+    [
+        (None, "localhost:11434", False),
+        (None, "[::1]", False),
+        (None, "192.168.1.9", False),
+        ("deepseek-r1:8b", "localhost:11434", False),
+        ("gpt-4o", "localhost:4000", True),
+        (None, "gateway.example.com", True),
+    ],
+)
+def test_a_local_server_is_priced_only_as_a_gateway(name, host, is_listed):
+    assert bool(find_listing(name, Endpoint(f"http://{host}/v1", ""))) == is_listed
+
+
+def test_the_cache_is_costed(model, connect):
+    reply = completion("Yes.", usage=(10_000, 100))
+    reply.body["usage"]["prompt_tokens_details"] = {"cached_tokens": 1000, "cache_write_tokens": 8000}
+    model.says(reply)
+    per_million = 1000 * 2 + 1000 * 0.1 + 8000 * 2.5 + 100 * 10
+    assert connect(name="gpt-6.2-sol").ask("", "Well?", 60).spend.cost == pytest.approx(per_million / 1e6)

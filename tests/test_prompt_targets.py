@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from scripted import completion
 
 
 def test_a_system_prompt_is_repaired_by_its_checks(project, model, repair):
@@ -106,3 +107,21 @@ def test_a_stuck_prompt_is_repaired_under_revised_guidance(project, model, repai
     assert repair(depth=1).status == "unrepaired"
     assert repair().status == "repaired"
     assert {version.strategy for version in last_run().versions[1:]} == {"patch"}
+
+
+@pytest.mark.parametrize(
+    ("replies", "status"),
+    [
+        (["<think>A refund, or delivery?</think>\nrefund"], "passing"),
+        (["A refund, or delivery?\r\n</think>\r\nrefund"], "passing"),
+        ([completion("<think>A ref", finish="length"), "<think>A refund.</think>refund"], "passing"),
+        ([completion("<think>refund", finish="length")], "unrepaired"),
+    ],
+)
+def test_only_the_answer_of_a_model_that_thinks_is_graded(project, model, repair, replies, status):
+    cases = [{"input": "Money back", "checks": {"contains": "refund", "excludes": "delivery"}}]
+    project.write(
+        {"prompt.txt": "Label.\n", "task.yaml": json.dumps({"target": "prompt.txt", "cases": cases})}
+    )
+    model.says(*replies)
+    assert repair(rounds=1).status == status

@@ -68,7 +68,14 @@ def make_client(
 
 def make_judge(task: Task, client: Client | None, workspace: Workspace | None = None) -> Judge:
     def ask(client: Client, system: str, message: str) -> str:
-        return client.ask(system, message, task.limits.round_seconds, temperature=0).text
+        cap = 0
+        while True:
+            reply = client.ask(system, message, task.limits.round_seconds, temperature=0)
+            # Thinking that used up the cap says nothing of the prompt.
+            if reply.answer.strip() or reply.finish != "length" or reply.cap <= cap:
+                return reply.answer
+            cap = reply.cap
+            client.raise_cap()
 
     if task.is_prompt:
         refuse_contradictions(task)  # judging a prompt is already a paid call

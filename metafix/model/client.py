@@ -1,5 +1,6 @@
 """A model as the rest of metafix sees it: ask within the budget, and get text back."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from metafix.model.wire import Answer
 
 FIRST_CAP, LARGEST_CAP = 4096, 32768
+REASONING_CAP = 25_000  # OpenAI's advice, since thinking counts against the cap
+_REASONS = re.compile(
+    r"gpt-([5-9]|oss)|\bo[1-9]\b|gemini-(2\.5|[3-9])|deepseek-(r\d|v[4-9]|flash)|reason|think", re.IGNORECASE
+)
 CHARACTERS_PER_TOKEN = 3  # on the dear side, since estimates guard budgets
 RUBBISH_RETRIES = 2
 LONGEST_REPLY, KEPT_OF_A_LONGER_ONE = 200_000, 2000  # characters
@@ -34,6 +39,14 @@ class Reply:
     cap: int
     spend: Spend
     seconds: float
+
+    @property
+    def answer(self) -> str:
+        """The text without its reasoning, whose drafts are not answers."""
+        if opened := re.match(r"\s*<(think|thinking|reasoning)>", self.text):
+            return self.text.partition(f"</{opened[1]}>")[2]
+        # Some chat templates open the tag themselves.
+        return re.split(r"(?m)^</think>\r?$", self.text, maxsplit=1)[-1]
 
 
 @dataclass
@@ -57,7 +70,9 @@ class Client:
         self.name = settings.name or DEFAULT_MODEL
         self._endpoint, self._settings, self._budget = endpoint, settings, budget
         self._warn, self._seed = warn, seed
-        self._cap = settings.max_tokens or FIRST_CAP
+        # An Azure deployment's name says nothing of its model.
+        may_reason = endpoint.is_openai or _REASONS.search(self.name)
+        self._cap = settings.max_tokens or (REASONING_CAP if may_reason else FIRST_CAP)
         self._largest_cap = max(self._cap, LARGEST_CAP)
         self._cap_field, self._has_swapped = endpoint.cap_field, False
         self._refused: set[str] = set()
@@ -184,6 +199,8 @@ class Client:
             if SHORTEST_REPLY < most < call.cap:
                 # vLLM stops counting one token past the window, so its figure alone would creep down.
                 return min(most, call.cap * 3 // 4)
+        elif refusal.kind == "overflow" and call.cap > FIRST_CAP:
+            return FIRST_CAP  # with no figures, a large cap is the likelier fault, and asking is free
         return None
 
     def _bill(self, answer: "Answer", call: _Call) -> Spend:

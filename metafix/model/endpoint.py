@@ -17,6 +17,7 @@ SHORTEST_SECRET = 8
 class Endpoint:
     url: str
     key: str = field(repr=False)
+    query: str = field(default="", repr=False)  # Azure's api-version; some gateways take a key here
 
     @property
     def host(self) -> str:
@@ -32,10 +33,13 @@ class Endpoint:
             return "." not in name or name.endswith((".localhost", ".local", ".internal", ".lan"))
 
     @property
+    def is_openai(self) -> bool:
+        return (urlsplit(self.url).hostname or "").endswith((".openai.com", ".azure.com"))
+
+    @property
     def cap_field(self) -> str:
         """OpenAI's reasoning models refuse `max_tokens`; other servers silently ignore its successor."""
-        is_openai = (urlsplit(self.url).hostname or "").endswith((".openai.com", ".azure.com"))
-        return "max_completion_tokens" if is_openai else "max_tokens"
+        return "max_completion_tokens" if self.is_openai else "max_tokens"
 
 
 def without_key(text: str) -> str:
@@ -54,7 +58,8 @@ def find_endpoint(base_url: str | None) -> Endpoint | None:
         raise SetupError(
             "the endpoint (--base-url or OPENAI_BASE_URL) must look like http://127.0.0.1:8080/v1"
         )
-    return Endpoint(url.rstrip("/").removesuffix("/chat/completions") or DEFAULT_URL, key)
+    url, _, query = url.partition("#")[0].partition("?")
+    return Endpoint(url.rstrip("/").removesuffix("/chat/completions") or DEFAULT_URL, key, query)
 
 
 def _is_address(url: str) -> bool:
