@@ -1,13 +1,38 @@
 import asyncio
+import threading
 import time
 
+import anyio
 import pytest
 from samples import CLEAN, RIGHT, TASK
-from scripted import Raw, completion, error
+from scripted import Raw, ScriptedModel, completion, error
 
+from metafix.background import in_background
+from metafix.errors import ModelError
+from metafix.model import wire
+from metafix.model.budget import Budget
+from metafix.model.client import Client
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
+from metafix.model.prices import find_listing
+from metafix.model.window import Window
+from metafix.task.schema import Limits, ModelSettings
 
 KEY = "sk-decoy-0123456789abcdef"
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def connect(model, warnings):
+    def connect(limits=None, **settings):
+        budget = Budget(Limits(**limits or {}))
+        settings = ModelSettings(**{"name": "scripted"} | settings)
+        return Client(Endpoint(model.url, ""), settings, budget, warnings.append)
+
+    return connect
 
 
 def test_only_model_messages_and_one_cap_are_sent(labels, model, repair, monkeypatch):
@@ -57,6 +82,8 @@ def test_settings_are_sent_and_refused_ones_dropped(labels, model, repair):
         (error(400, "Your credit balance is too low"), "no credit"),
         (error(404, "No such model"), "--model"),
         (Raw({"error": {"code": 402, "message": "Top up"}}), "no credit"),
+        (Raw({"choices": [{"error": {"code": 403, "message": "Flagged"}}]}), "403: Flagged"),
+        (error(402, "This request requires fewer max_tokens. You can only afford 31."), "no credit"),
     ],
 )
 def test_a_final_refusal_stops_at_once(labels, model, repair, refusal, said):
@@ -76,6 +103,8 @@ FAULTS = [
     Raw({"choices": []}),
     Raw({"choices": [{"message": {"content": 7}}]}),
     Raw({"error": {"message": "The provider went away"}}),
+    completion("Half a rep", finish="error"),
+    Raw({"choices": [{"message": {"content": ""}, "error": {"code": 502, "message": "Upstream error"}}]}),
 ]
 
 
@@ -118,13 +147,10 @@ def test_a_cost_limit_needs_a_price(labels, model, repair):
     assert (result.exit_code, model.requests) == (2, []) and "no known price" in result.error
 
 
-def test_an_ignored_cap_and_a_cut_prompt_are_warned_of(labels, model, repair):
-    labels.write(
-        {"task.yaml": TASK + f"hints: [{', '.join(['word ' * 90] * 8)}]\nmodel: {{max_tokens: 100}}\n"}
-    )
+def test_an_ignored_cap_is_warned_of(labels, model, repair):
+    labels.write({"task.yaml": TASK + "model: {max_tokens: 100}\n"})
     model.says(completion(RIGHT, usage=(50, 900)))
-    warnings = " ".join(repair().warnings)
-    assert "ignores max_tokens" in warnings and "cut prompts short" in warnings
+    assert "ignores max_tokens" in " ".join(repair().warnings)
 
 
 def test_a_cut_off_draft_is_not_a_candidate_and_raises_the_cap(labels, model, repair, last_run):
@@ -162,3 +188,250 @@ def test_a_malformed_key_is_refused_unprinted(labels, model, repair, monkeypatch
     monkeypatch.setenv("OPENAI_API_KEY", key)
     result = repair()
     assert (result.exit_code, model.requests) == (2, []) and "0123456789" not in result.error
+
+
+def test_a_conversation_alternates(model, connect):
+    connect().ask("Be brief.", ["One?", "", "Two?"], 60)
+    assert [tuple(message.values()) for message in model.requests[0]["messages"]] == [
+        ("system", "Be brief."),
+        ("user", "One?"),
+        ("assistant", "(empty)"),
+        ("user", "Two?"),
+    ]
+
+
+def test_the_window_is_set_or_listed_or_assumed(labels, connect):
+    assert connect(name="gpt-4o").window == 128_000
+    assert connect().window == connect(name=None).window == 32_768
+    labels.write({"pyproject.toml": "[tool.metafix]\nmodel = {name = 'gpt-4o', window = 8192}\n"})
+    assert Window(labels.task().model).room == connect(window=8192).room == 15_360
+
+
+def test_the_cap_leaves_room_for_the_prompt_only_in_a_known_window(model, connect):
+    client = connect(window=8192)
+    assert client.ask("", "x" * client.room, 60).cap == model.requests[0]["max_tokens"] == 2048
+    assert connect().ask("", "x" * 100_000, 60).cap == 4096
+
+
+LONGEST = "This model's maximum context length is 8192 tokens"
+OVERFLOWS = {
+    "llama.cpp": error(400, "the request exceeds the available context size", n_ctx=8192),
+    "LM Studio": error(400, "request (9000 tokens) exceeds the available context size (8192 tokens)"),
+    "OpenAI": error(400, f"{LONGEST}. However, your messages resulted in 9000 tokens."),
+    "vLLM": error(400, f"{LONGEST}. However, you requested 13096 tokens (9000 in the messages, 4096 in"),
+    "Anthropic": error(400, "prompt is too long: 9000 tokens > 8192 maximum"),
+    "Gemini": error(400, "The input token count (9000) exceeds the maximum number of tokens allowed (8192)."),
+    "SGLang": error(400, "Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens)."),
+}
+
+
+@pytest.mark.parametrize("server", OVERFLOWS)
+def test_an_overflow_names_the_window_and_is_not_a_call(model, connect, server):
+    client = connect({"calls": 1})
+    model.says(OVERFLOWS[server], "Yes.")
+    assert client.ask("", "x" * 30_000, 60).finish == "overflow"
+    assert client.window == 8192 and 15_000 < client.room <= 15_360
+    assert client.ask("", "x" * client.room, 60).text == "Yes."
+
+
+@pytest.mark.parametrize("refusal", [error(413, "Too large"), error(400, "context length exceeded")])
+def test_an_overflow_without_a_figure_lowers_the_window_below_the_prompt(model, connect, refusal):
+    client = connect()
+    model.says(refusal)
+    client.ask("", "x" * 40_000, 60)
+    assert (client.window, client.room) == (10_000, 18_750)
+
+
+@pytest.mark.parametrize("refusal", [OVERFLOWS["OpenAI"], error(413, "Too large")])
+def test_every_overflow_shrinks_the_room(model, connect, refusal):
+    client = connect(window=8192)
+    model.says(refusal)
+    for characters in (15_000, 90_000, 90_000, 4000):
+        before = client.room
+        assert client.ask("", "x" * characters, 60).finish == "overflow"
+        assert client.room < min(before, characters)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        f"{LONGEST}. However, you requested 9096 tokens (5000 in the messages, 4096 in the completion).",
+        f"'max_tokens' is too large: 4096. {LONGEST} and your request has 5000 input tokens",
+        f"{LONGEST}. You requested 4096 output tokens and your prompt contains at least 4097 input tokens",
+        "input length and `max_tokens` exceed context limit: 5000 + 4096 > 8192, decrease input length",
+    ],
+)
+def test_a_cap_that_overflows_is_lowered_within_the_call(model, connect, said):
+    client = connect({"calls": 1})
+    model.says(error(400, said), "Yes.")
+    assert (client.ask("", "x" * 9000, 60).text, client.window) == ("Yes.", 8192)
+    assert 2000 < model.requests[1]["max_tokens"] <= 8192 - 5000
+
+
+def test_an_overflow_without_a_figure_is_first_blamed_on_a_large_cap(model, connect):
+    client = connect(max_tokens=25_000)
+    model.says(error(413, "Request too large"), "Yes.")
+    reply = client.ask("", "Well?", 60)
+    assert (reply.text, reply.cap, client.window) == ("Yes.", 4096, 32_768)
+
+
+@pytest.mark.parametrize(
+    ("characters", "counted", "window"),
+    [
+        (18_000, 4096, 4096),
+        (18_000, 4095, 4095),
+        (15_000, 2050, 4096),
+        (60_000, 6000, 6000),
+        (18_000, 3500, 32_768),
+        (12_000, 4096, 32_768),
+        (18_000, 40, 32_768),
+    ],
+)
+def test_a_silent_cut_is_warned_of_and_sets_the_window(model, connect, warnings, characters, counted, window):
+    client = connect()
+    model.says(completion("Yes.", usage=(counted, 5)))
+    client.ask("", "x" * characters, 60)
+    assert client.window == window
+    assert ("cut prompts short" in " ".join(warnings)) == (window < 32_768)
+
+
+SPENT = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+
+
+def test_the_default_model_has_room_to_think_on_the_first_call(labels, model, repair, monkeypatch):
+    monkeypatch.delenv("METAFIX_MODEL")
+    model.says(lambda _: RIGHT if model.requests[-1]["max_tokens"] >= 25_000 else SPENT)
+    assert (repair().status, len(model.requests)) == ("repaired", 1)
+
+
+def test_a_spent_cap_is_a_reply_that_was_cut_off_and_paid_for(model, connect):
+    model.says(SPENT)
+    reply = connect().ask("", "x" * 300, 60)
+    assert (reply.finish, reply.spend.calls, reply.spend.tokens, len(model.requests)) == (
+        "length",
+        1,
+        4196,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        (400, "max_tokens is too large: 16384. This model supports at most 8192 completion tokens"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+        (400, "<400> InternalError.Algo.InvalidParameter: Range of max_tokens should be [1, 8192]"),
+        (
+            400,
+            "max_tokens: 16384 > 8192, which is the maximum allowed number of output tokens for m-20250219",
+        ),
+        (400, "'max_tokens' or 'max_completion_tokens' is too large: 16384."),
+        (402, "This request requires more credits, or fewer max_tokens. You can only afford 8192."),
+    ],
+)
+def test_a_cap_past_the_models_maximum_is_clamped_for_good(model, connect, status, said):
+    client = connect(max_tokens=8192)
+    model.says(lambda _: error(status, said) if model.requests[-1]["max_tokens"] > 8192 else "Yes.")
+    for _ in range(2):
+        client.raise_cap()
+        assert client.ask("", "Well?", 60).text == "Yes."
+    assert [request["max_tokens"] for request in model.requests] == [16384, 8192, 8192]
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 10_000}, {"cost": 0.1}])
+def test_what_one_call_holds_does_not_refuse_another(model, connect, monkeypatch, limit):
+    client, is_asked, may_answer = connect(limit, name=DEFAULT_MODEL), threading.Event(), threading.Event()
+    check_time = Budget.check_time
+
+    def slowly(_):
+        is_asked.set()
+        may_answer.wait(60)
+        return "Yes."
+
+    model.says(slowly)
+    first = in_background(lambda: client.ask("", "One?", 60))
+    is_asked.wait(60)
+    # The first is answered only once the second is looking at the budget.
+    monkeypatch.setattr(Budget, "check_time", lambda self: (may_answer.set(), check_time(self)))
+    assert client.ask("", "Two?", 60).text == first.result().text == "Yes."
+
+
+def quota(delay):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}]
+    return Raw([{"error": {"code": 429, "message": "You exceeded your quota", "details": details}}], 429)
+
+
+def test_a_delay_in_the_body_is_waited_for(model, connect, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(anyio, "sleep", sleep)
+    model.says(quota("17s"), "Yes.")
+    assert connect().ask("", "Well?", 60).text == "Yes."
+    assert max(waits) == pytest.approx(17, abs=5)
+
+
+def test_a_delay_past_the_deadline_is_the_endpoints_failure(model, connect):
+    model.says(quota("90s"), "Yes.")
+    with pytest.raises(ModelError, match="rate limit"):
+        connect().ask("", "Well?", 60)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+def test_the_query_of_an_address_is_kept(labels, model, repair, ending):
+    repair(rounds=1, base_url=f"{model.url}/deployments/ours{ending}?api-version=2024-10-21")
+    assert model.paths[0] == "/v1/deployments/ours/chat/completions?api-version=2024-10-21"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "said"),
+    [
+        ("ALL_PROXY", "socks5://me:hunter2@{proxy}", "socksio"),
+        ("all_proxy", "socks://me:hunter2@{proxy}", "malformed"),
+        ("HTTP_PROXY", "http://me:hunter2@{proxy}x", "malformed"),
+        ("HTTP_PROXY", "http://me:hunter2@{proxy}", "could not be reached"),
+        ("SSL_CERT_FILE", "gone.pem", "cannot be read"),
+        ("SSL_CERT_FILE", "pyproject.toml", "cannot be read"),
+    ],
+)
+def test_a_network_setting_at_fault_is_named(project, connect, monkeypatch, variable, value, said):
+    for name in ("NO_PROXY", "ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.lower(), raising=False)
+    wire._ssl_context.cache_clear()
+    with ScriptedModel() as proxy, pytest.raises(ModelError, match=said) as raised:
+        proxy.says(Raw(None))
+        monkeypatch.setenv(variable, value.format(proxy=Endpoint(proxy.url, "").host))
+        connect().ask("", "Well?", 60)
+    assert variable in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_an_unnamed_local_model_has_no_price(labels, model, repair, monkeypatch):
+    monkeypatch.delenv("METAFIX_MODEL")
+    assert "the unnamed model at 127.0.0.1" in repair(cost=1).error
+    assert repair(rounds=1).cost_usd is None
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "is_listed"),
+    [
+        (None, "localhost:11434", False),
+        (None, "[::1]", False),
+        (None, "192.168.1.9", False),
+        ("deepseek-r1:8b", "localhost:11434", False),
+        ("gpt-4o", "localhost:4000", True),
+        (None, "gateway.example.com", True),
+    ],
+)
+def test_a_local_server_is_priced_only_as_a_gateway(name, host, is_listed):
+    assert bool(find_listing(name, Endpoint(f"http://{host}/v1", ""))) == is_listed
+
+
+def test_the_cache_is_costed(model, connect):
+    reply = completion("Yes.", usage=(10_000, 100))
+    reply.body["usage"]["prompt_tokens_details"] = {"cached_tokens": 1000, "cache_write_tokens": 8000}
+    model.says(reply)
+    per_million = 1000 * 2 + 1000 * 0.1 + 8000 * 2.5 + 100 * 10
+    assert connect(name="gpt-6.2-sol").ask("", "Well?", 60).spend.cost == pytest.approx(per_million / 1e6)
