@@ -16,6 +16,7 @@ from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.records import Listener, Result, Revision
+from metafix.source.history import commit_of
 from metafix.store.store import Store
 from metafix.task.discover import Request, discover
 from metafix.task.options import read_project_settings, resolve_options
@@ -32,6 +33,8 @@ class Repairer:
         self.root = project.find_root()
         self._settings = read_project_settings(self.root)
         self.options = resolve_options(self._settings, flags)
+        if self.options.since:
+            commit_of(self.root, self.options.since)
         self.store_folder = project.store_folder(self.root, self.options.snapshots)
         self._answers: dict[str | None, bool] = {}  # by run
 

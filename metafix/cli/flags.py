@@ -49,6 +49,8 @@ Review = Annotated[Switch, flag(METHOD, "--review", "Have a model review a passi
 ReviewModel = Annotated[str | None, flag(METHOD, "--review-model NAME", "Review with another model.")]
 Seed = Annotated[int | None, flag(METHOD, "--seed N", "Seed the loop's choices and the model.")]
 Resume = Annotated[str | None, flag(METHOD, "--resume RUN", "Go on with a stored run.")]
+Since = Annotated[str | None, flag(METHOD, "--since REF", "A commit at which the tests passed.")]
+Probes = Annotated[int | None, flag(METHOD, "--probes N", "Most probes by the model in a round (6).")]
 
 Rounds = Annotated[int | None, flag(LIMITS, "--rounds N", "Most rounds (8).")]
 Patience = Annotated[int | None, flag(LIMITS, "--patience N", "Fruitless rounds before reflecting (2).")]

@@ -36,6 +36,8 @@ def run(
     review_model: flags.ReviewModel = None,
     seed: flags.Seed = None,
     resume: flags.Resume = None,
+    since: flags.Since = None,
+    probes: flags.Probes = None,
     rounds: flags.Rounds = None,
     patience: flags.Patience = None,
     depth: flags.Depth = None,

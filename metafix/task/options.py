@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from metafix.errors import SetupError
 from metafix.task.schema import Count, Defaults, Limits, Section
@@ -21,6 +21,7 @@ class Method(Section):
     candidates: Count | None = None
     review: bool = False
     review_model: str | None = None
+    probes: Annotated[int, Field(ge=0)] = 6
     seed: int | None = None
 
 
@@ -51,6 +52,7 @@ class Options(Method, Limits):
     python: str | None = None
     snapshots: Path | None = None
     resume: str | None = None
+    since: str | None = None
 
     def limits(self) -> dict[str, Any]:
         return self.model_dump(include=set(Limits.model_fields), exclude_unset=True)
