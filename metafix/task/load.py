@@ -76,6 +76,9 @@ class _Loader:
             tests=spec.tests,
             edit=self._editable(target, chosen("edit"), self._folder if spec.edit else self._root),
             gates=chosen("gates"),
+            # A task may hold back more than its project does, but never less.
+            exclude=(*settings.exclude, *(line for line in spec.exclude if not line.startswith("!"))),
+            data=spec.data and settings.data,
             allow=frozenset(chosen("allow")),
             imports=chosen("imports"),
             tolerance=chosen("tolerance"),

@@ -186,6 +186,8 @@ class Defaults(Section):
     hints: Texts = Field((), description="Advice for the model; never judged.")
     edit: Texts = Field((), description="Files or globs that may change.")
     gates: Texts = Field((), description="Commands that must still pass if they passed before.")
+    exclude: Texts = Field((), description="Files that no model may see, as in .gitignore, from the root.")
+    data: bool = Field(True, description="Whether a model may see data files and the values of variables.")
     allow: Annotated[
         tuple[Guard, ...], BeforeValidator(_listed, json_schema_input_type=Guard | list[Guard])
     ] = Field((), description="Guards to turn off.")

@@ -39,6 +39,8 @@ class Task:
     tests: tuple[str, ...]  # relative to `folder`
     edit: tuple[Path, ...]
     gates: tuple[str, ...]
+    exclude: tuple[str, ...]
+    data: bool
     allow: frozenset[Guard]
     imports: tuple[str, ...]
     tolerance: float

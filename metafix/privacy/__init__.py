@@ -1,0 +1,1 @@
+"""What may leave the project: which files, and which values."""
