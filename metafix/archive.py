@@ -140,6 +140,7 @@ def describe(outcome: Outcome) -> dict[str, str]:
         "input": outcome.given,
         "expected": outcome.expected,
         "actual": outcome.actual,
+        "difference": outcome.difference,
     }
 
 

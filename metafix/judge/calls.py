@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from metafix.errors import SetupError
+from metafix.judge.differences.comparison import Comparison
+from metafix.judge.differences.finding import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
@@ -89,13 +91,20 @@ class CallSuite(Suite):
     def _outcome(self, call: Call, result: Result[Any]) -> Outcome:
         case = self.calls[call.case]
         score, misses = grade(result, case.expectation)
+        expected = f"a result that {' and '.join(misses)}" if misses else case.expected
+        comparison = None
+        if result.returned and "value" in case.expectation and not score and not misses:
+            rules = Rules("strict" if case.expectation["strict"] else "plain", case.expectation["tolerance"])
+            comparison = Comparison(result.value, case.expectation["value"], rules)
+        actual, expected = comparison.sketches if comparison else (render(result.value), expected)
         return outcome_of(
             call.case,
             result,
             score,
             call.source,
-            f"a result that {' and '.join(misses)}" if misses else case.expected,
-            render(result.value),
+            expected,
+            actual,
+            comparisons=(comparison,) if comparison else (),
             call=call,
             got=result.value if result.returned else NOTHING,
             wanted=case.expectation.get("value", NOTHING),

@@ -11,19 +11,24 @@ from pydantic import TypeAdapter
 
 from metafix import project
 from metafix.errors import SetupError
+from metafix.judge.differences.comparison import Comparison
+from metafix.judge.differences.finding import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
+from metafix.sandbox.worker.words import cut
 from metafix.source.workspace import Changes
 from metafix.task.task import Task
 from metafix.text import clip
 
 COLLECTING_SECONDS = 600
 LONGEST_SOURCE = 900
+LARGEST_CLUE = 50_000  # the search reads `got` and `wanted` character by character
 EVERYTHING = "."
 _NOISE = re.compile(
     r"\n[ +]*(Use -v to get|\.\.\.Full output truncated|where <function .*> = ).*|\n\s*(?=\n)"
+    r"|\n\s*Full diff:(?s:.*)"  # which pytest adds where CI is set
 )
 _FUNCTION = re.compile(r"<function (\S+) at 0x\w+>")
 _NOT_RAISED = re.compile(r"DID NOT RAISE (?:<class ')?(?:[\w.]*\.)?(\w+)|(\w+) not raised")
@@ -165,7 +170,8 @@ class PytestSuite(Suite):
         elif run.ending == "passed" and run.doctest != test.doctest:
             result = replace(result, fault=Fault("crash", "is a doctest that the patch changed"))
         statement = run.remark if run.ending == "failed" else ""
-        got, wanted = run.compared or (NOTHING, NOTHING)
+        is_clue = run.compared and len(repr(run.compared)) <= LARGEST_CLUE
+        got, wanted = run.compared if is_clue else (NOTHING, NOTHING)
         unmet = _NOT_RAISED.search(result.error.message) if result.error else None
         outcome = outcome_of(
             name,
@@ -180,9 +186,18 @@ class PytestSuite(Suite):
             inputs=tuple(test.texts),
             skipped=run.ending == "skipped",
         )
-        return replace(
-            outcome, given=_given(name, test, statement), actual=_assertion(result) or outcome.actual
-        )
+        actual, comparisons = _assertion(result), []
+        if actual and len(run.compared) == 2:
+            # Which side is the expected one is only a convention.
+            comparison = Comparison(
+                run.compared[0], run.compared[1], Rules("python"), ("left", "right"), actual
+            )
+            comparisons.append(comparison)
+            if not comparison.is_evident:
+                sides = "left is {}; right is {}".format(*comparison.sketches)
+                actual = f"{cut(run.note, 200)}\n{sides}".strip()
+        given = _given(name, test, statement)
+        return replace(outcome, given=given, actual=actual or outcome.actual, comparisons=tuple(comparisons))
 
 
 def _assertion(result: Result[TestRun]) -> str:

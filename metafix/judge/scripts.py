@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from metafix.judge.differences.comparison import Comparison
+from metafix.judge.differences.finding import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
@@ -23,6 +25,7 @@ class _Demand(NamedTuple):
     is_met: bool
     got: str | None = None
     wanted: str | None = None
+    comparison: Comparison | None = None
 
 
 class ScriptSuite(Suite):
@@ -61,6 +64,7 @@ class ScriptSuite(Suite):
             inputs=tuple(filter(None, [*case.argv, case.stdin, *case.files.values()])),
             got=encode([demand.got for demand in shown]),
             wanted=encode([demand.wanted for demand in shown]),
+            comparisons=tuple(demand.comparison for demand in shown if demand.comparison and result.returned),
         )
         # An uncaught exception is one way to exit with 1.
         return replace(outcome, error=None, actual=outcome.expected) if outcome.passed else outcome
@@ -78,18 +82,18 @@ def _exact_demands(case: Case, run: ScriptRun | None) -> list[_Demand]:
         (f"file {name}", text, run.files.get(name) if run else None)
         for name, text in case.output_files.items()
     ]
-    demands = [
-        _Demand(
-            f"{label} {expected!r}",
-            f"no {label}" if actual is None else f"{label} {actual!r}",
-            actual is not None and _is_same_text(actual, expected),
-            actual,
-            expected,
-        )
-        for label, expected, actual in texts
-    ]
+    demands = [_text_demand(*text) for text in texts]
     code = run and run.exit_code
     return [*demands, _Demand(f"exit code {case.exit_code}", f"exit code {code}", code == case.exit_code)]
+
+
+def _text_demand(label: str, expected: str, actual: str | None) -> _Demand:
+    comparison, words = None, (repr(actual), repr(expected))
+    if (compared := _as_compared(actual or "", expected)) != expected or actual is None:
+        comparison = Comparison(compared, expected, Rules("strict"), subject=label)
+        words = comparison.sketches
+    said = f"no {label}" if actual is None else f"{label} {words[0]}"
+    return _Demand(f"{label} {words[1]}", said, not comparison, actual, expected, comparison)
 
 
 def _checks(case: Case, stdout: str) -> list[_Demand]:
@@ -103,12 +107,12 @@ def _checks(case: Case, stdout: str) -> list[_Demand]:
     ]
 
 
-def _is_same_text(actual: str, expected: str) -> bool:
+def _as_compared(actual: str, expected: str) -> str:
     """Whether YAML ends a text with a newline depends on how it was quoted, so one final newline is free."""
     actual = _with_endings_of(expected, actual)
     if not actual or not expected:
-        return actual == expected
-    return actual.removesuffix("\n") == expected.removesuffix("\n")
+        return actual
+    return actual.removesuffix("\n") + "\n" * expected.endswith("\n")
 
 
 def _with_endings_of(expected: str, actual: str) -> str:

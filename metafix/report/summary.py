@@ -134,7 +134,10 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
 def describe_failure(failure: dict[str, str]) -> str:
     lines = [f"{failure['name']}: {one_line(failure['input'], 160)}".removesuffix(": ")]
     lines += [f"  expected {one_line(failure['expected'], 160)}"] * bool(failure["expected"])
-    return "\n".join([*lines, f"  got      {one_line(failure['actual'], 160)}"])
+    lines.append(f"  got      {one_line(failure['actual'], 160)}")
+    if difference := failure.get("difference"):  # which older stores lack
+        lines.append("  differs  " + difference.replace("\n", "\n" + " " * 11))
+    return "\n".join(lines)
 
 
 def describe_set_aside(cases: Sequence[Mapping[str, Any]]) -> Iterator[str]:

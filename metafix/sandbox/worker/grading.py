@@ -13,7 +13,8 @@ from decimal import Decimal
 from typing import Any
 
 from .messages import Result
-from .values import render
+from .tables import as_plain, kind_of
+from .values import label, render
 
 
 def grade(result: Result[Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
@@ -67,7 +68,13 @@ def matches(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
 
     if strict and not (isinstance(expected, dict) and actual["type"] == expected["type"]):
         return False
-    if "text" in actual:
+    if "table" in actual and not strict:
+        actual, expected = as_plain(actual, expected)
+    elif "table" in actual:
+        indexes = ({"type": "dict", "pairs": side.get("index", [])} for side in (actual, expected))
+        if traits(actual) != traits(expected) or not same(*indexes):
+            return False
+    if "plain" in actual or "text" in actual:
         return _same_atom(actual, expected, strict, tolerance)
     if not isinstance(expected, dict):
         return False
@@ -77,8 +84,21 @@ def matches(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
         ours, theirs = actual.get("items"), expected["items"]
         return ours is not None and len(ours) == len(theirs) and all(map(same, ours, theirs))
     return _same_in_any_order(
-        _pairs(actual), _pairs(expected), lambda one, other: same(one[0], other[0]) and same(one[1], other[1])
+        pairs_of(actual),
+        pairs_of(expected),
+        lambda one, other: same(one[0], other[0]) and same(one[1], other[1]),
     )
+
+
+def traits(table: dict[str, Any]) -> dict[str, str]:
+    """What a strict comparison asks of a table, besides its cells and its index."""
+    if kind_of(table) not in ("frame", "series"):
+        return {"shape": str(tuple(table.get("shape", ())))}
+    if kind_of(table) == "series":
+        return {"name": render(table["name"]), "dtype": table["dtype"]}
+    columns = [(label(name), column) for name, column in table["pairs"]]
+    dtypes = {f"dtype of {name}": column["dtype"] for name, column in columns}
+    return {"columns": ", ".join(name for name, _ in columns), **dtypes}
 
 
 def _same_scalar(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
@@ -103,7 +123,7 @@ def _same_atom(actual: dict[str, Any], expected: Any, strict: bool, tolerance: f
     return matches(plain, wanted, strict, tolerance)
 
 
-def _pairs(value: dict[str, Any]) -> Any:
+def pairs_of(value: dict[str, Any]) -> Any:
     if "fields" in value:
         return list(value["fields"].items())
     return list(zip(value["names"], value["items"])) if "names" in value else value.get("pairs")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import linecache
 import os
-import reprlib
 import traceback
 from dataclasses import replace
 from functools import partial
@@ -14,17 +13,18 @@ from typing import Any
 
 import pytest
 
+from .assertions import compared_in, encoded
 from .channel import Channel
 from .messages import Error, Job, Result, TestRun, is_inside
 from .observe import OUTPUT_KEPT, Instruments, OutOfTime
 from .project import Project
 from .pytest_plugin import Plugin, Wrapper, skip_reason
 from .pytest_survey import doctest_of, function_of, survey
-from .values import glimpse
+from .values import brief, render
 
-_OPERAND = reprlib.Repr()
-_OPERAND.maxstring = _OPERAND.maxother = 150
-_OPERAND.maxlist = _OPERAND.maxtuple = _OPERAND.maxdict = _OPERAND.maxset = 12
+LONGEST_OPERAND = 150
+# pytest's own comparison can take minutes over values that are any longer, above all where CI is set.
+LONGEST_EXPLAINED = 2000
 
 
 class Run(Plugin):
@@ -77,6 +77,9 @@ class Run(Plugin):
         items = [_find(collected, each["name"], each.get("position")) for each in wanted]
         is_survey = self.job.options["survey"]
         self.has_started = True
+        for hook in session.config.hook.pytest_assertrepr_compare.get_hookimpls():
+            if hook.plugin_name == "assertion":
+                hook.function = partial(self._explain_if_short, hook.function)
         self._channel.ready(wanted, is_survey and survey(self.project, session.config, collected))
         for index, (each, item) in enumerate(zip(wanted, items)):
             if item is None:
@@ -137,7 +140,7 @@ class Run(Plugin):
         elif report.failed and error is not None and not self._result.error:
             self._result = self.instruments.failure(error)
             self._result.value = TestRun(
-                "failed", _statement(error, item), self._compared or _asserted(error)
+                "failed", _statement(error, item), *compared_in(error, self._compared)
             )
             if hasattr(item, "dtest") and error.__class__.__module__.endswith("doctest"):
                 self._result.error = Error(["AssertionError"], _doctest_detail(report))
@@ -161,14 +164,16 @@ class Run(Plugin):
     @pytest.hookimpl(hookwrapper=True)
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> Wrapper:
         """pytest's summary leaves each side some 30 characters, often without the part that differs."""
-        sides = (
-            getattr(side, "expected", side) if "Approx" in type(side).__name__ else side
-            for side in (left, right)
-        )
-        self._compared = list(map(glimpse, sides)) if op == "==" else []
+        self._compared = encoded(left, right) if op == "==" else []
         for explanation in (yield).get_result():
             if explanation:
-                explanation[0] = f"{_OPERAND.repr(left)} {op} {_OPERAND.repr(right)}"
+                explanation[0] = f"{brief(left, LONGEST_OPERAND)} {op} {brief(right, LONGEST_OPERAND)}"
+
+    def _explain_if_short(self, explain: Any, *arguments: Any) -> Any:
+        is_short = all(
+            len(render(side, LONGEST_EXPLAINED * 2)) < LONGEST_EXPLAINED for side in self._compared
+        )
+        return explain(*arguments) if is_short else [""]
 
 
 def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
@@ -176,14 +181,6 @@ def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
         return collected.get(name)
     siblings = [item for other, item in collected.items() if function_of(other) == function_of(name)]
     return siblings[position] if position < len(siblings) else None
-
-
-def _asserted(error: BaseException) -> list[Any]:
-    """The two sides of unittest's assertEqual."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_name == "assertEqual" and {"first", "second"} <= frame.f_locals.keys():
-            return [glimpse(frame.f_locals[side]) for side in ("first", "second")]
-    return []
 
 
 def _statement(error: BaseException, item: Any) -> str:

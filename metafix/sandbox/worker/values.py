@@ -6,6 +6,7 @@ None, booleans, numbers and text stand for themselves. Everything else is {"type
   pairs   a mapping
   fields  an object
   text    a value known by its repr, with "plain" if YAML has a way to say it
+Frames, series and arrays have more: see `tables.py`. An approximate value is its "plain" with a "tolerance".
 """
 
 from __future__ import annotations
@@ -13,15 +14,24 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import enum
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
+
+from .tables import columns_of
+from .words import LONGEST_WORD, cut
 
 MOST_VALUES = 1_000_000
 MOST_GLIMPSED = 1000
 MOST_LEVELS = 120
+HEAD = 10
 _SIMPLE = (type(None), bool, float, str)
 _KNOWN_BY_TEXT = frozenset({"decimal", "fractions", "uuid", "pathlib", "ipaddress"})
+_TABLE_LIBRARIES = ("numpy", "pandas", "polars")
+_TABLES = {"DataFrame": "frame", "Series": "series"}
+_TABLES |= dict.fromkeys(("ndarray", "Index", "ExtensionArray"), "array")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -33,17 +43,51 @@ def encode(value: Any) -> Any:
     return _Encoder(MOST_VALUES, may_consume=True).encode(value, 0)
 
 
-def glimpse(value: Any) -> Any:
+def glimpse(value: Any, most: int = MOST_GLIMPSED) -> Any:
     """For a value that is still needed: encoded if that is quick and harmless, and else only its type."""
     try:
-        return _Encoder(MOST_GLIMPSED, may_consume=False).encode(value, 0)
+        return _Encoder(most, may_consume=False).encode(value, 0)
     except Exception:
         return {"type": type(value).__name__, "text": "..."}
 
 
+def brief(value: Any, limit: int) -> str:
+    """One line of at most `limit` characters, for a value that is still needed. It never raises."""
+    try:
+        return cut(_Brief(limit).repr(value), limit)
+    except Exception:
+        return cut(f"<{type(value).__name__}>", limit)
+
+
+def approximately(encoded: Any, relative: float, absolute: float) -> dict[str, Any]:
+    return {"type": "approx", "plain": encoded, "tolerance": [float(relative), float(absolute)]}
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+        self.maxlevel = 3
+        self.maxlist = self.maxtuple = self.maxdict = self.maxset = 12
+
+    def repr1(self, x: Any, level: int) -> str:
+        if _table_kind(x):
+            return render(_Encoder(MOST_VALUES, may_consume=False, head=HEAD).encode(x, 0), self._limit)
+        if type(x) in (str, bytes, bytearray):
+            return cut(repr(x[: self._limit + LONGEST_WORD]), self._limit)
+        return super().repr1(x, level)
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        if dataclasses.is_dataclass(x) and any(map(_table_kind, (fields := _fields(x)).values())):
+            shown = (f"{name}={self.repr1(field, level - 1)}" for name, field in fields.items())
+            return f"{type(x).__name__}({', '.join(shown)})"
+        return re.sub(r"\n\s*", " ", cut(repr(x), self._limit))
+
+
 class _Encoder:
-    def __init__(self, most: int, may_consume: bool) -> None:
-        self._most, self._may_consume = most, may_consume
+    def __init__(self, most: int, may_consume: bool, head: int | None = None) -> None:
+        """With `head`, only so many rows of a table are kept."""
+        self._most, self._may_consume, self._head = most, may_consume, head
         self._count = 0
         self._open: set[int] = set()
 
@@ -51,8 +95,7 @@ class _Encoder:
         self._count += 1
         if not self._may_consume and isinstance(value, (Iterator, str, bytes)):
             self._count += self._most if isinstance(value, Iterator) else len(value) // 20
-        if self._count > self._most or level > MOST_LEVELS:
-            raise TooLarge(f"the result has over {self._most:,} values or {MOST_LEVELS} levels")
+        self._make_room(0, level)
         kind = type(value)
         if kind in _SIMPLE or (kind is int and value.bit_length() < 14_000):
             return value
@@ -61,22 +104,36 @@ class _Encoder:
         self._open.add(id(value))
         encoded = {"type": kind.__name__, **self._parts(value, level + 1)}
         self._open.discard(id(value))
+        if not self._may_consume:  # two of these must fit in one message
+            self._count += len(encoded.get("text", "")) // 10
         return encoded
 
+    def _make_room(self, values: int, level: int) -> None:
+        if self._count + values > self._most or level > MOST_LEVELS:
+            raise TooLarge(f"the result has over {self._most:,} values or {MOST_LEVELS} levels")
+
     def _parts(self, value: Any, level: int) -> dict[str, Any]:
+        name, library = type(value).__name__, type(value).__module__.partition(".")[0]
         if type(value) is int:  # too long for JSON's decimal digits
             return {"text": hex(value)}
-        if isinstance(value, enum.Enum):
-            return {"text": repr(value), "plain": self.encode(value.value, level)}
-        if isinstance(value, (datetime.date, datetime.time)):
+        if library == "pandas" and name in ("NaTType", "NAType"):
+            return {"text": repr(value), "plain": None}
+        if isinstance(value, (datetime.date, datetime.time)) and not isinstance(value, enum.Enum):
             return {"text": repr(value), "plain": value.isoformat(), "moment": True}
+        if isinstance(value, enum.Enum):
+            is_plain = isinstance(value, (str, int))
+            return {"text": repr(value), "plain": self.encode(value.value, level), "is_plain": is_plain}
         for base, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
             if isinstance(value, base):
-                return {"text": repr(value), "plain": self.encode(plain(value), level)}  # type: ignore[arg-type]
-        if type(value).__module__.partition(".")[0] in _KNOWN_BY_TEXT:
+                return {"text": repr(value), "plain": self.encode(plain(value), level), "is_plain": True}  # type: ignore[arg-type]
+        if library in _KNOWN_BY_TEXT or (library == "pandas" and name in ("Timedelta", "Period", "Interval")):
             return {"text": repr(value), "plain": str(value)}
         if isinstance(value, (bytes, bytearray, BaseException, type)):
             return {"text": repr(value)}
+        if library in ("_pytest", "pytest") and name.startswith("Approx"):
+            return self._approximate(value, level)
+        if library not in ("builtins", "collections") and (kind := _table_kind(value)):
+            return {"table": kind, "shape": list(value.shape), **self._table(value, kind, level)}
         if isinstance(value, Mapping):
             return {"pairs": [[self.encode(k, level), self.encode(v, level)] for k, v in value.items()]}
         if isinstance(value, Set):
@@ -90,9 +147,57 @@ class _Encoder:
             return parts
         if fields := _fields(value):
             return {"fields": {name: self.encode(field, level) for name, field in fields.items()}}
-        if hasattr(value, "tolist"):  # arrays, whose repr leaves values out
-            return {"text": repr(value), "plain": self.encode(value.tolist(), level)}
+        if hasattr(value, "tolist"):  # numpy's scalars, and other arrays, whose repr leaves values out
+            return {"text": repr(value), "plain": self.encode(_listed(value), level), "is_plain": True}
         return {"text": _ADDRESS.sub("", repr(value))}
+
+    def _approximate(self, value: Any, level: int) -> dict[str, Any]:
+        relative, absolute = value.rel, value.abs
+        if relative is None:
+            relative = 1e-6 if absolute is None else 0
+        absolute = absolute.total_seconds() if isinstance(absolute, datetime.timedelta) else absolute
+        return approximately(self.encode(value.expected, level), relative, absolute or 1e-12)
+
+    def _table(self, table: Any, kind: str, level: int) -> dict[str, Any]:
+        if self._head:
+            table = (
+                table[(slice(self._head),) * len(table.shape)] if kind == "array" else table.head(self._head)
+            )
+        self._make_room(math.prod(table.shape), level)
+        is_pandas = kind != "array" and hasattr(type(table), "iloc")
+
+        def column(cells: Any) -> dict[str, Any]:
+            items = [self.encode(cell, level) for cell in _listed(cells)]
+            return {"items": items, "dtype": str(cells.dtype)}
+
+        def labelled(columns: Iterable[Any]) -> list[Any]:
+            return [[self.encode(each.name, level), {"type": "list", **column(each)}] for each in columns]
+
+        if kind == "frame":
+            parts = {
+                "pairs": labelled((each for _, each in table.items()) if is_pandas else table.get_columns())
+            }
+        else:
+            parts = column(table) | ({"name": self.encode(table.name, level)} if kind == "series" else {})
+        if is_pandas and (table.index.name is not None or table.index.tolist() != list(range(len(table)))):
+            parts["index"] = labelled(map(table.index.get_level_values, range(table.index.nlevels)))
+        return parts
+
+
+def _table_kind(value: Any) -> str:
+    """By name, since none of these libraries may be imported."""
+    for kind in type(value).__mro__:
+        if kind.__name__ in _TABLES and kind.__module__.partition(".")[0] in _TABLE_LIBRARIES:
+            return _TABLES[kind.__name__] if value.shape else ""
+    return ""
+
+
+def _listed(cells: Any) -> Any:
+    if hasattr(type(cells), "to_list"):
+        return cells.to_list()
+    if str(getattr(cells, "dtype", "")) in ("datetime64[ns]", "timedelta64[ns]"):  # or they become numbers
+        cells = cells.astype(str(cells.dtype).replace("ns", "us"))
+    return cells.tolist()
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -109,22 +214,61 @@ def _fields(value: Any) -> dict[str, Any]:
     }
 
 
-def render(value: Any) -> str:
-    """An encoded value, much as Python would print it."""
+def render(value: Any, limit: int | None = None) -> str:
+    """An encoded value, much as Python would print it. With a `limit`, the rest is never looked at."""
+    text = ""
+    for piece in _pieces(value):
+        text += piece
+        if limit is not None and len(text) > limit:
+            return cut(text, limit)
+    return text
+
+
+def _pieces(value: Any) -> Iterator[str]:
     if not isinstance(value, dict):
-        return repr(value)
-    kind = value["type"]
-    if "text" in value:
-        return str(value["text"])
-    if "fields" in value or "names" in value:
+        yield repr(value)
+    elif "text" in value:
+        yield str(value["text"])
+    elif "tolerance" in value:
+        yield from _pieces(value["plain"])
+    elif "table" in value:
+        yield from _table_pieces(value)
+    elif "fields" in value or "names" in value:
         fields = value["fields"].items() if "fields" in value else zip(value["names"], value["items"])
-        return f"{kind}({', '.join(f'{name}={render(field)}' for name, field in fields)})"
-    if "pairs" in value:
-        shown = "{" + ", ".join(f"{render(key)}: {render(item)}" for key, item in value["pairs"]) + "}"
-    elif "members" in value:
-        shown = "{" + ", ".join(map(render, value["members"])) + "}" if value["members"] else "set()"
-    elif kind == "tuple":
-        shown = f"({', '.join(map(render, value['items']))}{',' * (len(value['items']) == 1)})"
+        yield from _joined(f"{value['type']}(", ((f"{label(name)}=", field) for name, field in fields), ")")
     else:
-        shown = f"[{', '.join(map(render, value['items']))}]"
-    return shown if kind in ("dict", "set", "tuple", "list") else f"{kind}({shown})"
+        kind = value["type"]
+        start, end = ("", "") if kind in ("dict", "set", "tuple", "list") else (f"{kind}(", ")")
+        if "pairs" in value:
+            yield from _joined(start + "{", ((f"{render(k)}: ", v) for k, v in value["pairs"]), "}" + end)
+        else:
+            items = value.get("members", value.get("items"))
+            if "members" in value:
+                opening, closing = ("{", "}") if items else ("set(", ")")
+            else:
+                opening, closing = ("(", "," * (len(items) == 1) + ")") if kind == "tuple" else ("[", "]")
+            yield from _joined(start + opening, (("", item) for item in items), closing + end)
+
+
+def _joined(opening: str, entries: Iterable[tuple[str, Any]], closing: str) -> Iterator[str]:
+    yield opening
+    for index, (heading, value) in enumerate(entries):
+        yield ", " * bool(index) + heading
+        yield from _pieces(value)
+    yield closing
+
+
+def _table_pieces(table: dict[str, Any]) -> Iterator[str]:
+    index, columns = table.get("index", []), columns_of(table)
+    headings = [f"index {label(name)}".strip() + f": {level['dtype']}" for name, level in index]
+    headings += (f"{label(name)}: {column['dtype']}".removeprefix(": ") for name, column in columns)
+    cells = [column["items"] for _, column in index + columns]
+    rows = cells[0] if len(cells) == 1 else ({"type": "tuple", "items": row} for row in zip(*cells))
+    is_whole = not cells or len(cells[0]) == table["shape"][0]
+    yield f"{table['type']}(shape {tuple(table['shape'])}; {', '.join(headings)}; "
+    yield from _joined("[", (("", row) for row in rows), "])" if is_whole else ", ...])")
+
+
+def label(name: Any) -> str:
+    """Of a field or a column."""
+    return name if isinstance(name, str) and name.isidentifier() else "" if name is None else render(name)

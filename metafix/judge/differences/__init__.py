@@ -1,0 +1,1 @@
+"""Where two encoded values differ, and how much."""
