@@ -76,6 +76,7 @@ FAULTY = "def first(text):\n    return floor(len(text) / UNIT)"
         f"The bug:\n{fenced(FAULTY)}\nThe fix:\n{fenced(FIX)}",
         f"The fix:\n{fenced(FIX)}\nIt was:\n{fenced(FAULTY)}",
         f"{fenced(FIX)}\nOutput:\n```\n>>> first('a')\n0\n```",
+        f"{fenced(FIX)}\n```probe\ndef first(text): return 9\n```",
         fenced(f"# m.py\n{FIX}\n\n# ... the other functions are as before"),
         fenced(f"{FIX}\n\ndef second(text): ..."),
         fenced(
@@ -152,6 +153,7 @@ def test_a_fence_inside_a_docstring_does_not_end_the_block():
     [
         ("I would check the rounding.", "no code"),
         ("```python\n```", "no code"),
+        (f"```Probe\n{FIX}\n```", "no code"),
         (fenced("def first(text:\n    return 0"), "syntax error"),
         (fenced("def first(text):\n    text += 'a'\n    # ... rest of the function"), "placeholder"),
         (fenced("def first(text):\n    text += 'a'\n    ..."), "placeholder"),

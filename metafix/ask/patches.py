@@ -23,8 +23,9 @@ def patches(
     script: str | None = None,
 ) -> list[Changes]:
     """One for each alternative. `shown` is the (path, name) of what the model saw, likeliest first."""
-    if hole and not re.search(rf"\b(def {hole.definition.short_name}\b|class )", answer):
-        return [{hole.path: _filled(texts[hole.path], hole.line, answer)}]
+    code = [block.text for block in replies.code_blocks(answer)]
+    if hole and code and not re.search(rf"\b(def {hole.definition.short_name}\b|class )", "".join(code)):
+        return [{hole.path: _filled(texts[hole.path], hole.line, code[0])}]
     snippets = replies.snippets(answer, texts)
     if script and (whole := _whole_script(texts[script], snippets)):
         return [{script: whole}]
@@ -53,10 +54,9 @@ def _whole_script(old: str, snippets: Sequence[Snippet]) -> str | None:
     return new
 
 
-def _filled(text: str, number: int, answer: str) -> str:
+def _filled(text: str, number: int, filling: str) -> str:
     """For a reply that gives only the missing line."""
     lines = split_lines(text)
     indent = re.sub(r"\S.*\n?", "", lines[number - 1])
-    filling = next((block.text for block in replies.blocks(answer)), answer)
     lines[number - 1] = textwrap.indent(textwrap.dedent(filling).strip("\n") + "\n", indent)
     return "".join(lines)

@@ -9,6 +9,7 @@ from metafix.errors import Unusable
 from metafix.model.client import LONGEST_REPLY, Reply
 from metafix.source.piece import Snippet, parsable
 
+PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s]*+)[^`]*")
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _EDIT_FORMAT = re.compile(r"^(<{5,} ?SEARCH|@@ .*@@|\+\+\+ )", re.MULTILINE)
@@ -21,6 +22,7 @@ _ASK_FOR_DEFINITIONS = "give whole definitions in a ```python block"
 class Block:
     text: str
     is_closed: bool = True
+    language: str = ""  # the fence's first word, in lower case
 
 
 def answer_of(reply: Reply) -> str:
@@ -29,11 +31,7 @@ def answer_of(reply: Reply) -> str:
         raise Unusable("the prompt did not fit the model's context window")
     if reply.finish == "oversize":
         raise Unusable(f"the reply is longer than {LONGEST_REPLY:,} characters")
-    text = reply.text.replace("\r\n", "\n").replace("\r", "\n")
-    if opened := re.match(r"\s*<(think|thinking|reasoning)>", text):
-        text = text.partition(f"</{opened[1]}>")[2]
-    else:  # some chat templates open the tag themselves
-        text = re.split(r"(?m)^</think>$", text, maxsplit=1)[-1]
+    text = reply.answer.replace("\r\n", "\n").replace("\r", "\n")
     found = list(blocks(text))
     if reply.finish == "length" and not (found and found[-1].is_closed):
         raise Unusable(f"the reply was cut off at the limit of {reply.cap} tokens; be brief")
@@ -60,13 +58,18 @@ def blocks(text: str) -> Iterator[Block]:
         }
         # A fence inside a docstring leaves the string open, so that code does not parse yet.
         end = next((close for close, body in bodies.items() if not _ends_in_string(body)), min(bodies))
-        yield Block(bodies[end], bool(closings))
+        yield Block(bodies[end], bool(closings), opening["language"].lower())
+
+
+def code_blocks(text: str) -> list[Block]:
+    """Those that may be part of a patch. A reply without fences is one block."""
+    return [block for block in list(blocks(text)) or [Block(text + "\n")] if block.language != PROBE]
 
 
 def snippets(text: str, files: Mapping[str, str]) -> list[Snippet]:
     """The reply's code. Blocks of output, of usage and of quoted faults that do not parse are passed over."""
     found = []
-    for code in [block.text for block in blocks(text)] or [text + "\n"]:
+    for code in [block.text for block in code_blocks(text)]:
         code = code.removesuffix("\n").rstrip().removesuffix("```") + "\n"
         code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
         try:
