@@ -12,10 +12,11 @@ from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import NothingToJudge
 from metafix.learn.learner import run_and_learn
+from metafix.loop.applying import apply_version
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
-from metafix.records import Listener, Result, Revision
+from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
 from metafix.store.store import Store
 from metafix.task.discover import Request, discover
@@ -75,6 +76,11 @@ class Repairer:
             return answer
 
         return approve
+
+    def apply(self, store: Store, history: History, version: Version) -> Result:
+        """Raises Refused unless the version still applies and passes."""
+        [request, *_] = discover([os.path.join(self.root, path) for path in history.started.paths], self.root)
+        return apply_version(self.load(request), store, history, version)
 
     def evolution(
         self, paths: Sequence[str], totals: Mapping[str, float | None], listener: Listener

@@ -13,7 +13,7 @@ from metafix.text import counted
 REX_CONFIDENCE = 20
 FAILURES_KEPT = 20
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
-MENDABLE = frozenset({"gate", "review", "other tests"})
+MENDABLE = frozenset({"gate", "review", "other tests", "answer"})
 
 
 @dataclass(eq=False)
@@ -46,10 +46,13 @@ class Archive:
 
     @property
     def best(self) -> Judged:
-        """The original, unless a version is safe and makes progress."""
-        start = self.root.candidate.verdict.progress
-        better = [n for n in self.judged if n.candidate.is_safe and n.candidate.verdict.progress > start]
-        return max(better, key=lambda node: rank(node.candidate), default=self.root)
+        """The original, unless a version is safe, makes progress and is not in doubt."""
+        return self._best_beyond(self.root, in_doubt=False) or self.root
+
+    @property
+    def suggestion(self) -> Judged | None:
+        """The version that would be the best, but for its doubts."""
+        return self._best_beyond(self.best, in_doubt=True)
 
     def twin(self, changes: Changes) -> Judged | None:
         return self._by_fingerprint.get(self._workspace.fingerprint(changes))
@@ -79,6 +82,7 @@ class Archive:
             holdout=list(verdict.holdout),
             failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_KEPT]],
             objections=[(objection.source, objection.reason) for objection in verdict.objections],
+            doubts=[(doubt.kind, doubt.text) for doubt in candidate.doubts],
             is_best=node is self.best,
             by_model=candidate.by_model,
             rules=list(candidate.rules),
@@ -91,8 +95,7 @@ class Archive:
         """Thompson sampling by the REx rule: good versions are likelier, less so each time they fail."""
 
         def draw(node: Judged) -> float:
-            verdict = node.candidate.verdict
-            quality = verdict.score * (1 if all(verdict.holdout) else 0.9)
+            quality = node.candidate.verdict.score
             doubt = REX_CONFIDENCE * (1 - quality) + node.failed_refinements
             return rng.betavariate(1 + REX_CONFIDENCE * quality, 1 + doubt)
 
@@ -103,6 +106,12 @@ class Archive:
         self._first_parent = self.nodes[-1].version.number + 1
         self.root.failed_refinements = 0
 
+    def _best_beyond(self, other: Judged, in_doubt: bool) -> Judged | None:
+        start = other.candidate.verdict.progress
+        safe = [n for n in self.judged if n.candidate.is_safe and bool(n.candidate.doubts) == in_doubt]
+        better = [node for node in safe if node.candidate.verdict.progress > start]
+        return max(better, key=lambda node: rank(node.candidate), default=None)
+
     def _parents(self) -> Iterator[Judged]:
         yield self.root
         for node in self.judged[1:]:
@@ -110,7 +119,8 @@ class Archive:
             verdict, before = node.candidate.verdict, node.parent.candidate.verdict
             is_rolled_back = verdict.score < before.score and verdict.passing <= before.passing
             is_mendable = all(objection.source in MENDABLE for objection in verdict.objections)
-            if node.version.number >= self._first_parent and is_mendable and not is_rolled_back:
+            is_dropped = is_rolled_back or node.candidate.doubts
+            if node.version.number >= self._first_parent and is_mendable and not is_dropped:
                 yield node
 
     def _numbered(self, draft: Version, parent: Judged) -> Version:
@@ -121,12 +131,10 @@ class Archive:
         verdict, original = node.candidate.verdict, self.root.candidate.verdict
         if verdict.objections:
             return f"rejected: {verdict.objections[0].reason}"
+        if node.candidate.doubts:
+            return f"in doubt: {node.candidate.doubts[0].text}"
         if node is self.best:
-            return (
-                "best so far"
-                if all(verdict.holdout) or verdict.failures
-                else "best so far; unseen cases fail"
-            )
+            return "best so far"
         if broken := verdict.broken_since(original) or verdict.broken_since(self.best.candidate.verdict):
             return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
         if unknown := verdict.unknown:

@@ -11,3 +11,11 @@ class ModelError(Exception):
 
 class Unusable(Exception):
     """A proposal cannot become a candidate. The message tells the proposer why."""
+
+
+class Refused(Exception):
+    """A stored version was not written. The message says why."""
+
+    def __init__(self, reason: str, exit_code: int = 1) -> None:
+        super().__init__(reason)
+        self.exit_code = exit_code

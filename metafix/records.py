@@ -13,6 +13,7 @@ Stop = Literal[
     "exhausted",
     "contradiction",
     "declined",
+    "doubt",
     "model_error",
     "interrupted",
     "invalid",
@@ -63,6 +64,14 @@ class Result:
     rival: str | None = None  # an input on which another passing patch disagrees
     set_aside: list[dict[str, Any]] = field(default_factory=list)  # each has the fields of a SetAside
     uncovered: list[str] = field(default_factory=list)  # the places in the patch that no case needs
+    dropped: list[str] = field(default_factory=list)  # what minimising left out of the proposed patch
+    suggestion: str = ""  # a diff that was not written because of its doubts; it follows `diff`
+    suggestion_version: int | None = None
+    doubts: list[dict[str, str]] = field(default_factory=list)  # kind, text
+    questions: list[dict[str, Any]] = field(default_factory=list)  # call, answers
+    answers: list[dict[str, str]] = field(default_factory=list)  # call, answer, by
+    test_may_be_wrong: str | None = None  # why
+    tests_written: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -92,6 +101,7 @@ class Version:
     holdout: list[bool] = field(default_factory=list)
     failures: list[dict[str, str]] = field(default_factory=list)
     objections: list[tuple[str, str]] = field(default_factory=list)  # source and reason
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # kind and text
     is_best: bool = False  # when it was made
     by_model: bool = False
     rules: list[str] = field(default_factory=list)

@@ -17,6 +17,7 @@ from metafix.batch.patch import Patch
 from metafix.batch.plan import Job, ready
 from metafix.errors import SetupError
 from metafix.loop.run import Context
+from metafix.loop.settling import Oracle
 from metafix.model.budget import Budget
 from metafix.model.endpoint import without_key
 from metafix.records import Event, History, Result, Revision, Started
@@ -36,6 +37,7 @@ class Batch:
         listener: Callable[[str, Event], None] = lambda task, event: None,
         approve: Callable[[Result | Revision], bool] = lambda question: True,
         totals: Limits | None = None,
+        person: Oracle | None = None,
     ) -> None:
         """`listener` hears of one event at a time, with its task's label."""
         if repairer.options.resume and len(requests) > 1:
@@ -44,6 +46,7 @@ class Batch:
                 "or leave --resume out, and the tasks that were repaired pass at once"
             )
         self._repairer, self._listener, self._approve = repairer, listener, approve
+        self._person = person
         self._budget = Budget(totals or Limits.model_construct(), flag="--total-")
         self._jobs = [Job(request) for request in requests]
         self._ledger = Ledger(repairer.root, self._jobs)
@@ -106,7 +109,8 @@ class Batch:
                 self._running.pop(job).result()
 
     def _work(self, job: Job) -> None:
-        context = Context(partial(self._hear, job), partial(self._permit, job), self._budget, self._halt)
+        hear, permit = partial(self._hear, job), partial(self._permit, job)
+        context = Context(hear, permit, self._budget, self._halt, self._person)
         try:
             result = self._entered(job, self._repairer.run(job.request, context))
         except SetupError as error:

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from metafix import interrupts
-from metafix.cli import check, history, learning, run, starting
+from metafix.cli import apply, check, history, learning, run, starting
 from metafix.cli.command import Command, spare_defaults
 from metafix.errors import ModelError, SetupError
 
@@ -43,6 +43,7 @@ for command in (
     history.log,
     history.show,
     history.diff,
+    apply.apply,
     history.rollback,
     history.prune,
     *starting.COMMANDS,

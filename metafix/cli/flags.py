@@ -27,6 +27,8 @@ def command_flag(section: str | None, usage: str, help: str, **more: Any) -> Any
 Switch = bool | None
 
 DryRun = Annotated[Switch, flag(RESULTS, "--dry-run", "Write no source; print the patch.")]
+Guess = Annotated[Switch, flag(RESULTS, "--guess", "Write a patch even if it has doubts.")]
+WriteTests = Annotated[Switch, flag(RESULTS, "--write-tests", "Add the answers and fixed calls as tests.")]
 Approve = Annotated[bool, command_flag(RESULTS, "--approve", "Ask before writing or using new guidance.")]
 Json = Annotated[bool, command_flag(RESULTS, "--json", "Print one JSON object a line.")]
 Patch = Annotated[Path | None, command_flag(RESULTS, "--patch FILE", "Save one patch for `git apply`.")]

@@ -70,7 +70,7 @@ def show(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
     with open_store(snapshots) as store:
         history = store.history(store.find(run or "last"))
     newest = history.versions[-1].number if history.versions else 0
-    show_version(out(), history, _version(history, version, history.result.best_version or newest))
+    show_version(out(), history, find_version(history, version, history.result.best_version or newest))
 
 
 def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
@@ -85,11 +85,11 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
         found = (
             store.find(run)
             if run
-            else store.last(with_patch=True) or _nothing("No run has found a patch yet.")
+            else store.last(with_patch=True) or nothing("No run has found a patch yet.")
         )
         history = store.history(found)
-    chosen = _version(history, version, history.result.best_version)
-    patch = unified(chosen.before, chosen.after) or _nothing(
+    chosen = find_version(history, version, history.result.best_version)
+    patch = unified(chosen.before, chosen.after) or nothing(
         f"Version {chosen.number} of run {found} changes nothing."
     )
     patch, advice = from_here(patch, project.find_root())
@@ -113,15 +113,15 @@ def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.
         found = (
             store.find(run)
             if run
-            else store.last(that_wrote=True) or _nothing("No run has written a file yet.")
+            else store.last(that_wrote=True) or nothing("No run has written a file yet.")
         )
         history = store.history(found)
-        chosen = _version(history, version, 0)
+        chosen = find_version(history, version, 0)
         if chosen.number and not chosen.after:
             raise SetupError(f"version {chosen.number} of run {found} has no files: {chosen.note}")
         done = restore(store, project.find_root(), history, chosen)
     if not done.paths:
-        _nothing(f"Nothing to restore: what run {found} wrote does not differ from version {chosen.number}.")
+        nothing(f"Nothing to restore: what run {found} wrote does not differ from version {chosen.number}.")
     elsewhere = f" --snapshots {shlex.quote(str(snapshots))}" if snapshots else ""
     out().line(f"Restored {', '.join(done.paths)} to version {chosen.number} of run {found}.")
     if done.with_edits:
@@ -157,15 +157,15 @@ def open_store(snapshots: Path | None) -> "Store":
         if store.last():
             return store
         store.database.close()
-    _nothing("No runs yet. Start one with `metafix run task.yaml`.")
+    nothing("No runs yet. Start one with `metafix run task.yaml`.")
 
 
-def _nothing(message: str) -> NoReturn:
+def nothing(message: str) -> NoReturn:
     print(message, file=sys.stderr)
     raise typer.Exit
 
 
-def _version(history: "History", name: str | None, default: int) -> "Version":
+def find_version(history: "History", name: str | None, default: int) -> "Version":
     wanted = str(default) if name is None else name.lower().removeprefix("v")
     for version in history.versions:
         if str(version.number) == wanted:

@@ -16,6 +16,8 @@ def run(
         list[str] | None, Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
     ] = None,
     dry_run: flags.DryRun = None,
+    guess: flags.Guess = None,
+    write_tests: flags.WriteTests = None,
     approve: flags.Approve = False,
     as_json: flags.Json = False,
     patch: flags.Patch = None,
@@ -70,7 +72,7 @@ def run(
     from metafix.batch.batch import Batch
     from metafix.batch.plan import in_shard
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
-    from metafix.report.live import LiveView
+    from metafix.report.live import LiveView, is_attended
     from metafix.task.options import Options, total_limits
 
     jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
@@ -83,7 +85,9 @@ def run(
     tasks = [request.label for request in requests]
     with LiveView(tasks, as_json=as_json, dry_run=repairer.options.dry_run, interleaved=jobs > 1) as view:
         ask = repairer.asking(view.ask) if approve else lambda question: True
-        batch = Batch(repairer, requests, view, ask, totals)
+        batch = Batch(
+            repairer, requests, view, ask, totals, view.answer if jobs == 1 and is_attended() else None
+        )
         batch.run(jobs)
     with interrupts.uninterrupted():
         report = Report(batch.results, batch.seconds, batch.patch, batch.histories)

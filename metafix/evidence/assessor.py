@@ -6,7 +6,7 @@ from math import inf
 
 from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
-from metafix.evidence.candidate import Candidate, Difference
+from metafix.evidence.candidate import Candidate, Doubt
 from metafix.evidence.gates import Gates
 from metafix.evidence.guards.guards import objections
 from metafix.evidence.guards.patch import Patch
@@ -15,7 +15,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
-from metafix.text import clip
+from metafix.text import clip, counted
 
 
 class Assessor:
@@ -25,7 +25,8 @@ class Assessor:
         refuse_contradictions(judge.task, judge.case_calls)
         self.judge = judge
         self.original = Candidate({}, judge.original)
-        self._differential = Differential(judge)
+        self.differential = Differential(judge)
+        self._patches: dict[object, Patch] = {}
         self._gates = Gates(judge.task, judge.sandbox)
 
     @property
@@ -39,24 +40,25 @@ class Assessor:
         )
         if verdict.progress <= original.progress:
             return candidate
-        candidate = candidate.objected(objections(Patch(self.judge, self._differential, changes, verdict)))
+        candidate = candidate.objected(objections(self.patch(candidate)))
         if candidate.is_safe and not self.judge.task.is_prompt:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
             candidate = candidate.objected(self._gates.objections(changes))
-        return replace(candidate, behaviour=self._differential.behaviour(changes))
+        return replace(candidate, behaviour=self.differential.behaviour(changes))
 
-    def separating(self, a: Candidate, b: Candidate) -> Difference | None:
-        """An input on which the two disagree: `before` is what `a` gives, and `after` what `b` gives."""
-        return self._differential.separating(a.changes, b.changes)
+    def patch(self, candidate: Candidate) -> Patch:
+        """Kept, so that doubts can use what was observed for the guards."""
+        fresh = Patch(self.judge, self.differential, candidate.changes, candidate.verdict)
+        return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """The least of the candidate that is as good; the same object if that is all of it."""
         if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
-        least, uncovered = minimise.needed(self.judge, self._differential, replace(candidate, changes=tidy))
+        least, uncovered = minimise.needed(self.judge, self.differential, replace(candidate, changes=tidy))
         # A gate may need a hunk that no case does.
         for changes in [least] if least == tidy else [least, tidy]:
             if changes == candidate.changes:
@@ -74,7 +76,7 @@ class Assessor:
         return minimise.salvage(self.judge, parent, child)
 
     def confirm(self, candidate: Candidate) -> Candidate:
-        """The candidate after its last judgement: afresh, with the holdout and the other tests."""
+        """The candidate after its last judgement: afresh, and with the other tests."""
         first = candidate.verdict
         last = self.judge.last_verdict(candidate.changes, first)
         if last.breaks(first) or last.score < first.score:
@@ -85,9 +87,18 @@ class Assessor:
             )
             return candidate.objected([Objection("confirmation", reason)])
         is_safe = candidate.is_safe and not last.breaks(self.judge.original)
-        return replace(candidate, verdict=replace(first, holdout=last.holdout), is_safe=is_safe).objected(
-            last.objections
-        )
+        return replace(candidate, is_safe=is_safe).objected(last.objections)
+
+    def with_holdout(self, candidate: Candidate) -> Candidate:
+        """For the one version that a run ends with. Judging a second would let the holdout choose."""
+        verdict = replace(candidate.verdict, holdout=self.judge.holdout(candidate.changes))
+        failed = f"{verdict.holdout.count(False)} of {counted(len(verdict.holdout), 'holdout case')}"
+        doubts = candidate.doubts
+        if verdict.breaks(self.judge.original):
+            doubts += (Doubt("reach", f"It fails {failed}, and the original passed some of those."),)
+        elif not all(verdict.holdout) and not verdict.failures:
+            doubts += (Doubt("arbitrary", f"It fits every visible case, and fails {failed}."),)
+        return replace(candidate, verdict=verdict, doubts=doubts)
 
     def _has_hunks(self, candidate: Candidate) -> bool:
         """Parts of a patch mean something only in code that compiled before it."""

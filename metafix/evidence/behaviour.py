@@ -14,13 +14,13 @@ from metafix.evidence.candidate import Behaviour, Difference
 from metafix.evidence.derive import arguments, derive
 from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
-from metafix.judge.verdict import LONGEST_VALUE, Outcome, mishap
+from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.grading import matches
 from metafix.sandbox.worker.messages import Call, Conditions, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import parse
 from metafix.source.workspace import Changes
-from metafix.text import clip, one_line
+from metafix.text import one_line
 
 MOST_INPUTS = 96
 MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
@@ -39,6 +39,8 @@ class Differential:
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
+        # Unconfined code reaches real files and services, which made-up arguments must not touch.
+        self.may_run = judge.sandbox.confined and not judge.task.is_prompt
         self._results = lru_cache(maxsize=64)(self._run)
 
     def behaviour(self, changes: Changes) -> Behaviour:
@@ -47,7 +49,7 @@ class Differential:
         # Near a failing case the original is known to be wrong, so change there says nothing bad.
         settled = [pair for pair in pairs if pair[0].case in self._judge.original.passing]
         drifted = [pair for pair in settled if not self.agree(pair)]
-        crashed = [pair for pair in drifted if pair[1].returned and self._is_crash(pair[2])]
+        crashed = [pair for pair in drifted if pair[1].returned and self.is_crash(pair[2])]
         return Behaviour(
             tried=len(pairs),
             changed=len(changed),
@@ -55,12 +57,6 @@ class Differential:
             drift=len(drifted) / max(len(settled), 1),
             examples=tuple(map(_difference, _telling(crashed, drifted, changed))),
         )
-
-    def separating(self, one: Changes, other: Changes) -> Difference | None:
-        differing = [pair for pair in self.pairs(one, other) if not self.agree(pair)]
-        # Two values make a clearer question than a value and an error.
-        differing.sort(key=lambda pair: (sum(not side.returned for side in pair[1:]), len(pair[0].source)))
-        return _difference(differing[0]) if differing else None
 
     def differ_near_failures(self, one: Changes, other: Changes) -> bool:
         passing = self._judge.original.passing
@@ -88,8 +84,7 @@ class Differential:
     def _baseline(self) -> tuple[list[Call], list[Result[Any]]]:
         """The inputs on which the original gives a steady result, and those results."""
         judge = self._judge
-        # Unconfined code reaches real files and services, which made-up arguments must not touch.
-        if not judge.sandbox.confined or judge.task.is_prompt:
+        if not self.may_run:
             return [], []
         cases = [outcome for outcome in judge.original.outcomes if outcome.call]
         is_all = len(cases) == len(judge.original.outcomes)
@@ -104,17 +99,17 @@ class Differential:
             [*(each.call for each in judge.case_calls.values()), *(origin.source for origin in origins)],
             MOST_INPUTS,
         )
-        first = zip(inputs, self._evaluate({}, inputs), strict=True)
+        first = zip(inputs, self.evaluate({}, inputs), strict=True)
         finished = {call: result for call, result in first if not result.fault and not result.on_import}
         # Backwards, so that a result which depends on earlier calls is found unsteady as well.
-        again = reversed(self._evaluate({}, list(reversed(finished))))
+        again = reversed(self.evaluate({}, list(reversed(finished))))
         steady = [pair for pair in zip(finished, finished.values(), again, strict=True) if self.agree(pair)]
         return [pair[0] for pair in steady], [pair[1] for pair in steady]
 
     def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
-        return self._evaluate(dict(changes), self._baseline[0])
+        return self.evaluate(dict(changes), self._baseline[0])
 
-    def _evaluate(self, changes: Changes, inputs: Sequence[Call]) -> list[Result[Any]]:
+    def evaluate(self, changes: Changes, inputs: Sequence[Call]) -> list[Result[Any]]:
         task, results = self._judge.task, list[Result[Any]]()
         # Importing counts against the total, and may take longer than all the calls.
         for seconds in (TOTAL_SECONDS, TOTAL_SECONDS + task.limits.case_seconds):
@@ -123,7 +118,7 @@ class Differential:
                 results = evaluate(self._judge.worker, changes, inputs, how, task.imports)
         return results
 
-    def _is_crash(self, result: Result[Any]) -> bool:
+    def is_crash(self, result: Result[Any]) -> bool:
         """An error that some case asks for is a refusal, not a crash."""
         wanted = {outcome.wanted_error.rpartition(".")[2] for outcome in self._judge.original.outcomes}
         return not result.returned and wanted.isdisjoint(result.error.classes if result.error else ())
@@ -173,11 +168,11 @@ def _telling(*by_concern: list[Pair]) -> list[Pair]:
 
 def _difference(pair: Pair) -> Difference:
     derived, *results = pair
-    before, after = (clip(mishap(side) or render(side.value), LONGEST_VALUE) for side in results)
-    return Difference(derived.source, before, after, _expectation(results[1]) * (not derived.objects))
+    before, after = map(told, results)
+    return Difference(derived.source, before, after, expectation(results[1]) * (not derived.objects))
 
 
-def _expectation(result: Result[Any]) -> str:
+def expectation(result: Result[Any]) -> str:
     if not result.returned:
         return f"raises: {_kind(result)}" if result.error else ""
     try:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Literal, Self
 
-from metafix.judge.verdict import Objection, Verdict
+from metafix.judge.verdict import Objection, Verdict, told
+from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Changes
 
 
@@ -30,6 +31,38 @@ class Behaviour:
 
 
 @dataclass(frozen=True)
+class Question:
+    """What should this call give? The results are in an order that does not betray the patch's own."""
+
+    call: Call
+    results: tuple[Result[Any], ...]
+
+    @property
+    def answers(self) -> list[str]:
+        return list(map(told, self.results))
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: Question
+    right: Result[Any] | None  # None if all the results are wrong
+    by: Literal["user", "model"]
+
+    @property
+    def text(self) -> str:
+        return told(self.right) if self.right else f"not {' or '.join(self.question.answers)}"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to think that a patch which passes is a guess."""
+
+    kind: Literal["rival", "disables", "arbitrary", "reach", "untested"]
+    text: str
+    question: Question | None = None  # that would settle it
+
+
+@dataclass(frozen=True)
 class Candidate:
     changes: Changes
     verdict: Verdict
@@ -40,6 +73,8 @@ class Candidate:
     size: int = 0  # characters changed
     behaviour: Behaviour | None = None  # measured only for candidates that could be written
     uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs
+    dropped: tuple[str, ...] = ()  # what minimising left out
+    doubts: tuple[Doubt, ...] = ()  # looked for only in a candidate that is about to be chosen
 
     def objected(self, objections: Iterable[Objection]) -> Self:
         verdict = replace(self.verdict, objections=(*self.verdict.objections, *objections))
@@ -48,10 +83,10 @@ class Candidate:
 
 def rank(candidate: Candidate) -> tuple[float, ...]:
     """Greater is better."""
-    return (candidate.is_safe, *candidate.verdict.progress, -_doubt(candidate), -candidate.size)
+    return (candidate.is_safe, candidate.verdict.progress, -unlikelihood(candidate), -candidate.size)
 
 
-def _doubt(candidate: Candidate) -> float:
+def unlikelihood(candidate: Candidate) -> float:
     """How unlikely it is that a candidate is right beyond its cases.
 
     A model has read the goal and the search has not, so a model's patch starts ahead of any edit.

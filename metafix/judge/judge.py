@@ -85,6 +85,10 @@ class Judge:
     def set_aside(self) -> list[SetAside]:
         return self._baseline.set_aside
 
+    def test_source(self, name: str) -> str:
+        test = self._tests.survey.tests.get(name) if self._tests else None
+        return test.source if test else ""
+
     def verdict(self, changes: Changes, deadline: float = inf) -> Verdict:
         """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown."""
         seconds = min(limits.judging_seconds(self.task.limits, self._seconds), deadline - time.monotonic())
@@ -93,13 +97,12 @@ class Judge:
         return Verdict(self._excused(outcomes, self.worker))
 
     def last_verdict(self, changes: Changes, earlier: Verdict) -> Verdict:
-        """On everything, in a new process with another hash seed, so nothing warm or lucky counts."""
+        """On all but the holdout, in a new process with another hash seed: nothing warm or lucky counts."""
         worker = self.fresh_worker
         if self.task.is_prompt:  # each of its cases is a paid call
-            return replace(earlier, holdout=self._unseen(changes, worker))
+            return earlier
         try:
-            outcomes = self._excused(self._run_everything(changes, worker), worker)
-            verdict = Verdict(outcomes, self._unseen(changes, worker))
+            verdict = Verdict(self._excused(self._run_everything(changes, worker), worker))
             if verdict.breaks(self.original):
                 return verdict
             objection = self._chance(changes, verdict) or self._other_tests.objection(worker, changes)
@@ -109,6 +112,12 @@ class Judge:
             return replace(verdict, objections=(objection,) if objection else ())
         finally:
             worker.restart()
+
+    def holdout(self, changes: Changes) -> tuple[bool, ...]:
+        """In a fork of their own, so that a candidate cannot carry their inputs into a visible result."""
+        suite = self._holdout
+        runs = suite.run(self.worker, changes, suite.names, self.conditions) if suite else []
+        return tuple(outcome.passed for outcome in runs)
 
     def run(
         self,
@@ -179,7 +188,7 @@ class Judge:
             raise NothingToJudge(task.label, self.set_aside)
         self.warnings += self._baseline.warnings
         self.warnings += self.calls.quoting_advice(self._baseline.targets)[:3] if self.calls else []
-        return Verdict(tuple(self._baseline.outcomes), self._unseen({}, self.worker))
+        return Verdict(tuple(self._baseline.outcomes), self.holdout({}))
 
     def _protect_tests(self) -> None:
         """Takes the files that pytest turned out to use as tests or set-up off the workspace."""
@@ -199,12 +208,6 @@ class Judge:
         wanted = {outcome.name for outcome in self.original.outcomes}
         names = [name for name, first in self._first.items() if name in wanted or not first.fault]
         return [outcome for outcome in self.run(changes, names, worker=worker) if outcome.name in wanted]
-
-    def _unseen(self, changes: Changes, worker: Worker) -> tuple[bool, ...]:
-        # In a fork of their own, so that a candidate cannot carry their inputs into a visible result.
-        suite = self._holdout
-        runs = suite.run(worker, changes, suite.names, self.conditions) if suite else []
-        return tuple(outcome.passed for outcome in runs)
 
     def _excused(self, outcomes: list[Outcome], worker: Worker) -> tuple[Outcome, ...]:
         """A promising candidate is not blamed for a kept case that the original, too, fails at times."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from metafix.judge.differences.comparison import Comparison, difference_of
 from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
+from metafix.sandbox.worker.values import render
 from metafix.source.workspace import Changes
 from metafix.text import clip
 
@@ -99,18 +100,22 @@ def mishap(result: Result[Any]) -> str:
     return "on import, " * result.on_import + (result.fault.text if result.fault else text)
 
 
+def told(result: Result[Any]) -> str:
+    return clip(mishap(result) or render(result.value, LONGEST_VALUE), LONGEST_VALUE)
+
+
 @dataclass(frozen=True)
 class Objection:
     """A reason, other than a failing case, why a candidate must not be written."""
 
-    source: str  # a guard's name, "gate", "review", "confirmation" or "other tests"
+    source: str  # a guard's name, "gate", "review", "confirmation", "other tests" or "answer"
     reason: str  # goes back to the proposer, so it never mentions a holdout case
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcomes: tuple[Outcome, ...]
-    # Whether each holdout case passed, and no more. Empty until a candidate's last judgement.
+    # Whether each holdout case passed, and no more. Empty but for the original and the run's choice.
     holdout: tuple[bool, ...] = ()
     objections: tuple[Objection, ...] = ()
 
@@ -131,12 +136,15 @@ class Verdict:
         return [outcome for outcome in self.outcomes if outcome.is_unknown]
 
     @property
-    def progress(self) -> tuple[float, int]:
-        """The holdout counts only between versions that pass every visible case."""
-        return round(self.score, 9), -self.holdout.count(False) * (self.score == 1)
+    def progress(self) -> float:
+        return round(self.score, 9)
+
+    def reaches(self, threshold: float) -> bool:
+        """On the visible cases, which are all that may steer a run."""
+        return self.score >= threshold - 1e-12 and not self.objections
 
     def meets(self, threshold: float) -> bool:
-        return self.score >= threshold - 1e-12 and all(self.holdout) and not self.objections
+        return self.reaches(threshold) and all(self.holdout)
 
     def broken_since(self, earlier: "Verdict") -> list[str]:
         return [outcome.name for outcome in self.failures if outcome.name in earlier.passing]

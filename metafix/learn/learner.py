@@ -84,7 +84,7 @@ class Learner:
             assert result.run
             history = replace(self._store.history(result.run), result=result)
             episode = Episode.of(history, self._version.number)
-            patterns = _mined(history) if result.status == "repaired" else []
+            patterns = _mined(history) if _teaches(result) else []
             with self._database.transaction():
                 if not episodes.is_solved(self._database, result.run):  # a resumed run counts once
                     self._record(episode, history, tried, patterns)
@@ -120,9 +120,10 @@ class Learner:
         episode.save(database)
         bundles = {each.name for each in self._version.playbook.strategies if each.candidates > 1}
         outcomes.record(database, episode, history, task.limits.threshold, bundles)
-        winners = [rule for version in outcomes.lineage(history) for rule in version.rules if episode.solved]
+        has_won = episode.solved and not history.result.doubts
+        winners = [rule for version in outcomes.lineage(history) for rule in version.rules if has_won]
         book.tally(database, episode.run, tried, winners, {rule.name: rule.cost for rule in RULES})
-        if history.result.status == "repaired":
+        if _teaches(history.result):
             new = {
                 "search rule": book.add(database, episode.run, patterns),
                 "lesson": lessons.record(database, history, task),
@@ -138,6 +139,11 @@ class Learner:
         except Exception as error:
             cause = one_line(str(error) or type(error).__name__, 300)
             self.notices[Notice(f"{consequence}: {cause}", is_warning=True)] = None
+
+
+def _teaches(result: Result) -> bool:
+    """A guess that happens to pass would be repeated wherever its rule matches."""
+    return result.status == "repaired" and not result.doubts
 
 
 def _mined(history: History) -> list[Pattern]:

@@ -17,6 +17,12 @@ class Loop:
         self.round = 0
 
     def run(self) -> Ended:
+        ended = self._rounds_until_ended()
+        while self.selection.ask_person():
+            ended = self._rounds_until_ended()
+        return ended
+
+    def _rounds_until_ended(self) -> Ended:
         try:
             while not self.selection.is_met():
                 self._play(self._able())
@@ -34,9 +40,18 @@ class Loop:
         reasons = {proposer: proposer.why_done() for proposer in self.proposers}
         if all(reasons.values()):
             raise [*filter(None, reasons.values())][-1]
+        if self._has_doubted_enough():
+            raise Ended("doubt", "")
         if self.round >= self._rounds:
             raise Ended("rounds", f"the limit --rounds {self._rounds} was reached")
         return [proposer for proposer, reason in reasons.items() if not reason]
+
+    def _has_doubted_enough(self) -> bool:
+        """A model has one more round to do better than its own guess. The search's guess costs it none."""
+        doubted = [node for node in self.selection.archive.judged if node.candidate.doubts]
+        guesses = [node for node in doubted if node.candidate.by_model and node.candidate.is_safe]
+        spare = self.selection.settler.is_worth_another_round
+        return any(self.round >= node.version.round + spare(node.candidate) for node in guesses)
 
     def _play(self, proposers: Sequence[Proposer]) -> None:
         round, before = self.round + 1, self.selection.progress

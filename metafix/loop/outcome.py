@@ -1,29 +1,59 @@
-"""Sums a run up as a Result."""
+"""Chooses what a run ends with, and sums it up as a Result."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
-from metafix.archive import Archive, Judged, describe
+from metafix.archive import Judged, describe
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
+from metafix.evidence.candidate import Doubt
 from metafix.loop.loop import Loop
+from metafix.loop.selection import Selection
 from metafix.proposer import Ended
 from metafix.records import Result, Status
+from metafix.source.diff import unified
 
 FAILURES_LISTED = 10
-RIVALS_COMPARED = 3
+IN_DOUBT = Ended("doubt", "a patch was found, but it may be a guess")
+ONLY_HOLDOUT = Ended("exhausted", "only holdout cases fail, and they never steer a repair")
 
 
-def concluded(result: Result, loop: Loop, assessor: Assessor, best: Judged, ended: Ended) -> Result:
-    verdict, behaviour = best.candidate.verdict, best.candidate.behaviour
-    archive, set_aside = loop.selection.archive, assessor.judge.set_aside
-    is_red = any(each.keeps_pytest_red for each in set_aside)
-    is_met = ended.stop == "solved"
+def chosen(selection: Selection, assessor: Assessor) -> tuple[Judged, Judged | None]:
+    """The version to write, which is the original if there is none; and the one to suggest."""
+    archive, judge = selection.archive, assessor.judge
+    suggestion, best = selection.suggestion(), selection.best()
+    if suggestion and judge.task.options.guess:
+        best, suggestion = suggestion, None
+    if best is not archive.root and judge.task.holdout:
+        archive.update(best, assessor.with_holdout(best.candidate))
+        may_guess = judge.task.options.guess and not best.candidate.verdict.breaks(judge.original)
+        if best.candidate.doubts and not may_guess:
+            return archive.root, suggestion or best
+    return best, suggestion
+
+
+def concluded(
+    result: Result, loop: Loop, assessor: Assessor, best: Judged, suggestion: Judged | None, ended: Ended
+) -> Result:
+    verdict, behaviour, judge = best.candidate.verdict, best.candidate.behaviour, assessor.judge
+    archive, settler, threshold = loop.selection.archive, loop.selection.settler, judge.task.limits.threshold
+    is_met, foremost = verdict.meets(threshold), suggestion or best
+    if is_met:
+        ended = ended if ended.stop == "solved" else Ended("solved", "")
+    elif suggestion and (ended.stop != "model_error" or suggestion.candidate.verdict.reaches(threshold)):
+        ended = IN_DOUBT
+    elif verdict.reaches(threshold):
+        ended = ONLY_HOLDOUT
     status: Status
     if best is archive.root:
         status = "passing" if is_met else "error" if ended.stop == "model_error" else "unrepaired"
     else:
         status = "repaired" if is_met else "improved"
+    is_red = any(each.keeps_pytest_red for each in judge.set_aside)
     objections = (f"{o.source}: {o.reason}" for n in archive.judged for o in n.candidate.verdict.objections)
+    holdout, doubts = foremost.candidate.verdict.holdout or verdict.holdout, foremost.candidate.doubts
+    is_believed = is_met and not doubts
     return replace(
         result,
         status=status,
@@ -32,11 +62,11 @@ def concluded(result: Result, loop: Loop, assessor: Assessor, best: Judged, ende
         error=ended.reason if ended.stop == "model_error" else None,
         exit_code=int(is_red) if is_met else 3 if ended.stop == "model_error" else 1,
         score_after=verdict.score,
-        holdout={"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
+        holdout={"passed": sum(holdout), "total": len(holdout)},
         cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},
-        best_version=best.version.number,
+        best_version=best.version.number or foremost.version.number,
         files=sorted(best.candidate.changes),
-        diff=assessor.judge.workspace.diff(best.candidate.changes),
+        diff=judge.workspace.diff(best.candidate.changes),
         failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
         tried=[effort for proposer in loop.proposers for effort in proposer.effort()],
         objections=list(dict.fromkeys(objections)),
@@ -47,20 +77,25 @@ def concluded(result: Result, loop: Loop, assessor: Assessor, best: Judged, ende
         }
         if behaviour and behaviour.tried
         else None,
-        rival=_rival(archive, assessor, best) if status == "repaired" else None,
-        set_aside=list(map(asdict, set_aside)),
+        rival=next((doubt.text for doubt in doubts if doubt.kind == "rival"), None),
+        set_aside=list(map(asdict, judge.set_aside)),
         uncovered=list(best.candidate.uncovered),
+        dropped=list(foremost.candidate.dropped),
+        suggestion=_diff(best, suggestion) if suggestion else "",
+        suggestion_version=suggestion.version.number if suggestion else None,
+        doubts=[{"kind": doubt.kind, "text": doubt.text} for doubt in doubts],
+        questions=_questions(doubts),
+        answers=[{"call": a.question.call.source, "answer": a.text, "by": a.by} for a in settler.answers],
+        test_may_be_wrong=None if is_believed else settler.doubter.why_test_may_be_wrong(foremost.candidate),
     )
 
 
-def _rival(archive: Archive, assessor: Assessor, best: Judged) -> str | None:
-    others = [node.candidate for node in archive.judged if node is not best] + archive.runners_up
-    as_good = [
-        other
-        for other in others
-        if other.is_safe and other.verdict.progress == best.candidate.verdict.progress
-    ]
-    for other in as_good[:RIVALS_COMPARED]:
-        if difference := assessor.separating(best.candidate, other):
-            return f"{difference.call} gives {difference.before}; another passing patch: {difference.after}"
-    return None
+def _questions(doubts: Sequence[Doubt]) -> list[dict[str, Any]]:
+    asked = {doubt.question.call.source: doubt.question.answers for doubt in doubts if doubt.question}
+    return [{"call": call, "answers": answers} for call, answers in asked.items()]
+
+
+def _diff(one: Judged, other: Judged) -> str:
+    originals = {**one.version.before, **other.version.before}
+    patch = unified({**originals, **one.version.after}, {**originals, **other.version.after})
+    return patch.decode(errors="replace")

@@ -10,16 +10,18 @@ from functools import partial
 from metafix import interrupts, project
 from metafix.ask.levels import Levels
 from metafix.ask.proposer import ModelProposer
+from metafix.ask.question import ask_question
 from metafix.ask.review import review
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, NothingToJudge
-from metafix.loop import resume
+from metafix.loop import new_tests, resume
 from metafix.loop.experience import Experience
 from metafix.loop.loop import Loop
-from metafix.loop.outcome import concluded
+from metafix.loop.outcome import chosen, concluded
 from metafix.loop.selection import Selection
+from metafix.loop.settling import Oracle, Settler
 from metafix.loop.writing import write_version
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
@@ -56,6 +58,7 @@ class Context:
     approve: Callable[[Result | Revision], bool] = lambda question: True
     batch_budget: Budget | None = None
     halt: threading.Event = field(default_factory=threading.Event)  # interrupts a run on another thread
+    person: Oracle | None = None  # who can answer a question
 
 
 def make_client(
@@ -123,15 +126,18 @@ class Run:
             assessor = Assessor(judge)
             for warning in assessor.warnings:
                 self._warn(warning)
-            if not client and not judge.original.meets(task.limits.threshold):
+            if not client and not judge.original.reaches(task.limits.threshold):
                 self._explain_no_model()
             run = self._start(judge, client, history)
             loop = self._make_loop(assessor, client, reviewer, experience, history)
             ended = loop.run()
-            best = loop.selection.best()
+            best, suggestion = chosen(loop.selection, assessor)
             for warning in assessor.warnings:
                 self._warn(warning)
-            result = concluded(self._so_far(), loop, assessor, best, ended)
+            result = concluded(self._so_far(), loop, assessor, best, suggestion, ended)
+            is_wanted = options.write_tests and best.candidate.changes
+            answers = loop.selection.settler.answers
+            tests = new_tests.drafted(assessor.patch(best.candidate), answers) if is_wanted else None
         if best is loop.selection.archive.root or options.dry_run:
             return self._finish(result)
         if not self._context.approve(result):
@@ -146,7 +152,14 @@ class Run:
             except SetupError as error:
                 self._warn(f"nothing was written ({error}); `metafix diff {run}` prints the patch")
                 return self._finish(replace(result, exit_code=max(result.exit_code, 1)))
-            return self._finish(replace(result, written=True))
+            return self._finish(replace(result, written=True, tests_written=self._add_tests(tests)))
+
+    def _add_tests(self, tests: new_tests.Draft | None) -> list[str]:
+        try:
+            return [] if tests is None else [project.relative(tests.write(), self._task.root)]
+        except SetupError as error:
+            self._warn(f"no test was added: {error}")
+            return []
 
     def _reviewer(self, client: Client | None) -> Client | None:
         options = self._task.options
@@ -214,7 +227,9 @@ class Run:
         judge, budget, emit = assessor.judge, self._budget, self._emit
         task, proposers = judge.task, list[Proposer]()
         reviewing = partial(review, reviewer, task, judge.workspace) if reviewer else None
-        selection = Selection(assessor, reviewing, budget, emit)
+        model = partial(ask_question, client, judge) if client else None
+        settler = Settler(assessor, model, self._context.person, emit)
+        selection = Selection(assessor, settler, reviewing, budget, emit)
         if history:
             resume.refill(selection.archive, assessor, history)
         if client:

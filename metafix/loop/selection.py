@@ -8,6 +8,7 @@ from metafix.errors import ModelError, Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
 from metafix.judge.verdict import Objection
+from metafix.loop.settling import Settler
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.proposer import Proposal
 from metafix.records import Activity, Listener, Notice, Version
@@ -18,29 +19,68 @@ Review = Callable[[Candidate], Objection | None]
 
 
 class Selection:
-    def __init__(self, assessor: Assessor, review: Review | None, budget: Budget, emit: Listener) -> None:
+    def __init__(
+        self, assessor: Assessor, settler: Settler, review: Review | None, budget: Budget, emit: Listener
+    ) -> None:
+        self.settler = settler
         self._assessor, self._review, self._budget, self._emit = assessor, review, budget, emit
         self._workspace, self._threshold = assessor.judge.workspace, assessor.judge.task.limits.threshold
         self.archive = Archive(self._workspace, assessor.original, emit)
-        self._confirmed = {self.archive.root}
+        self._minimised, self._examined, self._confirmed = ({self.archive.root} for _ in range(3))
         self._merged: set[frozenset[Judged]] = set()
 
     @property
-    def progress(self) -> tuple[float, int]:
+    def progress(self) -> float:
         return self.archive.best.candidate.verdict.progress
 
     def is_met(self) -> bool:
         return self._meets(self.archive.best) and self._meets(self.best())
 
     def best(self) -> Judged:
-        """Minimised, confirmed and reviewed. Each version that does not stand up makes way for the next."""
-        while (node := self.archive.best) not in self._confirmed:
-            self._confirmed.add(node)
-            self._emit(Activity(f"confirming version {node.version.number}"))
-            # The version keeps its number: its reply still shows what the model wrote.
-            candidate = self._assessor.confirm(self._assessor.minimise(node.candidate))
-            self.archive.update(node, self._reviewed(candidate, node.version.number))
+        """Minimised, free of doubts, confirmed and reviewed. Each version that is not makes way for the next."""
+        while (node := self.archive.best) not in self._examined & self._confirmed:
+            if node in self._examined:
+                self._confirm(node)
+            else:
+                self._examine(node)
         return node
+
+    def suggestion(self) -> Judged | None:
+        """A better version than the best, which stands up to all but its doubts."""
+        while self.best() and (node := self.archive.suggestion) and node not in self._confirmed:
+            self._confirm(node)
+        return self.archive.suggestion
+
+    def ask_person(self) -> bool:
+        """Whether an answer was given, which may have changed what is best."""
+        node = self.suggestion()
+        if not node or not self.settler.ask_person(node.candidate):
+            return False
+        self._reopen()
+        return True
+
+    def _examine(self, node: Judged) -> None:
+        self._emit(Activity(f"examining version {node.version.number}"))
+        # The version keeps its number: its reply still shows what the model wrote.
+        candidate = node.candidate if node in self._minimised else self._assessor.minimise(node.candidate)
+        others = [other.candidate for other in self.archive.judged if other is not node]
+        self.archive.update(node, self.settler.examined(candidate, others + self.archive.runners_up))
+        self._minimised.add(node)
+        self._examined.add(node)
+        if node.candidate.is_safe and self.settler.ask_model(node.candidate):
+            self._reopen()
+
+    def _reopen(self) -> None:
+        """An answer is evidence about every version."""
+        for node in self._examined - {self.archive.root}:
+            node.candidate = replace(node.candidate, doubts=())
+        self._examined = {self.archive.root}
+
+    def _confirm(self, node: Judged) -> None:
+        self._emit(Activity(f"confirming version {node.version.number}"))
+        self._confirmed.add(node)
+        candidate = self._assessor.confirm(node.candidate)
+        self.archive.update(node, self._reviewed(candidate, node.version.number))
 
     def consider(self, proposal: Proposal) -> None:
         parent, draft, patch = proposal.parent, proposal.draft, proposal.patch
@@ -82,7 +122,7 @@ class Selection:
         return self.archive.add(draft, parent, candidate)
 
     def _meets(self, node: Judged) -> bool:
-        return node.candidate.verdict.meets(self._threshold)
+        return node.candidate.verdict.reaches(self._threshold)
 
     def _reviewed(self, candidate: Candidate, number: int) -> Candidate:
         if not self._review or not candidate.is_safe:

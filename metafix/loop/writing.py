@@ -1,6 +1,7 @@
 """The one moment at which a run touches the user's files."""
 
 import os
+from collections.abc import Mapping
 
 from metafix.archive import Archive, Judged
 from metafix.errors import SetupError
@@ -10,11 +11,15 @@ from metafix.store.store import Store
 
 
 def write_version(best: Judged, archive: Archive, on_disk: Workspace, store: Store, run: str) -> None:
-    """Raises SetupError, with nothing written, unless each file is still as `on_disk` remembers it."""
     # A resumed run also takes back what it wrote earlier and no longer wants.
     originals = {path: data for node in archive.nodes for path, data in node.version.before.items()}
+    taken_back = {path: originals[path] for path in store.written_paths(run) if path in originals}
+    write_files(taken_back | dict(best.version.after), on_disk, store, run)
+
+
+def write_files(wanted: Mapping[str, bytes], on_disk: Workspace, store: Store, run: str) -> None:
+    """Raises SetupError, with nothing written, unless each file is still as `on_disk` remembers it."""
     earlier = store.written_paths(run)
-    wanted = {path: originals[path] for path in earlier if path in originals} | dict(best.version.after)
     try:
         for path in wanted:
             file = on_disk.files[path]

@@ -37,6 +37,8 @@ def show_run(screen: Screen, history: History) -> None:
     screen.field("run", f"{result.run}, {_when(history.started)}" + f", {result.model}" * bool(result.model))
     if cause := summary.cause(result):
         screen.field("stopped", cause)
+    for name, text in summary.describe_doubts(result):
+        screen.field(name, text)
     screen.field("spent", summary.spend(result))
     screen.line()
     rows = list(tree(history.versions))
@@ -136,6 +138,8 @@ def show_version(screen: Screen, history: History, version: Version) -> None:
         screen.field("spent", f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s")
     for source, reason in version.objections:
         screen.field("objection", f"{source}: {reason}")
+    for kind, text in version.doubts:
+        screen.field("doubt", f"{kind}: {text}")
     for failure in version.failures:
         screen.field("fails", summary.describe_failure(failure))
     _show_guidance(screen, [revision for revision in history.revisions if revision.round < version.round])

@@ -35,6 +35,7 @@ def _test(result: Result) -> Element:
         message = visible(summary.cause(result)) or summary.status(result)
         SubElement(test, kind, message=message, type=result.stop).text = findings
     heading = f"{summary.status(result)} {summary.scores(result)}".removesuffix(" -")
-    output = "\n".join(filter(None, [heading, "" if kind else findings, visible(result.diff)]))
+    suggestion = result.suggestion and f"Suggested, and not written:\n{result.suggestion}"
+    output = "\n".join(filter(None, [heading, "" if kind else findings, visible(result.diff + suggestion)]))
     SubElement(test, "system-out").text = clip(output, LONGEST_OUTPUT)
     return test

@@ -1,17 +1,29 @@
 """Runs as they happen: progress on stderr, results on stdout."""
 
+import os
+import sys
 from collections.abc import Sequence
 from typing import Self
 
-from rich.prompt import Confirm
+from rich.prompt import Confirm, Prompt
 
+from metafix.evidence.candidate import Answer, Candidate, Question
 from metafix.project import find_root
 from metafix.records import Activity, Event, Notice, Result, Revision, Started, Version
 from metafix.report import screen
 from metafix.report.progress import ProgressDisplay
 from metafix.report.terminal import describe_revision, show_batch, show_result, version_parts
 from metafix.source.diff import from_here
-from metafix.text import counted
+from metafix.text import counted, one_line
+
+
+def is_attended() -> bool:
+    """Some CI runners give a job a terminal that nobody watches, and a background job cannot read one."""
+    try:
+        is_in_front = os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except (OSError, ValueError, AttributeError):
+        return False
+    return is_in_front and sys.stderr.isatty() and not os.environ.get("CI")
 
 
 class LiveView:
@@ -65,6 +77,20 @@ class LiveView:
                 return Confirm.ask(prompt, console=self._err.console, default=False)
             except EOFError:
                 return False
+
+    def answer(self, question: Question, candidate: Candidate) -> Answer | None:
+        results = {str(number): result for number, result in enumerate(question.results, 1)}
+        with self._progress.hidden():
+            self._err.line("\nThe tests do not say. What should this give?")
+            self._err.line((f"  {one_line(question.call.source, 600)}", "bold"))
+            for key, text in [*zip(results, question.answers, strict=True), ("n", "something else")]:
+                self._err.line(f"  {key}) {one_line(text, 600)}")
+            try:
+                choices, console = [*results, "n", "skip"], self._err.console
+                choice = Prompt.ask("Answer", console=console, choices=choices, default="skip")
+            except EOFError:
+                return None
+        return None if choice == "skip" else Answer(question, results.get(choice), "user")
 
     def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
         """A dry run's patch comes once and whole, so that the output can go to `git apply`."""

@@ -42,7 +42,8 @@ def _section(result: Result) -> str:
     diff = result.diff * (result.stop != "declined")
     findings = summary.findings(result, leaving_out=("next", "cases"))
     heading = f"\n### {_code(result.task)}: {summary.status(result)}\n"
-    return heading + _block("diff", diff) + _block("text", findings)
+    suggestion = result.suggestion and f"\nSuggested, and not written:\n{_block('diff', result.suggestion)}"
+    return heading + _block("diff", diff) + _block("text", findings) + suggestion
 
 
 def _code(text: str) -> str:

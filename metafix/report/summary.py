@@ -115,8 +115,10 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
     if result.uncovered:
         yield "untested", f"not covered by a test: the change at {', '.join(result.uncovered)}"
     yield from (("set aside", text) for text in describe_set_aside(result.set_aside))
-    if result.rival:
-        yield "unsettled", result.rival
+    yield from (("left out", text) for text in result.dropped)
+    yield from describe_doubts(result)
+    if result.tests_written:
+        yield "new tests", ", ".join(result.tests_written)
     for failure in result.failures[:FAILURES_SHOWN]:
         yield "fails", describe_failure(failure)
     if (hidden := result.cases["total"] - result.cases["passed"] - FAILURES_SHOWN) > 0:
@@ -129,6 +131,22 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
         yield "spent", spend(result)
     if advice := next_step(result):
         yield "next", advice
+
+
+def describe_doubts(result: Result) -> Iterator[tuple[str, str]]:
+    if result.test_may_be_wrong:
+        yield "the test", f"may be wrong: {result.test_may_be_wrong}"
+    yield from (("doubt", "{kind}: {text}".format(**doubt)) for doubt in result.doubts)
+    if result.rival and not result.doubts:  # as runs were stored before they had doubts
+        yield "unsettled", result.rival
+    for question in result.questions:
+        answers = " or ".join(one_line(answer, 160) for answer in question["answers"])
+        yield "question", f"{one_line(question['call'], 200)}: {answers}?"
+    for each in result.answers:
+        yield (
+            "settled",
+            f"{one_line(each['call'], 200)}: {one_line(each['answer'], 160)}, says the {each['by']}",
+        )
 
 
 def describe_failure(failure: dict[str, str]) -> str:
@@ -166,10 +184,15 @@ def next_step(result: Result) -> str:
         "budget": f"raise that limit, and go on with `metafix run --resume {run}`",
         "plateau": "add a goal or hints to the task, or try a stronger --model",
         "exhausted": ADD_A_MODEL,
+        "doubt": f"if the suggestion is right, write it with `metafix apply {run}`; a test can settle it",
         "contradiction": "correct the cases or the goal",
         "model_error": f"once the endpoint works, go on with `metafix run --resume {run}`",
         "interrupted": f"the source is untouched; go on with `metafix run --resume {run}`",
     }.get(result.stop, "")
     if result.stop == "budget" and "--search-seconds" in result.reason:
         advice = f"{ADD_A_MODEL}, or raise --search-seconds"
+    if result.test_may_be_wrong:
+        advice = "check the test before the code"
+    elif result.stop == "exhausted" and result.cases["passed"] == result.cases["total"]:
+        advice = "move a holdout case that fails into `cases`"
     return advice + f"\nthe improvement was written; undo with `metafix rollback {run}`" * result.written

@@ -111,6 +111,7 @@ class Store:
                      FROM versions
                  ) JOIN runs ON id = run
                  WHERE age > ? AND number NOT IN (0, best_version)
+                     AND number IS NOT json_extract(result, '$.suggestion_version')
                      AND json_extract(record, '$.strategy') != 'saved'"""
         with self.database.transaction():
             dropped = self._rows(old, VERSIONS_KEPT)

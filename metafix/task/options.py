@@ -45,6 +45,8 @@ class Options(Method, Limits):
     """One field for each flag. A limit counts only where it was set; the merged limits are the task's."""
 
     dry_run: bool = False
+    guess: bool = False
+    write_tests: bool = False
     model: str | None = None
     base_url: str | None = None
     no_sandbox: bool = False

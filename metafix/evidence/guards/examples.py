@@ -1,7 +1,7 @@
 """The visible cases as plain inputs and answers, whatever kind of task they come from."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,8 @@ from metafix.evidence.guards.content import Kind, gist, kind, leaves, squashed
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import parse
-from metafix.source.workspace import Changes
 from metafix.task.schema import Case
 
-MOST_CALLS = 200  # of one test
 RAISES: Any = object()
 
 
@@ -42,19 +40,18 @@ class Example:
         return frozenset(map(gist, [self.inputs, *self.inputs, *data, *numbers]))
 
 
-def examples(judge: Judge, changes: Changes, fixed: Sequence[str]) -> list[Example]:
+def examples(judge: Judge, fixed: Sequence[Outcome]) -> list[Example]:
     """Never from the holdout, since a guard's reason goes to the model."""
     outcomes = judge.original.outcomes
     found = [example for case in judge.task.cases for example in _from_script(case)]
     found += (
-        Example(o.name, literals(o.call.source), RAISES if o.wanted_error else _decoded(o.wanted))
+        Example(o.name, literals(o.call.source), RAISES if o.wanted_error else decoded(o.wanted))
         for o in outcomes
         if o.call
     )
-    if tests := [outcome for outcome in outcomes if outcome.name not in judge.task.places]:
+    if any(outcome.name not in judge.task.places for outcome in outcomes):
         # Once a test passes, what its calls give is what it wants of them.
-        how = replace(judge.conditions, trace=True, calls=MOST_CALLS)
-        mended = {o.name: o for o in judge.run(changes, [o.name for o in tests if o.name in fixed], how)}
+        mended = {o.name: o for o in fixed if o.name not in judge.task.places}
         for outcome in judge.traced({}, judge.original):
             if outcome.name in mended or (outcome.passed and outcome.name not in judge.task.places):
                 found += _made(outcome, mended.get(outcome.name, outcome))
@@ -74,24 +71,24 @@ def _from_script(case: Case) -> Iterator[Example]:
 def _made(original: Outcome, passing: Outcome) -> list[Example]:
     """A test that works through another process makes no call, and is known only by its own texts."""
     return [
-        Example(original.name, literals(each.call.source), RAISES if each.error else _decoded(each.value))
+        Example(original.name, literals(each.call.source), RAISES if each.error else decoded(each.value))
         for each in passing.recorded
         if each.is_entry
     ] or [
-        Example(original.name, (text,), _decoded(original.wanted))
+        Example(original.name, (text,), decoded(original.wanted))
         for text in original.inputs
         if text != original.wanted
     ]
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     match value:
         case {"plain": plain}:
-            return _decoded(plain)
+            return decoded(plain)
         case {"items": parts} | {"members": parts} | {"pairs": parts}:
-            return _decoded(parts)
+            return decoded(parts)
         case {"fields": fields}:
-            return _decoded(list(fields.values()))
+            return decoded(list(fields.values()))
         case list():
-            return tuple(map(_decoded, value))
+            return tuple(map(decoded, value))
     return UNKNOWN if isinstance(value, dict) else value

@@ -1,18 +1,19 @@
-"""What a guard is given."""
+"""What guards and doubts are given."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.guards.code import Code, whole
 from metafix.evidence.guards.examples import Example, examples
 from metafix.judge.judge import Judge
-from metafix.judge.verdict import Verdict
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
 from metafix.task.task import Task
 
+MOST_CALLS = 200  # of one case
 # Yields a description of each thing of one kind that the code does.
 Finder = Callable[[Code], Iterator[str]]
 
@@ -30,7 +31,13 @@ class Patch:
 
     @cached_property
     def examples(self) -> list[Example]:
-        return examples(self.judge, self.changes, self.fixed)
+        return examples(self.judge, self.traced if self.task.tests else ())
+
+    @cached_property
+    def traced(self) -> list[Outcome]:
+        """The cases that it fixes, as they run with it."""
+        how = replace(self.judge.conditions, trace=True, calls=MOST_CALLS)
+        return self.judge.run(self.changes, self.fixed, how)
 
     @cached_property
     def added(self) -> dict[str, Code]:

@@ -36,6 +36,7 @@ class Conditions:
     watch: bool = False  # note what the code needs, and which libraries it imports
     variables: dict[str, str] = field(default_factory=dict)
     memory: Optional[int] = None
+    days_ago: int = 0  # by which the clock is put back
 
     @property
     def longest(self) -> float:

@@ -17,6 +17,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from .channel import Broken, Channel, Inbox
+from .clock import put_back
 from .messages import Conditions, Fault, Job, Result, Setup
 from .observe import Instruments
 from .project import Project
@@ -113,6 +114,8 @@ class Supervisor:
             }.items():
                 with suppress(ValueError):  # the user's own limit is lower
                     resource.setrlimit(kind, (most, most))
+            if job.how.days_ago:
+                put_back(job.how.days_ago)
             self._project.take_precedence()
             instruments = Instruments(job.how, self._project)
             runner.run(job, self._project, instruments, Channel(writer, instruments.watcher))

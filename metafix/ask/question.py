@@ -1,0 +1,55 @@
+"""Asks the model what a call should give. It sees no patch, so that it cannot side with its own."""
+
+import re
+from collections.abc import Sequence
+
+from metafix.evidence.candidate import Answer, Candidate, Question
+from metafix.evidence.doubts.change import Change
+from metafix.judge.judge import Judge
+from metafix.model.client import Client
+from metafix.text import clip, one_line
+
+CASES_SHOWN, CODE_CHARACTERS = 6, 6000
+INSTRUCTION = (
+    "Go by what the code is meant to do, and do not guess. End with one line: ANSWER: and the number, "
+    "or ANSWER: NONE if all are wrong, or ANSWER: UNSURE if what you see does not decide it."
+)
+_CHOICE = re.compile(r"^\W*ANSWER\W*(\d{1,2}|NONE|UNSURE)\b", re.MULTILINE | re.IGNORECASE)
+
+
+def ask_question(client: Client, judge: Judge, question: Question, candidate: Candidate) -> Answer | None:
+    """Twice, with the answers in reverse, since a model that does not know tends to take the first."""
+    background, choices = _background(judge, candidate), []
+    for order in (question.answers, question.answers[::-1]):
+        listed = "\n".join(f"{number}. {answer}" for number, answer in enumerate(order, 1))
+        prompt = f"{background}\n\nOnce it is repaired, what should this give?\n{question.call.source}"
+        reply = client.ask("", f"{prompt}\n\n{listed}\n\n{INSTRUCTION}", judge.task.limits.round_seconds)
+        choices.append(_choice(reply.answer, order))
+        if choices[-1] is None or choices[-1] != choices[0]:
+            return None
+    return Answer(
+        question, dict(zip(question.answers, question.results, strict=True)).get(choices[0] or ""), "model"
+    )
+
+
+def _choice(reply: str, answers: Sequence[str]) -> str | None:
+    """Empty if it holds all of them wrong."""
+    meanings = {"NONE": "", **{str(number): answer for number, answer in enumerate(answers, 1)}}
+    found = _CHOICE.findall(reply)
+    return meanings.get(found[-1].upper()) if found else None
+
+
+def _background(judge: Judge, candidate: Candidate) -> str:
+    changes = [
+        Change(path, judge.workspace.files[path].text, text) for path, text in candidate.changes.items()
+    ]
+    code = "\n".join(found.source(each.old.text) for each in changes for found in each.touched(each.old))
+    outcomes = sorted(judge.original.outcomes, key=lambda outcome: outcome.passed)[:CASES_SHOWN]
+    cases = "\n".join(f"- {clip(o.given, 400)}\n  expected: {one_line(o.expected, 200)}" for o in outcomes)
+    parts = [
+        f"This code has a fault:\n````python\n{clip(code, CODE_CHARACTERS)}````",
+        judge.task.goal and f"Goal: {clip(judge.task.goal, 2000)}",
+        *(f"Hint: {clip(hint, 500)}" for hint in judge.task.hints),
+        f"Its tests:\n{cases}",
+    ]
+    return "\n\n".join(filter(None, parts))

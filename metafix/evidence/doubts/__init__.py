@@ -1,0 +1,1 @@
+"""Reasons to think that a patch which passes is a guess."""

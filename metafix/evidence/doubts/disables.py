@@ -1,0 +1,176 @@
+"""Doubt: the patch gets rid of code instead of mending it."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.change import Change, Side, quoted
+from metafix.evidence.doubts.study import Study, words
+from metafix.evidence.guards.code import callee
+from metafix.judge.calls import evaluate
+from metafix.sandbox.worker.messages import Conditions, Trace
+from metafix.source.definitions import Function, definitions
+
+MOST_WITNESSES = 40
+# With which a docstring or a test's name asks for an error to be borne.
+_LENIENT = re.compile(
+    r"skip|ignor|default|fall|invalid|malformed|missing|unknown|unpars|bad|none|empty|blank|zero|otherwise|"
+    r"optional|toler|cannot|unless|absent|corrupt|garbage|junk|non|not$|no$|false"
+)
+
+
+def disables(study: Study) -> Iterator[Doubt]:
+    for change in study.changes:
+        for finder in (_swallowed, _check_removed, _dropped, _unread, _dead, _vacuous):
+            yield from (Doubt("disables", text) for text in finder(study, change))
+
+
+def idle_functions(study: Study) -> list[str]:
+    """Those that the fixed cases entered before, if they now enter none at all."""
+    if any(outcome.trace is None or outcome.trace.variables for outcome in study.patch.traced):
+        return []
+    entered = (entry for outcome in study.targets if outcome.trace for entry in outcome.trace.variables)
+    return [f"{path}:{line}" for path, line, _ in entered]
+
+
+def _swallowed(study: Study, change: Change) -> Iterator[str]:
+    for node in change.added:
+        if isinstance(node, ast.ExceptHandler):
+            caught, body = [node.type], node.body
+        elif isinstance(node, ast.Call) and callee(node) == "suppress":
+            caught, body = list(node.args), []
+        else:
+            continue
+        parts = [part for statement in body for part in ast.walk(statement)]
+        if any(isinstance(part, ast.Raise) for part in parts):
+            continue
+        names = {getattr(part, "id", "") for each in caught if each for part in ast.walk(each)}
+        is_broad = caught == [None] or bool(names & {"Exception", "BaseException", "NameError"})
+        does_work = any(isinstance(part, ast.Call) and part.args for part in parts) and not all(
+            isinstance(statement, ast.Expr | ast.Continue | ast.Pass) for statement in body
+        )
+        is_asked = any(map(_LENIENT.match, [*words(study.prose), *study.test_words]))
+        is_retry = any(isinstance(p, ast.Import | ast.ImportFrom) for p in parts) or _is_retry(change, node)
+        if is_broad or not (does_work or is_retry or (is_asked and study.by_model)):
+            what = "any error" if is_broad else " and ".join(sorted(names - {""})) or "an error"
+            yield f"{change.place(node)} swallows {what}, and neither a test nor the documentation asks for that."
+
+
+def _is_retry(change: Change, handler: ast.AST) -> bool:
+    """It goes on to another way, and it is still an error if none works."""
+    function = change.new.function(handler)
+    attempt = getattr(change.new.parents[handler], "body", [None])[-1]
+    raises = function and any(
+        isinstance(n, ast.Raise) and n.lineno > attempt.lineno for n in ast.walk(function)
+    )
+    return bool(raises) and isinstance(attempt, ast.Return | ast.Break)
+
+
+def _check_removed(study: Study, change: Change) -> Iterator[str]:
+    lost, gained = (
+        [n for n in nodes if isinstance(n, ast.Raise | ast.Assert)]
+        for nodes in (change.removed, change.added)
+    )
+    if len(lost) > len(gained) and not _does_new_work(change):
+        yield f"It removes the check {quoted(lost[0])} at {change.place(lost[0])}, and puts nothing in its place."
+
+
+def _does_new_work(change: Change) -> bool:
+    return any(
+        isinstance(node, ast.Call | ast.BinOp | ast.Subscript)
+        for node in _fresh(change.added, change.removed)
+    )
+
+
+def _fresh(ours: Iterable[ast.AST], theirs: Iterable[ast.AST]) -> list[ast.AST]:
+    """Operations of a kind that the other side has not got. One whose operand changed is still there."""
+
+    def operation(node: ast.AST) -> object:
+        return type(node), callee(node), type(getattr(node, "op", None))
+
+    known = Counter(map(operation, theirs))
+    return [node for node in ours if known.subtract([operation(node)]) or known[operation(node)] < 0]
+
+
+def _dropped(study: Study, change: Change) -> Iterator[str]:
+    """A wrong result can show that work is unwanted. A crash only shows that it is broken."""
+    lost = [n for n in _fresh(change.removed, change.added) if isinstance(n, ast.Call | ast.stmt)]
+    lost = [n for n in lost if not isinstance(n, ast.Import | ast.ImportFrom | ast.Pass)]
+    if not lost or _does_new_work(change):
+        return
+    crashes = {frame[:2] for o in study.targets if o.error for frame in o.frames}
+    crashes |= {
+        tuple(place) for o in study.targets if o.error and o.frames and o.trace for place in o.trace.raised
+    }
+    if crashes:
+        yield f"DROPCRASH It drops {quoted(lost[0])} at {change.place(lost[0])}, where a test crashed, and puts nothing in its place."
+    elif not study.by_model:
+        yield f"DROP{len(study.targets) + len(study.witnesses) > 6} It drops {quoted(lost[0])}"
+
+
+def _unread(study: Study, change: Change) -> Iterator[str]:
+    """What the code is given or works out, and now makes no use of."""
+    before, after = (_unused(change, side) for side in (change.old, change.new))
+    if len(after) > len(before):
+        function, name = min(after - before)
+        yield f"UNREAD With it, `{function}` no longer makes any use of `{name}`."
+
+
+def _unused(change: Change, side: Side) -> set[tuple[str, str]]:
+    unused = set()
+    for found in change.touched(side):
+        if isinstance(found.node, Function) and found.name in {
+            each.name for each in definitions(change.old.text)
+        }:
+            nodes = list(ast.walk(found.node))
+            bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+            bound |= {n.arg for n in nodes if isinstance(n, ast.arg)} - {"self", "cls"}
+            bound -= {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
+            read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+            unused |= {(found.name, name) for name in bound - read if not name.startswith("_")}
+    return unused
+
+
+def _dead(study: Study, change: Change) -> Iterator[str]:
+    """Lines that passing cases ran, and that neither a case nor an input near one reaches any more."""
+
+    def lines(traces: Iterable[Trace | None]) -> set[int]:
+        return {line for trace in traces if trace for line in trace.lines.get(change.path, ())}
+
+    witnesses = study.witnesses[:: len(study.witnesses) // MOST_WITNESSES + 1]
+    spans = [range(found.first_line, found.last_line + 1) for found in change.touched(change.new)]
+    ran = {change.moved[line] for line in lines(o.trace for o in witnesses) if line in change.moved}
+    left = {line for line in ran if any(line in span for span in spans)} - lines(
+        o.trace for o in study.patch.traced
+    )
+    judge, changes = study.judge, study.patch.changes
+    if left and (inputs := [call for call, _, _ in study.pairs]):
+        results = evaluate(
+            judge.worker, changes, inputs, Conditions(0.2, total_seconds=0.5, trace=True), judge.task.imports
+        )
+        left -= lines(result.trace for result in results)
+    if left:
+        again = judge.run(changes, [o.name for o in witnesses], replace(judge.conditions, trace=True))
+        left -= lines(outcome.trace for outcome in again)
+    if left:
+        yield f"DEAD Passing tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."
+
+
+def _vacuous(study: Study, change: Change) -> Iterator[str]:
+    """A changed condition that might as well be a constant."""
+    tests = [node.test for node in change.added if isinstance(node, ast.If | ast.IfExp | ast.While)]
+    had_test = any(isinstance(node, ast.If | ast.IfExp | ast.While) for node in change.removed)
+    for test in tests[:2] if had_test else ():
+        for constant in ("False", "True"):
+            variant = study.variant(change, test, constant)
+            if (
+                variant
+                and len(study.pairs) > 10
+                and not study.differences(variant)
+                and study.failing_with(variant) == set()
+            ):
+                yield f"VAC{constant} {quoted(test)} at {change.place(test)} might as well be {constant}, for every test and {len(study.pairs)} inputs near them."
+                return

@@ -1,0 +1,190 @@
+"""Gathers a candidate's doubts, less those that evidence or an answer settles."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
+from metafix.evidence.derive import canonical
+from metafix.evidence.doubts import clock
+from metafix.evidence.doubts.arbitrary import arbitrary
+from metafix.evidence.doubts.disables import disables, idle_functions
+from metafix.evidence.doubts.documentation import Documentation
+from metafix.evidence.doubts.reach import reach
+from metafix.evidence.doubts.rivals import rival, variants
+from metafix.evidence.doubts.study import Study, brief
+from metafix.evidence.doubts.untested import untested
+from metafix.judge.verdict import Objection, Outcome
+from metafix.source import history
+from metafix.source.workspace import Changes
+from metafix.text import counted, one_line
+
+MOST_RIVALS, MOST_DOUBTS = 4, 5
+AS_LIKELY = 0.6  # in `unlikelihood`
+
+
+class Doubter:
+    def __init__(self, assessor: Assessor) -> None:
+        self._assessor, self._judge, self._differential = assessor, assessor.judge, assessor.differential
+        self._documentation = Documentation(self._judge, self._differential)
+        self._own: dict[object, list[Doubt]] = {}
+        self._studies: dict[object, Study] = {}
+
+    def examined(
+        self, candidate: Candidate, others: Sequence[Candidate], answers: Sequence[Answer]
+    ) -> Candidate:
+        """`others` are all the patches that were found."""
+        if self._judge.task.is_prompt:  # it has no calls, and each trial would be paid for
+            return candidate
+        study, own = self._study(candidate), self._own_doubts(candidate)
+        if {"disables", "untested"} <= {doubt.kind for doubt in own} or idle_functions(study):
+            why = next(
+                (d.text for d in own if d.kind == "disables"), "With it, none of the code's functions runs."
+            )
+            return candidate.objected(
+                [Objection("disables", f"{why} That hides the failure; mend its cause.")]
+            )
+        contrary = self._contradicted(candidate.changes, answers)
+        if told := next((answer for answer in contrary if answer.by == "user"), None):
+            return candidate.objected(
+                [Objection("answer", f"{told.question.call.source} must give {told.text}")]
+            )
+        doubts = [
+            Doubt(
+                "rival",
+                f"The model expects {brief(a.question.call)} to give {one_line(a.text, 80)}.",
+                a.question,
+            )
+            for a in contrary
+        ]
+        answered = {answer.question.call for answer in answers}
+        doubts += (doubt for doubt in own if not doubt.question or doubt.question.call not in answered)
+        rivals = [
+            other for other in self._rivals(candidate, others) if not self._contradicted(other, answers)
+        ]
+        doubts += rival(study, rivals)
+        if doubts and self._restores(candidate) and "undo" not in candidate.rules:
+            doubts = [doubt for doubt in doubts if doubt.kind in ("disables",) or not doubt.question]
+        return replace(candidate, doubts=tuple(dict.fromkeys(doubts))[:MOST_DOUBTS])
+
+    def why_test_may_be_wrong(self, candidate: Candidate) -> str | None:
+        """`candidate` is the nearest that anything came to a repair."""
+        if self._stale:
+            case, days = self._stale
+            return f"{case.name} follows the clock: the same code passes it when the date is put back {counted(days, 'day')}."
+        failing = [o for o in self._judge.traced({}, self._judge.original) if not o.passed]
+        made = {
+            canonical(c.source)
+            for o in failing
+            for c in ([o.call] if o.call else [e.call for e in o.recorded if e.is_entry][-1:])
+        }
+        holding = self._documentation.holding({})
+        disputed = [each for each in holding if each.call.source in made]
+        disputed += self._documentation.broken_by(candidate.changes)
+        if not disputed or self._has_changed(disputed[0].call.path):
+            return None
+        return (
+            f"the code has not changed of late and does as its docstring says, where {brief(disputed[0].call)} "
+            f"is {one_line(disputed[0].want, 80)}; passing the test would contradict that."
+        )
+
+    def _study(self, candidate: Candidate) -> Study:
+        if (key := frozenset(candidate.changes.items())) not in self._studies:
+            self._studies[key] = Study(self._assessor.patch(candidate), candidate.by_model)
+        return self._studies[key]
+
+    def _own_doubts(self, candidate: Candidate) -> list[Doubt]:
+        """Those that do not depend on what else was found."""
+        if (study := self._study(candidate)) not in self._own:
+            finders = [disables, reach, untested]
+            finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
+            self._own[study] = [*self._contrary_evidence(candidate), *(d for f in finders for d in f(study))]
+        return self._own[study]
+
+    def _contrary_evidence(self, candidate: Candidate) -> Iterator[Doubt]:
+        if self._stale and self._stale[0].name in candidate.verdict.passing:
+            case, days = self._stale
+            # Code that crashes on some dates is at fault itself, and its repair holds on the others too.
+            if not case.frames or not all(clock.passes_at(self._judge, candidate.changes, [case], days)):
+                text = f"It fits today's date: {counted(days, 'day')} ago, {case.name} passed without it."
+                yield Doubt("arbitrary", text)
+        for each in self._documentation.broken_by(candidate.changes)[:1]:
+            yield Doubt(
+                "reach",
+                f"The docstring says that {brief(each.call)} is {one_line(each.want, 80)}, and with the patch it no longer is.",
+            )
+        if "undo" in candidate.rules:
+            undone = self._restores(candidate)
+            yield Doubt(
+                "disables",
+                f"It undoes {undone.title if undone else 'a recent change'}, which looks deliberate.",
+            )
+
+    def _rivals(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Changes]:
+        as_good = {
+            frozenset(other.changes.items()): other
+            for other in sorted(others, key=unlikelihood)
+            if other.is_safe
+            and other.changes != candidate.changes
+            and other.verdict.passing >= candidate.verdict.passing
+            and other.by_model >= candidate.by_model
+            and unlikelihood(other) <= unlikelihood(candidate) + AS_LIKELY
+        }
+        study, documented = self._study(candidate), self._documentation.holding(candidate.changes)
+        found = [
+            other.changes
+            for other in list(as_good.values())[:MOST_RIVALS]
+            if study.differences(other.changes)
+        ]
+        for changes in found + ([] if candidate.by_model else list(variants(study))):
+            if set(documented) <= set(self._documentation.holding(changes)):
+                yield changes
+
+    def _contradicted(self, changes: Changes, answers: Sequence[Answer]) -> list[Answer]:
+        results = self._differential.evaluate(changes, [answer.question.call for answer in answers])
+        return [
+            answer
+            for answer, got in zip(answers, results, strict=True)
+            if bool(answer.right)
+            != any(
+                self._differential.agree((answer.question.call, got, result))
+                for result in ([answer.right] if answer.right else answer.question.results)
+            )
+        ]
+
+    def _restores(self, candidate: Candidate) -> history.Change | None:
+        """The recent change before which each definition that the patch touches was as the patch leaves it."""
+        changes = self._study(candidate).changes
+        return next(
+            (
+                recent
+                for recent in self._recent
+                if all(
+                    each.path in recent.files and found.source(each.new.text) in recent.files[each.path][0]
+                    for each in changes
+                    for found in each.touched(each.new)
+                )
+            ),
+            None,
+        )
+
+    def _has_changed(self, path: str) -> bool:
+        """Since the tests last did."""
+        for recent in self._recent:
+            if any(
+                name not in self._judge.workspace.files and name.endswith((".py", ".yaml"))
+                for name in recent.files
+            ):
+                return False
+            if path in recent.files:
+                return True
+        return False
+
+    @cached_property
+    def _recent(self) -> list[history.Change]:
+        return history.recent_changes(self._judge.task.root, self._judge.task.options.since)
+
+    @cached_property
+    def _stale(self) -> tuple[Outcome, int] | None:
+        return clock.passed_earlier(self._judge)

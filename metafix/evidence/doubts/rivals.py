@@ -1,0 +1,51 @@
+"""Doubt: another patch, about as likely, passes too and does something else."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.study import Study, brief, question
+from metafix.source.workspace import Changes
+
+MOST_VARIANTS = 4
+_BOUNDARIES = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
+
+
+def rival(study: Study, others: Sequence[Changes]) -> Iterator[Doubt]:
+    """One doubt for them all, about the input that tells the most of them from the patch."""
+    differences = [pair for other in others for pair in study.differences(other)]
+    if not differences:
+        return
+    plain = [pair for pair in differences if pair[1].returned and pair[2].returned] or differences
+    [(call, _)] = Counter(pair[0] for pair in plain).most_common(1)
+    pairs = [pair for pair in differences if pair[0] == call]
+    _, ours, theirs = pairs[0]
+    text = (
+        f"Another patch passes too: for {brief(call)} it gives {brief(theirs)}, and this one {brief(ours)}."
+    )
+    yield Doubt("rival", text, question(call, ours, *(pair[2] for pair in pairs)))
+
+
+def variants(study: Study) -> Iterator[Changes]:
+    """The patch with one of its own choices made otherwise, where that passes too. A search stops too soon."""
+    made = (
+        study.variant(change, node, f"({ast.unparse(other)})")
+        for change in study.changes
+        for node in change.added
+        if isinstance(node, ast.expr)
+        for other in _otherwise(node, change.removed)
+    )
+    for variant in islice(filter(None, made), MOST_VARIANTS):
+        if study.differences(variant) and study.failing_with(variant) == set():
+            yield variant
+
+
+def _otherwise(node: ast.expr, removed: Sequence[ast.AST]) -> Iterator[ast.expr]:
+    match node:
+        case ast.Constant(int(number)) if not isinstance(number, bool):
+            yield from (ast.Constant(number + 1), ast.Constant(number - 1))
+        case ast.Compare(left, [sign], [right]) if type(sign) in _BOUNDARIES:
+            if not any(isinstance(old, ast.Compare) and type(old.ops[0]) is type(sign) for old in removed):
+                yield ast.Compare(left, [_BOUNDARIES[type(sign)]()], [right])

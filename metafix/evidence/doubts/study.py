@@ -1,0 +1,149 @@
+"""What is observed of one patch. Each thing is found out once, and only if some doubt asks for it."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from metafix.evidence.behaviour import Pair
+from metafix.evidence.candidate import Question
+from metafix.evidence.derive import arguments
+from metafix.evidence.doubts.change import Change
+from metafix.evidence.guards.code import callee
+from metafix.evidence.guards.patch import Patch
+from metafix.judge.verdict import Outcome, told
+from metafix.sandbox.worker.messages import Call, Recorded, Result
+from metafix.source.definitions import is_python, parse
+from metafix.source.workspace import Changes
+from metafix.text import one_line
+
+MOST_TRIALS = 6
+TRIAL_SECONDS = 1.0  # as the cases took on the original
+
+
+class Study:
+    def __init__(self, patch: Patch, by_model: bool = False) -> None:
+        self.patch, self.judge, self.differential, self.by_model = (
+            patch,
+            patch.judge,
+            patch.differential,
+            by_model,
+        )
+        files = self.judge.workspace.files
+        self.changes = [Change(path, files[path].text, text) for path, text in patch.changes.items()]
+        self._trials = 0
+
+    @cached_property
+    def before(self) -> list[Outcome]:
+        """Every case, traced on the original."""
+        return self.judge.traced({}, self.judge.original)
+
+    @cached_property
+    def targets(self) -> list[Outcome]:
+        """Those of them that the patch fixes."""
+        return [outcome for outcome in self.before if outcome.name in self.patch.fixed]
+
+    @cached_property
+    def witnesses(self) -> list[Outcome]:
+        """Those that passed, and ran a definition that the patch changes."""
+        spans = [
+            (change.path, range(found.first_line, found.last_line + 1))
+            for change in self.changes
+            for found in change.touched(change.old)
+        ]
+        return [
+            outcome
+            for outcome in self.before
+            if outcome.passed
+            and outcome.trace
+            and any(line in span for path, span in spans for line in outcome.trace.lines.get(path, ()))
+        ]
+
+    @cached_property
+    def recorded(self) -> list[Recorded]:
+        """The calls of the fixed cases, with the patch. Those to changed functions come first."""
+        names = {name.rpartition(".")[2] for change in self.changes for name in change.names}
+        made = [each for outcome in self.patch.traced for each in outcome.recorded]
+        return sorted(
+            made, key=lambda each: callee(ast.parse(each.call.source, mode="eval").body) not in names
+        )
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return list(dict.fromkeys(each.call for each in self.recorded))
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The original and the patch, on derived inputs."""
+        return self.differential.pairs({}, self.patch.changes)
+
+    @cached_property
+    def near_failures(self) -> list[Pair]:
+        """Those near a fixed case on which they differ."""
+        return [p for p in self.pairs if p[0].case in self.patch.fixed and not self.differential.agree(p)]
+
+    @cached_property
+    def prose(self) -> str:
+        """What the task and the original's comments say, less their examples. A patch cannot add to it."""
+        parts = [self.judge.task.goal, *self.judge.task.hints]
+        for change in self.changes:
+            parts.append(ast.get_docstring(change.old.tree) or "")
+            for found in change.touched(change.old):
+                for node in (found.node, found.owner and found.owner.node):
+                    parts += [ast.get_docstring(node) or ""] if isinstance(node, _DOCUMENTED) else []
+                lines = change.old.text.split("\n")[max(0, found.first_line - 3) : found.last_line]
+                parts += re.findall(r"#(.*)", "\n".join(lines))
+        return re.sub(r"(?m)^ *>>>.*(\n *\S.*)*", "", "\n\n".join(parts))
+
+    @cached_property
+    def test_words(self) -> set[str]:
+        """Those in the names of the fixed cases, less their parameters."""
+        names = (name.rpartition("::")[2].partition("[")[0] for name in self.patch.fixed)
+        return set(words(" ".join(names)))
+
+    def variant(self, change: Change, node: ast.expr | ast.stmt, text: str) -> Changes | None:
+        new = change.new.with_text(node, text)
+        return {**self.patch.changes, change.path: new} if is_python(new) else None
+
+    def failing_with(self, variant: Changes | None) -> set[str] | None:
+        """Of the cases that run the patch. None if it cannot be found out in the time that a doubt is worth."""
+        outcomes = [*self.targets, *self.witnesses]
+        # A job for calls takes milliseconds, and one for tests has to start pytest.
+        self._trials += 1 if all(outcome.call for outcome in outcomes) else 2
+        seconds = sum(outcome.seconds for outcome in outcomes if not outcome.hung)
+        if not variant or self._trials > 2 * MOST_TRIALS or (self._trials > 2 and seconds > TRIAL_SECONDS):
+            return None
+        how = replace(self.judge.conditions, busy_seconds=0.2 + 10 * seconds, looping_seconds=0.05)
+        return {o.name for o in self.judge.run(variant, [o.name for o in outcomes], how) if not o.passed}
+
+    def differences(self, other: Changes) -> list[Pair]:
+        """Between the patch and `other`, the plainest first."""
+        pairs = self.differential.pairs(self.patch.changes, other)
+        return plainest([pair for pair in pairs if not self.differential.agree(pair)])
+
+
+_DOCUMENTED = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+def plainest(pairs: Sequence[Pair]) -> list[Pair]:
+    """Two values make a clearer question than a value and an error."""
+    return sorted(pairs, key=lambda pair: (sum(not side.returned for side in pair[1:]), len(pair[0].source)))
+
+
+def question(call: Call, *results: Result[Any]) -> Question:
+    distinct = {told(result): result for result in results}
+    return Question(call, tuple(distinct[text] for text in sorted(distinct)))
+
+
+def brief(thing: Call | Result[Any]) -> str:
+    return one_line(thing.source, 120) if isinstance(thing, Call) else one_line(told(thing), 80)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def literals(call: Call) -> list[Any]:
+    return [value for _, _, value in arguments(parse(call.source))]

@@ -1,0 +1,36 @@
+"""Doubt: nothing looks at the result, so the only evidence is that a crash has stopped."""
+
+import re
+from collections.abc import Iterator
+
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.study import Study, question
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import Outcome
+
+_CHECK = re.compile(r"assert|raises|warns|check|expect|verify|compare|snapshot|\bfail|\braise\b|_test\w*\(")
+
+
+def untested(study: Study) -> Iterator[Doubt]:
+    """A model has read the code, so for its patch a passing test that checks the same code is evidence too."""
+    cases = [*study.targets, *study.witnesses * study.by_model]
+    if cases and not any(_checks_result(study.judge, outcome) for outcome in cases):
+        calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
+        results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
+        asked = question(calls[0], results[0]) if results and results[0].returned else None
+        text = f"{cases[0].name} checks no result, so the only evidence is that it no longer crashes."
+        yield Doubt("untested", text, asked)
+
+
+def _checks_result(judge: Judge, outcome: Outcome) -> bool:
+    for case in judge.task.cases:
+        if case.name == outcome.name:
+            return bool(
+                outcome.call or case.stdout is not None or case.output_files or case.checks or case.exit_code
+            )
+    has_crashed = outcome.error and not outcome.on_import and "AssertionError" not in outcome.error.classes
+    if not outcome.passed and not has_crashed:
+        return True
+    source = judge.test_source(outcome.name)
+    body = source.partition("):")[2]
+    return not body or bool(_CHECK.search(body))

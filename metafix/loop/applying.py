@@ -1,0 +1,101 @@
+"""Writes a stored version on request, once it has been judged again on the files as they now are."""
+
+from dataclasses import replace
+
+from metafix import interrupts
+from metafix.archive import describe
+from metafix.errors import Refused, Unusable
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Candidate
+from metafix.loop.outcome import FAILURES_LISTED
+from metafix.loop.run import make_client, make_judge
+from metafix.loop.writing import write_files
+from metafix.model.budget import Budget
+from metafix.records import History, Result, Version
+from metafix.source.diff import unified
+from metafix.source.files import SourceFile
+from metafix.source.three_way import base_of, three_way
+from metafix.source.workspace import Workspace
+from metafix.store.store import Store
+from metafix.task.task import Task
+
+
+def apply_version(task: Task, store: Store, history: History, version: Version) -> Result:
+    """The run's result as it then stands. Doubts do not hold a version back here; objections do."""
+    run = history.started.run
+    if version.objections:
+        raise Refused(f"it was rejected: {version.objections[0][1]}")
+    on_disk = Workspace(task.root, task.edit)
+    wanted = _merged(on_disk, history, version, store.written_paths(run))
+    client = make_client(task, Budget(task.limits), lambda warning: None) if task.is_prompt else None
+    with make_judge(task, client, on_disk) as judge:
+        if wanted.keys() - on_disk.files.keys():
+            raise Refused("it changes a file that has become a test, or a test's set-up")
+        texts = {path: SourceFile(on_disk.files[path].path, data).text for path, data in wanted.items()}
+        try:
+            changes = on_disk.checked(texts)
+        except Unusable as error:
+            raise Refused(str(error)) from None
+        if not changes:
+            raise Refused("it is on disk already", exit_code=0)
+        assessor = Assessor(judge)
+        verdict = _judged(assessor, assessor.assess(changes, version.by_model), version).verdict
+        is_red = any(each.keeps_pytest_red for each in judge.set_aside)
+    is_met = verdict.meets(task.limits.threshold)
+    result = replace(
+        history.result,
+        status="repaired" if is_met else "improved",
+        stop="solved" if is_met else "exhausted",
+        reason=f"version {version.number} was written by `metafix apply`",
+        error=None,
+        exit_code=int(is_red or not is_met),
+        score_after=verdict.score,
+        cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},
+        holdout={"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
+        failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
+        best_version=version.number,
+        files=sorted(version.after),
+        diff=unified(version.before, version.after).decode(errors="replace"),
+        written=True,
+        suggestion="",
+        suggestion_version=None,
+        doubts=[{"kind": kind, "text": text} for kind, text in version.doubts],
+        questions=[],
+    )
+    with interrupts.uninterrupted():
+        write_files(wanted, on_disk, store, run)
+        store.record(run, result)
+    return result
+
+
+def _merged(on_disk: Workspace, history: History, version: Version, written: list[str]) -> dict[str, bytes]:
+    """The user's later edits stay. What the run wrote earlier gives way."""
+    originals = {path: data for each in history.versions for path, data in each.before.items()}
+    earlier = history.version(history.result.best_version) if written else None
+    wanted = {}
+    for path in sorted({*version.after, *written} & originals.keys()):
+        if path not in on_disk.files:
+            raise Refused(f"{path} is gone, or may no longer be edited")
+        data, target = on_disk.files[path].data, version.after.get(path, originals[path])
+        bases = [originals[path], earlier.after.get(path, originals[path])] if earlier else [originals[path]]
+        merged = three_way(base_of(data, bases), data, target)
+        if merged.replaced:
+            raise Refused(f"{path} has changed since the run, in the lines that the patch changes")
+        wanted[path] = merged.data
+    return wanted
+
+
+def _judged(assessor: Assessor, candidate: Candidate, version: Version) -> Candidate:
+    original = assessor.judge.original
+    if candidate.is_safe:
+        candidate = assessor.with_holdout(assessor.confirm(candidate))
+    verdict, known = candidate.verdict, {failure["name"] for failure in version.failures}
+    if verdict.objections:
+        raise Refused(verdict.objections[0].reason)
+    if not candidate.is_safe or verdict.breaks(original):
+        raise Refused(f"it breaks {next(iter(verdict.broken_since(original)), 'a case that passes')}")
+    failing = [outcome.name for outcome in verdict.outcomes if not outcome.passed]
+    is_worse = verdict.score < (version.score or 0) and not known.issuperset(failing)
+    if failing and (is_worse or verdict.progress <= original.progress):
+        raise Refused(f"it does not pass {next((name for name in failing if name not in known), failing[0])}")
+    return candidate
