@@ -11,7 +11,9 @@ import io
 import random
 import re
 import signal
+import subprocess
 import sys
+import tempfile
 import tokenize
 import unittest
 import warnings
@@ -25,27 +27,39 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-# A module, its tests, and those of its functions that touch nothing outside.
+# A module, its test file and any classes to take from that, and those of its functions that touch nothing outside.
 SUBJECTS = {
     "textwrap": ("test_textwrap", "dedent indent wrap shorten"),
     "shlex": ("test_shlex", "split quote"),
     "posixpath": ("test_posixpath", "join split splitext basename dirname commonpath"),
     "ntpath": ("test_ntpath", "join split splitdrive commonpath isabs"),
     "fnmatch": ("test_fnmatch", "fnmatch translate"),
-    "base64": ("test_base64", "b32encode b32decode a85encode a85decode b85encode b85decode b16decode"),
+    "base64": ("test_base64 BaseXYTestCase", "b32encode b32decode a85encode a85decode b85encode b85decode b16decode"),
     "colorsys": ("test_colorsys", "rgb_to_hls hls_to_rgb rgb_to_hsv hsv_to_rgb rgb_to_yiq yiq_to_rgb"),
     "html": ("test_html", "unescape"),
-    "calendar": ("test_calendar", "monthrange timegm leapdays"),
-    "statistics": ("test_statistics", "median_grouped quantiles harmonic_mean fmean median_low correlation"),
+    "calendar": ("test_calendar MonthRangeTestCase TimegmTestCase LeapdaysTestCase", "monthrange timegm leapdays"),
+    "statistics": ("test_statistics TestMedianGrouped TestQuantiles TestHarmonicMean TestFMean TestMedianLow", "median_grouped quantiles harmonic_mean fmean median_low"),
     "urllib.parse": ("test_urlparse", "urljoin urlsplit urlparse parse_qsl urlunsplit urldefrag"),
-    "email._parseaddr": ("test_email.test_email", "parsedate_tz"),
-    "email.quoprimime": ("test_email.test_email", "body_encode decode header_encode"),
-    "xml.sax.saxutils": ("test_sax", "escape unescape quoteattr"),
+    "email._parseaddr": ("test_email.test_email TestMiscellaneous", "parsedate_tz"),
+    "email.quoprimime": ("test_email.test_email TestQuopri", "body_encode decode header_encode"),
+    "xml.sax.saxutils": ("test_sax SaxutilsTest", "escape unescape quoteattr"),
     "getopt": ("test_getopt", "do_longs do_shorts long_has_args"),
 }
 FEWEST_CALLS, MOST_CALLS, LONGEST_CALL = 6, 150, 200
 MOST_FAILING, MOST_PASSING = 2, 4
 MIXES = 400
+RUN_TESTS = """
+import importlib, sys, types, unittest
+name, *tests = sys.argv[1:]
+real = importlib.import_module(name)
+module = sys.modules[name] = types.ModuleType(name)
+module.__file__, (package, _, last) = real.__file__, name.rpartition(".")
+exec(sys.stdin.read(), vars(module))
+if package:
+    setattr(sys.modules[package], last, module)
+result = unittest.defaultTestLoader.loadTestsFromNames(tests).run(unittest.TestResult())
+print(sorted(test.id() for test, _ in result.failures + result.errors))
+"""
 
 Answer = tuple[str, str]  # a key of a case, and its value
 
@@ -64,10 +78,13 @@ class Fault:
         return {"target": f"subject.py::{self.function}", "cases": cases}
 
     def is_mended_by(self, text: str) -> bool:
-        """Whether it does as the original does, on all the tests' calls and on mixtures of them."""
+        """Whether it does as the original does, on the tests' calls, on mixtures of them, and in the tests."""
+        if ast.dump(ast.parse(text)) == ast.dump(ast.parse(source(self.module))):
+            return True
         calls, wanted = _exam(self.module)
         given = zip(answers(text, calls), wanted, strict=True)
-        return all(ours == right or (ours[0], "") == right for ours, right in given)
+        agrees = all(ours == right or (ours[0], "") == right for ours, right in given)
+        return agrees and _failures(self.module, text) == _failures(self.module, source(self.module))
 
 
 def planted(seed: int) -> Iterator[Fault]:
@@ -104,7 +121,7 @@ def source(module: str) -> str:
 @cache
 def tested(module: str) -> dict[str, list[str]]:
     """The calls with literal arguments that the module's tests make, by function."""
-    tests, names = SUBJECTS[module]
+    _, names = SUBJECTS[module]
     functions = [inspect.unwrap(getattr(importlib.import_module(module), name)) for name in names.split()]
     by_code = {function.__code__: function for function in functions}
     calls: dict[str, set[str]] = defaultdict(set)
@@ -115,7 +132,7 @@ def tested(module: str) -> dict[str, list[str]]:
                 calls[function.__name__].add(_written(function, frame.f_locals))
 
     random.seed(0)  # some tests draw their inputs
-    suite = unittest.defaultTestLoader.loadTestsFromName(f"test.{tests}")
+    suite = unittest.defaultTestLoader.loadTestsFromNames(_tests(module))
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         _traced(note, lambda: suite.run(unittest.TestResult()))
     usable = {}
@@ -125,6 +142,11 @@ def tested(module: str) -> dict[str, list[str]]:
         given = zip(short, answers(source(module), short), strict=True)
         usable[name] = [call for call, answer in given if _is_plain(answer)]
     return {name: found for name, found in usable.items() if len(found) >= FEWEST_CALLS}
+
+
+def _tests(module: str) -> list[str]:
+    file, *classes = SUBJECTS[module][0].split()
+    return [f"test.{file}.{name}" for name in classes] or [f"test.{file}"]
 
 
 def answers(text: str, calls: list[str]) -> list[Answer]:
@@ -139,7 +161,7 @@ def answers(text: str, calls: list[str]) -> list[Answer]:
 
     module = ModuleType("subject")
     signal.signal(signal.SIGVTALRM, ring)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3 + len(calls) / 1000)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3 + len(calls) / 200)
     try:
         with warnings.catch_warnings(action="ignore"):
             exec(_compiled(text), vars(module))
@@ -162,7 +184,17 @@ def _exam(module: str) -> tuple[list[str], list[Answer]]:
     tests = [call for calls in own for call in calls]
     mixes = sorted({_mixed(*rng.choices(calls, k=2), rng) for calls in own for _ in range(MIXES)})
     mixed = [(key, value * (key != "raises")) for key, value in answers(source(module), mixes)]
+    assert ("hangs", "") not in mixed
     return tests + mixes, answers(source(module), tests) + mixed
+
+
+@cache
+def _failures(module: str, text: str) -> str:
+    """Of the module's own tests, with `text` in its place."""
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
+        command = [sys.executable, "-c", RUN_TESTS, module, *_tests(module)]
+        return subprocess.run(command, input=text, cwd=folder, capture_output=True, text=True, timeout=120).stdout
+    return ""
 
 
 def _mixed(one: str, other: str, rng: random.Random) -> str:
@@ -174,9 +206,9 @@ def _mixed(one: str, other: str, rng: random.Random) -> str:
         at = rng.randrange(shared)
         a, b = ast.literal_eval(ours.args[at]), ast.literal_eval(theirs.args[at])
         if type(a) is type(b) and isinstance(a, str | bytes | list) and rng.random() < 0.7:
-            b = a[: rng.randint(0, len(a))] + b[rng.randint(0, len(b)) :]
+            b = a[: rng.randint(0, len(a))] + b[rng.choice([rng.randint(0, len(b)), len(b)]) :]
         elif type(a) is type(b) is int and rng.random() < 0.7:
-            b = rng.randint(min(a, b), max(a, b))
+            b = rng.randint(min(a, b), max(a, b)) if abs(a - b) < 10_000 else b
         ours.args[at] = ast.parse(repr(b), mode="eval").body
     return ast.unparse(ours)
 

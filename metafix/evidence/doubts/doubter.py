@@ -66,7 +66,7 @@ class Doubter:
         doubts += rival(study, rivals)
         if doubts and self._restores(candidate) and "undo" not in candidate.rules:
             doubts = [doubt for doubt in doubts if doubt.kind in ("disables",) or not doubt.question]
-        return replace(candidate, doubts=tuple(dict.fromkeys(doubts))[:MOST_DOUBTS])
+        return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
     def why_test_may_be_wrong(self, candidate: Candidate) -> str | None:
         """`candidate` is the nearest that anything came to a repair."""
