@@ -7,14 +7,17 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from metafix import project
-from metafix.ask.feedback import gather
+from metafix.ask.feedback import Feedback, gather
+from metafix.ask.proposer import first_prompt
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
-from metafix.judge.judge import NothingToJudge
-from metafix.learn.learner import run_and_learn
+from metafix.judge.judge import Judge, NothingToJudge
+from metafix.learn.learner import Learner, run_and_learn
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
+from metafix.model.window import Window
+from metafix.privacy.files import Privacy
 from metafix.records import Listener, Result, Revision
 from metafix.source.history import commit_of
 from metafix.store.store import Store
@@ -85,7 +88,7 @@ class Repairer:
         tasks = [self.load(request) for request in self.requests(paths)]
         return evolution(tasks, self.store_folder, totals, listener)
 
-    def check(self, request: Request) -> dict[str, Any]:
+    def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""
         warnings: list[str] = []
         checked = {"task": request.label, "met": False, "warnings": warnings, "error": None, "set_aside": []}
@@ -96,12 +99,18 @@ class Repairer:
                 assessor = Assessor(judge)
                 warnings += assessor.warnings
                 feedback, verdict = gather(judge, assessor.original), judge.original
+                privacy = Privacy(task)
+                if with_prompt:
+                    is_asked = not verdict.meets(task.limits.threshold)
+                    checked["prompt"] = (
+                        self._prompt(judge, feedback, privacy, warnings.append) if is_asked else ""
+                    )
         except (SetupError, ModelError, OutOfBudget) as error:
             if isinstance(error, NothingToJudge):
                 checked["set_aside"] = list(map(asdict, error.set_aside))
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
         is_met = verdict.meets(task.limits.threshold)
-        return (
+        return privacy.secrets.masked(
             checked
             | feedback.to_json()
             | {
@@ -112,6 +121,15 @@ class Repairer:
                 "holdout": {"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
             }
         )
+
+    def _prompt(self, judge: Judge, feedback: Feedback, privacy: Privacy, warn: Callable[[str], None]) -> str:
+        task = judge.task
+        client = make_client(task, Budget(task.limits), warn)
+        room = client.room if client else Window(task.model).room
+        if task.options.no_learn or not Store.exists(self.store_folder):
+            return first_prompt(judge, feedback, privacy, Experience().method, room, warn)
+        with Store(self.store_folder) as store:
+            return first_prompt(judge, feedback, privacy, Learner(task, store).recall().method, room, warn)
 
 
 def repair(task: str | os.PathLike[str], *, on_event: Listener | None = None, **options: Any) -> Result:

@@ -12,6 +12,7 @@ from metafix.text import counted
 
 REX_CONFIDENCE = 20
 FAILURES_KEPT = 20
+TRIES_OF_A_LEAD = 2
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
 MENDABLE = frozenset({"gate", "review", "other tests"})
 
@@ -28,6 +29,14 @@ class Node:
 @dataclass(eq=False)
 class Judged(Node):
     candidate: Candidate = field()
+
+    @property
+    def has_advanced(self) -> bool:
+        before = self.parent and self.parent.candidate
+        return bool(
+            before
+            and (self.candidate.is_further or self.candidate.verdict.progress > before.verdict.progress)
+        )
 
 
 class Archive:
@@ -58,7 +67,7 @@ class Archive:
         node = Judged(self._numbered(draft, parent), candidate, parent)
         self.nodes.append(node)
         self._by_fingerprint[self._workspace.fingerprint(candidate.changes)] = node
-        parent.failed_refinements += candidate.verdict.progress <= parent.candidate.verdict.progress
+        parent.failed_refinements += not node.has_advanced
         self.update(node, candidate)
         return node
 
@@ -88,7 +97,16 @@ class Archive:
         self._emit(node.version)
 
     def choose_parent(self, rng: random.Random) -> Judged:
-        """Thompson sampling by the REx rule: good versions are likelier, less so each time they fail."""
+        """A fresh lead; else by the REx rule: good versions are likelier, less so each time they fail."""
+        parents = list(self._parents())
+        leads = [
+            node
+            for node in parents
+            if node.has_advanced and node.candidate.is_safe and node.candidate.by_model
+        ]
+        lead = max(reversed(leads), key=lambda node: node.candidate.verdict.progress, default=None)
+        if lead and lead.failed_refinements < TRIES_OF_A_LEAD:
+            return lead
 
         def draw(node: Judged) -> float:
             verdict = node.candidate.verdict
@@ -96,7 +114,7 @@ class Archive:
             doubt = REX_CONFIDENCE * (1 - quality) + node.failed_refinements
             return rng.betavariate(1 + REX_CONFIDENCE * quality, 1 + doubt)
 
-        return max(self._parents(), key=draw)
+        return max(parents, key=draw)
 
     def restart(self) -> None:
         """From here on, only the original and newer versions are built on. The best is still the best."""
@@ -131,7 +149,9 @@ class Archive:
             return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
         if unknown := verdict.unknown:
             return f"not known: {unknown[0].name} {unknown[0].actual}"
-        return "rolled back: unseen cases fail" if verdict.breaks(original) else "no better"
+        if verdict.breaks(original):
+            return "rolled back: unseen cases fail"
+        return "got further" if node.candidate.is_further else "no better"
 
 
 def describe(outcome: Outcome) -> dict[str, str]:

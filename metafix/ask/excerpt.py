@@ -1,9 +1,10 @@
-"""Chooses the definitions that a model sees, and lays them out."""
+"""Holds the definitions that a model sees, and lays them out."""
 
 import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import Definition, Function, broken, definitions, header_end, names_read
@@ -12,35 +13,77 @@ from metafix.source.imports import bound_name, imports_of
 from metafix.source.recovery import Broken
 
 HOLE = "FILL_IN"
-# Past the budget, the likeliest definition is still shown, since it cannot be replaced unseen.
-OVERDRAFT = 4
+SMALL_CLASS, SMALL_MEMBER = 1500, 200
+Located = tuple[str, Definition]
 
 
 @dataclass(frozen=True)
 class Excerpt:
     texts: Mapping[str, str]
-    chosen: Sequence[tuple[str, Definition]]  # likeliest first
+    chosen: Sequence[Located] = ()  # likeliest first
+    outlined: Sequence[Located] = ()  # functions of which only the signature is shown
 
     @property
     def names(self) -> list[tuple[str, str]]:
         return [(path, definition.name) for path, definition in self.chosen]
 
     @property
-    def likeliest_function(self) -> tuple[str, Definition] | None:
+    def likeliest_function(self) -> Located | None:
         return next((found for found in self.chosen if isinstance(found[1].node, Function)), None)
 
+    @property
+    def size(self) -> int:
+        return len(self.render())
+
+    def holds(self, path: str, definition: Definition) -> bool:
+        first, last = definition.first_line, definition.last_line
+        return any(home == path and d.first_line <= first and last <= d.last_line for home, d in self.chosen)
+
+    def within(self, texts: Mapping[str, str]) -> Self:
+        chosen, outlined = (
+            [each for each in side if each[0] in texts] for side in (self.chosen, self.outlined)
+        )
+        return type(self)(texts, chosen, outlined)
+
+    def plus(self, wanted: Iterable[Located], characters: int, largest: int | None = None) -> Self:
+        """With those that fit in so many more characters. A class, or what exceeds `largest`, is outlined."""
+        chosen, outlined = list(self.chosen), list(self.outlined)
+        excerpt = type(self)(self.texts, chosen, outlined)
+        for path, whole in wanted:
+            if characters < 20:
+                break
+            if path not in self.texts:
+                continue
+            lines = split_lines(self.texts[path])
+            for definition, is_whole in _parts(self.texts[path], whole, largest):
+                side = chosen if is_whole else outlined
+                size = len(_source(lines, definition) if is_whole else _signature(lines, definition, 1)) + 20
+                if (
+                    size <= characters
+                    and not excerpt.holds(path, definition)
+                    and (path, definition) not in side
+                ):
+                    side.append((path, definition))
+                    characters -= size
+        return excerpt
+
     def render(self, without_body: Definition | None = None, hole: FaultLocation | None = None) -> str:
-        blocks = []
-        for path in dict.fromkeys(path for path, _ in self.chosen):
+        blocks, everything = [], dict.fromkeys([*self.chosen, *self.outlined])
+        for path in dict.fromkeys(path for path, _ in everything):
             lines = split_lines(text := self.texts[path])
             if hole and hole.path == path:
                 lines[hole.line - 1] = re.sub(r"\S.*", HOLE, lines[hole.line - 1])
-            shown = sorted((found for home, found in self.chosen if home == path), key=lambda d: d.first_line)
-            parts = [f"# {path}\n{_imports(text, shown)}"]
+            whole = [found for home, found in self.chosen if home == path]
+            parts = [f"# {path}\n{_imports(text, whole)}"]
             opened: set[Definition] = set()
-            for definition in shown:
+            for definition in sorted(
+                (d for home, d in everything if home == path), key=lambda d: d.first_line
+            ):
                 header = _class_lines(lines, definition.owner, opened)
-                source = _source(lines, definition, definition == without_body)
+                if definition == without_body or definition not in whole:
+                    source = _signature(lines, definition, len(lines) if definition == without_body else 1)
+                else:
+                    source = _source(lines, definition)
                 if isinstance(definition.node, Broken) and definition.node.is_class_line:
                     opened.update(found for found in definitions(text) if found.name == definition.name)
                     source += f"{definition.node.indent}    ..."
@@ -49,22 +92,11 @@ class Excerpt:
         return "\n".join(blocks)
 
 
-def choose(texts: Mapping[str, str], wanted: Iterable[tuple[str, Definition]], characters: int) -> Excerpt:
-    chosen: list[tuple[str, Definition]] = []
-    left = characters
-    wanted = list(wanted)
+def choose(texts: Mapping[str, str], wanted: Iterable[Located], characters: int) -> Excerpt:
+    wanted = [(path, found) for path, found in wanted if path in texts]
     # A file runs only once all of it parses, and Python names just one error, not always at its cause.
-    paths = dict.fromkeys(path for path, _ in wanted)
-    faults = [(path, found) for path in paths for found in broken(texts[path])]
-    for path, definition in dict.fromkeys([*faults, *wanted]):
-        if isinstance(definition.node, ast.ClassDef):
-            continue
-        size = len(definition.source(texts[path]))
-        is_essential = not chosen or isinstance(definition.node, Broken)
-        if size <= left + characters * (OVERDRAFT - 1) * is_essential:
-            chosen.append((path, definition))
-            left -= size
-    return Excerpt(texts, chosen)
+    faults = [(path, found) for path in dict(wanted) for found in broken(texts[path])]
+    return Excerpt(texts).plus([*faults, *wanted], characters)
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -72,7 +104,7 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def find(texts: Mapping[str, str], path: str, name: str) -> list[tuple[str, Definition]]:
+def find(texts: Mapping[str, str], path: str, name: str) -> list[Located]:
     return (
         [(path, found) for found in definitions(texts[path]) if found.name == name] if path in texts else []
     )
@@ -95,9 +127,28 @@ def _class_lines(lines: Sequence[str], owner: Definition | None, opened: set[Def
     return _class_lines(lines, owner.owner, opened) + own
 
 
-def _source(lines: Sequence[str], definition: Definition, without_body: bool) -> str:
+def _parts(text: str, whole: Definition, largest: int | None) -> list[tuple[Definition, bool]]:
+    """What stands for a definition, and for each part whether it is shown in full."""
+    parts = [whole]
+    if isinstance(whole.node, ast.ClassDef):
+        inside = (d for d in definitions(text) if whole.node.lineno < d.first_line <= whole.last_line)
+        parts = [found for found in inside if not isinstance(found.node, ast.ClassDef)]
+        if len(whole.source(text)) > min(SMALL_CLASS, SMALL_CLASS if largest is None else largest):
+            largest = SMALL_MEMBER
+    fits = {part: largest is None or len(part.source(text)) <= largest for part in parts}
+    return [(part, fits[part]) for part in parts if fits[part] or isinstance(part.node, Function)]
+
+
+def _source(lines: Sequence[str], definition: Definition) -> str:
+    return "".join(lines[definition.first_line - 1 : definition.last_line])
+
+
+def _signature(lines: Sequence[str], definition: Definition, docstring_lines: int) -> str:
+    """With its docstring, unless that is longer than `docstring_lines`."""
     node = definition.node
-    if not without_body or not isinstance(node, Function):
-        return "".join(lines[definition.first_line - 1 : definition.last_line])
-    end = node.body[0].end_lineno if ast.get_docstring(node) else header_end(lines, node)
-    return "".join(lines[definition.first_line - 1 : end]) + " " * node.body[0].col_offset + "..."
+    if not isinstance(node, Function):
+        return _source(lines, definition)
+    first, end = node.body[0], header_end(lines, node)
+    if ast.get_docstring(node) and first.end_lineno and first.end_lineno - first.lineno < docstring_lines:
+        end = first.end_lineno
+    return "".join(lines[definition.first_line - 1 : end]) + " " * first.col_offset + "..."

@@ -1,4 +1,4 @@
-"""What a proposer is told about a version. Every part is bounded, and none comes from a holdout case."""
+"""How a version fails, and where. Every part is bounded, and none comes from a holdout case."""
 
 import ast
 import re
@@ -8,17 +8,18 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from metafix.ask import excerpt
-from metafix.ask.excerpt import Excerpt
+from metafix.ask.excerpt import Located
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.project import relative
-from metafix.source.definitions import Definition, definitions
+from metafix.source.definitions import Definition, definitions, enclosing
 from metafix.source.files import split_lines
 from metafix.text import clip, one_line
 
-CODE_CHARACTERS = 8000
+DEFINITION_CHARACTERS = 8000
+FUNCTIONS_WITH_LOCALS = 3
 FAILURES_SHOWN = 4
 PASSING_NAMED = 10
 SUSPECTS_SHOWN = 5
@@ -41,6 +42,7 @@ class Shown:
     frames: tuple[Line, ...] = ()
     locals: Mapping[str, str] = field(default_factory=dict)
     output: str = ""
+    difference: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,19 @@ class Feedback:
     unseen_fail: bool
     objections: tuple[str, ...]
     suspects: tuple[FaultLocation, ...]
-    code: Excerpt
+    texts: Mapping[str, str]  # of the editable files
+    essential: tuple[Located, ...]  # what a patch is likeliest to change
+    outcomes: tuple[Outcome, ...]  # with their traces
+
+    @property
+    def suspected(self) -> list[Located]:
+        return list(dict.fromkeys((suspect.path, suspect.definition) for suspect in self.suspects))
 
     def suspect_lines(self) -> list[Line]:
-        return [_line(self.code.texts, s.path, s.line) for s in self.suspects[:SUSPECTS_SHOWN]]
+        return [_line(self.texts, s.path, s.line) for s in self.suspects[:SUSPECTS_SHOWN]]
 
     def to_json(self) -> dict[str, Any]:
+        code = excerpt.choose(self.texts, [*self.essential, *self.suspected], DEFINITION_CHARACTERS)
         return {
             "goal": self.goal,
             "hints": self.hints,
@@ -76,13 +85,13 @@ class Feedback:
                 for line, suspect in zip(self.suspect_lines(), self.suspects, strict=False)
             ],
             "definitions": [
-                {"path": path, "name": found.name, "source": found.source(self.code.texts[path])}
-                for path, found in self.code.chosen
+                {"path": path, "name": found.name, "source": found.source(self.texts[path])}
+                for path, found in code.chosen
             ],
         }
 
 
-def gather(judge: Judge, candidate: Candidate, code_characters: int = CODE_CHARACTERS) -> Feedback:
+def gather(judge: Judge, candidate: Candidate) -> Feedback:
     task, verdict, changes = judge.task, candidate.verdict, candidate.changes
     texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
     is_flawless = verdict.meets(1)
@@ -93,7 +102,6 @@ def gather(judge: Judge, candidate: Candidate, code_characters: int = CODE_CHARA
     suspects = locate(
         judge.workspace, changes, outcomes if failures else [replace(o, score=0) for o in passing]
     )
-    code = excerpt.choose(texts, _wanted(judge, candidate, texts, suspects), code_characters)
     # What the version broke comes first: it is the news.
     failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
     similar = _most_similar(failures[0], passing) if failures and passing else None
@@ -104,18 +112,20 @@ def gather(judge: Judge, candidate: Candidate, code_characters: int = CODE_CHARA
         threshold=task.limits.threshold,
         total=len(outcomes),
         passing=tuple(outcome.name for outcome in passing),
-        failures=tuple(_shown(outcome, code) for outcome in _varied(failures)),
+        failures=tuple(_shown(outcome, texts, suspects) for outcome in _varied(failures)),
         similar=Shown(similar.name, similar.given, similar.expected, similar.actual) if similar else None,
         unseen_fail=not failures and not all(verdict.holdout),
         objections=tuple(clip(objection.reason, 1000) for objection in verdict.objections[:3]),
         suspects=tuple(suspects),
-        code=code,
+        texts=texts,
+        essential=tuple(_essential(judge, candidate, texts, suspects)),
+        outcomes=tuple(outcomes),
     )
 
 
-def _wanted(
+def _essential(
     judge: Judge, candidate: Candidate, texts: Mapping[str, str], suspects: Sequence[FaultLocation]
-) -> Iterator[tuple[str, Definition]]:
+) -> Iterator[Located]:
     target = judge.task.target
     if target and target.kind == "prompt":
         return
@@ -125,10 +135,10 @@ def _wanted(
         yield from ((path, found) for found in _nearest(texts.get(path, ""), message))
     for path, text in candidate.changes.items():
         before = {ast.dump(found.node) for found in definitions(judge.workspace.files[path].text)}
-        yield from ((path, found) for found in definitions(text) if ast.dump(found.node) not in before)
+        changed = (found for found in definitions(text) if ast.dump(found.node) not in before)
+        yield from ((path, found) for found in changed if not isinstance(found.node, ast.ClassDef))
     if target and target.name:
         yield from excerpt.find(texts, relative(target.path, judge.task.root), target.name)
-    yield from ((suspect.path, suspect.definition) for suspect in suspects)
 
 
 def _nearest(text: str, complaint: str) -> list[Definition]:
@@ -159,16 +169,20 @@ def _most_similar(failure: Outcome, passing: Sequence[Outcome]) -> Outcome:
     )
 
 
-def _shown(outcome: Outcome, code: Excerpt) -> Shown:
-    frames = tuple(_line(code.texts, frame.path, frame.line) for frame in outcome.frames[-3:])
-    variables: Mapping[str, str] = {}
-    if outcome.trace:
-        by_function = {(path, line): values for path, line, values in outcome.trace.variables}
-        known = (by_function.get((path, found.first_line)) for path, found in code.chosen)
-        variables = next(filter(None, known), {})
-    # An argument that was never changed says nothing new.
-    news = {name: value for name, value in variables.items() if value not in outcome.given}
-    return Shown(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, news, outcome.output)
+def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultLocation]) -> Shown:
+    frames = tuple(_line(texts, frame.path, frame.line) for frame in outcome.frames[-4:])
+    places = [(frame.path, enclosing(texts[frame.path], frame.line)) for frame in reversed(frames)]
+    places = places or [(suspect.path, suspect.definition) for suspect in suspects]
+    known = {(path, line): values for path, line, values in outcome.trace.variables} if outcome.trace else {}
+    functions = dict.fromkeys((path, found.first_line) for path, found in places if found)
+    variables: dict[str, str] = {}
+    for values in list(filter(None, map(known.get, functions)))[:FUNCTIONS_WITH_LOCALS]:
+        for name, value in values.items():
+            # An argument that was never changed says nothing new.
+            if value not in outcome.given and (len(value) < 20 or value not in variables.values()):
+                variables.setdefault(name, value)
+    shown = Shown(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, variables)
+    return replace(shown, output=outcome.output, difference=outcome.difference)
 
 
 def _line(texts: Mapping[str, str], path: str, number: int) -> Line:

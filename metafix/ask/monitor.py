@@ -4,16 +4,17 @@ import difflib
 from collections.abc import Sequence
 
 from metafix.archive import Judged, Node
+from metafix.judge.verdict import Verdict
 from metafix.source.workspace import Workspace
 from metafix.text import one_line
 
-NOTE_CHARACTERS = 500
+NOTE_CHARACTERS, ERROR_CHARACTERS = 900, 160
 
 
-def note(attempts: Sequence[Node], workspace: Workspace) -> str:
-    """What was tried and why it was dropped, newest first, after any sign of being stuck."""
+def note(attempts: Sequence[Node], workspace: Workspace, withholds: bool) -> str:
+    """What was tried and what it led to, newest first, after any sign of being stuck."""
     lines = [sign] if (sign := stuck_sign(attempts)) else []
-    for line in dict.fromkeys(f"Tried: {summary(node, workspace)}" for node in reversed(attempts)):
+    for line in dict.fromkeys(f"Tried: {summary(node, workspace, withholds)}" for node in reversed(attempts)):
         room = NOTE_CHARACTERS - sum(len(earlier) + 1 for earlier in lines)
         if len(line) > room and any(earlier.startswith("Tried") for earlier in lines):
             break
@@ -38,7 +39,7 @@ def stuck_sign(attempts: Sequence[Node]) -> str | None:
     return None
 
 
-def summary(node: Node, workspace: Workspace) -> str:
+def summary(node: Node, workspace: Workspace, withholds: bool) -> str:
     if not isinstance(node, Judged):
         return node.version.note
     assert node.parent and node.parent.candidate
@@ -50,4 +51,18 @@ def summary(node: Node, workspace: Workspace) -> str:
         )
         if line.startswith("+") and not line.startswith("+++")
     ]
-    return f"`{one_line('; '.join(filter(None, added)) or 'a deletion', 90)}`: {node.version.note}"
+    patch = one_line("; ".join(filter(None, added)) or "a deletion", 90)
+    if withholds:
+        return f"`{patch}`: {node.version.note.partition(':')[0]}"
+    return f"`{patch}`: {node.version.note}{_led_to(node.parent.candidate.verdict, node.candidate.verdict)}"
+
+
+def _led_to(before: Verdict, after: Verdict) -> str:
+    known = {(each.name, each.actual, each.difference) for each in before.failures}
+    news = next(
+        (each for each in after.failures if (each.name, each.actual, each.difference) not in known), None
+    )
+    if not news:
+        return "; it fails as before" if after.failures and after.passing == before.passing else ""
+    case = news.name if "::" in news.name else news.given
+    return f"; {one_line(case, 80)} then gave {one_line(news.difference or news.actual, ERROR_CHARACTERS)}"

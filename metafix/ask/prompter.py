@@ -1,114 +1,180 @@
 """One exchange with the model: from feedback to a prompt, and from its reply to changes."""
 
+import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from metafix.ask import probes, sections
 from metafix.ask import reply as replies
-from metafix.ask import sections
+from metafix.ask.brief import Brief
 from metafix.ask.excerpt import fenced
-from metafix.ask.feedback import Feedback
 from metafix.ask.patches import has_loose_work, patches
 from metafix.ask.playbook import Playbook, Strategy
+from metafix.ask.probes import Prober
 from metafix.errors import Unusable
+from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation
 from metafix.model.client import Client, Reply
+from metafix.privacy.files import Privacy
+from metafix.privacy.secrets import restored
 from metafix.project import relative
+from metafix.source.definitions import Function
 from metafix.source.imports import Import
 from metafix.source.recovery import Broken
-from metafix.source.workspace import Changes, Workspace
-from metafix.task.task import Task
+from metafix.source.workspace import Changes
 from metafix.text import one_line
+
+TURN = "\n\n* * *\n\n"
+IN_A_PROJECT = (
+    "Start each file's code with a `# path` line; for a small change to a long definition, a unified diff "
+    "will do. Write the patch that a maintainer would merge: use the project's helpers, keep old inputs "
+    "working, and mend other callers that have the same fault."
+)
 
 
 @dataclass(frozen=True)
 class Exchange:
     strategy: str
-    prompt: str
-    reply: Reply
+    prompt: str  # with any probes, and what they printed
+    replies: Sequence[Reply]
     alternatives: Sequence[Changes] = ()
     problem: str = ""  # why there are none
     is_contradiction: bool = False
 
 
 class Prompter:
-    def __init__(self, task: Task, workspace: Workspace, client: Client, playbook: Playbook) -> None:
-        self._task, self._workspace, self._client, self._playbook = task, workspace, client, playbook
-        self._kind = task.target.kind if task.target else None
+    def __init__(self, judge: Judge, privacy: Privacy, playbook: Playbook) -> None:
+        self._task, self._workspace, self._playbook = judge.task, judge.workspace, playbook
+        self._secrets, self._prober = privacy.secrets, Prober(judge.task, judge.sandbox, privacy)
+        self._kind = self._task.target.kind if self._task.target else None
 
-    def ask(self, strategy: Strategy, parent: Changes, feedback: Feedback, notes: Sequence[str]) -> Exchange:
-        hole = self._hole(feedback) if strategy.view == "hole" else None
-        system, prompt = self._prompt(strategy, feedback, notes, hole)
-        reply = self._client.ask(system, prompt, self._task.limits.round_seconds, strategy.temperature)
-        whole_prompt = f"{system}\n\n{prompt}"
+    def prompt(self, strategy: Strategy, brief: Brief, notes: Sequence[str]) -> tuple[str, str]:
+        """The system message and the first of the user's, as they are sent."""
+        system, prompt = self._unmasked(strategy, brief, notes)
+        return self._secrets.mask(system), self._secrets.mask(prompt)
+
+    def ask(
+        self,
+        client: Client,
+        strategy: Strategy,
+        parent: Changes,
+        brief: Brief,
+        notes: Sequence[str],
+        share: int,
+    ) -> Exchange:
+        """It has one `share` of the round's probes."""
+        system, prompt = self.prompt(strategy, brief, notes)
+        turns, said, probes_left = [prompt], list[Reply](), self._prober.most // share
+
+        def ended(**how: Any) -> Exchange:
+            return Exchange(strategy.name, TURN.join([f"{system}\n\n{prompt}", *turns[1:]]), said, **how)
+
         try:
-            answer = replies.answer_of(reply)
+            while True:
+                said.append(client.ask(system, turns, self._task.limits.round_seconds, strategy.temperature))
+                answer = replies.answer_of(said[-1])
+                if not (probe := probes.probe_in(answer)):
+                    break
+                room = client.room - len(system) - sum(map(len, [*turns, answer]))
+                if probes_left == 0 or room < 0:
+                    raise Unusable("no more probes can be run; give the patch")
+                probes_left = probes_left - 1 if room > 4 * probes.SHORTEST_OUTPUT else 0
+                printed = self._prober.run(probe, parent, room // 2)
+                turns += [answer, printed if probes_left else f"{printed}\n{probes.LAST}"]
             if reason := self._contradiction(answer):
-                return Exchange(strategy.name, whole_prompt, reply, problem=reason, is_contradiction=True)
-            edits = self._edited(answer, feedback, hole)
-            changes = [self._workspace.checked({**parent, **edited}) for edited in edits]
+                return ended(problem=reason, is_contradiction=True)
+            edits = self._edited(self._restored(answer, brief), brief, self._hole(strategy, brief))
+            return ended(alternatives=[self._checked({**parent, **edited}, brief) for edited in edits])
         except (Unusable, RecursionError) as error:
-            if reply.finish == "length":
-                self._client.raise_cap()
-            return Exchange(strategy.name, whole_prompt, reply, problem=str(error))
-        return Exchange(strategy.name, whole_prompt, reply, changes)
+            if said[-1].finish == "length":
+                client.raise_cap()
+            return ended(problem=str(error))
 
-    def suits(self, strategy: Strategy, feedback: Feedback) -> bool:
-        if strategy.view == "signature":
-            return feedback.code.likeliest_function is not None
-        return strategy.view == "whole" or self._hole(feedback) is not None
+    def suits(self, strategy: Strategy, brief: Brief) -> bool:
+        """Code may be left out only where what remains says what it must do."""
+        if strategy.view == "whole":
+            return True
+        if strategy.view == "hole":
+            return brief.is_self_contained and self._hole(strategy, brief) is not None
+        function = brief.code.likeliest_function
+        if not function or not isinstance(node := function[1].node, Function):
+            return False
+        return brief.is_self_contained and bool(
+            self._task.goal or ast.get_docstring(node) or self._task.cases
+        )
 
-    def _prompt(
-        self, strategy: Strategy, feedback: Feedback, notes: Sequence[str], hole: FaultLocation | None
-    ) -> tuple[str, str]:
-        function = feedback.code.likeliest_function
+    def _unmasked(self, strategy: Strategy, brief: Brief, notes: Sequence[str]) -> tuple[str, str]:
+        feedback, function, hole = brief.feedback, brief.code.likeliest_function, self._hole(strategy, brief)
         subject = hole.definition if hole else function[1] if function else None
+        history = brief.history * (strategy.view == "whole")  # it would give away what is left out
         parts = {
             "goal": sections.goal(feedback),
-            "results": sections.results(feedback),
+            "results": "\n\n".join(filter(None, [sections.results(feedback), brief.inputs, history])),
             "examples": sections.examples(feedback),
-            "notes": "\n".join(notes),
+            "notes": "\n".join(filter(None, notes)),
             "subject": subject.name if subject else "",
         }
         render = self._playbook.render
         if self._kind == "prompt":
-            [text] = feedback.code.texts.values()
+            [text] = brief.code.texts.values()
             return render("prompt_system.md"), render(strategy.template, code=fenced(text), **parts)
-        code = feedback.code.render(subject if strategy.view == "signature" else None, hole)
+        code = brief.code.render(subject if strategy.view == "signature" else None, hole)
         system = render("system.md")
         if self._task.goal:
             system += f" If the cases contradict the goal, reply only `{sections.CONTRADICTION} <why>`."
-        if script := self._loose_script(feedback):
-            code = fenced(f"# {script}\n{feedback.code.texts[script]}", "python")
+        if script := self._loose_script(brief):
+            others = {path: text for path, text in brief.code.texts.items() if path != script}
+            code = fenced(f"# {script}\n{brief.code.texts[script]}", "python")
+            code = f"{code}\n{brief.code.within(others).render()}".rstrip()
             system += " To change a statement outside a definition, give the whole script."
+        if reference := brief.reference.render():
+            code += f"\n\nThis cannot be changed:\n{reference}"
+        if not brief.is_self_contained:
+            system += f" {IN_A_PROJECT}" + f" {probes.OFFER}" * bool(self._prober.most)
         return system, render(strategy.template, code=code, **parts)
+
+    def _restored(self, answer: str, brief: Brief) -> str:
+        try:
+            return restored(answer, self._secrets.hidden_in(brief.code.texts.values()))
+        except KeyError as error:
+            if not any(error.args[0] in block.text for block in replies.blocks(answer)):
+                return self._restored(answer.replace(error.args[0], "a secret"), brief)
+            raise Unusable(f"{error.args[0]} stands for a credential that the code must not hold") from None
+
+    def _checked(self, changes: Changes, brief: Brief) -> Changes:
+        before = self._secrets.hidden_in(text for path, text in brief.code.texts.items() if path in changes)
+        if lost := before.keys() - self._secrets.hidden_in(changes.values()):
+            raise Unusable(f"{min(lost)} stands for a real value; keep it exactly as it is")
+        return self._workspace.checked(changes)
 
     def _contradiction(self, answer: str) -> str | None:
         claim = re.search(rf"^[^\w\n]*{sections.CONTRADICTION}\W*(.+)", answer, re.MULTILINE)
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
-    def _edited(self, answer: str, feedback: Feedback, hole: FaultLocation | None) -> list[Changes]:
-        texts = feedback.code.texts
+    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None) -> list[Changes]:
+        texts = brief.code.texts
         if self._kind != "prompt":
-            return patches(answer, texts, feedback.code.names, hole, self._loose_script(feedback))
+            return patches(answer, texts, brief.code.names, hole, self._loose_script(brief))
         text = next((block.text for block in replies.blocks(answer)), answer).strip()
         if not text:
             raise Unusable("the new prompt is empty")
         return [dict.fromkeys(texts, text + "\n")]
 
-    def _hole(self, feedback: Feedback) -> FaultLocation | None:
-        shown = set(feedback.code.chosen)
-        for suspect in feedback.suspects:
+    def _hole(self, strategy: Strategy, brief: Brief) -> FaultLocation | None:
+        shown = set(brief.code.chosen)
+        for suspect in brief.feedback.suspects if strategy.view == "hole" else ():
             node = suspect.definition.node
             is_inside = suspect.line > node.lineno and not isinstance(node, Broken | Import)
             if is_inside and (suspect.path, suspect.definition) in shown:
                 return suspect
         return None
 
-    def _loose_script(self, feedback: Feedback) -> str | None:
+    def _loose_script(self, brief: Brief) -> str | None:
         """The target's path, if it is a script that does its work outside any definition."""
         if self._task.target and self._kind == "script":
             path = relative(self._task.target.path, self._task.root)
-            return path if path in feedback.code.texts and has_loose_work(feedback.code.texts[path]) else None
+            return path if path in brief.code.texts and has_loose_work(brief.code.texts[path]) else None
         return None

@@ -9,20 +9,26 @@ from functools import partial
 
 from metafix.archive import Archive, Judged, Node, symptoms
 from metafix.ask import monitor, sections
-from metafix.ask.feedback import CODE_CHARACTERS, Feedback, gather
+from metafix.ask.brief import Brief, Briefer
+from metafix.ask.feedback import Feedback, gather
 from metafix.ask.levels import RESTART_LEVEL, Levels, Situation
 from metafix.ask.playbook import PROMPT_STRATEGY, Playbook, Strategy, built_in
 from metafix.ask.prompter import Exchange, Prompter
 from metafix.background import in_background
 from metafix.judge.judge import Judge
+from metafix.judge.verdict import Verdict
 from metafix.model.budget import OutOfBudget
 from metafix.model.client import Client
+from metafix.privacy.files import Privacy
 from metafix.proposer import Ended, Proposal
-from metafix.records import Activity, Listener, Version
+from metafix.records import Activity, Listener, Notice, Version
+from metafix.task.task import Task
 from metafix.text import clip, counted
 
 RECORD_ATTEMPTS = 6
-REFLECTION_CODE_CHARACTERS = 3000
+REFLECTION_ROOM = 9000  # characters
+OVERFLOWS_RETRIED = 2
+BUILT_ON = "The code shown includes your earlier change, which helped. Go on from there."
 
 
 @dataclass(frozen=True)
@@ -33,20 +39,45 @@ class Method:
     strategies: Sequence[Strategy] = ()  # the playbook's, most promising first; empty for its own order
     lessons: Callable[[str], Sequence[str]] = lambda failure: ()  # advice for a failure like this one
 
+    def strategies_for(self, task: Task) -> Sequence[Strategy]:
+        return [PROMPT_STRATEGY] if task.is_prompt else self.strategies or self.playbook.strategies
+
+    def advice(self, verdict: Verdict, brief: Brief) -> list[str]:
+        return [] if brief.withholds else [f"Lesson: {lesson}" for lesson in self.lessons(symptoms(verdict))]
+
+
+def first_prompt(
+    judge: Judge, feedback: Feedback, privacy: Privacy, method: Method, room: int, warn: Callable[[str], None]
+) -> str:
+    """What a run would send in its first call."""
+    brief, prompter = (
+        Briefer(judge.task, privacy, warn).brief(feedback, room),
+        Prompter(judge, privacy, method.playbook),
+    )
+    strategy = next(each for each in method.strategies_for(judge.task) if prompter.suits(each, brief))
+    return "\n\n".join(prompter.prompt(strategy, brief, method.advice(judge.original, brief)))
+
 
 class ModelProposer:
     head_start = 0.5  # a search is not worth starting for an answer this quick
 
     def __init__(
-        self, judge: Judge, client: Client, archive: Archive, method: Method, levels: Levels, emit: Listener
+        self,
+        judge: Judge,
+        client: Client,
+        privacy: Privacy,
+        archive: Archive,
+        method: Method,
+        levels: Levels,
+        emit: Listener,
     ) -> None:
         self._judge, self._client, self._archive = judge, client, archive
         self._method, self._levels, self._emit, self._limits = method, levels, emit, judge.task.limits
-        for_code = method.strategies or method.playbook.strategies
-        self._strategies = [PROMPT_STRATEGY] if judge.task.is_prompt else for_code
-        self._prompter = Prompter(judge.task, judge.workspace, client, method.playbook)
+        self._strategies = method.strategies_for(judge.task)
+        self._prompter = Prompter(judge, privacy, method.playbook)
+        self._briefer = Briefer(judge.task, privacy, lambda text: emit(Notice(text, is_warning=True)))
         self._rng = random.Random(judge.task.options.seed)
-        self._code_characters = CODE_CHARACTERS
+        self._calls = Counter(node.version.strategy for node in self._attempts())
         self._fruitless = 0  # rounds since progress was made or the level changed
 
     def why_done(self) -> Ended | None:
@@ -57,19 +88,12 @@ class ModelProposer:
             self._reflect(round - 1)
         self._emit(Activity(f"round {round}: asking {self._client.name}"))
         parent = self._archive.choose_parent(self._rng)
-        feedback = gather(self._judge, parent.candidate, self._code_characters)
-        advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
-        advice += (f"Lesson: {lesson}" for lesson in self._method.lessons(symptoms(parent.candidate.verdict)))
+        feedback = gather(self._judge, parent.candidate)
         self._client.prepare()
-        ask = partial(self._prompter.ask, parent=parent.candidate.changes, feedback=feedback)
-        calls = [
-            in_background(partial(ask, strategy, notes=[self._tried(strategy), *advice]))
-            for strategy in self._choose(feedback)
-        ]
-        exchanges = [call.result() for call in calls if not call.exception()]
-        errors = [error for call in calls if (error := call.exception())]
-        for exchange in exchanges:
-            self._code_characters //= 2 if exchange.reply.finish == "overflow" else 1
+        for _ in range(1 + OVERFLOWS_RETRIED):  # each overflow teaches the client how much fits
+            exchanges, errors = self._ask(parent, self._briefer.brief(feedback, self._client.room))
+            if errors or any(each.replies[0].finish != "overflow" for each in exchanges):
+                break
         if exchanges:
             yield [proposal for exchange in exchanges for proposal in _proposals(exchange, parent, round)]
         if claim := next((exchange for exchange in exchanges if exchange.is_contradiction), None):
@@ -80,13 +104,30 @@ class ModelProposer:
                 raise error
 
     def round_over(self, round: int, has_advanced: bool) -> None:
+        has_advanced |= any(n.candidate.is_further for n in self._archive.judged if n.version.round == round)
         self._fruitless = 0 if has_advanced else self._fruitless + 1
         if has_advanced:
             self._levels.made_progress(round)
 
     def effort(self) -> list[str]:
-        asked = Counter(node.version.strategy for node in self._attempts())
-        return [f"{strategy} ({counted(times, 'call')})" for strategy, times in asked.items()]
+        return [f"{strategy} ({counted(times, 'call')})" for strategy, times in self._calls.items()]
+
+    def _ask(self, parent: Judged, brief: Brief) -> tuple[list[Exchange], list[BaseException]]:
+        advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
+        advice += self._method.advice(parent.candidate.verdict, brief)
+        advice += [BUILT_ON] * parent.candidate.is_further
+        strategies = self._choose(brief)
+        ask = partial(self._prompter.ask, self._client, parent=parent.candidate.changes, brief=brief)
+        calls = [
+            in_background(
+                partial(ask, each, notes=[self._tried(each, brief), *advice], share=len(strategies))
+            )
+            for each in strategies
+        ]
+        errors = [error for call in calls if (error := call.exception())]
+        exchanges = [call.result() for call in calls if not call.exception()]
+        self._calls.update(exchange.strategy for exchange in exchanges for _ in exchange.replies)
+        return exchanges, errors
 
     def _reflect(self, round: int) -> None:
         if not self._levels.escalate(self._situation(round)):
@@ -98,42 +139,49 @@ class ModelProposer:
 
     def _situation(self, round: int) -> Situation:
         best = self._archive.best
-        feedback = gather(self._judge, best.candidate, min(self._code_characters, REFLECTION_CODE_CHARACTERS))
+        brief = self._briefer.brief(
+            gather(self._judge, best.candidate), min(self._client.room, REFLECTION_ROOM)
+        )
+        feedback, workspace = brief.feedback, self._judge.workspace
         attempts = [
-            f"Attempt ({node.version.strategy}): {clip(monitor.summary(node, self._judge.workspace), 300)}"
+            f"Attempt ({node.version.strategy}): {clip(monitor.summary(node, workspace, brief.withholds), 400)}"
             for node in self._attempts()[-RECORD_ATTEMPTS:]
         ]
-        record = "\n".join(filter(None, [feedback.code.render(), sections.results(feedback), *attempts]))
+        record = "\n".join(
+            filter(None, [brief.code.render(), sections.results(feedback), brief.inputs, *attempts])
+        )
         return Situation(round, sections.goal(feedback), record, symptoms(best.candidate.verdict))
 
     def _attempts(self) -> list[Node]:
         return [node for node in self._archive.nodes if node.version.prompt]
 
-    def _tried(self, strategy: Strategy) -> str:
+    def _tried(self, strategy: Strategy, brief: Brief) -> str:
         """A strategy that hides code hears only of its own attempts, as the others quote what it hides."""
         attempts = [
             node
             for node in self._attempts()
             if strategy.view == "whole" or node.version.strategy == strategy.name
         ]
-        return monitor.note(attempts, self._judge.workspace)
+        return monitor.note(attempts, self._judge.workspace, brief.withholds)
 
-    def _choose(self, feedback: Feedback) -> list[Strategy]:
+    def _choose(self, brief: Brief) -> list[Strategy]:
         """The strategies that have failed least in this run; the plain loop keeps to the first."""
         task = self._judge.task
-        usable = [strategy for strategy in self._strategies if self._prompter.suits(strategy, feedback)]
+        usable = [strategy for strategy in self._strategies if self._prompter.suits(strategy, brief)]
         if task.limits.depth == 1:
             count = task.options.candidates or 1
         else:
             failures = Counter(node.version.strategy for node in self._attempts() if not node.version.is_best)
             usable.sort(key=lambda strategy: failures[strategy.name])
             has_failed = self._fruitless or self._levels.level > 1
-            count = task.options.candidates or (2 if has_failed else usable[0].candidates)
+            # Two calls at once save time, but where prompts are long they cost too much.
+            wanted = 2 if has_failed else usable[0].candidates
+            count = task.options.candidates or (wanted if brief.is_self_contained else 1)
         return [usable[index % len(usable)] for index in range(count)]
 
 
 def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]:
-    reply, kind = exchange.reply, "contradiction" if exchange.is_contradiction else "unusable"
+    kind = "contradiction" if exchange.is_contradiction else "unusable"
     draft = Version(
         number=0,
         round=round,
@@ -141,9 +189,9 @@ def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]
         strategy=exchange.strategy,
         note=f"{kind}: {exchange.problem}" if not exchange.alternatives else "",
         prompt=exchange.prompt,
-        reply=reply.text,
-        tokens=reply.spend.tokens,
-        seconds=reply.seconds,
+        reply=exchange.replies[-1].text,
+        tokens=sum(reply.spend.tokens for reply in exchange.replies),
+        seconds=sum(reply.seconds for reply in exchange.replies),
     )
     unpaid = replace(draft, tokens=0, seconds=0)
     proposals = [

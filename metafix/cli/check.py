@@ -13,6 +13,11 @@ def check(
         list[str], Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
     ],
     as_json: flags.Json = False,
+    prompt: flags.Prompt = False,
+    since: flags.Since = None,
+    probes: flags.Probes = None,
+    no_learn: flags.NoLearn = None,
+    seed: flags.Seed = None,
     python: flags.Python = None,
     env: flags.Env = None,
     no_sandbox: flags.NoSandbox = None,
@@ -31,7 +36,7 @@ def check(
     repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
     code = 0
     for request in repairer.requests(paths):
-        checked = repairer.check(request)
+        checked = repairer.check(request, prompt)
         code = max(code, checked["exit_code"])
         for warning in checked["warnings"]:
             screen.err().warning(warning)
@@ -39,6 +44,8 @@ def check(
             screen.err().error(checked["error"])
         if as_json:
             screen.out().json(checked)
+        elif checked.get("prompt"):
+            screen.out().line(checked["prompt"])
         elif not checked["error"]:
             show_check(screen.out(), checked)
     raise typer.Exit(code)

@@ -29,6 +29,7 @@ Switch = bool | None
 DryRun = Annotated[Switch, flag(RESULTS, "--dry-run", "Write no source; print the patch.")]
 Approve = Annotated[bool, command_flag(RESULTS, "--approve", "Ask before writing or using new guidance.")]
 Json = Annotated[bool, command_flag(RESULTS, "--json", "Print one JSON object a line.")]
+Prompt = Annotated[bool, command_flag(RESULTS, "--prompt", "Print what a model would be sent; send nothing.")]
 Patch = Annotated[Path | None, command_flag(RESULTS, "--patch FILE", "Save one patch for `git apply`.")]
 Junit = Annotated[Path | None, command_flag(RESULTS, "--junit FILE", "Save JUnit XML, one test a task.")]
 Markdown = Annotated[Path | None, command_flag(RESULTS, "--markdown FILE", "Save a pull request's summary.")]

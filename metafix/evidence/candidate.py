@@ -37,6 +37,7 @@ class Candidate:
     by_model: bool = False
     cost: float = 0.0  # how unlikely the search thinks its edits are
     rules: tuple[str, ...] = ()  # the search rules that made it
+    is_further: bool = False  # than its parent, though no more cases pass
     size: int = 0  # characters changed
     behaviour: Behaviour | None = None  # measured only for candidates that could be written
     uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs

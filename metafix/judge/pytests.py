@@ -185,6 +185,7 @@ class PytestSuite(Suite):
             wanted_error=unmet[1] or unmet[2] if unmet else "",
             inputs=tuple(test.texts),
             skipped=run.ending == "skipped",
+            test_line=run.line,
         )
         actual, comparisons = _assertion(result), []
         if actual and len(run.compared) == 2:

@@ -16,13 +16,15 @@ CALLS_OF_A_FAILURE, CALLS_OF_A_PASS = 30, 4
 def traced(
     run: Callable[[Sequence[str], Conditions], list[Outcome]], outcomes: Sequence[Outcome], how: Conditions
 ) -> list[Outcome]:
-    how = replace(how, trace=True, calls=CALLS_OF_A_FAILURE)
+    how = replace(how, trace=True, calls=CALLS_OF_A_FAILURE, values=True)
     failing = [outcome for outcome in outcomes if not outcome.passed and not outcome.is_unknown]
     hung = [outcome.name for outcome in outcomes if outcome.hung][:MOST_HUNG_TRACED]
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
     runs = run([outcome.name for outcome in failing if not outcome.hung], how)
     runs += run(hung, replace(how, seconds=HANG_SECONDS, busy_seconds=None))
-    passing = run(_affordable([o for o in outcomes if o.passed]), replace(how, calls=CALLS_OF_A_PASS))
+    passing = run(
+        _affordable([o for o in outcomes if o.passed]), replace(how, calls=CALLS_OF_A_PASS, values=False)
+    )
     traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing if o.passed]}
     return [replace(outcome, trace=traces.get(outcome.name)) for outcome in outcomes]
 

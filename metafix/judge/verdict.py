@@ -31,6 +31,7 @@ class Outcome:
     fault: Fault | None = None
     on_import: bool = False  # it never started, because the code could not be loaded
     skipped: bool = False
+    test_line: int = 0  # at which a test failed
     frames: tuple[Frame, ...] = ()
     output: str = ""
     seconds: float = 0.0

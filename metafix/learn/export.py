@@ -6,6 +6,7 @@ from pathlib import Path
 from metafix.ask.excerpt import fenced
 from metafix.ask.playbook import built_in
 from metafix.learn.episodes import storable
+from metafix.privacy.secrets import Secrets
 from metafix.records import History, Version
 from metafix.source.definitions import definitions, is_python
 from metafix.source.files import SourceFile
@@ -25,7 +26,11 @@ def conversations(store: Store) -> Iterator[Conversation]:
         best = history.version(history.result.best_version)
         if best and (texts := _as_asked(best) or _as_if_asked(history, best)):
             roles = zip(("system", "user", "assistant"), texts, strict=True)
-            yield {"messages": [{"role": role, "content": storable(text)} for role, text in roles]}
+            yield {
+                "messages": [
+                    {"role": role, "content": Secrets().mask(storable(text))} for role, text in roles
+                ]
+            }
 
 
 def _as_asked(best: Version) -> tuple[str, str, str] | None:

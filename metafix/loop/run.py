@@ -1,11 +1,11 @@
 """One task from start to finish: set up, loop, record every step, and write the best version once."""
 
-import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from secrets import token_hex
 
 from metafix import interrupts, project
 from metafix.ask.levels import Levels
@@ -24,6 +24,8 @@ from metafix.loop.writing import write_version
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.model.endpoint import find_endpoint
+from metafix.privacy.files import Privacy
+from metafix.privacy.secrets import Secrets
 from metafix.proposer import Proposer
 from metafix.records import (
     Activity,
@@ -59,18 +61,22 @@ class Context:
 
 
 def make_client(
-    task: Task, budget: Budget, warn: Callable[[str], None], name: str | None = None
+    task: Task,
+    budget: Budget,
+    warn: Callable[[str], None],
+    name: str | None = None,
+    secrets: Secrets | None = None,
 ) -> Client | None:
     endpoint = None if task.options.no_model else find_endpoint(task.options.base_url)
     settings = task.model.model_copy(update={"name": name}) if name else task.model
-    return Client(endpoint, settings, budget, warn, task.options.seed) if endpoint else None
+    return Client(endpoint, settings, budget, warn, task.options.seed, secrets) if endpoint else None
 
 
 def make_judge(task: Task, client: Client | None, workspace: Workspace | None = None) -> Judge:
     def ask(client: Client, system: str, message: str) -> str:
         cap = 0
         while True:
-            reply = client.ask(system, message, task.limits.round_seconds, temperature=0)
+            reply = client.ask(system, message, task.limits.round_seconds, temperature=0, verbatim=True)
             # Thinking that used up the cap says nothing of the prompt.
             if reply.answer.strip() or reply.finish != "length" or reply.cap <= cap:
                 return reply.answer
@@ -86,6 +92,8 @@ class Run:
     def __init__(self, task: Task, store: Store, context: Context) -> None:
         self._task, self._store, self._context = task, store, context
         self._budget = Budget(task.limits, context.batch_budget)
+        self._privacy = Privacy(task)
+        self._secrets = self._privacy.secrets
         self._result = Result(None, task.label, "unrepaired", "interrupted", exit_code=130)
         self._warnings: list[str] = []
         self._loop: Loop | None = None
@@ -114,7 +122,7 @@ class Run:
     def _execute(self, experience: Experience) -> Result:
         task, options = self._task, self._task.options
         self._budget.check_time()
-        client = make_client(task, self._budget, self._warn)
+        client = make_client(task, self._budget, self._warn, secrets=self._secrets)
         reviewer = self._reviewer(client)
         on_disk = Workspace(task.root, task.edit)
         workspace, history = self._starting_point(on_disk)
@@ -134,7 +142,7 @@ class Run:
             result = concluded(self._so_far(), loop, assessor, best, ended)
         if best is loop.selection.archive.root or options.dry_run:
             return self._finish(result)
-        if not self._context.approve(result):
+        if not self._context.approve(self._secrets.masked(result)):
             reason = "the patch was declined"
             return self._finish(
                 replace(result, status="unrepaired", stop="declined", reason=reason, exit_code=1)
@@ -154,7 +162,7 @@ class Run:
             return None
         if not client:
             raise SetupError("--review needs a model; set OPENAI_API_KEY or OPENAI_BASE_URL")
-        return make_client(self._task, self._budget, self._warn, options.review_model)
+        return make_client(self._task, self._budget, self._warn, options.review_model, self._secrets)
 
     def _explain_no_model(self) -> None:
         options = self._task.options
@@ -185,7 +193,7 @@ class Run:
     def _start(self, judge: Judge, client: Client | None, history: History | None) -> str:
         task, verdict = self._task, judge.original
         started = Started(
-            run=history.started.run if history else secrets.token_hex(4),
+            run=history.started.run if history else token_hex(4),
             task=task.label,
             paths=[project.relative(task.file, task.root)] if task.file else list(task.tests),
             cases=[outcome.name for outcome in verdict.outcomes],
@@ -220,7 +228,11 @@ class Run:
         if client:
             levels = Levels(client, experience.method.playbook, task.limits, emit, self._context.approve)
             levels.resume(history.revisions if history else ())
-            proposers.append(ModelProposer(judge, client, selection.archive, experience.method, levels, emit))
+            proposers.append(
+                ModelProposer(
+                    judge, client, self._privacy, selection.archive, experience.method, levels, emit
+                )
+            )
         if not task.options.no_search and not task.is_prompt:
             search = Search(assessor, experience.rules, experience.weights)
             self.edits_tried = search.tried
@@ -248,6 +260,7 @@ class Run:
 
     def _finish(self, result: Result) -> Result:
         result = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
+        result = self._secrets.masked(result)
         try:
             if result.run:
                 self._store.record(result.run, result)
@@ -257,7 +270,7 @@ class Run:
         return result
 
     def _warn(self, warning: str) -> None:
-        if warning not in self._warnings:
+        if (warning := self._secrets.mask(warning)) not in self._warnings:
             self._warnings.append(warning)
             self._context.listener(Notice(warning, is_warning=True))
 
@@ -267,6 +280,7 @@ class Run:
             raise KeyboardInterrupt
         if isinstance(event, Notice) and event.is_warning:
             return self._warn(event.text)
+        event = event if isinstance(event, Activity) else self._secrets.masked(event)
         if run := self._result.run:
             self._store.record(run, event)
             if isinstance(event, Started | Version | Revision):

@@ -7,6 +7,7 @@ from metafix.archive import Archive, Judged
 from metafix.errors import ModelError, Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.judge.progress import gets_further
 from metafix.judge.verdict import Objection
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.proposer import Proposal
@@ -79,6 +80,12 @@ class Selection:
             return None
         self._emit(Activity(f"round {draft.round}: judging"))
         candidate = self._assessor.assess(changes, by_model=True, deadline=self._budget.deadline)
+        old = parent.candidate
+        if candidate.verdict.progress == old.verdict.progress and not candidate.verdict.objections:
+            is_further = gets_further(
+                self._assessor.judge, old.changes, old.verdict, changes, candidate.verdict
+            )
+            candidate = replace(candidate, is_further=is_further)
         return self.archive.add(draft, parent, candidate)
 
     def _meets(self, node: Judged) -> bool:

@@ -15,6 +15,7 @@ from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, without_key
 from metafix.model.prices import Listing, find_listing
 from metafix.model.refusals import Refusal
 from metafix.model.window import SHORTEST_REPLY, Window
+from metafix.privacy.secrets import Secrets
 from metafix.task.schema import ModelSettings
 from metafix.text import clip
 
@@ -66,10 +67,11 @@ class Client:
         budget: Budget,
         warn: Callable[[str], None],
         seed: int | None = None,
+        secrets: Secrets | None = None,
     ) -> None:
         self.name = settings.name or DEFAULT_MODEL
         self._endpoint, self._settings, self._budget = endpoint, settings, budget
-        self._warn, self._seed = warn, seed
+        self._warn, self._seed, self._secrets = warn, seed, secrets or Secrets()
         # An Azure deployment's name says nothing of its model.
         may_reason = endpoint.is_openai or _REASONS.search(self.name)
         self._cap = settings.max_tokens or (REASONING_CAP if may_reason else FIRST_CAP)
@@ -96,13 +98,21 @@ class Client:
         import metafix.model.wire  # noqa: F401
 
     def ask(
-        self, system: str, turns: str | Sequence[str], seconds: float, temperature: float | None = None
+        self,
+        system: str,
+        turns: str | Sequence[str],
+        seconds: float,
+        temperature: float | None = None,
+        *,
+        verbatim: bool = False,
     ) -> Reply:
         """`turns` alternate between the user and the model, and end with the user's.
 
+        Credentials are masked, unless `verbatim`.
         Raises ModelError or OutOfBudget, the latter also if no answer comes in `seconds`.
         """
         messages = _messages(system, [turns] if isinstance(turns, str) else turns)
+        messages = messages if verbatim else self._secrets.masked(messages)
         characters = sum(len(message["content"]) for message in messages)
         estimate = characters // CHARACTERS_PER_TOKEN
         if self._settings.temperature is not None:

@@ -15,6 +15,7 @@ from metafix.task.task import Task
 
 LARGEST_READ = 2_000_000
 SCANNED_IN_ALL = 1_000_000
+EXCLUDED, NO_DATA = "`exclude` names it", "`data` is false"
 
 
 class Privacy:
@@ -30,6 +31,16 @@ class Privacy:
     @cached_property
     def files(self) -> list[str]:
         return [name for name, path in self._entries.items() if os.path.isfile(path)]
+
+    def named(self, base_name: str) -> list[str]:
+        return [name for name in self.files if f"/{name}".endswith(f"/{base_name}")]
+
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self._root / name)
+
+    def is_refused(self, name: str) -> bool:
+        """By the project's settings, as opposed to by default."""
+        return self.why_not(name) in (EXCLUDED, NO_DATA)
 
     def allows(self, name: str) -> bool:
         return not self.why_not(name)
@@ -62,9 +73,16 @@ class Privacy:
                     return file.read(LARGEST_READ)
         return b""
 
+    def text(self, name: str) -> str:
+        """For showing: its credentials are known from here on, even if the part shown lacks their names."""
+        self.secrets.learn(text := self.read(name).decode(errors="backslashreplace"))
+        return text
+
     def _rule(self, name: str) -> str:
+        if name == self._target and self._task.is_prompt:
+            return ""
         if (is_excluded := self._excluded.check_file(name).include) is not None:
-            reason = "`exclude` names it" * is_excluded
+            reason = EXCLUDED * is_excluded
         elif name == self._target:
             reason = ""
         elif name.startswith("../") and name not in self._editable:
@@ -74,7 +92,7 @@ class Privacy:
         else:
             reason = "git ignores it" * self._is_ignored(name)
         is_data = not name.endswith(".py") and name != self._target
-        return reason or "`data` is false" * (is_data and not self._task.data)
+        return reason or NO_DATA * (is_data and not self._task.data)
 
     def _is_ignored(self, name: str) -> bool:
         if name not in self._entries and not name.startswith("../"):  # deleted, or in a foreign folder

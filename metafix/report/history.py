@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
+from metafix.privacy.secrets import Secrets
 from metafix.records import History, Result, Revision, Started, Version
 from metafix.report import summary
 from metafix.report.screen import Part, Screen, visible
@@ -144,4 +145,12 @@ def show_version(screen: Screen, history: History, version: Version) -> None:
             screen.line("\n", (heading, "bold"), "\n", text)
     if version.after:
         screen.line("\n", ("patch", "bold"))
-        screen.diff(unified(version.before, version.after).decode(errors="replace"))
+        screen.diff(shown_patch(version))
+
+
+def shown_patch(version: Version) -> str:
+    """For reading. The store has the source exactly, since it must be able to write it."""
+    secrets = Secrets(
+        data.decode(errors="replace") for data in [*version.before.values(), *version.after.values()]
+    )
+    return secrets.mask(unified(version.before, version.after).decode(errors="replace"))

@@ -12,7 +12,6 @@ from metafix.records import History, Result, Version
 from metafix.report import history as views
 from metafix.report import summary
 from metafix.report.screen import diff_style, visible
-from metafix.source.diff import unified
 from metafix.text import clip, counted, one_line
 
 OPEN_ROWS = 20
@@ -39,7 +38,7 @@ def render(results: Sequence[Result], histories: Sequence[History], seconds: flo
         chart=_chart,
         grid=_grid,
         diff_lines=_diff_lines,
-        patch_of=lambda version: unified(version.before, version.after).decode(errors="replace"),
+        patch_of=views.shown_patch,
         when=lambda moment: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment)),
     )
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from rich.prompt import Confirm
 
+from metafix.privacy.secrets import Secrets
 from metafix.project import find_root
 from metafix.records import Activity, Event, Notice, Result, Revision, Started, Version
 from metafix.report import screen
@@ -72,7 +73,12 @@ class LiveView:
             patch, advice = from_here(patch, find_root())
             if advice and self._dry_run:
                 self._err.warning(advice)
-            self._out.patch(patch)
+            if self._dry_run:
+                self._out.patch(patch)
+            else:  # it is there to be read, and often in a log
+                text = patch.decode(errors="replace")
+                masked = Secrets().mask(text)
+                self._out.patch(patch if masked == text else masked.encode())
             self._out.line()
         if self._is_batch:
             show_batch(self._err if self._as_json else self._out, results, seconds)

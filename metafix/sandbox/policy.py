@@ -1,10 +1,12 @@
 """What confined code may see and write, said once and put in each back end's terms."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from metafix import project
 from metafix.sandbox import interpreter
@@ -61,7 +63,7 @@ class Policy:
         libraries = [*interpreter.inspected(task.python).folders, *search_path("PYTHONPATH")]
         programs = [*search_path("PATH"), *search_path("LD_LIBRARY_PATH")]
         settings = [folder / name for folder in tree.parents for name in SETTINGS]
-        repository = self._repository(tree)
+        self._around = repository = self._repository(tree)
         self._named = [*map(Path, SYSTEM), *libraries, *programs, *settings, repository, WORKER, task.python]
         self._named = [path for path in self._named if os.path.exists(path) and path.parent != path]
         self.readable = {path.resolve() for path in self._named}
@@ -81,6 +83,15 @@ class Policy:
         store = project.store_folder(task.root, task.options.snapshots)  # which may not exist yet
         self.hidden.update(path.resolve() for path in [store, *filter(None, [task.file])])
         self.hidden -= {*self.readable, *self.areas}
+
+    def without(self, paths: Iterable[Path]) -> Self:
+        """Also hides `paths`, unless libraries lie in them, and any repository around the project."""
+        policy = copy.copy(self)
+        vars(policy).pop("_rules", None)
+        policy.readable = self.readable - {self._around}
+        needed = {folder for path in [*policy.readable, *self.areas] for folder in (path, *path.parents)}
+        policy.hidden = self.hidden | {path.resolve() for path in paths if not path.is_symlink()} - needed
+        return policy
 
     def access(self, path: Path) -> str:
         """`overlay`, `read`, `hide` or `private`, by the nearest rule; empty if there is none."""

@@ -117,6 +117,7 @@ class Sandbox:
         stderr: IO[bytes] | int,
         variables: Mapping[str, str],
         import_path: Sequence[Path] = (),
+        policy: Policy | None = None,
     ) -> Process:
         """Standard input and output are pipes."""
         with needing_room():
@@ -135,7 +136,8 @@ class Sandbox:
             "memory": MEMORY,
             "sys_path": sys.path[1:],
         }
-        process.tell(plan | (self.policy.mounts() if self.has_namespaces else self._mirror_plan()))
+        policy = policy or self.policy
+        process.tell(plan | (policy.mounts() if self.has_namespaces else self._mirror_plan(policy)))
         return process
 
     def files(self, changes: Changes) -> dict[str, str]:
@@ -155,12 +157,12 @@ class Sandbox:
         process.discard()
         return code == 0
 
-    def _mirror_plan(self) -> dict[str, object]:
+    def _mirror_plan(self, policy: Policy) -> dict[str, object]:
         return {
-            "areas": list(map(str, self.policy.areas)),
-            "editable": list(map(str, self.policy.editable)),
-            "hidden": list(map(str, self.policy.hidden)) * self.is_on,
-            "landlock": self._landlock and self.policy.landlock_rules(),
+            "areas": list(map(str, policy.areas)),
+            "editable": list(map(str, policy.editable)),
+            "hidden": list(map(str, policy.hidden)) * self.is_on,
+            "landlock": self._landlock and policy.landlock_rules(),
             "seccomp": self.forbids_sockets,
         }
 

@@ -33,6 +33,7 @@ class Conditions:
     total_seconds: float = float("inf")  # items not reached by then are not run
     trace: bool = False
     calls: int = 0  # how many to record for each traced item
+    values: bool = False  # keep the long values that each traced item is given
     watch: bool = False  # note what the code needs, and which libraries it imports
     variables: dict[str, str] = field(default_factory=dict)
     memory: Optional[int] = None
@@ -108,6 +109,10 @@ class Trace:
     # Each function's file, first line, and variables when it was last left.
     variables: list[tuple[str, int, dict[str, str]]] = field(default_factory=list)
     calls: list[Recorded] = field(default_factory=list)
+    steps: int = 0  # lines run
+    opened: dict[str, bool] = field(default_factory=dict)  # files read, and whether by editable code
+    loaded: list[str] = field(default_factory=list)  # files read before the case began, as on import
+    values: dict[str, str] = field(default_factory=dict)  # long arguments and temporary files, by name
 
 
 @dataclass
@@ -159,6 +164,7 @@ class TestRun:
     remark: str = ""  # why it was skipped; or the statement that failed
     compared: list[Any] = field(default_factory=list)  # the two sides of the failed equality, encoded
     note: str = ""  # the test's own message for that
+    line: int = 0  # of the statement that failed, if it is the test's own
     doctest: Optional[str] = None
     is_renamed: bool = False  # it was found by its position
 

@@ -79,7 +79,7 @@ class Instruments:
 
     def __init__(self, how: Conditions, project: Project) -> None:
         self._how, self._project = how, project
-        self.tracer = Tracer(project, how.calls) if how.trace else None
+        self.tracer = Tracer(project, how) if how.trace else None
         self.watcher = Watcher(project) if how.watch else None
 
     def load(self, action: Callable[[], Value]) -> Result[Value]:

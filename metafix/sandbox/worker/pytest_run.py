@@ -139,9 +139,8 @@ class Run(Plugin):
             self._stop = error
         elif report.failed and error is not None and not self._result.error:
             self._result = self.instruments.failure(error)
-            self._result.value = TestRun(
-                "failed", _statement(error, item), *compared_in(error, self._compared)
-            )
+            statement, line = _statement(error, item)
+            self._result.value = TestRun("failed", statement, *compared_in(error, self._compared), line=line)
             if hasattr(item, "dtest") and error.__class__.__module__.endswith("doctest"):
                 self._result.error = Error(["AssertionError"], _doctest_detail(report))
 
@@ -183,16 +182,16 @@ def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
     return siblings[position] if position < len(siblings) else None
 
 
-def _statement(error: BaseException, item: Any) -> str:
-    """The line of the test that failed, or of its fixture."""
+def _statement(error: BaseException, item: Any) -> tuple[str, int]:
+    """The line of the test that failed, and its number; or the line of its fixture."""
     places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     function = getattr(item, "function", None)
     test = getattr(function and inspect.unwrap(function), "__code__", None)
     in_test = [(code, line) for code, line in places if code is test]
     in_file = [(code, line) for code, line in places if code.co_filename == str(item.path)]
     for code, line in (in_test or in_file)[:1]:
-        return linecache.getline(code.co_filename, line).strip()
-    return ""
+        return linecache.getline(code.co_filename, line).strip(), line if in_test else 0
+    return "", 0
 
 
 def _doctest_detail(report: Any) -> str:

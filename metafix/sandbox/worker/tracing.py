@@ -5,7 +5,6 @@ from __future__ import annotations
 import marshal
 import os
 import re
-import reprlib
 import sys
 import tempfile
 import threading
@@ -15,22 +14,23 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .inherited import log_lines
-from .messages import Trace
+from .inputs import Inputs
+from .messages import Conditions, Trace
 from .project import Project
 from .recording import Recorder
+from .values import brief
 
 FUNCTIONS_KEPT = 30
 LOCALS_KEPT = 10
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 60
-_BRIEF.maxlevel = 2
+LONGEST_LOCAL = 300
 
 
 class Tracer:
     """Made before the project is imported, since a thread can only be traced from its start."""
 
-    def __init__(self, project: Project, most_calls: int) -> None:
-        self._names, self._most_calls = project.names, most_calls
+    def __init__(self, project: Project, how: Conditions) -> None:
+        self._names, self._most_calls = project.names, how.calls
+        self._inputs, self._keeps_values = Inputs(project), how.values
         self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
         self._begin()
         self._is_tracing = False
@@ -40,6 +40,7 @@ class Tracer:
     @contextmanager
     def tracing(self) -> Iterator[None]:
         self._begin()
+        self._inputs.begin()
         self._is_tracing = True
         sys.settrace(self._on_call)
         try:
@@ -53,9 +54,13 @@ class Tracer:
             os.unlink(self.log)
             while True:
                 self._lines.add(marshal.load(file))
-        trace = Trace(raised=list(self._raised), calls=self._recorder.calls)
+        trace = Trace(raised=list(self._raised), calls=self._recorder.calls, steps=self._steps)
+        trace.opened = dict(self._inputs.opened)
         for name, line in sorted(entry for entry in list(self._lines) if entry[1]):
             trace.lines.setdefault(name, []).append(line)
+        if not self._keeps_values:
+            return trace
+        trace.loaded, trace.values = self._inputs.loaded, self._inputs.values()
         for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
             trace.variables.append((self._names[code.co_filename], code.co_firstlineno, _variables(frame)))
         return trace
@@ -64,6 +69,7 @@ class Tracer:
         self._lines: set[tuple[str, int]] = set()
         self._raised: set[tuple[str, int]] = set()
         self._frames: dict[CodeType, FrameType] = {}
+        self._steps = 0
         self._error: BaseException | None = None
         self._recorder = Recorder(self._names, self._most_calls)
 
@@ -78,7 +84,8 @@ class Tracer:
         if frame.f_trace:  # it is being resumed
             return frame.f_trace
         if not code.co_name.startswith("<"):
-            self._frames.pop(code, None)
+            if not self._frames.pop(code, None) and self._keeps_values:
+                self._inputs.note_arguments(frame)
             self._frames[code] = frame
         finish = self._recorder.begin(frame)
         error: BaseException | None = None
@@ -86,6 +93,7 @@ class Tracer:
         def on_line(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal error
             self._lines.add((name, frame.f_lineno))
+            self._steps += 1
             if event == "exception":
                 error = argument[1]
                 if error is not self._error:  # or it is only passing through
@@ -104,6 +112,6 @@ def _variables(frame: FrameType) -> dict[str, str]:
         if name not in ("self", "cls") and not name.startswith("__") and not callable(value):
             with suppress(Exception):
                 # An object known only by its address tells nothing, and would make each prompt differ.
-                if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := _BRIEF.repr(value)):
-                    shown[name] = text[:80]
+                if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := brief(value, LONGEST_LOCAL)):
+                    shown[name] = text
     return dict(list(shown.items())[-LOCALS_KEPT:])

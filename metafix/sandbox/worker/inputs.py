@@ -1,0 +1,73 @@
+"""What a traced case is fed: the files that it reads, and the long values that reach editable code."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from .project import Project
+from .values import brief
+
+MOST_FILES, MOST_VALUES = 200, 3
+SHORTEST, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
+_CODE = (".py", ".pyc", ".so")
+
+
+class Inputs:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._temporary = os.path.join(os.path.realpath(tempfile.gettempdir()), "")
+        self.loaded: list[str] = []
+        self.opened: dict[str, bool] = {}
+        self._made: dict[str, None] = {}
+        self._arguments: dict[str, str] = {}
+        sys.addaudithook(self._on_event)
+
+    def begin(self) -> None:
+        self.loaded = list(dict.fromkeys([*self.loaded, *self.opened]))[:MOST_FILES]
+        self.opened, self._made, self._arguments = {}, {}, {}
+
+    def note_arguments(self, frame: FrameType) -> None:
+        for name in inspect.getargs(frame.f_code).args if len(self._arguments) < MOST_VALUES else ():
+            if name not in ("self", "cls"):
+                value = frame.f_locals.get(name)
+                text = value[:LONGEST_TEXT] if type(value) is str else brief(value, LONGEST_OBJECT)
+                if len(text) >= SHORTEST and not any(text in other for other in self._arguments.values()):
+                    self._arguments[f"the argument `{name}` of {frame.f_code.co_name}"] = text
+
+    def values(self) -> dict[str, str]:
+        """A file that the case made is gone by the time that metafix could read it."""
+        made = {}
+        for path in list(self._made)[:MOST_VALUES]:
+            with suppress(OSError), open(path, "rb") as file:
+                text = file.read(LONGEST_TEXT).decode(errors="backslashreplace")
+                made[f"the temporary file {os.path.basename(path)}"] = text
+        return {**made, **self._arguments}
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("open", "sqlite3.connect"):
+            with suppress(Exception):
+                path = os.fsdecode(arguments[0])
+                if not path.endswith(_CODE) and (event != "open" or not arguments[2] & os.O_WRONLY):
+                    self._note(os.path.realpath(path))
+
+    def _note(self, path: str) -> None:
+        if not os.path.isfile(path):
+            return
+        project, files = self._project, []
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            files.append(frame.f_code.co_filename)
+            frame = frame.f_back
+        is_by_editable = any(project.names[file] for file in files)
+        if project.is_own(path):
+            if any(map(project.is_own, files)) and len(self.opened) < MOST_FILES:
+                name = os.path.relpath(path, project.root)
+                self.opened[name] = self.opened.get(name) or is_by_editable
+        elif is_by_editable and path.startswith(self._temporary) and not path.startswith(sys.prefix):
+            self._made[path] = None
