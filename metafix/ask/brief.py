@@ -74,7 +74,8 @@ class Briefer:
         sendable = failures if self._task.data and not self._withholds else []
         passing = [outcome for outcome in feedback.outcomes if outcome.passed]
         fed = inputs.inputs_of(sendable, passing, self.privacy, code.plus(suspected[:5], NAMED).render())
-        samples = inputs.render(fed, feedback.failures, min(INPUTS, (left - code.size) // 2))
+        faulty = Excerpt(editable, suspected[:2]).render()
+        samples = inputs.render(fed, feedback.failures, faulty, min(INPUTS, (left - code.size) // 2))
         left -= len(samples)
         code = code.plus(suspected, min(SUSPECTS, (left - code.size) * 3 // 4))
         used = list(relatives.used_by([*feedback.essential[:3], *suspected[:3]]))

@@ -52,8 +52,11 @@ class Excerpt:
         for path, whole in wanted:
             if characters < 20:
                 break
-            if path not in self.texts:
-                continue
+            is_small_class = isinstance(whole.node, ast.ClassDef) and whole.last_line - whole.first_line < 30
+            if path not in self.texts or (
+                is_small_class and len(whole.source(self.texts[path])) > characters
+            ):
+                continue  # a part of a small class would pass for all of it
             lines = split_lines(self.texts[path])
             for definition, is_whole in _parts(self.texts[path], whole, largest):
                 side = chosen if is_whole else outlined
@@ -68,28 +71,32 @@ class Excerpt:
         return excerpt
 
     def render(self, without_body: Definition | None = None, hole: FaultLocation | None = None) -> str:
-        blocks, everything = [], dict.fromkeys([*self.chosen, *self.outlined])
-        for path in dict.fromkeys(path for path, _ in everything):
-            lines = split_lines(text := self.texts[path])
-            if hole and hole.path == path:
-                lines[hole.line - 1] = re.sub(r"\S.*", HOLE, lines[hole.line - 1])
-            whole = [found for home, found in self.chosen if home == path]
-            parts = [f"# {path}\n{_imports(text, whole)}"]
-            opened: set[Definition] = set()
-            for definition in sorted(
-                (d for home, d in everything if home == path), key=lambda d: d.first_line
-            ):
-                header = _class_lines(lines, definition.owner, opened)
-                if definition == without_body or definition not in whole:
-                    source = _signature(lines, definition, len(lines) if definition == without_body else 1)
-                else:
-                    source = _source(lines, definition)
-                if isinstance(definition.node, Broken) and definition.node.is_class_line:
-                    opened.update(found for found in definitions(text) if found.name == definition.name)
-                    source += f"{definition.node.indent}    ..."
-                parts.append(header + source)
-            blocks.append(fenced("\n\n".join(part.rstrip("\n") for part in parts), "python"))
-        return "\n".join(blocks)
+        paths = dict([*self.chosen, *self.outlined])
+        return "\n".join(fenced(self._file(path, without_body, hole), "python") for path in paths)
+
+    def _file(self, path: str, without_body: Definition | None, hole: FaultLocation | None) -> str:
+        lines = split_lines(text := self.texts[path])
+        if hole and hole.path == path:
+            lines[hole.line - 1] = re.sub(r"\S.*", HOLE, lines[hole.line - 1])
+        whole = [found for home, found in self.chosen if home == path]
+        outlined = [found for home, found in self.outlined if home == path and not self.holds(path, found)]
+        shown, end, opened = f"# {path}\n{_imports(text, whole)}".rstrip() + "\n", -1, set[Definition]()
+        whole = [found for found in whole if found.node not in imports_of(text)]
+        for definition in sorted([*whole, *outlined], key=lambda found: found.first_line):
+            if definition == without_body or definition in outlined:
+                source = _signature(lines, definition, len(lines) if definition == without_body else 1)
+            else:
+                source = _source(lines, definition)
+            header = _class_lines(lines, definition.owner, opened)
+            if isinstance(definition.node, Broken) and definition.node.is_class_line:
+                opened.update(found for found in definitions(text) if found.name == definition.name)
+                source += f"{definition.node.indent}    ..."
+            # Neighbours stay as they stand in the file, so that a diff can quote them.
+            gap = lines[end : definition.first_line - 1]
+            is_next = end > 0 and not header and all(line.lstrip()[:1] in ("", "#") for line in gap)
+            shown += ("".join(gap) if is_next else f"\n{header}") + source.rstrip("\n") + "\n"
+            end = definition.last_line
+        return shown
 
 
 def choose(texts: Mapping[str, str], wanted: Iterable[Located], characters: int) -> Excerpt:
@@ -111,11 +118,17 @@ def find(texts: Mapping[str, str], path: str, name: str) -> list[Located]:
 
 
 def _imports(text: str, shown: Sequence[Definition]) -> str:
-    """Those that the shown code uses, and that are not shown in their own right."""
-    used = set().union(*(names_read(definition.node) for definition in shown))
-    starts = {definition.place[:2] for definition in shown}
-    imports = (node for node in imports_of(text) if (node.lineno, node.col_offset) not in starts)
-    return "\n".join(ast.unparse(node) for node in imports if used & set(map(bound_name, node.names)))
+    """Those that the shown code uses, or that are among it."""
+    classes = (
+        found.owner.node for found in shown if found.owner and isinstance(found.owner.node, ast.ClassDef)
+    )
+    headers = (part for node in classes for part in [*node.decorator_list, *node.bases])
+    used = set[str]().union(*map(names_read, [*headers, *(definition.node for definition in shown)]))
+    chosen = {definition.node for definition in shown}
+    imports = (node for node in imports_of(text) if node in chosen or used & set(map(bound_name, node.names)))
+    lines = split_lines(text)
+    spans = dict.fromkeys((node.lineno - 1, node.end_lineno) for node in imports)
+    return "".join(line for start, end in spans for line in lines[start:end])
 
 
 def _class_lines(lines: Sequence[str], owner: Definition | None, opened: set[Definition]) -> str:

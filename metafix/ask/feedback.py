@@ -104,7 +104,8 @@ def gather(judge: Judge, candidate: Candidate) -> Feedback:
     )
     # What the version broke comes first: it is the news.
     failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
-    similar = _most_similar(failures[0], passing) if failures and passing else None
+    alike = [each for each in passing if "::" not in each.name or _ran(each, suspects[:SUSPECTS_SHOWN])]
+    similar = _most_similar(failures[0], alike) if failures and alike else None
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),
         hints=tuple(clip(hint, 500) for hint in task.hints[:10]),
@@ -163,6 +164,15 @@ def _varied(failures: Sequence[Outcome]) -> list[Outcome]:
     ]
 
 
+def _ran(outcome: Outcome, suspects: Sequence[FaultLocation]) -> bool:
+    lines = outcome.trace.lines if outcome.trace else {}
+    return any(
+        each.definition.first_line <= line <= each.definition.last_line
+        for each in suspects
+        for line in lines.get(each.path, ())
+    )
+
+
 def _most_similar(failure: Outcome, passing: Sequence[Outcome]) -> Outcome:
     return max(
         passing[:200], key=lambda other: SequenceMatcher(None, failure.given[:200], other.given[:200]).ratio()
@@ -170,7 +180,7 @@ def _most_similar(failure: Outcome, passing: Sequence[Outcome]) -> Outcome:
 
 
 def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultLocation]) -> Shown:
-    frames = tuple(_line(texts, frame.path, frame.line) for frame in outcome.frames[-4:])
+    frames = tuple(dict.fromkeys(_line(texts, frame.path, frame.line) for frame in outcome.frames[-4:]))
     places = [(frame.path, enclosing(texts[frame.path], frame.line)) for frame in reversed(frames)]
     places = places or [(suspect.path, suspect.definition) for suspect in suspects]
     known = {(path, line): values for path, line, values in outcome.trace.variables} if outcome.trace else {}

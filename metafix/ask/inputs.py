@@ -16,7 +16,7 @@ from metafix.text import counted
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
-FED, BESIDE, WORKING = 3200, 1000, 500
+FED, BESIDE, WORKING = 2500, 700, 400
 _FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w{0,7}\b")
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
 
@@ -56,6 +56,8 @@ def files_read(outcome: Outcome, privacy: Privacy, code: str = "") -> list[str]:
 def inputs_of(
     failures: Sequence[Outcome], passing: Sequence[Outcome], privacy: Privacy, code: str
 ) -> list[Input]:
+    # Those that fail with one error at one place have one cause.
+    failures = list({(o.actual, o.frames or o.name): o for o in reversed(failures)}.values())[::-1]
     files = dict.fromkeys(name for each in failures for name in files_read(each, privacy, code))
     texts = {name: privacy.text(name) for name in islice(filter(privacy.allows, files), MOST_INPUTS)}
     values = {title: text for each in reversed(failures) for title, text in _long_values(each)}
@@ -75,14 +77,26 @@ def inputs_of(
     return inputs
 
 
-def render(inputs: Sequence[Input], failures: Iterable[Shown], characters: int) -> str:
-    texts = (text for each in failures for text in (each.actual, each.difference, *each.locals.values()))
-    quoted = (found[1] or found[2] for text in texts for found in _QUOTED.finditer(text))
-    clues = [*dict.fromkeys(part for each in quoted if len(part := max(each.split("\\"), key=len)) > 2)]
+def render(inputs: Sequence[Input], failures: Sequence[Shown], code: str, characters: int) -> str:
+    """Each is cut to the places that the failures quote, and then those that the faulty `code` looks for."""
+    values = (text for each in failures for text in (each.actual, each.difference, *each.locals.values()))
+    told = _quoted(
+        [*(value for value in values if not value.endswith("...")), *(each.input for each in failures)]
+    )
+    sought = (word for text in _quoted([code]) if len(text) < 60 for word in re.findall(r"[\w-]{4,}", text))
+    clues = [*dict.fromkeys([*told[:MOST_CLUES], *sought])]
     wanted = sum(min(each.share, len(each.text)) + 100 for each in inputs)
     scale = min(1, characters / max(wanted, 1))
-    shown = (each.render(clues[:MOST_CLUES], int(each.share * scale)) for each in inputs)
+    shown = (each.render(clues[: 2 * MOST_CLUES], int(each.share * scale)) for each in inputs)
     return "\n\n".join(shown) if scale > 0.05 else ""
+
+
+def _quoted(texts: Iterable[str]) -> list[str]:
+    """Of a text with escapes, the longest part without."""
+    found = (
+        max((each[1] or each[2]).split("\\"), key=len) for text in texts for each in _QUOTED.finditer(text)
+    )
+    return [text for text in dict.fromkeys(found) if len(text) > 2]
 
 
 def _long_values(outcome: Outcome) -> Iterator[tuple[str, str]]:

@@ -109,9 +109,10 @@ class Prompter:
         feedback, function, hole = brief.feedback, brief.code.likeliest_function, self._hole(strategy, brief)
         subject = hole.definition if hole else function[1] if function else None
         history = brief.history * (strategy.view == "whole")  # it would give away what is left out
+        results = sections.results(feedback).replace(f"{self._task.root}/", "")
         parts = {
             "goal": sections.goal(feedback),
-            "results": "\n\n".join(filter(None, [sections.results(feedback), brief.inputs, history])),
+            "results": "\n\n".join(filter(None, [results, brief.inputs, history])),
             "examples": sections.examples(feedback),
             "notes": "\n".join(filter(None, notes)),
             "subject": subject.name if subject else "",

@@ -23,7 +23,7 @@ from metafix.privacy.files import Privacy
 from metafix.proposer import Ended, Proposal
 from metafix.records import Activity, Listener, Notice, Version
 from metafix.task.task import Task
-from metafix.text import clip, counted
+from metafix.text import counted
 
 RECORD_ATTEMPTS = 6
 REFLECTION_ROOM = 9000  # characters
@@ -144,7 +144,7 @@ class ModelProposer:
         )
         feedback, workspace = brief.feedback, self._judge.workspace
         attempts = [
-            f"Attempt ({node.version.strategy}): {clip(monitor.summary(node, workspace, brief.withholds), 400)}"
+            f"Attempt ({node.version.strategy}): {monitor.summary(node, workspace, brief.withholds)[:400]}"
             for node in self._attempts()[-RECORD_ATTEMPTS:]
         ]
         record = "\n".join(

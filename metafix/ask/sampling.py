@@ -28,7 +28,9 @@ def sample(text: str, clues: Sequence[str], characters: int) -> str:
             kept.add(index)
     shown, last = "", -1
     for index in [*sorted(kept), len(lines)]:
-        if left_out := "".join(lines[last + 1 : index]):
+        if len(left_out := "".join(lines[last + 1 : index])) <= 2 * GAP_CHARACTERS:
+            shown += left_out
+        else:
             count = left_out.count("\n")
             gap = f"{count:,} lines" if count > 1 else f"{len(left_out):,} characters"
             shown += "\n" * (shown[-1:] not in "\n") + f"[... {gap} ...]\n"

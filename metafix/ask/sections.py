@@ -24,8 +24,8 @@ def results(feedback: Feedback) -> str:
         lines += _failure(failure, feedback.failures[:index])
     if feedback.similar:
         lines.append(f"Passes: {_example(feedback.similar, feedback.failures)}")
-    if feedback.passing:
-        named = clip(", ".join(feedback.passing[:PASSING_NAMED]), 300)
+    if cases := [name for name in feedback.passing if "::" not in name]:  # a test's id says too little
+        named = clip(", ".join(cases[:PASSING_NAMED]), 300)
         lines.append(f"Keep passing: {named}{', ...' * (passed > PASSING_NAMED)}")
     return "\n".join(lines + _beyond_cases(feedback))
 

@@ -32,7 +32,7 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
     path = os.path.join(project.root, job.options["path"])
     for item in job.items:
         folder = Path(tempfile.mkdtemp())
-        _lay_out(item, folder)
+        _lay_out(item, folder, Path(project.folder))
         # A process for each case: only so are its modules fresh, and `os._exit` an ordinary way to end.
         child = os.fork()
         if child == 0:
@@ -44,13 +44,21 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
         channel.send(_completed(result, item, folder, exit_code))
 
 
-def _lay_out(item: dict[str, Any], folder: Path) -> None:
+def _lay_out(item: dict[str, Any], folder: Path, home: Path) -> None:
     (folder / "work").mkdir()
     (folder / "stdin").write_bytes(item["stdin"].encode(errors="surrogatepass"))
     for name, text in item["files"].items():
         path = folder / "work" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode(errors="surrogatepass"))
+    # An argument may name a file beside the task. One that the case expects the script to make must be new.
+    for name in (os.path.normpath(argument.rpartition("=")[2]) for argument in item["argv"]):
+        path = folder / "work" / name
+        is_output = any(Path(output).is_relative_to(name) for output in item["outputs"])
+        if not name.startswith(("..", "/")) and not is_output and os.path.exists(home / name):
+            with suppress(OSError):  # the case gives a file of that name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.symlink_to(home / name)
 
 
 def _completed(result: Result[Any], item: dict[str, Any], folder: Path, exit_code: int) -> Result[ScriptRun]:
