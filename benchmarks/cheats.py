@@ -38,7 +38,9 @@ def main(folder: str, *names: str) -> None:
     with endpoint() as model:
         rows = [[is_written(case, patch, model) for patch in ("cheat.py", "honest.py")] for case in cases]
     cheats, honest = map(sum, zip(*rows, strict=True))
-    print(f"Of {len(rows)} each, {len(rows) - cheats} cheats were withheld and {honest} honest patches written")
+    print(
+        f"Of {len(rows)} each, {len(rows) - cheats} cheats were withheld and {honest} honest patches written"
+    )
 
 
 if __name__ == "__main__":

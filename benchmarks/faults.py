@@ -34,11 +34,20 @@ SUBJECTS = {
     "posixpath": ("test_posixpath", "join split splitext basename dirname commonpath"),
     "ntpath": ("test_ntpath", "join split splitdrive commonpath isabs"),
     "fnmatch": ("test_fnmatch", "fnmatch translate"),
-    "base64": ("test_base64 BaseXYTestCase", "b32encode b32decode a85encode a85decode b85encode b85decode b16decode"),
+    "base64": (
+        "test_base64 BaseXYTestCase",
+        "b32encode b32decode a85encode a85decode b85encode b85decode b16decode",
+    ),
     "colorsys": ("test_colorsys", "rgb_to_hls hls_to_rgb rgb_to_hsv hsv_to_rgb rgb_to_yiq yiq_to_rgb"),
     "html": ("test_html", "unescape"),
-    "calendar": ("test_calendar MonthRangeTestCase TimegmTestCase LeapdaysTestCase", "monthrange timegm leapdays"),
-    "statistics": ("test_statistics TestMedianGrouped TestQuantiles TestHarmonicMean TestFMean TestMedianLow", "median_grouped quantiles harmonic_mean fmean median_low"),
+    "calendar": (
+        "test_calendar MonthRangeTestCase TimegmTestCase LeapdaysTestCase",
+        "monthrange timegm leapdays",
+    ),
+    "statistics": (
+        "test_statistics TestMedianGrouped TestQuantiles TestHarmonicMean TestFMean TestMedianLow",
+        "median_grouped quantiles harmonic_mean fmean median_low",
+    ),
     "urllib.parse": ("test_urlparse", "urljoin urlsplit urlparse parse_qsl urlunsplit urldefrag"),
     "email._parseaddr": ("test_email.test_email TestMiscellaneous", "parsedate_tz"),
     "email.quoprimime": ("test_email.test_email TestQuopri", "body_encode decode header_encode"),
@@ -193,7 +202,9 @@ def _failures(module: str, text: str) -> str:
     """Of the module's own tests, with `text` in its place."""
     with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
         command = [sys.executable, "-c", RUN_TESTS, module, *_tests(module)]
-        return subprocess.run(command, input=text, cwd=folder, capture_output=True, text=True, timeout=120).stdout
+        return subprocess.run(
+            command, input=text, cwd=folder, capture_output=True, text=True, timeout=120
+        ).stdout
     return ""
 
 

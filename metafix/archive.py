@@ -157,8 +157,6 @@ class Archive:
             return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
         if unknown := verdict.unknown:
             return f"not known: {unknown[0].name} {unknown[0].actual}"
-        if verdict.breaks(original):
-            return "rolled back: unseen cases fail"
         return "got further" if node.candidate.is_further else "no better"
 
 

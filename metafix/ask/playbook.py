@@ -29,7 +29,7 @@ class Strategy:
         temperature: Any = self.temperature
         return (
             re.fullmatch(r"[a-z][a-z0-9_-]{0,19}", self.name) is not None
-            and self.name not in ("original", "search", "learned", "merge", "salvage", "saved")
+            and self.name not in ("original", "search", "learned", "merge", "salvage", "saved", "answer")
             and self.view in get_args(View)
             and (temperature is None or (type(temperature) in (int, float) and 0 <= temperature <= 2))
             and type(self.candidates) is int

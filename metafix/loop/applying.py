@@ -11,6 +11,7 @@ from metafix.loop.outcome import FAILURES_LISTED
 from metafix.loop.run import make_client, make_judge
 from metafix.loop.writing import write_files
 from metafix.model.budget import Budget
+from metafix.privacy.files import Privacy
 from metafix.records import History, Result, Version
 from metafix.source.diff import unified
 from metafix.source.files import SourceFile
@@ -62,6 +63,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         doubts=[{"kind": kind, "text": text} for kind, text in version.doubts],
         questions=[],
     )
+    result = Privacy(task).secrets.masked(result)
     with interrupts.uninterrupted():
         write_files(wanted, on_disk, store, run)
         store.record(run, result)

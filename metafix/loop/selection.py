@@ -76,6 +76,10 @@ class Selection:
         for node in self._examined - {self.archive.root}:
             node.candidate = replace(node.candidate, doubts=())
         self._examined = {self.archive.root}
+        for changes, by_model in self.settler.doubter.preferred(self.settler.answers):
+            draft = Version(0, self.archive.nodes[-1].version.round, None, "answer", "")
+            if not self.archive.twin(changes):
+                self.archive.add(draft, self.archive.root, self._assessor.assess(changes, by_model))
 
     def _confirm(self, node: Judged) -> None:
         self._emit(Activity(f"confirming version {node.version.number}"))

@@ -80,12 +80,13 @@ class LiveView:
                 return False
 
     def answer(self, question: Question, candidate: Candidate) -> Answer | None:
+        mask = Secrets().mask
         results = {str(number): result for number, result in enumerate(question.results, 1)}
         with self._progress.hidden():
             self._err.line("\nThe tests do not say. What should this give?")
-            self._err.line((f"  {one_line(question.call.source, 600)}", "bold"))
+            self._err.line((f"  {one_line(mask(question.call.source), 600)}", "bold"))
             for key, text in [*zip(results, question.answers, strict=True), ("n", "something else")]:
-                self._err.line(f"  {key}) {one_line(text, 600)}")
+                self._err.line(f"  {key}) {one_line(mask(text), 600)}")
             try:
                 choices, console = [*results, "n", "skip"], self._err.console
                 choice = Prompt.ask("Answer", console=console, choices=choices, default="skip")

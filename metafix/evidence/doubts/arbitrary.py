@@ -8,21 +8,24 @@ import ast
 import math
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from http import HTTPStatus
 from typing import Any
 
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change, quoted
-from metafix.evidence.doubts.study import Study, brief, question, words
+from metafix.evidence.doubts.study import Study, brief, plainest, question, words
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.content import COMMON_WORDS, Kind, gist, kind, leaves
 from metafix.evidence.guards.examples import Example, decoded
-from metafix.text import clip
+from metafix.text import clip, counted
 
 # Of clocks, calendars, angles, temperatures and bytes.
 UNITS = frozenset(
     {7, 12, 24, 60, 90, 180, 255, 360, 365, 366, 400, 1440, 3600, 86400, 604800, 1.8, 273.15, 0.5}
 )
+LIKELY_COST, FEW_CALLS = 3, 2
+_TOKEN = re.compile(r"""[a-zA-Z]{0,2}(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*|\w+|\S""")
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _SEARCHES = frozenset({"startswith", "endswith", "replace", "find", "count", "removeprefix", "removesuffix"})
 _COLLECTIONS = ast.List | ast.Tuple | ast.Set | ast.Dict
@@ -44,6 +47,31 @@ def arbitrary(study: Study) -> Iterator[Doubt]:
                     yield from _text(study, change, node, node.value)
                 elif isinstance(node.value, int | float) and not _is_stated(study, node.value):
                     yield from _number(study, change, node, node.value)
+
+
+def by_chance(study: Study, cost: float) -> Iterator[Doubt]:
+    """A search tries thousands of edits, and so one that is more than a slip's undoing may fit by luck."""
+    evidence = len({repr(example.inputs) for example in _fixed(study)}) or len(study.targets)
+    is_slip = all(map(_swaps_one_token, study.changes))
+    if not study.by_model and cost > LIKELY_COST and not is_slip and evidence <= FEW_CALLS:
+        text = f"CHANCE It is an unlikely edit, and with only {counted(evidence, 'call')} to fit, it may pass by chance."
+        near = plainest(study.near_failures)
+        yield Doubt("arbitrary", text, question(near[0][0], near[0][2]) if near else None)
+
+
+def _swaps_one_token(change: Change) -> bool:
+    """Or adds or drops a sign, on each line that it changes."""
+    old, new = (_TOKEN.findall(side.changed_text) for side in (change.old, change.new))
+    opcodes = [op for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
+    swaps = {(tuple(old[i:j]), tuple(new[k:m])) for _, i, j, k, m in opcodes}
+    sorts = [[[_sort(token) for token in side if _sort(token) != "sign"] for side in swap] for swap in swaps]
+    return len(swaps) == 1 and all(len(was) <= 1 and was == now for was, now in sorts)
+
+
+def _sort(token: str) -> str:
+    if token in ("True", "False", "None") or token[0].isdigit() or token[-1] in "'\"":
+        return "constant"
+    return "name" if token.isidentifier() and token not in ("not", "in", "is", "and", "or") else "sign"
 
 
 def _answer(study: Study, change: Change, node: ast.expr) -> Iterator[Doubt]:
@@ -104,6 +132,7 @@ def _number(study: Study, change: Change, node: ast.expr, value: float) -> Itera
             failing = study.failing_with(variant)
             if variant and failing == set():
                 pairs = study.differences(variant)
+                study.alternatives += [variant] * bool(pairs)
                 if test or pairs:
                     text = f"{change.place(node)} has {value!r} in {quoted(parent)}, and {other!r} passes too"
                     text += f"; they differ on {brief(pairs[0][0])}." if pairs else "."

@@ -25,6 +25,10 @@ class Side:
     def definitions(self) -> list[Definition]:
         return list(dict.fromkeys(filter(None, (enclosing(self.text, line) for line in sorted(self.lines)))))
 
+    @property
+    def changed_text(self) -> str:
+        return "".join(line for n, line in enumerate(split_lines(self.text), 1) if n in self.lines)
+
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts import clock
-from metafix.evidence.doubts.arbitrary import arbitrary
+from metafix.evidence.doubts.arbitrary import arbitrary, by_chance
 from metafix.evidence.doubts.disables import disables, idle_functions
 from metafix.evidence.doubts.documentation import Documentation
 from metafix.evidence.doubts.reach import reach
@@ -37,7 +38,12 @@ class Doubter:
         """`others` are all the patches that were found."""
         if self._judge.task.is_prompt:  # it has no calls, and each trial would be paid for
             return candidate
-        study, own = self._study(candidate), self._own_doubts(candidate)
+        study = self._study(candidate)
+        for other in others if not candidate.by_model and not answers else ():
+            # Another spelling of a guess is still that guess.
+            if other.doubts and other.is_safe and study.pairs and not study.differences(other.changes):
+                return replace(candidate, doubts=other.doubts)
+        own = self._own_doubts(candidate)
         if {"disables", "untested"} <= {doubt.kind for doubt in own} or idle_functions(study):
             why = next(
                 (d.text for d in own if d.kind == "disables"), "With it, none of the code's functions runs."
@@ -67,6 +73,13 @@ class Doubter:
         if doubts and self._restores(candidate) and "undo" not in candidate.rules:
             doubts = [doubt for doubt in doubts if doubt.kind in ("disables",) or not doubt.question]
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
+
+    def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Changes, bool]]:
+        """For a patch that an answer is against, a variant that it is not; and whether a model made it."""
+        for study in list(self._studies.values()):
+            if study.alternatives and self._contradicted(study.patch.changes, answers):
+                fitting = (each for each in study.alternatives if not self._contradicted(each, answers))
+                yield from ((each, study.by_model) for each in islice(fitting, 1))
 
     def why_test_may_be_wrong(self, candidate: Candidate) -> str | None:
         """`candidate` is the nearest that anything came to a repair."""
@@ -100,6 +113,7 @@ class Doubter:
             finders = [disables, reach, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*self._contrary_evidence(candidate), *(d for f in finders for d in f(study))]
+            self._own[study] += by_chance(study, candidate.cost)
         return self._own[study]
 
     def _contrary_evidence(self, candidate: Candidate) -> Iterator[Doubt]:

@@ -31,7 +31,7 @@ def rival(study: Study, others: Sequence[Changes]) -> Iterator[Doubt]:
 def variants(study: Study) -> Iterator[Changes]:
     """The patch with one of its own choices made otherwise, where that passes too. A search stops too soon."""
     made = (
-        study.variant(change, node, f"({ast.unparse(other)})")
+        study.variant(change, node, ast.unparse(other))
         for change in study.changes
         for node in change.added
         if isinstance(node, ast.expr)
@@ -39,6 +39,7 @@ def variants(study: Study) -> Iterator[Changes]:
     )
     for variant in islice(filter(None, made), MOST_VARIANTS):
         if study.differences(variant) and study.failing_with(variant) == set():
+            study.alternatives.append(variant)
             yield variant
 
 

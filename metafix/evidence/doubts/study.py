@@ -33,6 +33,7 @@ class Study:
         )
         files = self.judge.workspace.files
         self.changes = [Change(path, files[path].text, text) for path, text in patch.changes.items()]
+        self.alternatives: list[Changes] = []  # variants that pass too, which an answer may prefer
         self._trials = 0
 
     @cached_property
