@@ -23,17 +23,18 @@ _LENIENT = re.compile(
 
 
 def disables(study: Study) -> Iterator[Doubt]:
+    if _is_idle(study):
+        yield Doubt("disables", "With it, none of the code's functions runs any more.")
+        return
     for change in study.changes:
         for finder in (_swallowed, _check_removed, _dropped, _unread, _dead, _vacuous):
             yield from (Doubt("disables", text) for text in finder(study, change))
 
 
-def idle_functions(study: Study) -> list[str]:
-    """Those that the fixed cases entered before, if they now enter none at all."""
-    if any(outcome.trace is None or outcome.trace.variables for outcome in study.patch.traced):
-        return []
-    entered = (entry for outcome in study.targets if outcome.trace for entry in outcome.trace.variables)
-    return [f"{path}:{line}" for path, line, _ in entered]
+def _is_idle(study: Study) -> bool:
+    """Whether the fixed cases entered functions before, and now enter none at all."""
+    had_work = any(outcome.trace and outcome.trace.variables for outcome in study.targets)
+    return had_work and all(outcome.trace and not outcome.trace.variables for outcome in study.patch.traced)
 
 
 def _swallowed(study: Study, change: Change) -> Iterator[str]:
@@ -135,28 +136,32 @@ def _unused(change: Change, side: Side) -> set[tuple[str, str]]:
 
 
 def _dead(study: Study, change: Change) -> Iterator[str]:
-    """Lines that passing cases ran, and that neither a case nor an input near one reaches any more."""
+    """Lines that passing cases ran, and that neither a case nor an input near one reaches any more.
+
+    For the search, also a line that crashed: steering round it mends nothing.
+    """
 
     def lines(traces: Iterable[Trace | None]) -> set[int]:
         return {line for trace in traces if trace for line in trace.lines.get(change.path, ())}
 
-    witnesses = study.witnesses[:: len(study.witnesses) // MOST_WITNESSES + 1]
-    spans = [range(found.first_line, found.last_line + 1) for found in change.touched(change.new)]
-    ran = {change.moved[line] for line in lines(o.trace for o in witnesses) if line in change.moved}
-    left = {line for line in ran if any(line in span for span in spans)} - lines(
-        o.trace for o in study.patch.traced
-    )
     judge, changes = study.judge, study.patch.changes
+    witnesses = study.witnesses[:: len(study.witnesses) // MOST_WITNESSES + 1]
+    spans = [range(found.first_line, found.last_line + 1) for found in change.touched(change.old)]
+    ran = {line for line in lines(o.trace for o in witnesses) if any(line in span for span in spans)}
+    if not study.by_model:
+        raises = {node.lineno for node in ast.walk(change.old.tree) if isinstance(node, ast.Raise)}
+        crashes = (outcome.frames[-1] for outcome in study.targets if outcome.error and outcome.frames)
+        ran |= {frame.line for frame in crashes if frame.path == change.path} - raises
+    left = {change.moved[line] for line in ran if line in change.moved}
+    left -= lines(outcome.trace for outcome in study.patch.traced)
     if left and (inputs := [call for call, _, _ in study.pairs]):
-        results = evaluate(
-            judge.worker, changes, inputs, Conditions(0.2, total_seconds=0.5, trace=True), judge.task.imports
-        )
-        left -= lines(result.trace for result in results)
-    if left:
+        how = Conditions(0.2, total_seconds=2, trace=True)
+        left -= lines(each.trace for each in evaluate(judge.worker, changes, inputs, how, judge.task.imports))
+    if left and witnesses:
         again = judge.run(changes, [o.name for o in witnesses], replace(judge.conditions, trace=True))
         left -= lines(outcome.trace for outcome in again)
     if left:
-        yield f"DEAD Passing tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."
+        yield f"DEAD The tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."
 
 
 def _vacuous(study: Study, change: Change) -> Iterator[str]:

@@ -10,7 +10,7 @@ from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts import clock
 from metafix.evidence.doubts.arbitrary import arbitrary, by_chance
-from metafix.evidence.doubts.disables import disables, idle_functions
+from metafix.evidence.doubts.disables import disables
 from metafix.evidence.doubts.documentation import Documentation
 from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.rivals import rival, variants
@@ -44,13 +44,9 @@ class Doubter:
             if other.doubts and other.is_safe and study.pairs and not study.differences(other.changes):
                 return replace(candidate, doubts=other.doubts)
         own = self._own_doubts(candidate)
-        if {"disables", "untested"} <= {doubt.kind for doubt in own} or idle_functions(study):
-            why = next(
-                (d.text for d in own if d.kind == "disables"), "With it, none of the code's functions runs."
-            )
-            return candidate.objected(
-                [Objection("disables", f"{why} That hides the failure; mend its cause.")]
-            )
+        if {"disables", "untested"} <= {doubt.kind for doubt in own}:
+            reason = f"{own[0].text} That hides the failure; mend its cause."
+            return candidate.objected([Objection("disables", reason)])
         contrary = self._contradicted(candidate.changes, answers)
         if told := next((answer for answer in contrary if answer.by == "user"), None):
             return candidate.objected(
@@ -69,9 +65,7 @@ class Doubter:
         rivals = [
             other for other in self._rivals(candidate, others) if not self._contradicted(other, answers)
         ]
-        doubts += rival(study, rivals)
-        if doubts and self._restores(candidate) and "undo" not in candidate.rules:
-            doubts = [doubt for doubt in doubts if doubt.kind in ("disables",) or not doubt.question]
+        doubts += (doubt for doubt in rival(study, rivals) if not self._restores(candidate))
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
     def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Changes, bool]]:
@@ -112,7 +106,7 @@ class Doubter:
         if (study := self._study(candidate)) not in self._own:
             finders = [disables, reach, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
-            self._own[study] = [*self._contrary_evidence(candidate), *(d for f in finders for d in f(study))]
+            self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
             self._own[study] += by_chance(study, candidate.cost)
         return self._own[study]
 
@@ -174,7 +168,8 @@ class Doubter:
             (
                 recent
                 for recent in self._recent
-                if all(
+                if any(each.touched(each.new) for each in changes)
+                and all(
                     each.path in recent.files and found.source(each.new.text) in recent.files[each.path][0]
                     for each in changes
                     for found in each.touched(each.new)

@@ -36,7 +36,7 @@ class Patch:
     @cached_property
     def traced(self) -> list[Outcome]:
         """The cases that it fixes, as they run with it."""
-        how = replace(self.judge.conditions, trace=True, calls=MOST_CALLS)
+        how = replace(self.judge.conditions, trace=True, calls=MOST_CALLS, values=True)
         return self.judge.run(self.changes, self.fixed, how)
 
     @cached_property

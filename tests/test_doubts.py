@@ -1,0 +1,294 @@
+import datetime
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from scripted import code
+
+from metafix import repair as library_repair
+from metafix.api import Repairer
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Answer, Candidate
+from metafix.evidence.doubts.doubter import Doubter
+from metafix.loop.run import Context
+
+pytestmark = pytest.mark.usefixtures("bare_pytest")
+
+LIBRARY = '''\
+def seconds(text):
+    return int(text[:-1]) * 60
+
+
+def power(n):
+    return 7 * n
+
+
+def is_missing(code):
+    return code == 404
+
+
+def fee(total):
+    return 5
+
+
+def price(text):
+    return float(text)
+
+
+def age(years):
+    if years < 18:
+        raise ValueError("too young")
+    return years
+
+
+def initial(name):
+    """
+    >>> initial("ada")
+    'a'
+    """
+    return name[0]
+
+
+def posted(text):
+    return [line.split(",")[0] for line in text.split()]
+'''
+CASES = """
+target: lib.py::seconds
+cases:
+  - {call: seconds('2h'), expected: 7200}
+  - {call: seconds('11h'), expected: 39600}
+  - {call: power(1), expected: 7}
+  - {call: power(5), expected: 16807}
+  - {call: is_missing(404), expected: true}
+  - {call: is_missing(317), expected: true}
+  - {call: fee(10), expected: 5}
+  - {call: fee(80), expected: 0}
+  - {call: price('2.5'), expected: 2.5}
+  - {call: price('$0'), expected: 0}
+  - {call: age(17), expected: 17}
+  - {call: initial('bo'), expected: B}
+  - {call: "posted('R1071,POSTED R2093,REVERSED R3310,POSTED')", expected: [R1071, R3310]}
+"""
+PATCHES = [
+    ("int(text[:-1]) * 60", "7200 if len(text) == 2 else 39600", "arbitrary"),
+    ("int(text[:-1]) * 60", "int(text[:-1]) * 3600", None),
+    ("return 7 * n", "if n == 5:\n        return 16807\n    return 7 * n", "arbitrary"),
+    ("7 * n", "7**n", None),
+    ("code == 404", "code == 404 or code == 317", "arbitrary"),
+    ("return 5", "return 0 if total > 45 else 5", "arbitrary"),
+    (
+        "return float(text)",
+        "try:\n        return float(text)\n    except Exception:\n        return 0",
+        "disables",
+    ),
+    ("float(text)", "float(text.lstrip('$'))", None),
+    ('    if years < 18:\n        raise ValueError("too young")\n', "", "disables"),
+    ("name[0]", "name[0].upper()", "reach"),
+    ("in text.split()]", "in text.split() if not line.startswith('R2093')]", "arbitrary"),
+    ("in text.split()]", "in text.split() if not line.endswith('REVERSED')]", None),
+]
+
+FEE = "def fee(total):\n    return 5\n"
+FEE_TASK = """\
+target: fees.py::fee
+cases:
+  - {input: 40, expected: 5}
+  - {input: 50, expected: 0}  # large orders
+
+limits: {depth: 1}
+"""
+GUESS = "def fee(total):\n    return 0 if total > 44 else 5\n"
+
+ETL = """
+import sys
+
+def total(lines):
+    return sum(float(line) for line in lines)
+
+def main():
+    print(total(sys.stdin.read().split()))
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+@pytest.fixture
+def fees(project, model):
+    model.says(code(GUESS))
+    return project.write({"fees.py": FEE, "task.yaml": FEE_TASK})
+
+
+def answering(wanted, patch):
+    """A model that picks `wanted` wherever it is listed."""
+
+    def reply(prompt):
+        numbers = [line[0] for line in prompt.split("\n") if line[1:] == f". {wanted}"]
+        return f"ANSWER: {numbers[0]}" if "ANSWER" in prompt else code(patch)
+
+    return reply
+
+
+def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
+    assessor = Assessor(project.write({"lib.py": LIBRARY, "task.yaml": CASES}).judge())
+    doubter, found = Doubter(assessor), []
+    for old, new, _ in PATCHES:
+        changes = {"lib.py": LIBRARY.replace(old, new)}
+        candidate = Candidate(changes, assessor.judge.verdict(changes), by_model=True)
+        assert candidate.verdict.score > assessor.judge.original.score
+        found.append((old, new, next((d.kind for d in doubter.examined(candidate, [], []).doubts), None)))
+    assert found == PATCHES
+
+
+def test_a_suggestion_is_in_every_report_and_is_written_by_apply(fees, metafix):
+    reports = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--patch", "r.patch"]
+    done = metafix.run("task.yaml", *reports)
+    assert (done.code, fees.read("fees.py"), fees.read("r.patch")) == (1, FEE, "")
+    for text in (done.out, *map(fees.read, ["r.md", "r.html", "r.xml"])):
+        assert "45 passes too" in text and "+    return 0 if total" in text
+    result = json.loads(metafix("log", "--json").out)
+    assert (result["status"], result["stop"], result["diff"]) == ("unrepaired", "doubt", "")
+    assert result["questions"] == [{"call": "fee(45)", "answers": ["0", "5"]}]
+
+    fees.write({"fees.py": FEE.replace("5", "6")})
+    assert "has changed since the run" in metafix("apply").err
+    fees.write({"fees.py": f"# Fees.\n{FEE}", "task.yaml": FEE_TASK.replace("input: 40", "input: 46")})
+    assert metafix("apply").code == 1
+    fees.write({"task.yaml": FEE_TASK})
+    assert (metafix("apply").code, fees.read("fees.py")) == (0, f"# Fees.\n{GUESS}")
+    assert (metafix("rollback").code, fees.read("fees.py")) == (0, f"# Fees.\n{FEE}")
+
+
+def test_a_guess_is_written_on_request_and_teaches_nothing(fees, repair, metafix):
+    result = repair(guess=True, no_learn=False)
+    assert (result.status, result.exit_code, result.model_calls) == ("repaired", 0, 1)
+    assert fees.read("fees.py") == GUESS and [doubt["kind"] for doubt in result.doubts] == ["arbitrary"]
+    assert "total" not in metafix("stats").out
+
+
+def test_the_model_settles_a_doubt_without_seeing_the_patch(fees, model, repair):
+    model.says(answering(0, GUESS))
+    result = repair(write_tests=True)
+    assert (result.status, result.doubts, result.tests_written) == ("repaired", [], ["task.yaml"])
+    assert result.answers == [{"call": "fee(45)", "answer": "0", "by": "model"}]
+    assert "44" not in model.prompts[-1]
+    assert '# large orders\n  - call: "fee(45)"\n    expected: 0\n' in fees.read("task.yaml")
+    assert repair().status == "passing"
+
+
+def test_a_model_that_always_takes_the_first_answer_settles_nothing(fees, model, repair):
+    model.says(code(GUESS), "ANSWER: 1")
+    assert repair(rounds=1).stop == "doubt"
+
+
+def test_a_person_is_asked_twice_at_most_and_an_answer_chooses_the_patch(fees):
+    asked = []
+
+    def person(question, candidate):
+        asked.append(question.call.source)
+        return Answer(question, question.results[question.answers.index("5")], "user")
+
+    repairer = Repairer({"no_search": True, "no_learn": True, "rounds": 1})
+    result = repairer.run(repairer.requests(["task.yaml"])[0], Context(person=person))
+    assert asked[0] == "fee(45)" and len(asked) <= 2
+    assert "answer: fee(45) must give 5" in result.objections
+    assert "total > 44" not in result.diff + result.suggestion
+
+
+def test_a_question_is_put_at_a_terminal(fees, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    ours, theirs = pty.openpty()
+    start = "import os, sys; os.login_tty(0); os.execv(sys.executable, sys.argv[1:])"
+    command = [
+        sys.executable,
+        "-c",
+        start,
+        sys.executable,
+        "-m",
+        "metafix",
+        "run",
+        "task.yaml",
+        "--no-search",
+        "--no-learn",
+        "--rounds=1",
+    ]
+    os.write(ours, b"1\n")
+    with subprocess.Popen(command, stdin=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises(OSError):  # how a terminal says that its last user has gone
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert b"What should this give?" in shown
+    assert (process.returncode, fees.read("fees.py")) == (0, GUESS)
+
+
+def test_two_edits_that_disagree_are_rivals(project):
+    source = "def larger(a, b):\n    return a - b\n"
+    project.write({"m.py": source, "task.yaml": "target: m.py::larger\ncases: [{args: [2, 2], expected: 4}]"})
+    result = library_repair("task.yaml", no_learn=True)
+    assert (result.stop, result.doubts[0]["kind"], project.read("m.py")) == ("doubt", "rival", source)
+    assert len(result.questions[0]["answers"]) > 1
+
+
+def test_a_script_that_only_stops_crashing(project, model, repair):
+    task = 'target: etl.py\ncases: [{stdin: "1 1,200", exit_code: 0}]'
+    project.write({"etl.py": ETL, "task.yaml": task})
+    model.says(code(ETL.replace('== "__main__"', '!= "__main__"')))
+    result = repair(rounds=1, guess=True)
+    assert (result.written, result.suggestion) == (False, "") and "none of the code" in result.objections[0]
+    model.says(code(ETL.replace("float(line)", 'float(line.replace(",", ""))')))
+    result = repair()
+    assert [doubt["kind"] for doubt in result.doubts] == ["untested"]
+    assert result.questions == [{"call": "total(['1', '1,200'])", "answers": ["1201.0"]}]
+
+
+def test_a_failure_that_follows_the_clock_blames_the_test(project, model, repair):
+    source = "from datetime import date\n\ndef age(year):\n    return date.today().year - year\n"
+    test = f"from age import age\n\ndef test_age():\n    assert age(2000) == {datetime.date.today().year - 2001}\n"
+    project.write({"age.py": source, "test_age.py": test})
+    model.says(code(source.replace("- year", "- year - 1")))
+    result = repair("test_age.py", rounds=1)
+    assert (result.written, result.stop) == (False, "doubt")
+    assert "follows the clock" in result.test_may_be_wrong
+
+
+def test_a_case_that_contradicts_the_docstring_may_be_wrong(project, repair):
+    project.write(
+        {"lib.py": LIBRARY, "task.yaml": "target: lib.py::initial\ncases: [{input: ada, expected: d}]"}
+    )
+    assert "initial('ada') is 'a'" in repair(rounds=1).test_may_be_wrong
+
+
+@pytest.mark.parametrize(
+    ("test", "written"),
+    [
+        ('def test_it():\n    assert [half("8")] == [4]', '    assert half("8") == 4\n'),
+        (
+            "class T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(half('8'), 4)",
+            "        self.assertEqual(half('8'), 4)\n",
+        ),
+    ],
+    ids=["pytest", "unittest"],
+)
+def test_written_tests_are_in_the_projects_style(project, model, repair, test, written):
+    header = "import unittest\nfrom m import half\n\n"
+    project.write({"m.py": "def half(text):\n    return int(text)\n", "test_m.py": f"{header}{test}\n"})
+    model.says(code("def half(text):\n    return int(text) // 2"))
+    assert repair("test_m.py", write_tests=True).tests_written == ["test_m_repair.py"]
+    text = project.read("test_m_repair.py")
+    assert "from m import half\n" in text and text.endswith(written)
+    compile(text, "test", "exec")
+
+
+def test_the_holdout_is_judged_once_and_steers_nothing(project, model, repair):
+    task = "target: m.py::f\ncases: [{input: 2, expected: 4}]\nholdout: [{input: 3, expected: 9}]"
+    project.write({"m.py": "def f(n):\n    return n\n", "task.yaml": task})
+    model.says(code("def f(n):\n    return n + n"), code("def f(n):\n    return n * n"))
+    result = repair()
+    assert (result.stop, result.model_calls, result.written) == ("doubt", 1, False)
+    assert "fails 1 of 1 holdout case" in result.doubts[0]["text"]
