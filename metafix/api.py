@@ -101,9 +101,13 @@ class Repairer:
                 checked["set_aside"] = list(map(asdict, error.set_aside))
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
         is_met = verdict.meets(task.limits.threshold)
+        shown = feedback.to_json()
+        outcomes = {outcome.name: outcome for outcome in verdict.failures}
+        for failure in shown["failures"]:
+            failure["difference"] = outcomes[failure["name"]].difference
         return (
             checked
-            | feedback.to_json()
+            | shown
             | {
                 "met": is_met,
                 "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),

@@ -8,7 +8,7 @@ from typing import Any
 
 from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.finding import Rules
+from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
@@ -91,24 +91,18 @@ class CallSuite(Suite):
     def _outcome(self, call: Call, result: Result[Any]) -> Outcome:
         case = self.calls[call.case]
         score, misses = grade(result, case.expectation)
-        expected = f"a result that {' and '.join(misses)}" if misses else case.expected
-        comparison = None
-        if result.returned and "value" in case.expectation and not score and not misses:
-            rules = Rules("strict" if case.expectation["strict"] else "plain", case.expectation["tolerance"])
-            comparison = Comparison(result.value, case.expectation["value"], rules)
-        actual, expected = comparison.sketches if comparison else (render(result.value), expected)
         return outcome_of(
             call.case,
             result,
             score,
             call.source,
-            expected,
-            actual,
-            comparisons=(comparison,) if comparison else (),
+            f"a result that {' and '.join(misses)}" if misses else case.expected,
+            render(result.value),
             call=call,
             got=result.value if result.returned else NOTHING,
             wanted=case.expectation.get("value", NOTHING),
             wanted_error=case.expectation.get("raises", ""),
+            comparison=None if score or misses else _comparison(result, case.expectation),
         )
 
     def _prepare(self, worker: Worker, changes: Changes) -> None:
@@ -181,6 +175,13 @@ class CallSuite(Suite):
             is_plain = name.isidentifier() and not keyword.iskeyword(name)
             arguments.append(f"{name}={literal}" if is_plain else f"**{{{name!r}: {literal}}}")
         return f"{function}({', '.join(arguments)})"
+
+
+def _comparison(result: Result[Any], expectation: dict[str, Any]) -> Comparison | None:
+    if not result.returned or "value" not in expectation:
+        return None
+    rules = Rules("strict" if expectation["strict"] else "plain", expectation["tolerance"])
+    return Comparison(result.value, expectation["value"], rules)
 
 
 def _as_given(value: Any, is_text: bool | None) -> Any:

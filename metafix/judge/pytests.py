@@ -12,12 +12,11 @@ from pydantic import TypeAdapter
 from metafix import project
 from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.finding import Rules
+from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
-from metafix.sandbox.worker.words import cut
 from metafix.source.workspace import Changes
 from metafix.task.task import Task
 from metafix.text import clip
@@ -185,19 +184,18 @@ class PytestSuite(Suite):
             wanted_error=unmet[1] or unmet[2] if unmet else "",
             inputs=tuple(test.texts),
             skipped=run.ending == "skipped",
+            comparison=_comparison(run),
         )
-        actual, comparisons = _assertion(result), []
-        if actual and len(run.compared) == 2:
-            # Which side is the expected one is only a convention.
-            comparison = Comparison(
-                run.compared[0], run.compared[1], Rules("python"), ("left", "right"), actual
-            )
-            comparisons.append(comparison)
-            if not comparison.is_evident:
-                sides = "left is {}; right is {}".format(*comparison.sketches)
-                actual = f"{cut(run.note, 200)}\n{sides}".strip()
-        given = _given(name, test, statement)
-        return replace(outcome, given=given, actual=actual or outcome.actual, comparisons=tuple(comparisons))
+        return replace(
+            outcome, given=_given(name, test, statement), actual=_assertion(result) or outcome.actual
+        )
+
+
+def _comparison(run: TestRun) -> Comparison | None:
+    if not run.compared:
+        return None
+    left, right = run.compared  # which is the expected one is only a convention
+    return Comparison(left, right, Rules("python"), ("left", "right"))
 
 
 def _assertion(result: Result[TestRun]) -> str:

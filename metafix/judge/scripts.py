@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.finding import Rules
+from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
@@ -25,7 +25,6 @@ class _Demand(NamedTuple):
     is_met: bool
     got: str | None = None
     wanted: str | None = None
-    comparison: Comparison | None = None
 
 
 class ScriptSuite(Suite):
@@ -64,7 +63,7 @@ class ScriptSuite(Suite):
             inputs=tuple(filter(None, [*case.argv, case.stdin, *case.files.values()])),
             got=encode([demand.got for demand in shown]),
             wanted=encode([demand.wanted for demand in shown]),
-            comparisons=tuple(demand.comparison for demand in shown if demand.comparison and result.returned),
+            comparison=_comparison(case, result.value) if result.returned and result.value else None,
         )
         # An uncaught exception is one way to exit with 1.
         return replace(outcome, error=None, actual=outcome.expected) if outcome.passed else outcome
@@ -76,24 +75,38 @@ class ScriptSuite(Suite):
         return f"{command} with {', '.join(inputs)}" if inputs else command
 
 
-def _exact_demands(case: Case, run: ScriptRun | None) -> list[_Demand]:
+def _texts(case: Case, run: ScriptRun | None) -> list[tuple[str, str, str | None]]:
+    """For each output that the case spells out: its label, what it should be, and what it is."""
     texts = [] if case.stdout is None else [("stdout", case.stdout, run.stdout if run else None)]
-    texts += [
+    return texts + [
         (f"file {name}", text, run.files.get(name) if run else None)
         for name, text in case.output_files.items()
     ]
-    demands = [_text_demand(*text) for text in texts]
+
+
+def _comparison(case: Case, run: ScriptRun) -> Comparison | None:
+    """Of all the outputs at once, so that mending one of them always brings the case nearer."""
+    texts = _texts(case, run)
+    ours = {label: _as_compared(actual, expected) for label, expected, actual in texts if actual is not None}
+    theirs = {label: expected for label, expected, _ in texts}
+    if ours == theirs:
+        return None
+    return Comparison({"type": "run", "fields": ours}, {"type": "run", "fields": theirs}, Rules("strict"))
+
+
+def _exact_demands(case: Case, run: ScriptRun | None) -> list[_Demand]:
+    demands = [
+        _Demand(
+            f"{label} {expected!r}",
+            f"no {label}" if actual is None else f"{label} {actual!r}",
+            actual is not None and _as_compared(actual, expected) == expected,
+            actual,
+            expected,
+        )
+        for label, expected, actual in _texts(case, run)
+    ]
     code = run and run.exit_code
     return [*demands, _Demand(f"exit code {case.exit_code}", f"exit code {code}", code == case.exit_code)]
-
-
-def _text_demand(label: str, expected: str, actual: str | None) -> _Demand:
-    comparison, words = None, (repr(actual), repr(expected))
-    if (compared := _as_compared(actual or "", expected)) != expected or actual is None:
-        comparison = Comparison(compared, expected, Rules("strict"), subject=label)
-        words = comparison.sketches
-    said = f"no {label}" if actual is None else f"{label} {words[0]}"
-    return _Demand(f"{label} {words[1]}", said, not comparison, actual, expected, comparison)
 
 
 def _checks(case: Case, stdout: str) -> list[_Demand]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from metafix.judge.differences.comparison import Comparison, difference_of
+from metafix.judge.differences.comparison import Comparison
 from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
 from metafix.source.workspace import Changes
 from metafix.text import clip
@@ -36,17 +36,17 @@ class Outcome:
     seconds: float = 0.0
     needs: tuple[Need, ...] = ()
     trace: Trace | None = field(default=None, repr=False)
-    comparisons: tuple[Comparison, ...] = field(default=(), repr=False)  # that failed
+    comparison: Comparison | None = field(default=None, repr=False)  # that failed
 
     @property
     def difference(self) -> str:
         """Where the values differ, in a few lines. Empty if `expected` and `actual` say it all."""
-        return difference_of(self.comparisons)
+        return self.comparison.difference if self.comparison else ""
 
     @property
     def distance(self) -> float | None:
-        """Roughly, how many cells or lines are wrong. None for a failure in which nothing was compared."""
-        return 0.0 if self.passed else sum(each.distance for each in self.comparisons) or None
+        """From 0, for a pass, to 1, if nothing agrees. None for a failure that compared no values."""
+        return 0.0 if self.passed else self.comparison.distance if self.comparison else None
 
     @property
     def passed(self) -> bool:

@@ -1,31 +1,28 @@
 """Walks two encoded values side by side, and lists the places where they differ."""
 
-import ast
-import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from datetime import datetime
-from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from metafix.judge.differences.alignment import align
-from metafix.sandbox.worker.grading import matches, pairs_of, traits
+from metafix.judge.differences.equality import (
+    Rules,
+    has,
+    is_container,
+    key_of,
+    lines_of,
+    size,
+    spelled,
+    text_of,
+)
+from metafix.sandbox.worker.grading import pairs_of, traits
 from metafix.sandbox.worker.tables import as_plain, columns_of, kind_of, rows_of
 from metafix.sandbox.worker.values import label, render
 
 ABSENT: Any = object()
 LONGEST_KEY = 60
-
-
-@dataclass(frozen=True)
-class Rules:
-    # As `expected` is compared, as `expected_py` is, or as Python's `==` would have it.
-    equality: Literal["plain", "strict", "python"]
-    relative: float = 0.0
-    absolute: float = 0.0
 
 
 class Place(NamedTuple):
@@ -41,7 +38,7 @@ class Finding(NamedTuple):
     place: Place
     ours: Any  # either may be ABSENT
     theirs: Any
-    weight: float
+    weight: float  # in cells and lines
     is_move: bool = False  # the item is `ours`, and `theirs` is where the other side has it
 
 
@@ -62,11 +59,11 @@ class Finder:
         if ours == theirs and (rules.equality == "python" or repr(ours) == repr(theirs)):
             return
         for side in (ours, theirs):
-            if _has(side, "tolerance") and rules.equality == "python":
+            if has(side, "tolerance") and rules.equality == "python":
                 inner = [each["plain"] if each is side else each for each in (ours, theirs)]
                 return self.compare(inner[0], inner[1], place, Rules("python", *side["tolerance"]))
         if kind_of(ours) and rules.equality == "plain":
-            is_frame = kind_of(ours) == "frame" and _has(theirs, "items")
+            is_frame = kind_of(ours) == "frame" and has(theirs, "items")
             ours, theirs = as_plain(ours, theirs)
             if is_frame:
                 return self._sequences(ours["items"], theirs["items"], place, rules, "row")
@@ -74,9 +71,7 @@ class Finder:
             return self._tables(ours, theirs, place, rules)
         if rules.equality == "python" and kind_of(ours) == "array" and not isinstance(theirs, dict):
             theirs = _filled(ours, theirs)
-        if not (
-            _is_container(ours) and _is_container(theirs) and self._containers(ours, theirs, place, rules)
-        ):
+        if not (is_container(ours) and is_container(theirs) and self._containers(ours, theirs, place, rules)):
             self._atoms(ours, theirs, place, rules)
 
     def _containers(self, ours: Any, theirs: Any, place: Place, rules: Rules) -> bool:
@@ -90,29 +85,29 @@ class Finder:
             self._sequences(ours["items"], theirs["items"], place, rules, "item")
         else:
             return False
-        if ours["type"] != theirs["type"] and _does_type_count(ours, theirs, rules):
+        if ours["type"] != theirs["type"] and rules.minds_types(ours, theirs):
             self._trait(place, "type", ours["type"], theirs["type"])
         return True
 
     def _atoms(self, ours: Any, theirs: Any, place: Place, rules: Rules) -> None:
-        if _is_same(ours, theirs, rules):
+        if rules.agree(ours, theirs):
             return
         one, other = text_of(ours), text_of(theirs)
         if one is None or other is None or type(one) is not type(other) or one == other:
-            self.findings.append(Finding(place, ours, theirs, max(_size(ours), _size(theirs))))
-        elif max(len(lines := _lines(one)), len(_lines(other))) > 1:
-            self._sequences(lines, _lines(other), place, rules, "line")
+            self.findings.append(Finding(place, ours, theirs, max(size(ours), size(theirs))))
+        elif max(len(lines := lines_of(one)), len(lines_of(other))) > 1:
+            self._sequences(lines, lines_of(other), place, rules, "line")
         else:
-            words = [Counter(re.findall(r"\w+|\W", _spelled(text))) for text in (one, other)]
+            words = [Counter(re.findall(r"\w+|\W", spelled(text))) for text in (one, other)]
             shared = (words[0] & words[1]).total() / max(words[0].total(), words[1].total())
             self.findings.append(Finding(place, one, other, 1 - shared / 2))
 
     def _sets(self, ours: list[Any], theirs: list[Any], place: Place) -> None:
         before = len(self.findings)
         for members, others in ((ours, theirs), (theirs, ours)):
-            partners = Counter(map(_key, others))
+            partners = Counter(map(key_of, others))
             for member in members:
-                partners[key := _key(member)] -= 1
+                partners[key := key_of(member)] -= 1
                 if partners[key] < 0:
                     self._alone(place, member, members is ours)
         extra = sum(finding.theirs is ABSENT for finding in self.findings[before:])
@@ -140,7 +135,7 @@ class Finder:
             step = {"line": f" line {index + 1}", "row": f" row {index}"}.get(noun, f"[{index}]")
             return Place(place.path + step, place.column or "", row or place.row)
 
-        in_order, moved = align(list(map(_key, ours)), list(map(_key, theirs)))
+        in_order, moved = align(list(map(key_of, ours)), list(map(key_of, theirs)))
         partners, movers = dict(in_order + moved), dict(moved)
         lacking = set(range(len(theirs))) - set(partners.values())
         entries = [(i, i, partners.get(i)) for i in range(len(ours))]
@@ -187,7 +182,7 @@ class Finder:
 
     def _alone(self, place: Place, value: Any, is_ours: bool) -> None:
         sides = (value, ABSENT) if is_ours else (ABSENT, value)
-        self.findings.append(Finding(place, *sides, _size(value)))
+        self.findings.append(Finding(place, *sides, size(value)))
 
     def _trait(self, place: Place, name: str, ours: str, theirs: str) -> None:
         self.findings.append(Finding(place.down(f" {name}"), {"text": ours}, {"text": theirs}, 0.5))
@@ -199,102 +194,14 @@ class Finder:
             self.tallies.append(Tally(place.path, noun, count, (len(ours), len(theirs)), total))
 
 
-def text_of(value: Any) -> str | bytes | None:
-    if isinstance(value, dict) and value.get("type") in ("bytes", "bytearray"):
-        with suppress(ValueError, SyntaxError):
-            return bytes(ast.literal_eval(value["text"].removeprefix("bytearray")))
-    return value if isinstance(value, str | bytes) else None
-
-
-def _spelled(text: str | bytes) -> str:
-    return text.decode("latin-1") if isinstance(text, bytes) else text
-
-
-def _lines(text: str | bytes) -> list[Any]:
-    """With their endings. Binary data has no lines, but has offsets."""
-    if isinstance(text, bytes):
-        return [text] if b"\0" in text else text.splitlines(keepends=True)
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def _has(value: Any, part: str) -> bool:
-    return isinstance(value, dict) and part in value
-
-
-def _is_container(value: Any) -> bool:
-    return isinstance(value, dict) and "text" not in value
-
-
-def _does_type_count(ours: Any, theirs: Any, rules: Rules) -> bool:
-    if rules.equality != "python":
-        return rules.equality == "strict"
-    kinds = {"tuple" if "names" in side else side["type"] for side in (ours, theirs)}
-    is_lenient = rules.relative or rules.absolute or kind_of(ours) or kind_of(theirs)
-    is_alike = any(part in ours and part in theirs for part in ("pairs", "members"))
-    return len(kinds) > 1 and not is_lenient and not is_alike
-
-
-def _is_same(ours: Any, theirs: Any, rules: Rules) -> bool:
-    if rules.equality != "python":
-        return matches(ours, theirs, rules.equality == "strict", rules.relative)
-    if any(isinstance(side, dict) and side["type"] == "_ANY" for side in (ours, theirs)):
-        return True
-    one, other = _revived(ours), _revived(theirs)
-    with suppress(TypeError, ArithmeticError):
-        if one == other or (one != one and other != other):
-            return True
-        margin = rules.absolute + rules.relative * abs(float(other)) if isinstance(other, _NUMBERS) else 0
-        return bool(margin) and math.isfinite(margin) and abs(one - other) <= margin
-    return False
-
-
-_NUMBERS = int | float | Decimal
-
-
-def _revived(value: Any) -> Any:
-    """Near enough to the value itself for `==`."""
-    with suppress(ValueError, ArithmeticError):
-        if _has(value, "moment") and "T" in value["plain"]:
-            return datetime.fromisoformat(value["plain"])
-        if _has(value, "plain") and value["type"] == "Decimal":
-            return Decimal(value["plain"])
-    return value["plain"] if isinstance(value, dict) and value.get("is_plain") else value
-
-
 def _name(key: Any) -> Hashable:
-    return _key(key) if isinstance(key, dict) else (key, isinstance(key, str))
-
-
-def _key(value: Any) -> Hashable:
-    """The same for values that are probably equal."""
-    if not isinstance(value, dict):
-        return None if value != value else _spelled(value) if isinstance(value, bytes) else value
-    if "plain" in value or "text" in value:
-        return _key(value["plain"] if "plain" in value else value["text"])
-    if "members" in value:
-        return frozenset(map(_key, value["members"]))
-    pairs = pairs_of(value)
-    return frozenset((_key(name), _key(part)) for name, part in pairs or enumerate(value.get("items", ())))
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    pairs = pairs_of(value)
-    yield from (part for _, part in pairs) if pairs else value.get("items", value.get("members", ()))
-
-
-def _size(value: Any) -> float:
-    """As much as a value with every part wrong would weigh."""
-    if isinstance(value, str):
-        return max(1, value.count("\n"))
-    if _has(value, "tolerance"):
-        return _size(value["plain"])
-    return max(1, sum(map(_size, _parts(value)))) if _is_container(value) else 1
+    return key_of(key) if isinstance(key, dict) else (key, isinstance(key, str))
 
 
 def _filled(array: Any, scalar: Any) -> Any:
     return (
         {**array, "items": [_filled(item, scalar) for item in array["items"]]}
-        if _has(array, "items")
+        if has(array, "items")
         else scalar
     )
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from metafix.judge.differences.alignment import shared_start
-from metafix.judge.differences.finding import ABSENT, Finding, Tally, text_of
+from metafix.judge.differences.finding import ABSENT, Finding, Tally
 from metafix.sandbox.worker.grading import pairs_of
+from metafix.sandbox.worker.tables import kind_of
 from metafix.sandbox.worker.values import label, render
 from metafix.sandbox.worker.words import LONGEST_WORD, cut, word_around
 from metafix.text import counted
@@ -25,7 +26,7 @@ def describe(findings: Sequence[Finding], tallies: Sequence[Tally], names: Names
     columns = Counter(finding.place.column for finding in findings if finding.place.column)
     if columns and columns.total() > MOST_ALIKE:
         listed = ", ".join(
-            f"{column.strip()} {count:,}" for column, count in columns.most_common(MOST_COLUMNS)
+            f"{column.lstrip('. ')} {count:,}" for column, count in columns.most_common(MOST_COLUMNS)
         )
         lines.append(cut(f"differences by place: {listed}{', ...' * (len(columns) > MOST_COLUMNS)}", 200))
     room = limit - sum(len(line) + 1 for line in lines) - 40
@@ -42,35 +43,11 @@ def describe(findings: Sequence[Finding], tallies: Sequence[Tally], names: Names
     return "\n".join(lines)
 
 
-def is_short(value: Any) -> bool:
-    return len(render(value, SHORT + 2 * LONGEST_WORD)) <= SHORT
-
-
-def sketch(value: Any) -> str:
-    """The value if it is short, and else only its kind and size."""
-    if is_short(value):
-        return render(value)
-    if (text := text_of(value)) is not None:
-        if isinstance(text, bytes):
-            return counted(len(text), "byte")
-        lines = text.removesuffix("\n").count("\n") + 1
-        return f"text of {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}"
-    if not isinstance(value, dict):
-        return render(value, SHORT)
-    if "tolerance" in value:
-        return sketch(value["plain"])
-    if "shape" in value:
-        return f"{value['type']} of shape {tuple(value['shape'])}"
-    nouns = {"names": "field", "fields": "field", "pairs": "key", "members": "member", "items": "item"}
-    sizes = (
-        f"{value['type']} of {counted(len(value[part]), nouns[part])}" for part in nouns if part in value
-    )
-    return next(sizes, value["type"])
-
-
-def look_alike(one: str, other: str) -> bool:
-    one, other = ("".join(unicodedata.normalize("NFKC", text).split()) for text in (one, other))
-    return one == other
+def is_evident(ours: Any, theirs: Any) -> bool:
+    """Whether the values themselves show the difference at a glance."""
+    texts = [render(side, SHORT + 2 * LONGEST_WORD) for side in (ours, theirs)]
+    looks = {"".join(unicodedata.normalize("NFKC", text).split()) for text in texts}
+    return max(map(len, texts)) <= SHORT and len(looks) == 2 and not kind_of(ours) and not kind_of(theirs)
 
 
 def _telling(tallies: Sequence[Tally]) -> list[Tally]:
@@ -99,7 +76,7 @@ def _varied(findings: Sequence[Finding]) -> list[int]:
 
 
 def _at(path: str, text: str) -> str:
-    return f"{path.strip()}: {text}" if path else text
+    return f"{path.lstrip('. ')}: {text}" if path else text
 
 
 def _finding(finding: Finding, names: Names) -> str:

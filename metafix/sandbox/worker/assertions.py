@@ -24,23 +24,22 @@ def encoded(left: Any, right: Any) -> list[Any]:
     return [glimpse(left, MOST_VALUES), glimpse(right, MOST_VALUES)]
 
 
-def compared_in(error: BaseException, by_operator: list[Any]) -> tuple[list[Any], str]:
-    """The sides, if any, and the test's own message. `by_operator` is the last `==` that pytest explained."""
+def compared_in(error: BaseException, by_operator: list[Any]) -> list[Any]:
+    """The two sides, or nothing. `by_operator` has those of the last `==` that pytest explained."""
     places = list(traceback.walk_tb(error.__traceback__))
     if not isinstance(error, AssertionError) or not places:
-        return [], ""
+        return []
     with suppress(Exception):  # all this leans on other projects' private names
         for frame, _ in places:
             library = frame.f_globals.get("__name__", "").partition(".")[0]
             if library in _LIBRARIES and _ASSERTS_EQUALITY.match(frame.f_code.co_name):
                 return _arguments(frame)
         if any(name.startswith(_TEMPORARY) for name in places[-1][0].f_locals):
-            note, is_noted, _ = str(error).partition("\nassert ")
-            return by_operator or _operands(*places[-1]), note if is_noted else ""
-    return [], ""
+            return by_operator or _operands(*places[-1])
+    return []
 
 
-def _arguments(frame: FrameType) -> tuple[list[Any], str]:
+def _arguments(frame: FrameType) -> list[Any]:
     code, given = frame.f_code, frame.f_locals
     left, right = [given[name] for name in code.co_varnames[: code.co_argcount] if name != "self"][:2]
     if code.co_name == "assertCountEqual":
@@ -49,7 +48,7 @@ def _arguments(frame: FrameType) -> tuple[list[Any], str]:
         sides = [_as_checked(side, given) for side in encoded(left, right)]
     if tolerance := _tolerance(given):
         sides[1] = approximately(sides[1], *tolerance)
-    return sides, str(given.get("msg") or given.get("err_msg") or "").removeprefix("None")
+    return sides
 
 
 def _tolerance(given: Mapping[str, Any]) -> tuple[float, float] | None:

@@ -158,7 +158,6 @@ class TestRun:
     ending: Literal["passed", "failed", "skipped", "missing"]
     remark: str = ""  # why it was skipped; or the statement that failed
     compared: list[Any] = field(default_factory=list)  # the two sides of the failed equality, encoded
-    note: str = ""  # the test's own message for that
     doctest: Optional[str] = None
     is_renamed: bool = False  # it was found by its position
 

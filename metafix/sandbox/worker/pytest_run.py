@@ -140,7 +140,7 @@ class Run(Plugin):
         elif report.failed and error is not None and not self._result.error:
             self._result = self.instruments.failure(error)
             self._result.value = TestRun(
-                "failed", _statement(error, item), *compared_in(error, self._compared)
+                "failed", _statement(error, item), compared_in(error, self._compared)
             )
             if hasattr(item, "dtest") and error.__class__.__module__.endswith("doctest"):
                 self._result.error = Error(["AssertionError"], _doctest_detail(report))
