@@ -17,6 +17,7 @@ from metafix.judge.suite import Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
+from metafix.sandbox.worker.values import is_whole
 from metafix.source.workspace import Changes
 from metafix.task.task import Task
 from metafix.text import clip
@@ -192,7 +193,7 @@ class PytestSuite(Suite):
 
 
 def _comparison(run: TestRun) -> Comparison | None:
-    if not run.compared:
+    if len(run.compared) != 2 or not all(map(is_whole, run.compared)):
         return None
     left, right = run.compared  # which is the expected one is only a convention
     return Comparison(left, right, Rules("python"), ("left", "right"))

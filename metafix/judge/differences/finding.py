@@ -80,7 +80,10 @@ class Finder:
         if "members" in ours and ("members" in theirs or (rules.equality == "plain" and "items" in theirs)):
             self._sets(ours["members"], theirs.get("members", theirs.get("items")), place)
         elif our_pairs is not None and their_pairs is not None:
-            self._mappings(our_pairs, their_pairs, place, rules, "pairs" not in ours and ours["type"] != "")
+            ignored = ours.get("ignored", ()) if rules.equality == "python" else ()
+            sides = ([pair for pair in pairs if pair[0] not in ignored] for pairs in (our_pairs, their_pairs))
+            kind = "key" if "pairs" in ours else "field" if ours["type"] else "column"
+            self._mappings(next(sides), next(sides), place, rules, kind)
         elif "items" in ours and "items" in theirs:
             self._sequences(ours["items"], theirs["items"], place, rules, "item")
         else:
@@ -113,22 +116,22 @@ class Finder:
         extra = sum(finding.theirs is ABSENT for finding in self.findings[before:])
         self._tally(place, "member", len(self.findings) - before, ours, theirs, len(theirs) + extra)
 
-    def _mappings(
-        self, ours: list[Any], theirs: list[Any], place: Place, rules: Rules, is_object: bool
-    ) -> None:
+    def _mappings(self, ours: list[Any], theirs: list[Any], place: Place, rules: Rules, noun: str) -> None:
         sides = [{_name(key): (key, value) for key, value in pairs} for pairs in (ours, theirs)]
         differing, names = 0, sides[0] | sides[1]
         for name, (key, value) in names.items():
             is_shared, before = name in sides[0] and name in sides[1], len(self.findings)
             if is_shared and not isinstance(value, dict) and repr(value) == repr(sides[0][name][1]):
                 continue
-            inner = place.down(f".{key}" if is_object else f"[{render(key, LONGEST_KEY)}]")
+            inner = place.down(
+                {"field": f".{key}", "column": f", {key}"}.get(noun) or f"[{render(key, LONGEST_KEY)}]"
+            )
             if is_shared:
                 self.compare(sides[0][name][1], value, inner, rules)
             else:
                 self._alone(inner, value, name in sides[0])
             differing += len(self.findings) > before
-        self._tally(place, "field" if is_object else "key", differing, ours, theirs, len(names))
+        self._tally(place, noun, differing, ours, theirs, len(names))
 
     def _sequences(self, ours: list[Any], theirs: list[Any], place: Place, rules: Rules, noun: str) -> None:
         def at(index: int, row: Any = None) -> Place:
@@ -177,7 +180,9 @@ class Finder:
             self._trait(place, "index", *map(_index_in_words, indexes))
         if is_frame:
             shared = [[[name.strip("'"), column] for name, column in side] for side in shared]
-        rows = [side[0][1] if len(side) == 1 and not is_frame else rows_of(side) for side in shared]
+        rows: list[Any] = [
+            side[0][1] if len(side) == 1 and not is_frame else rows_of(side) for side in shared
+        ]
         self._sequences(rows[0]["items"], rows[1]["items"], place, rules, "row")
 
     def _alone(self, place: Place, value: Any, is_ours: bool) -> None:

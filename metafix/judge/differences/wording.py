@@ -26,7 +26,7 @@ def describe(findings: Sequence[Finding], tallies: Sequence[Tally], names: Names
     columns = Counter(finding.place.column for finding in findings if finding.place.column)
     if columns and columns.total() > MOST_ALIKE:
         listed = ", ".join(
-            f"{column.lstrip('. ')} {count:,}" for column, count in columns.most_common(MOST_COLUMNS)
+            f"{column.lstrip('., ')} {count:,}" for column, count in columns.most_common(MOST_COLUMNS)
         )
         lines.append(cut(f"differences by place: {listed}{', ...' * (len(columns) > MOST_COLUMNS)}", 200))
     room = limit - sum(len(line) + 1 for line in lines) - 40
@@ -99,10 +99,8 @@ def _finding(finding: Finding, names: Names) -> str:
     if not remark and len(texts[0]) + len(texts[1]) <= SHORT:
         return _at(path, f"{names[0]} {texts[0]}, {names[1]} {texts[1]}")
     width = max(map(len, names))
-    heading = _at(path, remark).strip()
-    return "\n".join([heading, *(f"  {n:<{width}} {t}" for n, t in zip(names, texts, strict=True))]).strip(
-        "\n"
-    )
+    lines = [f"  {name:<{width}} {text}" for name, text in zip(names, texts, strict=True)]
+    return "\n".join([_at(path, remark).strip() or "the whole value:", *lines])
 
 
 def _identities(row: Any) -> Iterator[str]:

@@ -12,8 +12,9 @@ from types import FrameType
 from typing import Any
 
 from .tables import columns_of, kind_of, rows_of
-from .values import MOST_VALUES, approximately, glimpse
+from .values import approximately, glimpse, is_whole
 
+MOST_COMPARED = 100_000  # values on a side, which are sent for every candidate that fails
 _LIBRARIES = ("unittest", "numpy", "pandas", "polars")
 _ASSERTS_EQUALITY = re.compile(r"assert(?!Not|_not|Less|Greater).*(?<!_not_)([Ee]qual|allclose)")
 _TESTS_EQUALITY = ("equals", "array_equal", "allclose")
@@ -21,7 +22,7 @@ _TEMPORARY = "@py_assert"
 
 
 def encoded(left: Any, right: Any) -> list[Any]:
-    return [glimpse(left, MOST_VALUES), glimpse(right, MOST_VALUES)]
+    return [glimpse(left, MOST_COMPARED), glimpse(right, MOST_COMPARED)]
 
 
 def compared_in(error: BaseException, by_operator: list[Any]) -> list[Any]:
@@ -46,7 +47,7 @@ def _arguments(frame: FrameType) -> list[Any]:
         sides = [{"type": "list", "members": side["items"]} for side in encoded(list(left), list(right))]
     else:
         sides = [_as_checked(side, given) for side in encoded(left, right)]
-    if tolerance := _tolerance(given):
+    if (tolerance := _tolerance(given)) and is_whole(sides[1]):
         sides[1] = approximately(sides[1], *tolerance)
     return sides
 
@@ -58,9 +59,8 @@ def _tolerance(given: Mapping[str, Any]) -> tuple[float, float] | None:
     if "decimal" in numbers:
         return 0, 1.5 * 10 ** -numbers["decimal"]
     if "rtol" in given or "rel_tol" in given:
-        return numbers.get("rtol", numbers.get("rel_tol", 1e-5)), numbers.get(
-            "atol", numbers.get("abs_tol", 1e-8)
-        )
+        relative = numbers.get("rtol", numbers.get("rel_tol", 1e-5))
+        return relative, numbers.get("atol", numbers.get("abs_tol", 1e-8))
     return None
 
 
@@ -109,7 +109,7 @@ def _operands(frame: FrameType, line: int) -> list[Any]:
         return names[node.id] if isinstance(node, ast.Name) else values[node]
 
     left, right = encoded(*map(value_of, [test.func.value, *test.args][-2:]))
-    if test.func.attr == "allclose":
+    if test.func.attr == "allclose" and is_whole(right):
         options = {str(keyword.arg): value_of(keyword.value) for keyword in test.keywords}
         right = approximately(right, options.get("rtol", 1e-5), options.get("atol", 1e-8))
     return [left, right]

@@ -4,7 +4,7 @@ None, booleans, numbers and text stand for themselves. Everything else is {"type
   items   a sequence (a named tuple has "names" too)
   members a set
   pairs   a mapping
-  fields  an object
+  fields  an object ("ignored" names those that a dataclass does not compare)
   text    a value known by its repr, with "plain" if YAML has a way to say it
 Frames, series and arrays have more: see `tables.py`. An approximate value is its "plain" with a "tolerance".
 """
@@ -18,6 +18,7 @@ import math
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from itertools import islice
 from typing import Any
 
 from .tables import columns_of
@@ -26,7 +27,7 @@ from .words import LONGEST_WORD, cut
 MOST_VALUES = 1_000_000
 MOST_GLIMPSED = 1000
 MOST_LEVELS = 120
-HEAD = 10
+HEAD = 12  # the items or rows that a brief text shows
 _SIMPLE = (type(None), bool, float, str)
 _KNOWN_BY_TEXT = frozenset({"decimal", "fractions", "uuid", "pathlib", "ipaddress"})
 _TABLE_LIBRARIES = ("numpy", "pandas", "polars")
@@ -51,10 +52,19 @@ def glimpse(value: Any, most: int = MOST_GLIMPSED) -> Any:
         return {"type": type(value).__name__, "text": "..."}
 
 
+def is_whole(glimpsed: Any) -> bool:
+    return not isinstance(glimpsed, dict) or glimpsed.get("text") != "..."
+
+
 def brief(value: Any, limit: int) -> str:
     """One line of at most `limit` characters, for a value that is still needed. It never raises."""
     try:
-        return cut(_Brief(limit).repr(value), limit)
+        text = _Brief(limit).repr(value)
+        is_sized = type(value) in (str, bytes, list, tuple, dict, set)
+        if is_sized and (len(text) > limit or (len(value) > HEAD and text.endswith("...", 0, -1))):
+            length = f" (length {len(value):,})"
+            text = cut(text, max(0, limit - len(length))) + length
+        return cut(text, limit)
     except Exception:
         return cut(f"<{type(value).__name__}>", limit)
 
@@ -67,21 +77,30 @@ class _Brief(reprlib.Repr):
     def __init__(self, limit: int) -> None:
         super().__init__()
         self._limit = limit
-        self.maxlevel = 3
-        self.maxlist = self.maxtuple = self.maxdict = self.maxset = 12
+        self.maxlevel = 4
+        self.maxlist = self.maxtuple = self.maxset = HEAD
 
     def repr1(self, x: Any, level: int) -> str:
         if _table_kind(x):
             return render(_Encoder(MOST_VALUES, may_consume=False, head=HEAD).encode(x, 0), self._limit)
         if type(x) in (str, bytes, bytearray):
-            return cut(repr(x[: self._limit + LONGEST_WORD]), self._limit)
+            return repr(x[: self._limit + LONGEST_WORD])
         return super().repr1(x, level)
 
+    def repr_dict(self, x: Any, level: int) -> str:
+        """In its own order, which reprlib does not keep."""
+        return "{" + self._entries(((f"{self.repr1(k, 1)}: ", v) for k, v in x.items()), level) + "}"
+
     def repr_instance(self, x: Any, level: int) -> str:
-        if dataclasses.is_dataclass(x) and any(map(_table_kind, (fields := _fields(x)).values())):
-            shown = (f"{name}={self.repr1(field, level - 1)}" for name, field in fields.items())
-            return f"{type(x).__name__}({', '.join(shown)})"
-        return re.sub(r"\n\s*", " ", cut(repr(x), self._limit))
+        fields = {name: field for name, field in _fields(x).items() if not name.startswith("_")}
+        has_table = dataclasses.is_dataclass(x) and any(map(_table_kind, fields.values()))
+        if has_table or (fields and type(x).__repr__ is object.__repr__):
+            return f"{type(x).__name__}({self._entries(((f'{k}=', v) for k, v in fields.items()), level)})"
+        return re.sub(r"\n\s*", " ", repr(x)[: self._limit + LONGEST_WORD])
+
+    def _entries(self, entries: Iterator[tuple[str, Any]], level: int) -> str:
+        shown = [name + self.repr1(part, level - 1) for name, part in islice(entries, HEAD * (level > 0))]
+        return ", ".join(shown + ["..."] * bool(next(entries, None)))
 
 
 class _Encoder:
@@ -146,7 +165,11 @@ class _Encoder:
                 parts["names"] = list(value._fields)
             return parts
         if fields := _fields(value):
-            return {"fields": {name: self.encode(field, level) for name, field in fields.items()}}
+            parts = {"fields": {name: self.encode(field, level) for name, field in fields.items()}}
+            declared = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+            if ignored := [field.name for field in declared if not field.compare]:
+                parts["ignored"] = ignored
+            return parts
         if hasattr(value, "tolist"):  # numpy's scalars, and other arrays, whose repr leaves values out
             return {"text": repr(value), "plain": self.encode(_listed(value), level), "is_plain": True}
         return {"text": _ADDRESS.sub("", repr(value))}
@@ -242,7 +265,7 @@ def _pieces(value: Any) -> Iterator[str]:
         if "pairs" in value:
             yield from _joined(start + "{", ((f"{render(k)}: ", v) for k, v in value["pairs"]), "}" + end)
         else:
-            items = value.get("members", value.get("items"))
+            items = value["members" if "members" in value else "items"]
             if "members" in value:
                 opening, closing = ("{", "}") if items else ("set(", ")")
             else:
@@ -264,9 +287,9 @@ def _table_pieces(table: dict[str, Any]) -> Iterator[str]:
     headings += (f"{label(name)}: {column['dtype']}".removeprefix(": ") for name, column in columns)
     cells = [column["items"] for _, column in index + columns]
     rows = cells[0] if len(cells) == 1 else ({"type": "tuple", "items": row} for row in zip(*cells))
-    is_whole = not cells or len(cells[0]) == table["shape"][0]
+    is_all = not cells or len(cells[0]) == table["shape"][0]
     yield f"{table['type']}(shape {tuple(table['shape'])}; {', '.join(headings)}; "
-    yield from _joined("[", (("", row) for row in rows), "])" if is_whole else ", ...])")
+    yield from _joined("[", (("", row) for row in rows), "])" if is_all else ", ...])")
 
 
 def label(name: Any) -> str:
