@@ -121,7 +121,7 @@ def _swayed_by_secrets(
 
 
 def _ending(outcome: Outcome) -> tuple[float, str]:
-    return outcome.score, re.sub(r"0x[0-9a-f]+|\S*/(tmp|pytest-)\S*", "", outcome.actual)
+    return outcome.score, re.sub(r"0x[0-9a-f]+|\S*/(tmp|pytest-)\S*", "", outcome.actual + outcome.difference)
 
 
 def _flaky(baseline: Baseline, run: RunCases) -> Iterator[SetAside]:

@@ -48,7 +48,8 @@ class OtherTests:
         was, now = broken[names[0]]
         others = f" and {counted(len(names) - 1, 'more test')}" * (len(names) > 1)
         return Objection(
-            "other tests", f"It breaks {was.name}{others}, which must still pass: {now.actual}\n{was.given}"
+            "other tests",
+            f"It breaks {was.name}{others}, which must still pass: {now.difference or now.actual}\n{was.given}",
         )
 
     def _may_notice(self, worker: Worker, changes: Changes) -> bool:

@@ -77,6 +77,7 @@ class Run(Plugin):
         items = [_find(collected, each["name"], each.get("position")) for each in wanted]
         is_survey = self.job.options["survey"]
         self.has_started = True
+        # pytest asks every plugin for an explanation, so its own can only be stopped here.
         for hook in session.config.hook.pytest_assertrepr_compare.get_hookimpls():
             if hook.plugin_name == "assertion":
                 hook.function = partial(self._explain_if_short, hook.function)
@@ -169,11 +170,10 @@ class Run(Plugin):
             if explanation:
                 explanation[0] = f"{brief(left, LONGEST_OPERAND)} {op} {brief(right, LONGEST_OPERAND)}"
 
-    def _explain_if_short(self, explain: Any, *arguments: Any) -> Any:
-        is_short = all(
-            len(render(side, LONGEST_EXPLAINED * 2)) < LONGEST_EXPLAINED for side in self._compared
-        )
-        return explain(*arguments) if is_short else [""]
+    def _explain_if_short(self, explain: Any, config: Any, op: str, left: object, right: object) -> Any:
+        lengths = [len(render(side, 2 * LONGEST_EXPLAINED)) for side in self._compared]
+        lengths += [len(side) for side in (left, right) if op == "==" and isinstance(side, str)]
+        return explain(config, op, left, right) if max(lengths, default=0) < LONGEST_EXPLAINED else [""]
 
 
 def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
