@@ -186,6 +186,7 @@ class PytestSuite(Suite):
             inputs=tuple(test.texts),
             skipped=run.ending == "skipped",
             comparison=_comparison(run),
+            test_line=run.line,
         )
         return replace(
             outcome, given=_given(name, test, statement), actual=_assertion(result) or outcome.actual
