@@ -49,7 +49,7 @@ class OtherTests:
         others = f" and {counted(len(names) - 1, 'more test')}" * (len(names) > 1)
         return Objection(
             "other tests",
-            f"It breaks {was.name}{others}, which must still pass: {now.difference or now.actual}\n{was.given}",
+            f"It breaks {was.name}{others}, which must still pass: {now.actual}\n{was.given}",
         )
 
     def _may_notice(self, worker: Worker, changes: Changes) -> bool:

@@ -14,7 +14,7 @@ from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
 from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
-from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, mishap, outcome_of
+from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
 from metafix.sandbox.worker.values import is_whole
@@ -188,9 +188,8 @@ class PytestSuite(Suite):
             comparison=_comparison(run),
             test_line=run.line,
         )
-        return replace(
-            outcome, given=_given(name, test, statement), actual=_assertion(result) or outcome.actual
-        )
+        actual = abridged(_assertion(result) or outcome.actual, outcome.comparison)
+        return replace(outcome, given=_given(name, test, statement), actual=actual)
 
 
 def _comparison(run: TestRun) -> Comparison | None:
@@ -210,7 +209,7 @@ def _assertion(result: Result[TestRun]) -> str:
         or {"AssertionError", "Failed"}.isdisjoint(error.classes)
     ):
         return ""
-    return clip(_FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result), LONGEST_VALUE)
+    return _FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result)
 
 
 def _given(name: str, test: Test, statement: str) -> str:

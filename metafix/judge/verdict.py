@@ -11,6 +11,7 @@ from metafix.source.workspace import Changes
 from metafix.text import clip
 
 LONGEST_VALUE = 600
+LONGEST_BESIDE_DIFFERENCE = 160
 NOTHING: Any = {"type": "", "text": ""}  # in place of an encoded value
 
 
@@ -80,7 +81,7 @@ def outcome_of(
         score=score,
         given=clip(given, LONGEST_VALUE),
         expected=clip(expected, LONGEST_VALUE),
-        actual=clip(actual if result.returned else mishap(result), LONGEST_VALUE),
+        actual=abridged(actual if result.returned else mishap(result), more.get("comparison")),
         error=result.error,
         fault=result.fault,
         on_import=result.on_import,
@@ -91,6 +92,12 @@ def outcome_of(
         trace=result.trace,
         **more,
     )
+
+
+def abridged(actual: str, comparison: Comparison | None) -> str:
+    """Beside a difference, more of a long value would mostly show what is right."""
+    is_told = comparison and not comparison.is_evident
+    return clip(actual, LONGEST_BESIDE_DIFFERENCE if is_told else LONGEST_VALUE)
 
 
 def mishap(result: Result[Any]) -> str:

@@ -19,8 +19,12 @@ class Comparison:
     names: Names = ("actual", "expected")
 
     @cached_property
+    def is_evident(self) -> bool:
+        return is_evident(self.ours, self.theirs)
+
+    @cached_property
     def difference(self) -> str:
-        if is_evident(self.ours, self.theirs):
+        if self.is_evident:
             return ""
         return describe(self._found.findings, self._found.tallies, self.names, LONGEST_DIFFERENCE)
 
