@@ -35,7 +35,7 @@ class Comparison:
         wrong = sum(each.weight for each in findings)
         one_sided = sum(each.weight for each in findings if each.ours is ABSENT or each.theirs is ABSENT)
         whole = (size(self.ours) + size(self.theirs) + one_sided) / 2
-        return min(1.0, wrong / whole) if findings else None
+        return min(1.0, round(wrong / whole, 12)) if findings else None
 
     @cached_property
     def _found(self) -> Finder:

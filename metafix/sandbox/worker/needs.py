@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -102,9 +103,9 @@ class Watcher:
                 raise
 
         type(os.environ).__getitem__ = noting_variable  # type: ignore[method-assign]
-        os.stat = noting_stat
+        os.stat = partial(noting_stat)  # Python 3.9's pathlib would bind a function as a method
         for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-            abilities.add(noting_stat)
+            abilities.add(os.stat)
 
     def _on_open(self, path: Any, mode: Any = None, flags: int = 0) -> None:
         path = os.path.abspath(os.fsdecode(path))
