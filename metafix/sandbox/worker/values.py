@@ -93,9 +93,10 @@ class _Brief(reprlib.Repr):
 
     def repr_instance(self, x: Any, level: int) -> str:
         fields = {name: field for name, field in _fields(x).items() if not name.startswith("_")}
+        kind: Any = type(x)
         has_table = dataclasses.is_dataclass(x) and any(map(_table_kind, fields.values()))
-        if has_table or (fields and type(x).__repr__ is object.__repr__):
-            return f"{type(x).__name__}({self._entries(((f'{k}=', v) for k, v in fields.items()), level)})"
+        if has_table or (fields and kind.__repr__ is object.__repr__):
+            return f"{kind.__name__}({self._entries(((f'{k}=', v) for k, v in fields.items()), level)})"
         return re.sub(r"\n\s*", " ", repr(x)[: self._limit + LONGEST_WORD])
 
     def _entries(self, entries: Iterator[tuple[str, Any]], level: int) -> str:
