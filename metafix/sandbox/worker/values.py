@@ -60,8 +60,8 @@ def brief(value: Any, limit: int) -> str:
     """One line of at most `limit` characters, for a value that is still needed. It never raises."""
     try:
         text = _Brief(limit).repr(value)
-        is_sized = type(value) in (str, bytes, list, tuple, dict, set)
-        if is_sized and (len(text) > limit or (len(value) > HEAD and text.endswith("...", 0, -1))):
+        is_many = type(value) in (str, bytes, list, tuple, dict, set) and len(value) > HEAD
+        if is_many and (len(text) > limit or not isinstance(value, (str, bytes))):
             length = f" (length {len(value):,})"
             text = cut(text, max(0, limit - len(length))) + length
         return cut(text, limit)
