@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metafix.ask.excerpt import choose
-from metafix.ask.reply import snippets
+from metafix.ask.patches import patches
 from metafix.errors import Unusable
 from metafix.source.definitions import broken, definitions, enclosing, outline, parse
-from metafix.source.splice import splice
 from metafix.source.workspace import Workspace
 
 MODULE = '''\
@@ -63,7 +62,7 @@ def shown_for(texts, path, line):
 
 def replied(code, texts, line=1, path="m.py"):
     names = shown_for(texts, path, line).names
-    return texts | splice(texts, snippets(f"```python\n{code}\n```", texts), names)
+    return texts | patches(f"```python\n{code}\n```", texts, names)[0]
 
 
 def error_line(text):

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from metafix.ask.reply import snippets
+from metafix.ask.patches import patches
 from metafix.source import syntax
 from metafix.source.comments import restored
 from metafix.source.definitions import broken, definitions, names_read, parse
-from metafix.source.splice import splice
 
 MODULE = """\
 type Pair[T = int] = tuple[T, T]
@@ -79,7 +78,7 @@ def test_an_error_is_the_newer_pythons():
 
 def test_replies_keep_type_parameters_and_comments():
     def replied(code):
-        return splice({"m.py": MODULE}, snippets(f"```\n{code}\n```", {}), [("m.py", "Box.get")])["m.py"]
+        return patches(f"```\n{code}\n```", {"m.py": MODULE}, [("m.py", "Box.get")])[0]["m.py"]
 
     assert replied("class Box(Other): ...") == MODULE.replace("Base", "Other")
     assert replied("class Box[T: Sized]: ...") == MODULE.replace(", *Ts, **P", "")

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metafix.ask.reply import answer_of, snippets
+from metafix.ask.patches import patches
+from metafix.ask.reply import answer_of
 from metafix.errors import Unusable
 from metafix.model.budget import Spend
 from metafix.model.client import Reply
 from metafix.source.definitions import definitions, parse
-from metafix.source.splice import splice
 
 MODULE = '''\
 """Sizes."""
@@ -49,7 +49,8 @@ class Reader:
 def applied(reply, module=MODULE):
     shown = [("m.py", found.name) for found in definitions(module)]
     answer = answer_of(Reply(reply, "stop", 100, Spend(), 0))
-    return splice({"m.py": module}, snippets(answer, {"m.py": module}), shown).get("m.py", module)
+    [changes] = patches(answer, {"m.py": module}, shown)
+    return changes.get("m.py", module)
 
 
 def fenced(source):
@@ -157,11 +158,6 @@ def test_a_fence_inside_a_docstring_does_not_end_the_block():
         (fenced("def first(text:\n    return 0"), "syntax error"),
         (fenced("def first(text):\n    text += 'a'\n    # ... rest of the function"), "placeholder"),
         (fenced("def first(text):\n    text += 'a'\n    ..."), "placeholder"),
-        (
-            fenced("<<<<<<< SEARCH\n    return text\n=======\n    return 0\n>>>>>>> REPLACE"),
-            "whole definitions",
-        ),
-        ("```diff\n@@ -1 +1 @@\n-    return text\n+    return 0\n```", "whole definitions"),
     ],
 )
 def test_unusable_replies_say_why(reply, cause):

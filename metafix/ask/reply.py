@@ -5,24 +5,31 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from metafix.ask import edit_formats
+from metafix.ask.edit_formats import Edit
 from metafix.errors import Unusable
 from metafix.model.client import LONGEST_REPLY, Reply
 from metafix.source.piece import Snippet, parsable
 
 PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
-_FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s]*+)[^`]*")
+_FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s:]*+)(?P<rest>[^`]*)")
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
-_EDIT_FORMAT = re.compile(r"^(<{5,} ?SEARCH|@@ .*@@|\+\+\+ )", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)
 _LAST_CLASS_LINE = re.compile(r"^([ \t]*class \w.*:)\n\Z", re.MULTILINE)
-_ASK_FOR_DEFINITIONS = "give whole definitions in a ```python block"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     text: str
     is_closed: bool = True
     language: str = ""  # the fence's first word, in lower case
+    prose: str = ""  # what stands between it and the block before
+    file: str = ""  # as named on the fence, or on the line above
+    is_fenced: bool = True
+
+    @property
+    def is_edit(self) -> bool:
+        return edit_formats.is_edit(self.text, self.language)
 
 
 def answer_of(reply: Reply) -> str:
@@ -42,12 +49,45 @@ def answer_of(reply: Reply) -> str:
 
 
 def blocks(text: str) -> Iterator[Block]:
+    """The fenced ones."""
+    return (block for block in _parts(text) if block.is_fenced)
+
+
+def code_blocks(text: str) -> list[Block]:
+    """Those that may be part of a patch. A reply without fences is one block, and an edit needs none."""
+    parts = list(_parts(text))
+    return [
+        part
+        for part in parts
+        if part.language != PROBE and (part.is_fenced or part.is_edit or len(parts) == 1)
+    ]
+
+
+def edits(block: Block, files: Mapping[str, str]) -> list[Edit]:
+    """None for a block of output, or a quoted fault, that does not parse."""
+    if block.is_edit:
+        return edit_formats.edits(block.text, block.file, files)
+    code = block.text.removesuffix("\n").rstrip().removesuffix("```") + "\n"
+    code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
+    try:
+        parsable(code)
+    except SyntaxError as error:
+        if _DEFINES.search(code) and block.is_fenced and not _is_quoted(code, files):
+            line = (error.text or "").strip()[:80]
+            raise Unusable(f"the code has a syntax error: {error.msg} in `{line}`") from None
+        return []
+    return [*_by_file(code, block.file, files)]
+
+
+def _parts(text: str) -> Iterator[Block]:
+    """The prose and the fenced blocks, in turn."""
     lines = text.split("\n")
     fences = [(index, fence) for index, line in enumerate(lines) if (fence := _FENCE.fullmatch(line))]
     end = -1
     for position, (start, opening) in enumerate(fences):
         if start <= end:
             continue
+        prose, language = "\n".join(lines[end + 1 : start]) + "\n", opening["language"].lower()
         later = fences[position + 1 : position + 20]
         closings = [
             i for i, fence in later if fence["marks"].startswith(opening["marks"]) and not fence["language"]
@@ -56,35 +96,13 @@ def blocks(text: str) -> Iterator[Block]:
             close: "".join(line.removeprefix(opening["indent"]) + "\n" for line in lines[start + 1 : close])
             for close in closings or [len(lines)]
         }
-        # A fence inside a docstring leaves the string open, so that code does not parse yet.
-        end = next((close for close, body in bodies.items() if not _ends_in_string(body)), min(bodies))
-        yield Block(bodies[end], bool(closings), opening["language"].lower())
-
-
-def code_blocks(text: str) -> list[Block]:
-    """Those that may be part of a patch. A reply without fences is one block."""
-    return [block for block in list(blocks(text)) or [Block(text + "\n")] if block.language != PROBE]
-
-
-def snippets(text: str, files: Mapping[str, str]) -> list[Snippet]:
-    """The reply's code. Blocks of output, of usage and of quoted faults that do not parse are passed over."""
-    found = []
-    for code in [block.text for block in code_blocks(text)]:
-        code = code.removesuffix("\n").rstrip().removesuffix("```") + "\n"
-        code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
-        try:
-            parsable(code)
-        except SyntaxError as error:
-            if _EDIT_FORMAT.search(code):
-                raise Unusable(f"diffs and search blocks are not applied; {_ASK_FOR_DEFINITIONS}") from None
-            if _DEFINES.search(code) and ("```" in text or "~~~" in text) and not _is_quoted(code, files):
-                line = (error.text or "").strip()[:80]
-                raise Unusable(f"the code has a syntax error: {error.msg} in `{line}`") from None
-        else:
-            found += _by_file(code, files)
-    if not found:
-        raise Unusable(f"the reply holds no code; {_ASK_FOR_DEFINITIONS}")
-    return found
+        deeper = {i for i, fence in later if len(fence["indent"]) > len(opening["indent"])}
+        ends = (at for at, body in bodies.items() if not _goes_on(body, language, at in deeper))
+        end = next(ends, min(bodies))
+        names = map(edit_formats.label, (opening["rest"].lstrip(":"), opening["language"], prose))
+        yield Block(prose, is_fenced=False)
+        yield Block(bodies[end], bool(closings), language, prose, next(filter(None, names), ""))
+    yield Block("\n".join(lines[end + 1 :]) + "\n", is_fenced=False)
 
 
 def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
@@ -92,18 +110,22 @@ def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
     return any(lines <= {line.strip() for line in text.split("\n")} for text in files.values())
 
 
-def _by_file(code: str, paths: Collection[str]) -> list[Snippet]:
+def _by_file(code: str, name: str, paths: Collection[str]) -> list[Snippet]:
     first, *named = _FILE_COMMENT.split(code)
-    parts = [Snippet(first)] if first.strip() else []
-    for name, part in zip(named[::2], named[1::2], strict=True):
-        matches = [path for path in paths if f"/{path}".endswith(f"/{name}")]
+    named = [name, first, *named] if first.strip() else named
+    parts = []
+    for each, part in zip(named[::2], named[1::2], strict=True):
+        matches = edit_formats.files_named(each, paths)
         parts.append(Snippet(part, matches[0] if len(matches) == 1 else None))
     with suppress(SyntaxError):
         return [part for part in parts if parsable(part.code)]
     return [Snippet(code)]
 
 
-def _ends_in_string(code: str) -> bool:
+def _goes_on(code: str, language: str, is_fence_indented: bool) -> bool:
+    """Whether the fence below `code` is part of it, as one inside a docstring is."""
+    if edit_formats.is_edit(code, language):
+        return is_fence_indented or edit_formats.is_unfinished(code)
     try:
         parsable(code)
     except SyntaxError as error:

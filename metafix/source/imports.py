@@ -3,19 +3,24 @@
 import ast
 import copy
 import re
+from collections.abc import Collection, Mapping
 
 from metafix.source.definitions import outline
 from metafix.source.files import split_lines
-
-Import = ast.Import | ast.ImportFrom
+from metafix.source.import_order import Import as Import
+from metafix.source.import_order import inserted, name_position, opening_imports
+from metafix.source.import_order import origin as origin
 
 
 def bound_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def with_import(text: str, statement: Import, alias: ast.alias) -> str:
-    """`text` with one name of `statement` imported, in place of any other import of that name."""
+def with_import(text: str, statement: Import, alias: ast.alias, own: Collection[str] = ()) -> str:
+    """`text` with one name of `statement` imported, in place of any other import of that name.
+
+    `own` names the project's top-level packages and modules.
+    """
     for node in imports_of(text):
         for present in node.names:
             if origin(node) == origin(statement) and (present.name, present.asname) == (
@@ -33,12 +38,35 @@ def with_import(text: str, statement: Import, alias: ast.alias) -> str:
         if not kept:
             return _replaced(text, node, _with_names(statement, [alias]))
         if len(kept) < len(node.names):
-            text = _replaced(text, node, _with_names(node, kept))
-    for node in imports_of(text):
-        is_open = node.lineno == node.end_lineno and "*" not in (node.names[0].name, alias.name)
-        if isinstance(node, ast.ImportFrom) and origin(node) == origin(statement) and is_open:
-            return _replaced(text, node, _with_names(node, [*node.names, alias]))
-    return _inserted(text, _with_names(statement, [alias]))
+            text = without_import(text, node, next(each for each in node.names if each not in kept))
+    homes = [node for node in imports_of(text) if origin(node) and node.names[0].name != "*"]
+    is_one_a_line = len(set(map(origin, homes))) < len(homes) and all(len(n.names) == 1 for n in homes)
+    for node in homes:
+        if origin(node) == origin(statement) and alias.name != "*" and not is_one_a_line:
+            return _joined(text, node, alias)
+    return inserted(text, _with_names(statement, [alias]), own)
+
+
+def with_new_in_order(before: str, text: str, own: Collection[str]) -> str:
+    """`text` with the imports that it has gained moved to where `before` would have them."""
+    had = {origin(node) or node.names[0].name for node in imports_of(before)}
+    opening, lines = opening_imports(text), split_lines(text)
+    new = [
+        node
+        for node in opening
+        if (origin(node) or node.names[0].name) not in had
+        and lines[node.lineno - 1] == ast.unparse(node) + "\n"
+        # A comment may say why it stands there, and the order of stars decides what a name means.
+        and not (node.lineno > 1 and lines[node.lineno - 2].startswith("#"))
+        and node.names[0].name != "*"
+    ]
+    if len(new) == len(opening):
+        return text
+    for node in reversed(new):
+        text = _cut(text, node, ";")
+    for node in new:
+        text = inserted(text, node, own)
+    return text
 
 
 def without_import(text: str, statement: Import, alias: ast.alias) -> str:
@@ -54,8 +82,34 @@ def imports_of(text: str) -> list[Import]:
     return [node for node in outline(text).body if isinstance(node, Import)]
 
 
-def origin(node: Import) -> str | None:
-    return "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
+def module_path(stem: str, texts: Mapping[str, str]) -> str | None:
+    """The file of a module such as `shop/cart`. One inside a package cannot be had by its last name alone."""
+    for path in texts:
+        for ending in (f"/{stem}.py", f"/{stem}/__init__.py"):
+            folder = f"/{path}".removesuffix(ending)
+            if folder != f"/{path}" and f"{folder}/__init__.py"[1:] not in texts:
+                return path
+    return None
+
+
+def module_stem(path: str, statement: ast.ImportFrom) -> str:
+    """What `statement`, in the file `path`, imports from."""
+    folders = path.split("/")[: -statement.level] if statement.level else []
+    return "/".join([*folders, *filter(None, (statement.module or "").split("."))])
+
+
+def _joined(text: str, node: Import, alias: ast.alias) -> str:
+    """With one more name, in the statement's own layout."""
+    at, name = name_position(node.names, alias), ast.unparse(alias)
+    is_last = at == len(node.names)
+    before, after = _around(text, node.names[at - is_last])
+    start, own = before.rpartition("\n")[2], text[len(before) : len(text) - len(after)]
+    rest = re.match(r" *(,?)( *(#.*)?\n)", after)
+    if start.strip() or not rest or before.removesuffix(start).endswith("\\\n"):
+        return before + (f"{own}, {name}" if is_last else f"{name}, {own}") + after
+    if is_last:
+        return f"{before}{own},{rest[2]}{start}{name}{rest[1]}\n{after[rest.end() :]}"
+    return f"{before}{name},\n{start}{own}{after}"
 
 
 def _with_names(node: Import, names: list[ast.alias]) -> Import:
@@ -88,29 +142,3 @@ def _cut(text: str, node: Import | ast.alias, separator: str) -> str:
     if following := re.match(rf"[ \\\n]*{separator}[ \\\n]*", after):
         return before + after[following.end() :]
     return before.rstrip(" \\\n").removesuffix(separator) + after
-
-
-def _order(node: Import) -> tuple[bool, bool, bool, str]:
-    home = origin(node) or ""
-    return home != "__future__", home.startswith("."), bool(home), home or node.names[0].name
-
-
-def _inserted(text: str, new: Import) -> str:
-    module, lines, line = outline(text), split_lines(text), ast.unparse(new) + "\n"
-    body = module.body[1:] if ast.get_docstring(module) is not None else module.body
-    leading: list[Import] = []
-    for node in body:
-        if not isinstance(node, Import):
-            break
-        leading.append(node)
-    if later := [node for node in leading if _order(node) > _order(new)]:
-        at = later[0].lineno - 1
-    elif leading:
-        at = leading[-1].end_lineno or 0
-    elif len(body) < len(module.body):
-        at, line = module.body[0].end_lineno or 0, "\n" + line
-    else:
-        # Below a shebang, an encoding line or a licence.
-        at = next((i for i, old in enumerate(lines) if not old.startswith("#")), len(lines))
-        line += "\n\n" if lines[at:] and lines[at].strip() else ""
-    return "".join([*lines[:at], line, *lines[at:]])

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from metafix.errors import Unusable
 from metafix.source import namesakes, regions
@@ -20,7 +21,8 @@ from metafix.source.definitions import (
     statements,
 )
 from metafix.source.files import indentation, split_lines
-from metafix.source.imports import Import, bound_name, imports_of, origin, with_import
+from metafix.source.import_order import own_packages
+from metafix.source.imports import Import, bound_name, imports_of, origin, with_import, with_new_in_order
 from metafix.source.piece import Piece, Snippet, takes_self
 from metafix.source.stale_imports import Imported, without_stale
 
@@ -30,15 +32,23 @@ _TOO_MANY_EDITS = f"the reply changes or adds over {MOST_EDITS} definitions; giv
 
 
 def splice(
-    texts: Mapping[str, str], snippets: Sequence[Snippet], shown: Sequence[tuple[str, str]]
+    texts: Mapping[str, str],
+    snippets: Sequence[Snippet],
+    shown: Sequence[tuple[str, str]],
+    edited: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """The files that change. `shown` is the (path, name) of what the author saw, likeliest first."""
-    return _Splicer(texts, shown).apply(snippets)
+    """The files that change. `shown` is the (path, name) of what the author saw, likeliest first.
+
+    `edited` holds the files that the same reply has already changed in another way.
+    """
+    return _Splicer(texts, shown, edited or {}).apply(snippets)
 
 
 class _Splicer:
-    def __init__(self, texts: Mapping[str, str], shown: Sequence[tuple[str, str]]) -> None:
-        self._before, self._texts, self._shown = texts, dict(texts), shown
+    def __init__(
+        self, texts: Mapping[str, str], shown: Sequence[tuple[str, str]], edited: Mapping[str, str]
+    ) -> None:
+        self._before, self._texts, self._shown = texts, {**texts, **edited}, shown
         self._files = list(dict.fromkeys(path for path, _ in shown)) or list(texts)[:1]
         self._new: dict[str, Piece] = {}
         self._imports: list[Piece] = []
@@ -217,6 +227,8 @@ class _Splicer:
         source = "".join(piece.indented("")) + "\n"
         if is_constant and earlier and isinstance(earlier[-1].node, ast.Assign) and not earlier[-1].owner:
             at = earlier[-1].last_line
+        elif is_constant and (top := _end_of_preamble(earlier, piece)):
+            at, source = top.last_line, "\n" * isinstance(top.node, Import) + source
         else:
             while at and lines[at - 1].startswith("#") and earlier:
                 at -= 1
@@ -255,7 +267,7 @@ class _Splicer:
         self._set(path, "".join(["".join(lines[:at]).removesuffix("\n"), "\n", source, *lines[at:]]), piece)
 
     def _settle_imports(self) -> None:
-        changed = list(self._changed())
+        changed, own = list(self._changed()), own_packages(self._texts)
         named = [piece.path for piece in self._imports if piece.path]
         # A file whose imports were shown may need no other change.
         seen = [path for path in self._files if (path, "") in self._shown]
@@ -269,10 +281,11 @@ class _Splicer:
             is_addressed = path in named or not (changed or named or seen[:1] not in ([], [path]))
             wanted = self._wanted_imports(path, given, path in changed, is_addressed)
             for statement, alias in wanted:
-                self._count_edit(text := with_import(self._texts[path], statement, alias), path)
+                self._count_edit(text := with_import(self._texts[path], statement, alias, own), path)
                 self._texts[path] = text
             if self._texts[path] != self._before[path]:
-                self._texts[path] = without_stale(path, self._before[path], self._texts, wanted, path in seen)
+                text = without_stale(path, self._before[path], self._texts, wanted, path in seen)
+                self._texts[path] = with_new_in_order(self._before[path], text, own)
 
     def _wanted_imports(
         self, path: str, given: Sequence[Imported], is_changed: bool, is_addressed: bool
@@ -317,6 +330,22 @@ def _homes(text: str) -> dict[str, list[Definition]]:
     for found in definitions(text):
         homes.setdefault(ast.dump(found.node), []).append(found)
     return homes
+
+
+def _end_of_preamble(earlier: Sequence[Definition], constant: Piece) -> Definition | None:
+    """The last of a file's opening imports and constants, unless `constant` may need something below it."""
+    preamble = list(takewhile(lambda found: not isinstance(found.node, Function | ast.ClassDef), earlier))
+    below, read = earlier[len(preamble) :], names_read(constant.node)
+    if not preamble or any(
+        not found.owner and (not found.name or read & set(found.name.split(","))) for found in below
+    ):
+        return None
+    last = preamble[-1].node
+    return (
+        preamble[-1]
+        if isinstance(last, Import | ast.Assign | ast.AnnAssign) and not last.col_offset
+        else None
+    )
 
 
 def _header(node: ast.ClassDef) -> tuple[Sequence[ast.expr | ast.keyword], ...]:

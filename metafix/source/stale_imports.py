@@ -7,7 +7,15 @@ from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
 from metafix.source.definitions import outline
-from metafix.source.imports import Import, bound_name, imports_of, origin, without_import
+from metafix.source.imports import (
+    Import,
+    bound_name,
+    imports_of,
+    module_path,
+    module_stem,
+    origin,
+    without_import,
+)
 from metafix.source.recovery import Broken
 
 Imported = tuple[Import, ast.alias]
@@ -90,12 +98,11 @@ def _is_exported(path: str, alias: ast.alias, texts: Mapping[str, str]) -> bool:
 def _exists(path: str, statement: Import, alias: ast.alias, texts: Mapping[str, str]) -> bool | None:
     """Whether what is imported is there. None unless it comes from one of `texts`."""
     if isinstance(statement, ast.Import):
-        return bool(_module(alias.name.replace(".", "/"), texts)) or None
-    folders = PurePosixPath(path).parts[: -statement.level] if statement.level else ()
-    stem = "/".join([*folders, *filter(None, (statement.module or "").split("."))])
-    if not (home := _module(stem, texts)):
+        return bool(module_path(alias.name.replace(".", "/"), texts)) or None
+    stem = module_stem(path, statement)
+    if not (home := module_path(stem, texts)):
         return None
-    if alias.name == "*" or _module(f"{stem}/{alias.name}", texts):
+    if alias.name == "*" or module_path(f"{stem}/{alias.name}", texts):
         return True
     bound: set[object] = set()
     for node in ast.walk(outline(texts[home])):
@@ -109,13 +116,3 @@ def _exists(path: str, statement: Import, alias: ast.alias, texts: Mapping[str, 
         return True
     # A package may have submodules that are not editable.
     return None if bound & {"*", "__getattr__", "globals"} or home.endswith("__init__.py") else False
-
-
-def _module(stem: str, texts: Mapping[str, str]) -> str | None:
-    """A module inside a package cannot be imported by its last name alone."""
-    for path in texts:
-        for ending in (f"/{stem}.py", f"/{stem}/__init__.py"):
-            folder = f"/{path}".removesuffix(ending)
-            if folder != f"/{path}" and f"{folder}/__init__.py"[1:] not in texts:
-                return path
-    return None
