@@ -196,7 +196,7 @@ USE = "\n\n\ndef f():\n    return {}\n".format
         ("from a import old" + USE("new()"), "from a import new", "from a import new" + USE("new()")),
         (
             "from a import old, other" + USE("old(other)"),
-            "from a import other, new" + USE("new(other)"),
+            "from a import new, other" + USE("new(other)"),
             None,
         ),
         ("import jsonn" + USE("json.dumps(1)"), "import json", "import json" + USE("json.dumps(1)")),
@@ -235,7 +235,7 @@ def test_a_package_drops_only_the_re_export_that_is_gone():
     texts = {"p/a.py": RENAMED, "p/__init__.py": "from .a import old, other\n"}
     assert (
         replied("from .a import new", texts, path="p/__init__.py")["p/__init__.py"]
-        == "from .a import other, new\n"
+        == "from .a import new, other\n"
     )
 
 
