@@ -7,9 +7,11 @@ from math import inf
 from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate, Difference
+from metafix.evidence.formatter import Formatter
 from metafix.evidence.gates import Gates
 from metafix.evidence.guards.guards import objections
 from metafix.evidence.guards.patch import Patch
+from metafix.evidence.whole_change import WholeChange
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
@@ -27,12 +29,16 @@ class Assessor:
         self.original = Candidate({}, judge.original)
         self._differential = Differential(judge)
         self._gates = Gates(judge.task, judge.sandbox)
+        self.formatter = Formatter(judge.sandbox, judge.workspace)
+        self.whole_change = WholeChange(judge)
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.judge.warnings, *self._gates.warnings]
+        return [*self.judge.warnings, *self._gates.warnings, *self.formatter.warnings]
 
-    def assess(self, changes: Changes, by_model: bool = False, deadline: float = inf) -> Candidate:
+    def assess(
+        self, changes: Changes, by_model: bool = False, deadline: float = inf, is_formatted: bool = False
+    ) -> Candidate:
         verdict, original = self.judge.verdict(changes, deadline), self.judge.original
         candidate = Candidate(
             changes, verdict, not verdict.breaks(original), by_model, size=self._size(changes)
@@ -44,7 +50,11 @@ class Assessor:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
-            candidate = candidate.objected(self._gates.objections(changes))
+            refusals = self._gates.objections(changes)
+            # A gate may ask for no more than the project's format.
+            if refusals and not is_formatted and (tidy := self.formatter.formatted(changes)) != changes:
+                return self.assess(tidy, by_model, deadline, is_formatted=True)
+            candidate = candidate.objected(refusals)
         return replace(candidate, behaviour=self._differential.behaviour(changes))
 
     def separating(self, a: Candidate, b: Candidate) -> Difference | None:
@@ -56,7 +66,9 @@ class Assessor:
         if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
-        least, uncovered = minimise.needed(self.judge, self._differential, replace(candidate, changes=tidy))
+        least, uncovered = minimise.needed(
+            self.judge, self._differential, self.whole_change, replace(candidate, changes=tidy)
+        )
         # A gate may need a hunk that no case does.
         for changes in [least] if least == tidy else [least, tidy]:
             if changes == candidate.changes:
@@ -66,6 +78,15 @@ class Assessor:
             if is_as_good and smaller.is_safe >= candidate.is_safe:
                 return replace(smaller, cost=candidate.cost, rules=candidate.rules, uncovered=uncovered)
         return replace(candidate, uncovered=uncovered) if uncovered else candidate
+
+    def formatted(self, candidate: Candidate) -> Candidate:
+        """As the project's formatter would have its changed lines, if that is as good."""
+        changes = self.formatter.formatted(candidate.changes)
+        if changes == candidate.changes:
+            return candidate
+        tidy = self.assess(changes, candidate.by_model)
+        is_as_good = tidy.verdict.progress >= candidate.verdict.progress and tidy.is_safe >= candidate.is_safe
+        return replace(candidate, changes=changes) if is_as_good else candidate
 
     def salvage(self, parent: Candidate, child: Candidate) -> Changes | None:
         """From a child that fixed some cases and broke others, the hunks that help."""

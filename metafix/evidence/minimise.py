@@ -10,6 +10,7 @@ from itertools import combinations
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.whole_change import WholeChange
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
@@ -22,6 +23,8 @@ from metafix.source.workspace import Changes, Workspace
 MOST_TRIALS = 40
 MOST_SECONDS = 10
 MOST_HUNKS = 200
+# Any token; and only attributes and keywords, since each caller of a changed library passes its own values.
+_WORDS = (r"\w+|[^\w\s]+", r"\.[^\W\d]\w*|\w+=(?!=)")
 
 
 class _Trials:
@@ -54,7 +57,9 @@ def tidied(workspace: Workspace, changes: Changes) -> Changes:
     return changes
 
 
-def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tuple[Changes, tuple[str, ...]]:
+def needed(
+    judge: Judge, differential: Differential, whole_change: WholeChange, candidate: Candidate
+) -> tuple[Changes, tuple[str, ...]]:
     """The changes less what is beside the point, and the places that stay though no case needs them."""
     workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
     every, end = hunks(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
@@ -73,6 +78,8 @@ def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tu
         return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
     def is_beside_the_point(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+        if len(whole_change.stale(smaller)) > len(whole_change.stale(whole)):
+            return False
         if related.isdisjoint(group):
             return not differential.differ_near_failures(changes, smaller)
         return _nameless(whole) == _nameless(smaller)
@@ -93,21 +100,21 @@ def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> 
     def home(hunk: Hunk) -> Definition | None:
         return enclosing(workspace.files[hunk.path].text, hunk.start + (hunk.end > hunk.start))
 
-    def words_changed(hunk: Hunk) -> frozenset[str]:
+    def words_changed(hunk: Hunk, word: str) -> frozenset[str]:
         old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
-        before, after = (set(re.findall(r"\w+|[^\w\s]+", "".join(lines))) for lines in (old, hunk.lines))
+        before, after = (set(re.findall(word, "".join(lines))) for lines in (old, hunk.lines))
         return frozenset(before ^ after)
 
     reached = {
         (each.path, each.definition) for each in locate(workspace, {}, judge.traced({}, judge.original))
     }
     mended = {found.short_name for found in map(home, essential) if found and found.name}
-    repeats = set(map(words_changed, essential)) - {frozenset()}
+    repeats = {words_changed(hunk, word) for hunk in essential for word in _WORDS} - {frozenset()}
     return {
         hunk
         for hunk in every
         if hunk in essential
-        or words_changed(hunk) in repeats
+        or any(words_changed(hunk, word) in repeats for word in _WORDS)
         or (
             (found := home(hunk))
             and ((hunk.path, found) in reached or mended & {found.short_name, *names_read(found.node)})

@@ -129,7 +129,7 @@ class Run:
             loop = self._make_loop(assessor, client, reviewer, experience, history)
             ended = loop.run()
             best = loop.selection.best()
-            for warning in assessor.warnings:
+            for warning in [*assessor.warnings, *assessor.whole_change.warnings(best.candidate.changes)]:
                 self._warn(warning)
             result = concluded(self._so_far(), loop, assessor, best, ended)
         if best is loop.selection.archive.root or options.dry_run:

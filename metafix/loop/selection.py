@@ -38,7 +38,9 @@ class Selection:
             self._confirmed.add(node)
             self._emit(Activity(f"confirming version {node.version.number}"))
             # The version keeps its number: its reply still shows what the model wrote.
-            candidate = self._assessor.confirm(self._assessor.minimise(node.candidate))
+            candidate = self._assessor.confirm(
+                self._assessor.formatted(self._assessor.minimise(node.candidate))
+            )
             self.archive.update(node, self._reviewed(candidate, node.version.number))
         return node
 

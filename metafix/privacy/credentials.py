@@ -64,7 +64,9 @@ def is_secret(found: re.Match[str]) -> bool:
     if _STAND_IN.search(value) or (groups.get("bare") and _CODE.fullmatch(value)):
         return False
     is_password = re.fullmatch(rf"{_PASSWORD}|pass|secret|", groups.get("name") or "", re.IGNORECASE)
-    return bool(is_password or (len(value) >= 10 and re.search(r"\d", value) and re.search("[A-Za-z]", value)))
+    return bool(
+        is_password or (len(value) >= 10 and re.search(r"\d", value) and re.search("[A-Za-z]", value))
+    )
 
 
 def _secret_columns(lines: list[str]) -> Iterator[str]:
@@ -84,7 +86,9 @@ def _matches(rule: dict[str, Any], line: str) -> Iterator[str]:
         texts = {"secret": value, "match": line[max(0, found.start() - 50) : found.end()], "line": line}
         is_allowed = any(
             any(word in value.lower() for word in each.get("stopwords", ()))
-            or any(_compiled(r).search(texts[each.get("regexTarget", "secret")]) for r in each.get("regexes", ()))
+            or any(
+                _compiled(r).search(texts[each.get("regexTarget", "secret")]) for r in each.get("regexes", ())
+            )
             for each in rule.get("allowlists", ())
         )
         if not is_allowed and PLACEHOLDER not in value and _entropy(value) > rule.get("entropy", 0):

@@ -153,7 +153,8 @@ def _mismatch(edit: Replacement, files: Mapping[str, list[str]]) -> str:
         path, number, text = present[at]
         cause = f"it has `{quoted}` where {path}:{number} has `{one_line(text, 120)}`"
     else:
-        cause = f"`{quoted}` is not {'next ' * bool(count)}in {' or '.join(files) if len(files) < 3 else 'any file'}"
+        where = " or ".join(files) if len(files) < 3 else "any file that may be changed"
+        cause = f"`{quoted}` is not {'next ' * bool(count)}in {where}"
     return (
         f"{_title(edit)} does not match: {cause}. Nothing was applied; "
         "copy the current lines exactly, leaving none out, or give the whole definition"
