@@ -1,4 +1,4 @@
-"""Finds what looks like a credential: by its form, with gitleaks' rules, or by the name that it stands under."""
+"""Finds what looks like a credential: by its form, with gitleaks' rules, or by the name it stands under."""
 
 import csv
 import math
