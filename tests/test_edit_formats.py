@@ -94,9 +94,7 @@ def test_ways_of_giving_one_edit(reply):
 @pytest.mark.parametrize(
     "reply",
     [
-        diff(
-            f"{HUNK}\n--- a/src/shop/tax.py\n+++ b/src/shop/tax.py\n@@ -2 +2 @@\n-    return 1.1\n+    return 1.2"
-        ),
+        diff(f"{HUNK}\n--- a/tax.py\n+++ b/tax.py\n@@ -2 +2 @@\n-    return 1.1\n+    return 1.2"),
         fenced(f"cart.py\n{search(OLD, NEW)}\n\ntax.py\n{search('1.1', '1.2')}"),
         f"Fix 1:\n{diff(HUNK)}Fix 2, or the rate is wrong:\n**tax.py**\n{rate(1.2)}",
         rate(1.2) + search(OLD, NEW),
@@ -193,7 +191,7 @@ def test_each_alternative_is_a_candidate(reply, expected):
         "from ..money import parse\n+from .base import Base\nfrom .tax import rate\n",
         "from collections import deque\n+from decimal import Decimal\nimport os\n",
         "import os\n+import re\nimport attrs\n",
-        "+import csv\n# For the exit code.\nimport sys\n".replace("+", '"""Doc."""\n+'),
+        '"""Doc."""\n+import csv\n# For the exit code.\nimport sys\n',
         '__version__ = "1"\n\nimport csv\n+import re\n',
         "import sys\n+from os import sep\n\nsys.path.append('.')\n\nimport zlib\n",
         "from os import getcwd\n+from os import linesep\nfrom os import sep\n",

@@ -1,4 +1,4 @@
-"""A patch reaches the callers that no test covers, or names them; and it comes out in the project's format."""
+"""A patch mends or names the callers that no test covers, and comes out in the project's format."""
 
 import pytest
 
@@ -95,7 +95,8 @@ def test_an_untested_caller_is_mended_or_named(project, model, repair):
         dict.fromkeys(["tested.py", "mended.py", "forgotten.py"], caller)
         | {
             "units.py": "def scale(n, factor):\n    return n * factor\n",
-            "task.yaml": "target: tested.py::size\nedit: [tested.py, mended.py]\ncases: [{input: 2, expected: 20}]",
+            "task.yaml": "target: tested.py::size\nedit: [tested.py, mended.py]\n"
+            "cases: [{input: 2, expected: 20}]",
         }
     )
     model.says(

@@ -63,7 +63,9 @@ def with_new_in_order(before: str, text: str, own: Collection[str]) -> str:
     if len(new) == len(opening):
         return text
     for node in reversed(new):
-        text = _cut(text, node, ";")
+        above, below = _around(text, node)
+        # The gap above the first import is that of them all.
+        text = above + below.lstrip("\n") if node is opening[0] else _cut(text, node, ";")
     for node in new:
         text = inserted(text, node, own)
     return text

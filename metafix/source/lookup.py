@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from metafix.source.definitions import Function, outline
 from metafix.source.imports import Import, bound_name, module_path, module_stem
@@ -35,6 +35,9 @@ Meaning = Found | Missing | Foreign | None
 class Lookup:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
+        # A project may have more files than `outline` remembers.
+        self.tree = cache(lambda path: outline(texts[path]))
+        self._module_path = cache(lambda stem: module_path(stem, texts))
 
     def meaning(self, path: str, node: ast.AST, scopes: Sequence[Scope], steps: int = 0) -> Meaning:
         """`scopes` are those around `node`, outermost first. None where it cannot be told."""
@@ -55,20 +58,24 @@ class Lookup:
     def member(self, owner: Meaning, name: str, steps: int = 0) -> Meaning:
         if not isinstance(owner, Found) or isinstance(owner.node, Function) or steps >= _MOST_STEPS:
             return owner if isinstance(owner, Foreign) else None
-        module, bound = outline(self._texts[owner.path]), bindings(owner.node)
+        module, bound = self.tree(owner.path), bindings(owner.node)
         if isinstance(owner.node, ast.Module):
             is_package = owner.path.endswith("__init__.py")
             inner = f"{owner.path.removesuffix('__init__.py')}{name}"
             for path in (f"{inner}.py", f"{inner}/__init__.py") if is_package else ():
                 if path in self._texts and name not in bound:
-                    return Found(path, outline(self._texts[path]))
+                    return Found(path, self.tree(path))
         if name in bound:
             found = self._bound(owner.path, name, [module, owner.node], steps + 1)
             is_method = isinstance(found, Found) and isinstance(found.node, Function)
             return (
                 replace(found, is_bound=owner.is_bound) if isinstance(found, Found) and is_method else found
             )
-        if {"*", "__getattr__"} & bound.keys() or name.startswith("__") or _is_set(owner.node, name):
+        if (
+            {"*", "__getattr__"} & bound.keys()
+            or name.startswith("__")
+            or {name, "*"} & _attributes_set(owner.node)
+        ):
             return None
         if isinstance(owner.node, ast.Module):
             return Missing(owner.path)
@@ -80,15 +87,15 @@ class Lookup:
         return Missing(owner.node.name)
 
     def _module(self, stem: str) -> Meaning:
-        path = module_path(stem, self._texts)
-        return Found(path, outline(self._texts[path])) if path else Foreign()
+        path = self._module_path(stem)
+        return Found(path, self.tree(path)) if path else Foreign()
 
     def _variable(self, path: str, name: str, scopes: Sequence[Scope], steps: int) -> Meaning:
         for depth in range(len(scopes), 0, -1):
             scope = scopes[depth - 1]
             if name in bindings(scope) and (depth == len(scopes) or not isinstance(scope, ast.ClassDef)):
                 return self._bound(path, name, scopes[:depth], steps)
-        return self.member(Found(path, outline(self._texts[path])), name, steps)
+        return self.member(Found(path, self.tree(path)), name, steps)
 
     def _bound(self, path: str, name: str, scopes: Sequence[Scope], steps: int) -> Meaning:
         match bindings(scopes[-1])[name]:
@@ -147,10 +154,12 @@ def _instance(kind: Meaning) -> Meaning:
     return None
 
 
-def _is_set(owner: ast.AST, name: str) -> bool:
-    """As an attribute, or perhaps by a name that is only known at run time."""
-    return any(
-        (isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Store))
-        or (isinstance(node, ast.Name) and node.id in ("setattr", "globals"))
+@lru_cache(maxsize=512)
+def _attributes_set(owner: ast.AST) -> set[str]:
+    """With `*` for those whose names are only known at run time."""
+    return {
+        getattr(node, "attr", "*")
         for node in ast.walk(owner)
-    )
+        if (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.Name) and node.id in ("setattr", "globals"))
+    }

@@ -5,12 +5,12 @@ import builtins
 import inspect
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from metafix.source.definitions import Function, definitions, outline
+from metafix.source.definitions import Function, definitions, outline, statements
 from metafix.source.imports import imports_of
 from metafix.source.lookup import Found, Lookup, Meaning, Missing, Scope, bindings, scoped
 
@@ -61,7 +61,7 @@ def left_stale(
     for path, text in changes.items():
         was, now = _attributes(texts[path]), _attributes(text)
         # `.strip()` for `.lstrip()` is no renaming: the new name must be one of the project's.
-        is_renaming = any(_is_defined(name, after) for name in (now - was).keys() - _COMMON)
+        is_renaming = any(_is_defined(name, after.values()) for name in (now - was).keys() - _COMMON)
         mended |= {name for name in was - now if is_renaming or name in missing}
         mended |= _used_differently(texts[path], text)
         redefined |= {name for name, _ in _signatures(texts[path]) - _signatures(text)}
@@ -75,13 +75,17 @@ class _Finder:
         self._only_method = cache(self._find_only_method)
 
     def uses(self, path: str) -> Iterator[StaleUse]:
-        tree = outline(self._texts[path])
+        tree = self._lookup.tree(path)
         guarded = _guarded(tree)
+        aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
+        renamed = {alias.asname for alias in aliases if alias.name in self._names}
         for node, scopes in scoped(tree):
             if node not in guarded:
-                yield from self._problems(path, node, scopes)
+                yield from self._problems(path, node, scopes, renamed)
 
-    def _problems(self, path: str, node: ast.AST, scopes: Sequence[Scope]) -> Iterator[StaleUse]:
+    def _problems(
+        self, path: str, node: ast.AST, scopes: Sequence[Scope], renamed: Collection[object]
+    ) -> Iterator[StaleUse]:
         match node:
             case ast.ImportFrom(names=aliases):
                 for alias in (each for each in aliases if each.name in self._names):
@@ -91,14 +95,12 @@ class _Finder:
                 if isinstance(found := self._meaning(path, node, scopes), Missing):
                     yield StaleUse(path, node.end_lineno or 0, name, f"{found.owner} has no `{name}`")
             case ast.Call(ast.Name(name) | ast.Attribute(_, name) as function):
-                found = self._meaning(path, function, scopes) if self._is_asked(path, name) else None
+                found = (
+                    self._meaning(path, function, scopes) if name in self._names or name in renamed else None
+                )
                 if isinstance(found, Found) and (misfit := self._misfit(node, found)):
                     name = getattr(found.node, "name", name)
                     yield StaleUse(path, node.lineno, name, f"the call does not fit `{name}`: {misfit}")
-
-    def _is_asked(self, path: str, name: str) -> bool:
-        aliases = (alias for statement in imports_of(self._texts[path]) for alias in statement.names)
-        return name in self._names or any(a.asname == name and a.name in self._names for a in aliases)
 
     def _meaning(self, path: str, node: ast.expr, scopes: Sequence[Scope]) -> Meaning:
         found = self._lookup.meaning(path, node, scopes)
@@ -109,10 +111,11 @@ class _Finder:
         return found if self._lookup.meaning(path, node.value, scopes) else self._only_method(node.attr)
 
     def _find_only_method(self, name: str) -> Meaning:
-        if not _is_defined(name, self._texts):
+        if not _is_defined(name, self._texts.values()):
             return Missing("the project")
-        paths = (path for path, text in self._texts.items() if name in text)
-        match [(p, each) for p in paths for each in definitions(self._texts[p]) if each.short_name == name]:
+        paths = (path for path, text in self._texts.items() if _is_defined(name, [text]))
+        found = ((path, each) for path in paths for each in statements(self._lookup.tree(path).body))
+        match [(path, each) for path, each in found if each.short_name == name]:
             case [(path, only)] if only.owner and isinstance(only.node, Function):
                 return Found(path, only.node, is_bound=True)
         return None
@@ -193,9 +196,10 @@ def _guarded(tree: ast.Module) -> set[ast.AST]:
     }
 
 
-def _is_defined(name: str, texts: Mapping[str, str]) -> bool:
-    pattern = re.compile(rf"\b(def|class) +{name}\b|(^\s*|\.){name} *=[^=]|^\s*{name}:", re.MULTILINE)
-    return any(name in text and pattern.search(text) for text in texts.values())
+def _is_defined(name: str, texts: Iterable[str]) -> bool:
+    pattern = re.compile(rf"\b(def|class) +{name}\b|(^ *|\.){name} *=[^=]|^ *{name}:")
+    lines = (line for text in texts if name in text for line in text.split("\n") if name in line)
+    return any(pattern.search(line.expandtabs()) for line in lines)
 
 
 def _attributes(text: str) -> Counter[str]:
