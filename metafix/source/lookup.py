@@ -114,9 +114,9 @@ class Lookup:
         return None
 
 
-def scoped(node: ast.AST, scopes: tuple[Scope, ...] = ()) -> Iterator[tuple[ast.AST, tuple[Scope, ...]]]:
+def scoped(tree: ast.AST) -> Iterator[tuple[ast.AST, tuple[Scope, ...]]]:
     """Every node, with the scopes around it."""
-    pending = [(node, scopes)]
+    pending: list[tuple[ast.AST, tuple[Scope, ...]]] = [(tree, ())]
     while pending:
         yield (entry := pending.pop())
         node, scopes = entry
@@ -129,18 +129,18 @@ def bindings(scope: Scope) -> Mapping[str, Sequence[ast.AST]]:
     """What gives each name of a scope its value."""
     bound: dict[str, list[ast.AST]] = {}
     assignments: dict[ast.AST, ast.AST] = {}
-    for node, scopes in scoped(scope):
+    pending = list(ast.iter_child_nodes(scope))
+    for node in pending:
+        pending += () if isinstance(node, Scope) else ast.iter_child_nodes(node)
         names: list[object] = []
-        match node if len(scopes) == 1 or isinstance(node, ast.Global) else None:
+        match node:
             case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
                 assignments[target] = node
             case ast.Import(aliases) | ast.ImportFrom(names=aliases):
                 names += map(bound_name, aliases)
-            case ast.Global(declared) if isinstance(scope, ast.Module):
-                names += declared
             case ast.Name(name, ast.Store()) | ast.arg(name):
                 names.append(name)
-            case ast.AST() if not isinstance(node, ast.alias):
+            case _ if not isinstance(node, ast.alias):
                 names += (getattr(node, field, None) for field in ("name", "rest"))
         for each in names:
             if isinstance(each, str):
@@ -156,10 +156,14 @@ def _instance(kind: Meaning) -> Meaning:
 
 @lru_cache(maxsize=512)
 def _attributes_set(owner: ast.AST) -> set[str]:
-    """With `*` for those whose names are only known at run time."""
-    return {
-        getattr(node, "attr", "*")
-        for node in ast.walk(owner)
-        if (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
-        or (isinstance(node, ast.Name) and node.id in ("setattr", "globals"))
-    }
+    """By its functions. `*` stands for those whose names are only known at run time."""
+    names: set[str] = set()
+    for node in ast.walk(owner):
+        match node:
+            case ast.Attribute(_, name, ast.Store()) if isinstance(owner, ast.ClassDef):
+                names.add(name)
+            case ast.Global(declared):
+                names.update(declared)
+            case ast.Name("setattr" | "globals"):
+                names.add("*")
+    return names
