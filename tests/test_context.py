@@ -212,3 +212,28 @@ def test_a_script_finds_the_file_that_its_argument_names(project, model, repair)
     )
     model.says(code("import sys\n\nprint(sum(map(float, open(sys.argv[1]))))"))
     assert repair().status == "repaired" and "1\n2.5\n" in model.prompts[0]
+
+
+def test_what_runs_once_for_all_cases_is_not_the_likeliest_fault(project, metafix):
+    project.write(
+        {
+            "m.py": """
+                TABLE = {}
+
+                def fill():
+                    TABLE.update(a=1, b=2, c=3, d=4)
+
+                def doubled(key):
+                    if not TABLE:
+                        fill()
+                    return TABLE[key] * 2 % 7
+                """,
+            "task.yaml": "target: m.py::doubled\ncases:\n"
+            + "".join(f"  - {{input: {key}, expected: {2 * n}}}\n" for n, key in enumerate("abcd", 1)),
+        }
+    )
+    scores = {
+        each["line"]: each["score"]
+        for each in json.loads(metafix("check", "task.yaml", "--json").out)["suspects"]
+    }
+    assert scores[4] <= scores[9]

@@ -1,14 +1,15 @@
 """What a model is shown of a failure: one budget, filled with the most useful first."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from metafix.ask import excerpt, inputs, recent, sections
-from metafix.ask.excerpt import Excerpt
+from metafix.ask.excerpt import Excerpt, Located
 from metafix.ask.feedback import Feedback, Shown
 from metafix.ask.relatives import Relatives, names_in_errors
 from metafix.judge.verdict import Outcome
@@ -23,9 +24,9 @@ AMPLE = 26_000
 INSTRUCTIONS = 1200
 NAMED, TESTS, SUSPECTS, INPUTS, HISTORY = 4000, 2500, 8000, 7000, 2500
 LEAST_EXTRA, MOST_EXTRA = 600, 5000
-LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 1500, 500
+LARGEST_SUSPECT, LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 5000, 1500, 500
 SMALL_CODE = 3000
-MOST_SOURCES = 3000
+MOST_SOURCES, MOST_NAMED = 3000, 20
 # Tools keep their notes in these, and the sandbox shows a dotenv file as empty.
 _NO_INPUT = re.compile(r"(^|/)(\.hypothesis|\.pytest_cache|[^/]*\.(egg|dist)-info)/|\.env(\.\w+)?$")
 WITHHELD = "(the values are withheld)"
@@ -38,6 +39,7 @@ class Brief:
     reference: Excerpt  # that may not
     inputs: str = ""
     history: str = ""
+    unshown: str = ""  # the names of the suspects for which there was no room
     withholds: bool = False  # the cases' values
     is_self_contained: bool = False  # nothing else bears on the failure
 
@@ -77,7 +79,7 @@ class Briefer:
         faulty = Excerpt(editable, suspected[:2]).render()
         samples = inputs.render(fed, feedback.failures, faulty, min(INPUTS, (left - code.size) // 2))
         left -= len(samples)
-        code = code.plus(suspected, min(SUSPECTS, (left - code.size) * 3 // 4))
+        code = code.plus(suspected, min(SUSPECTS, (left - code.size) * 3 // 4), LARGEST_SUSPECT)
         used = list(relatives.used_by([*feedback.essential[:3], *suspected[:3]]))
         is_small = code.size <= SMALL_CODE and all(code.holds(*each) for each in suspected)
 
@@ -93,7 +95,7 @@ class Briefer:
 
         for path, _ in code.chosen:
             self.privacy.secrets.learn(code.texts[path])
-        is_told = not self._withholds and not any(each.difference for each in feedback.failures)
+        is_told = not self._withholds and all(map(sections.is_told_in_full, feedback.failures))
         is_self_contained = is_small and is_told and not fed and len(dict(suspected)) <= 1
         return Brief(
             feedback,
@@ -101,6 +103,7 @@ class Briefer:
             code.within(others),
             samples,
             history,
+            _names_of(each for each in suspected if not code.holds(*each)),
             self._withholds,
             is_self_contained,
         )
@@ -165,6 +168,13 @@ class Briefer:
             with suppress(SyntaxError, UnicodeError, LookupError):
                 texts[name] = SourceFile(self._task.root / name, self.privacy.read(name)).text
         return texts
+
+
+def _names_of(definitions: Iterable[Located]) -> str:
+    names: dict[str, list[str]] = {}
+    for path, found in islice((each for each in definitions if each[1].name), MOST_NAMED):
+        names.setdefault(path, []).append(found.name)
+    return "\n".join(f"{path}: {', '.join(each)}" for path, each in names.items())
 
 
 def without_values(outcome: Outcome) -> str:

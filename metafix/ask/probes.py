@@ -23,7 +23,7 @@ LAST = "That was the last probe. Give the patch now."
 def probe_in(answer: str) -> str | None:
     """A reply that also holds a patch means the patch."""
     blocks = list(replies.blocks(answer))
-    is_patch = any(block.language in ("python", "py", "diff") for block in blocks) or "<<<<<<<" in answer
+    is_patch = any(block.language in ("python", "py", "diff") for block in blocks) or "<<<<<<< S" in answer
     return next((block.text for block in blocks if block.language == "probe" and not is_patch), None)
 
 

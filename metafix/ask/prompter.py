@@ -28,9 +28,9 @@ from metafix.text import one_line
 
 TURN = "\n\n* * *\n\n"
 IN_A_PROJECT = (
-    "Start each file's code with a `# path` line; for a small change to a long definition, a unified diff "
-    "will do. Write the patch that a maintainer would merge: use the project's helpers, keep old inputs "
-    "working, and mend other callers that have the same fault."
+    "Start each file's code with a `# path` line; for a small change to a long definition, a diff or a "
+    "SEARCH/REPLACE block will do. Write the patch that a maintainer would merge: use the project's helpers, "
+    "keep old inputs working, and mend other callers that have the same fault."
 )
 
 
@@ -133,6 +133,7 @@ class Prompter:
         if reference := brief.reference.render():
             code += f"\n\nThis cannot be changed:\n{reference}"
         if not brief.is_self_contained:
+            code += brief.unshown and f"\n\nThe failing cases also run:\n{brief.unshown}"
             system += f" {IN_A_PROJECT}" + f" {probes.OFFER}" * bool(self._prober.most)
         return system, render(strategy.template, code=code, **parts)
 

@@ -36,6 +36,10 @@ def examples(feedback: Feedback) -> str:
     return "\n".join(["It must give:", *map(_example, cases), *_beyond_cases(feedback)])
 
 
+def is_told_in_full(case: Shown) -> bool:
+    return len(case.expected) <= VALUE_CHARACTERS and "..." not in case.expected + case.input
+
+
 def _example(case: Shown, earlier: Sequence[Shown] = ()) -> str:
     return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS)}"
 

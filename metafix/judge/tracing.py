@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Conditions
+from metafix.sandbox.worker.messages import Conditions, Trace
 
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED = 500
@@ -22,11 +22,22 @@ def traced(
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
     runs = run([outcome.name for outcome in failing if not outcome.hung], how)
     runs += run(hung, replace(how, seconds=HANG_SECONDS, busy_seconds=None))
-    passing = run(
-        _affordable([o for o in outcomes if o.passed]), replace(how, calls=CALLS_OF_A_PASS, values=False)
-    )
-    traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing if o.passed]}
+    sample = _affordable([outcome for outcome in outcomes if outcome.passed])
+    passing = run([*sample, *sample[:1]], replace(how, calls=CALLS_OF_A_PASS, values=False))
+    _share_set_up([outcome.trace for outcome in passing if outcome.trace])
+    traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
     return [replace(outcome, trace=traces.get(outcome.name)) for outcome in outcomes]
+
+
+def _share_set_up(traces: Sequence[Trace]) -> None:
+    """What only a process's first case runs, such as building a singleton, serves every case.
+
+    The last trace is of the first case again. Without this, such lines would look special to a failing case.
+    """
+    for path, lines in traces[0].lines.items() if traces[1:] else ():
+        if once := set(lines).difference(*(trace.lines.get(path, ()) for trace in traces[1:])):
+            for trace in traces[1:]:
+                trace.lines[path] = sorted(once.union(trace.lines.get(path, ())))
 
 
 def _affordable(passing: Sequence[Outcome]) -> list[str]:

@@ -22,7 +22,7 @@ _QUOTE = r"\\?[\"']"
 NAMED = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        rf"{_NAME}(?:{_QUOTE}\]?)?\s*(?::\s*str\s*=|==?|:|,(?<=[\"'],))\s*b?{_QUOTE}"
+        rf"{_NAME}(?:{_QUOTE}\]?)?\s*(?::\s*str\s*=|==?|:|(?P<comma>,)(?<=[\"'],))\s*b?{_QUOTE}"
         rf"(?P<value>[^\s\"'\\]{{4,500}}){_QUOTE}",
         rf"{_NAME}[ \t]*[=:][ \t]*(?P<bare>(?P<value>[^\s\"'\\&;,()\[\]{{}}<>]{{6,500}}+))(?![(\[])",
         rf"{_NAME}>\s*(?P<value>[^\s<]{{4,500}})\s*</",
@@ -63,6 +63,8 @@ def is_secret(found: re.Match[str]) -> bool:
     groups, value = found.groupdict(), found["value"]
     if _STAND_IN.search(value) or (groups.get("bare") and _CODE.fullmatch(value)):
         return False
+    if groups.get("comma") and not re.search(r"\d", value):  # a list of fields, more likely than a default
+        return False
     is_password = re.fullmatch(rf"{_PASSWORD}|pass|secret|", groups.get("name") or "", re.IGNORECASE)
     return bool(
         is_password or (len(value) >= 10 and re.search(r"\d", value) and re.search("[A-Za-z]", value))
@@ -91,7 +93,7 @@ def _matches(rule: dict[str, Any], line: str) -> Iterator[str]:
             )
             for each in rule.get("allowlists", ())
         )
-        if not is_allowed and PLACEHOLDER not in value and _entropy(value) > rule.get("entropy", 0):
+        if not is_allowed and _entropy(value) > rule.get("entropy", 0):
             yield value
 
 

@@ -29,7 +29,7 @@ class Secrets:
                 self._read.add(hash(text))
                 # A short word could be anything elsewhere, so it is masked only under its name.
                 found = (each for each in credentials(text) if len(each) >= (12 if each.isalpha() else 6))
-                self._known.update(dict.fromkeys(found))
+                self._known.update({each: None for each in found if PLACEHOLDER not in each})
 
     def mask(self, text: str) -> str:
         if len(text) < 6:
