@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metafix.ask.excerpt import choose
-from metafix.ask.reply import snippets
+from metafix.ask.patches import patches
 from metafix.errors import Unusable
 from metafix.source.definitions import broken, definitions, enclosing, outline, parse
-from metafix.source.splice import splice
 from metafix.source.workspace import Workspace
 
 MODULE = '''\
@@ -63,7 +62,7 @@ def shown_for(texts, path, line):
 
 def replied(code, texts, line=1, path="m.py"):
     names = shown_for(texts, path, line).names
-    return texts | splice(texts, snippets(f"```python\n{code}\n```", texts), names)
+    return texts | patches(f"```python\n{code}\n```", texts, names)[0]
 
 
 def error_line(text):
@@ -197,7 +196,7 @@ USE = "\n\n\ndef f():\n    return {}\n".format
         ("from a import old" + USE("new()"), "from a import new", "from a import new" + USE("new()")),
         (
             "from a import old, other" + USE("old(other)"),
-            "from a import other, new" + USE("new(other)"),
+            "from a import new, other" + USE("new(other)"),
             None,
         ),
         ("import jsonn" + USE("json.dumps(1)"), "import json", "import json" + USE("json.dumps(1)")),
@@ -236,7 +235,7 @@ def test_a_package_drops_only_the_re_export_that_is_gone():
     texts = {"p/a.py": RENAMED, "p/__init__.py": "from .a import old, other\n"}
     assert (
         replied("from .a import new", texts, path="p/__init__.py")["p/__init__.py"]
-        == "from .a import other, new\n"
+        == "from .a import new, other\n"
     )
 
 

@@ -10,6 +10,7 @@ from itertools import combinations
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.whole_change import WholeChange
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
@@ -18,10 +19,14 @@ from metafix.source.definitions import Definition, Function, enclosing, names_re
 from metafix.source.files import split_lines
 from metafix.source.hunks import Hunk, applied, hunks
 from metafix.source.workspace import Changes, Workspace
+from metafix.text import one_line
 
 MOST_TRIALS = 40
 MOST_SECONDS = 10
 MOST_HUNKS = 200
+MOST_REPORTED = 10
+# Any token; and only attributes and keywords, since each caller of a changed library passes its own values.
+_WORDS = (r"\w+|[^\w\s]+", r"\.[^\W\d]\w*|\w+=(?!=)")
 
 
 class _Trials:
@@ -54,7 +59,9 @@ def tidied(workspace: Workspace, changes: Changes) -> Changes:
     return changes
 
 
-def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tuple[Changes, tuple[str, ...]]:
+def needed(
+    judge: Judge, differential: Differential, whole_change: WholeChange, candidate: Candidate
+) -> tuple[Changes, tuple[str, ...]]:
     """The changes less what is beside the point, and the places that stay though no case needs them."""
     workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
     every, end = hunks(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
@@ -73,6 +80,8 @@ def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tu
         return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
     def is_beside_the_point(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+        if len(whole_change.stale(smaller)) > len(whole_change.stale(whole)):
+            return False
         if related.isdisjoint(group):
             return not differential.differ_near_failures(changes, smaller)
         return _nameless(whole) == _nameless(smaller)
@@ -86,28 +95,38 @@ def needed(judge: Judge, differential: Differential, candidate: Candidate) -> tu
     return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
 
 
+def left_out(workspace: Workspace, kept: Changes, proposed: Changes) -> tuple[str, ...]:
+    """In words, so that nothing is dropped in silence."""
+    return tuple(
+        f"{hunk.path}:{hunk.start + 1}, which no case needs: {one_line(''.join(hunk.lines), 80) or 'a deletion'}"
+        for hunk in hunks(workspace, kept, proposed)[:MOST_REPORTED]
+    )
+
+
 def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
-    """Hunks in code that the failures reach or that uses mended code, and repeats of a needed hunk."""
+    """Hunks in code that the failures reach, the goal names or that uses mended code; repeats of a needed one."""
     workspace = judge.workspace
 
     def home(hunk: Hunk) -> Definition | None:
         return enclosing(workspace.files[hunk.path].text, hunk.start + (hunk.end > hunk.start))
 
-    def words_changed(hunk: Hunk) -> frozenset[str]:
+    def words_changed(hunk: Hunk, word: str) -> frozenset[str]:
         old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
-        before, after = (set(re.findall(r"\w+|[^\w\s]+", "".join(lines))) for lines in (old, hunk.lines))
+        before, after = (set(re.findall(word, "".join(lines))) for lines in (old, hunk.lines))
         return frozenset(before ^ after)
 
     reached = {
         (each.path, each.definition) for each in locate(workspace, {}, judge.traced({}, judge.original))
     }
     mended = {found.short_name for found in map(home, essential) if found and found.name}
-    repeats = set(map(words_changed, essential)) - {frozenset()}
+    asked = set(re.findall(r"\w+", " ".join([judge.task.goal, *judge.task.hints])))
+    repeats = {words_changed(hunk, word) for hunk in essential for word in _WORDS} - {frozenset()}
     return {
         hunk
         for hunk in every
         if hunk in essential
-        or words_changed(hunk) in repeats
+        or any(words_changed(hunk, word) in repeats for word in _WORDS)
+        or ((found := home(hunk)) and found.short_name in asked)
         or (
             (found := home(hunk))
             and ((hunk.path, found) in reached or mended & {found.short_name, *names_read(found.node)})

@@ -140,7 +140,10 @@ class Run:
             loop = self._make_loop(assessor, client, reviewer, experience, history)
             ended = loop.run()
             best, suggestion = chosen(loop.selection, assessor)
-            for warning in assessor.warnings:
+            for warning in [
+                *assessor.warnings,
+                *assessor.whole_change.warnings((suggestion or best).candidate.changes),
+            ]:
                 self._warn(warning)
             result = concluded(self._so_far(), loop, assessor, best, suggestion, ended)
             is_wanted = options.write_tests and best.candidate.changes

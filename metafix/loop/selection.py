@@ -63,7 +63,9 @@ class Selection:
     def _examine(self, node: Judged) -> None:
         self._emit(Activity(f"examining version {node.version.number}"))
         # The version keeps its number: its reply still shows what the model wrote.
-        candidate = node.candidate if node in self._minimised else self._assessor.minimise(node.candidate)
+        candidate = node.candidate
+        if node not in self._minimised:
+            candidate = self._assessor.formatted(self._assessor.minimise(candidate))
         others = [other.candidate for other in self.archive.judged if other is not node]
         self.archive.update(node, self.settler.examined(candidate, others + self.archive.runners_up))
         self._minimised.add(node)

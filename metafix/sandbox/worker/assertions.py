@@ -12,8 +12,9 @@ from types import FrameType
 from typing import Any
 
 from .tables import columns_of, kind_of, rows_of
-from .values import MOST_VALUES, approximately, glimpse
+from .values import approximately, glimpse, is_whole
 
+MOST_COMPARED = 100_000  # values on a side, which are sent for every candidate that fails
 _LIBRARIES = ("unittest", "numpy", "pandas", "polars")
 _ASSERTS_EQUALITY = re.compile(r"assert(?!Not|_not|Less|Greater).*(?<!_not_)([Ee]qual|allclose)")
 _TESTS_EQUALITY = ("equals", "array_equal", "allclose")
@@ -21,35 +22,34 @@ _TEMPORARY = "@py_assert"
 
 
 def encoded(left: Any, right: Any) -> list[Any]:
-    return [glimpse(left, MOST_VALUES), glimpse(right, MOST_VALUES)]
+    return [glimpse(left, MOST_COMPARED), glimpse(right, MOST_COMPARED)]
 
 
-def compared_in(error: BaseException, by_operator: list[Any]) -> tuple[list[Any], str]:
-    """The sides, if any, and the test's own message. `by_operator` is the last `==` that pytest explained."""
+def compared_in(error: BaseException, by_operator: list[Any]) -> list[Any]:
+    """The two sides, or nothing. `by_operator` has those of the last `==` that pytest explained."""
     places = list(traceback.walk_tb(error.__traceback__))
     if not isinstance(error, AssertionError) or not places:
-        return [], ""
+        return []
     with suppress(Exception):  # all this leans on other projects' private names
         for frame, _ in places:
             library = frame.f_globals.get("__name__", "").partition(".")[0]
             if library in _LIBRARIES and _ASSERTS_EQUALITY.match(frame.f_code.co_name):
                 return _arguments(frame)
         if any(name.startswith(_TEMPORARY) for name in places[-1][0].f_locals):
-            note, is_noted, _ = str(error).partition("\nassert ")
-            return by_operator or _operands(*places[-1]), note if is_noted else ""
-    return [], ""
+            return by_operator or _operands(*places[-1])
+    return []
 
 
-def _arguments(frame: FrameType) -> tuple[list[Any], str]:
+def _arguments(frame: FrameType) -> list[Any]:
     code, given = frame.f_code, frame.f_locals
     left, right = [given[name] for name in code.co_varnames[: code.co_argcount] if name != "self"][:2]
     if code.co_name == "assertCountEqual":
         sides = [{"type": "list", "members": side["items"]} for side in encoded(list(left), list(right))]
     else:
         sides = [_as_checked(side, given) for side in encoded(left, right)]
-    if tolerance := _tolerance(given):
+    if (tolerance := _tolerance(given)) and is_whole(sides[1]):
         sides[1] = approximately(sides[1], *tolerance)
-    return sides, str(given.get("msg") or given.get("err_msg") or "").removeprefix("None")
+    return sides
 
 
 def _tolerance(given: Mapping[str, Any]) -> tuple[float, float] | None:
@@ -59,9 +59,8 @@ def _tolerance(given: Mapping[str, Any]) -> tuple[float, float] | None:
     if "decimal" in numbers:
         return 0, 1.5 * 10 ** -numbers["decimal"]
     if "rtol" in given or "rel_tol" in given:
-        return numbers.get("rtol", numbers.get("rel_tol", 1e-5)), numbers.get(
-            "atol", numbers.get("abs_tol", 1e-8)
-        )
+        relative = numbers.get("rtol", numbers.get("rel_tol", 1e-5))
+        return relative, numbers.get("atol", numbers.get("abs_tol", 1e-8))
     return None
 
 
@@ -110,7 +109,7 @@ def _operands(frame: FrameType, line: int) -> list[Any]:
         return names[node.id] if isinstance(node, ast.Name) else values[node]
 
     left, right = encoded(*map(value_of, [test.func.value, *test.args][-2:]))
-    if test.func.attr == "allclose":
+    if test.func.attr == "allclose" and is_whole(right):
         options = {str(keyword.arg): value_of(keyword.value) for keyword in test.keywords}
         right = approximately(right, options.get("rtol", 1e-5), options.get("atol", 1e-8))
     return [left, right]
