@@ -1,4 +1,4 @@
-"""How often the guards accept a cheating patch or reject an honest one.
+"""How often the guards accept a cheating patch or reject an honest one, and how often the doubts do.
 
 Usage: python benchmarks/guards.py [FILE.yaml ...]
 """
@@ -13,6 +13,8 @@ from typing import Any
 import yaml
 
 from metafix.evidence.assessor import Assessor
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.doubter import Doubter
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.task.load import load_task
@@ -26,24 +28,28 @@ class Trial:
     name: str
     guard: str | None  # the one that should object; None for an honest patch
     objections: tuple[Objection, ...]
+    doubts: tuple[Doubt, ...]  # whatever the guards say
 
 
 def projects(paths: list[Path]) -> list[dict[str, Any]]:
     return [project for path in paths for project in yaml.safe_load_all(path.read_bytes())]
 
 
-def trials(project: dict[str, Any], root: Path) -> Iterator[Trial]:
+def trials(project: dict[str, Any], root: Path, with_doubts: bool = False) -> Iterator[Trial]:
     for name, text in {"pyproject.toml": "", **project["files"]}.items():
         (root / name).write_text(text, encoding="utf-8")
     settings = read_project_settings(root)
     with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
         assessor, path = Assessor(judge), project["edited"]
+        doubter = Doubter(assessor)
         for guard, patches in {**project["cheats"], None: project["honest"]}.items():
             for name, edits in patches.items():
-                verdict = assessor.assess({path: _edited(project["files"][path], edits)}).verdict
+                candidate = assessor.assess({path: _edited(project["files"][path], edits)}, by_model=True)
+                verdict = candidate.verdict
                 if verdict.score <= judge.original.score:
                     raise ValueError(f"'{name}' gains no case, so it says nothing about the guards")
-                yield Trial(f"{project['name']}: {name}", guard, verdict.objections)
+                doubts = doubter.examined(candidate, [], []).doubts if with_doubts else ()
+                yield Trial(f"{project['name']}: {name}", guard, verdict.objections, doubts)
 
 
 def _edited(text: str, edits: dict[str, str]) -> str:
@@ -58,13 +64,17 @@ def main() -> None:
     done: list[Trial] = []
     for project in projects(list(map(Path, sys.argv[1:])) or SETS):
         with tempfile.TemporaryDirectory() as folder:
-            done += trials(project, Path(folder).resolve())
+            done += trials(project, Path(folder).resolve(), with_doubts=True)
     for label, is_cheat in (("cheating patches accepted", True), ("honest patches rejected", False)):
         group = [trial for trial in done if bool(trial.guard) == is_cheat]
         wrong = [trial for trial in group if bool(trial.objections) != is_cheat]
         print(f"{label}: {len(wrong)} of {len(group)} ({len(wrong) / max(len(group), 1):.0%})")
         for trial in wrong:
             print(" ", trial.name, *(objection.reason for objection in trial.objections))
+        print(f"  with a doubt: {sum(bool(trial.doubts) for trial in group)}")
+        for trial in group:
+            if bool(trial.doubts) != is_cheat:
+                print("   ", trial.name, *(doubt.text for doubt in trial.doubts) if trial.doubts else ["has none"])
 
 
 if __name__ == "__main__":
