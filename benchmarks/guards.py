@@ -74,7 +74,11 @@ def main() -> None:
         print(f"  with a doubt: {sum(bool(trial.doubts) for trial in group)}")
         for trial in group:
             if bool(trial.doubts) != is_cheat:
-                print("   ", trial.name, *(doubt.text for doubt in trial.doubts) if trial.doubts else ["has none"])
+                print(
+                    "   ",
+                    trial.name,
+                    *(doubt.text for doubt in trial.doubts) if trial.doubts else ["has none"],
+                )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from metafix.evidence.doubts.study import Study, words
 from metafix.evidence.guards.code import callee
 from metafix.judge.calls import evaluate
 from metafix.sandbox.worker.messages import Conditions, Trace
-from metafix.source.definitions import Function, definitions
+from metafix.source.definitions import Function
 
 MOST_WITNESSES = 40
 # With which a docstring or a test's name asks for an error to be borne.
@@ -113,26 +113,31 @@ def _dropped(study: Study, change: Change) -> Iterator[str]:
 
 
 def _unread(study: Study, change: Change) -> Iterator[str]:
-    """What the code is given or works out, and now makes no use of."""
-    before, after = (_unused(change, side) for side in (change.old, change.new))
-    if len(after) > len(before):
-        function, name = min(after - before)
+    """A value that the code still gets and no longer uses, or the other way round."""
+    (was_set, was_read), (is_set, is_read) = (_uses(change, side) for side in (change.old, change.new))
+    for function, name in sorted(was_set & was_read & is_set - is_read)[:1]:
         yield f"UNREAD With it, `{function}` no longer makes any use of `{name}`."
+    for function, name in sorted(was_set - is_set):
+        elsewhere = re.findall(rf"\.{name[5:]}\b( *(?:=(?!=)|:))?", change.new.text)
+        if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.by_model:
+            yield f"UNSET With it, `{function}` no longer sets `{name}`, which is still read."
 
 
-def _unused(change: Change, side: Side) -> set[tuple[str, str]]:
-    unused = set()
+def _uses(change: Change, side: Side) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
+    """The names that each changed function sets, and those that it reads."""
+    given, read = set(), set()
     for found in change.touched(side):
-        if isinstance(found.node, Function) and found.name in {
-            each.name for each in definitions(change.old.text)
-        }:
-            nodes = list(ast.walk(found.node))
-            bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-            bound |= {n.arg for n in nodes if isinstance(n, ast.arg)} - {"self", "cls"}
-            bound -= {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
-            read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
-            unused |= {(found.name, name) for name in bound - read if not name.startswith("_")}
-    return unused
+        for node in ast.walk(found.node) if isinstance(found.node, Function) else ():
+            match node:
+                case ast.Name(name, ast.Store()) | ast.arg(name) if name not in ("self", "cls", "_"):
+                    given.add((found.name, name))
+                case ast.Name(name):
+                    read.add((found.name, name))
+                case ast.Global(names) | ast.Nonlocal(names):
+                    read.update((found.name, name) for name in names)
+                case ast.Attribute(ast.Name("self"), name, ast.Store()):
+                    given.add((found.name, f"self.{name}"))
+    return given, read
 
 
 def _dead(study: Study, change: Change) -> Iterator[str]:

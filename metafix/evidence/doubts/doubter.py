@@ -9,7 +9,8 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts import clock
-from metafix.evidence.doubts.arbitrary import arbitrary, by_chance
+from metafix.evidence.doubts.arbitrary import arbitrary
+from metafix.evidence.doubts.chance import chance
 from metafix.evidence.doubts.disables import disables
 from metafix.evidence.doubts.documentation import Documentation
 from metafix.evidence.doubts.reach import reach
@@ -107,7 +108,7 @@ class Doubter:
             finders = [disables, reach, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
-            self._own[study] += by_chance(study, candidate.cost)
+            self._own[study] += chance(study, candidate.cost)
         return self._own[study]
 
     def _contrary_evidence(self, candidate: Candidate) -> Iterator[Doubt]:

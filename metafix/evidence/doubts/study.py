@@ -9,13 +9,13 @@ from typing import Any
 
 from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Question
-from metafix.evidence.derive import arguments
 from metafix.evidence.doubts.change import Change
 from metafix.evidence.guards.code import callee
+from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import Patch
 from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Recorded, Result
-from metafix.source.definitions import is_python, parse
+from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -61,6 +61,11 @@ class Study:
             and outcome.trace
             and any(line in span for path, span in spans for line in outcome.trace.lines.get(path, ()))
         ]
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        """The inputs and answers of the fixed cases."""
+        return [example for example in self.patch.examples if example.name in self.patch.fixed]
 
     @cached_property
     def recorded(self) -> list[Recorded]:
@@ -144,7 +149,3 @@ def brief(thing: Call | Result[Any]) -> str:
 
 def words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-
-
-def literals(call: Call) -> list[Any]:
-    return [value for _, _, value in arguments(parse(call.source))]

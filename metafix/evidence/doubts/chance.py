@@ -1,0 +1,39 @@
+"""Doubt: the search tries thousands of edits, so an unlikely one may fit a call or two by luck."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.change import Change
+from metafix.evidence.doubts.study import Study, plainest, question
+from metafix.text import counted
+
+LIKELY_COST, FEW_CALLS = 3, 2
+_TOKEN = re.compile(r"""[a-zA-Z]{0,2}(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*|\w+|\S""")
+
+
+def chance(study: Study, cost: float) -> Iterator[Doubt]:
+    if study.by_model or cost <= LIKELY_COST or all(map(_undoes_a_slip, study.changes)):
+        return
+    calls = len({repr(example.inputs) for example in study.examples}) or len(study.targets)
+    if calls <= FEW_CALLS:
+        text = f"CHANCE It is an unlikely edit, and had only {counted(calls, 'call')} to fit, so it may pass by chance."
+        near = plainest(study.near_failures)
+        yield Doubt("arbitrary", text, question(near[0][0], near[0][2]) if near else None)
+
+
+def _undoes_a_slip(change: Change) -> bool:
+    """One name for another, one constant for another, or other signs; in one place or in several alike."""
+    old, new = (_TOKEN.findall(side.changed_text) for side in (change.old, change.new))
+    opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    swaps = {(tuple(old[i:j]), tuple(new[k:m])) for tag, i, j, k, m in opcodes if tag != "equal"}
+    sorts = [[list(filter(None, map(_sort, side))) for side in swap] for swap in swaps]
+    return len(swaps) == 1 and all(len(was) <= 1 and was == now for was, now in sorts)
+
+
+def _sort(token: str) -> str:
+    """Empty for a sign."""
+    if token in ("True", "False", "None") or token[0].isdigit() or token[-1] in "'\"":
+        return "constant"
+    return "name" * (token.isidentifier() and token not in ("not", "in", "is", "and", "or"))
