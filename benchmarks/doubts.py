@@ -16,6 +16,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from functools import partial
@@ -34,7 +35,7 @@ from metafix.store.store import Store
 class Bug(NamedTuple):
     name: str
     make: Callable[[Path], object]
-    is_mended: Callable[[Path], bool]
+    grade: Callable[[Path], str]  # wrong, right, or exact if it is the original again
     tests: str = "task.yaml"
 
 
@@ -45,41 +46,47 @@ def planted(seed: str, count: str) -> Iterator[Bug]:
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")
 
-    def is_mended(fault: faults.Fault, folder: Path) -> bool:
-        return fault.is_mended_by((folder / "subject.py").read_text(encoding="utf-8"))
+    def grade(fault: faults.Fault, folder: Path) -> str:
+        text = (folder / "subject.py").read_text(encoding="utf-8")
+        return "exact" if fault.is_undone_by(text) else "right" if fault.is_mended_by(text) else "wrong"
 
     for number, fault in enumerate(islice(faults.planted(int(seed)), int(count))):
-        yield Bug(f"{number} {fault.function} {fault.how}", partial(make, fault), partial(is_mended, fault))
+        yield Bug(f"{number} {fault.function} {fault.how}", partial(make, fault), partial(grade, fault))
 
 
 def from_corpus(records: str, tools: str = "") -> Iterator[Bug]:
     own = runpy.run_path(tools) if tools else vars(corpus)
+
+    def grade(record: corpus.Record, folder: Path) -> str:
+        return "right" if own["grade"](record, folder) == "correct" else "wrong"
+
     for record in corpus.read(Path(records)):
-        is_mended = partial(lambda record, folder: own["grade"](record, folder) == "correct", record)
-        yield Bug(record["id"], partial(own["make"], record), is_mended, *record.get("tests", ()))
+        yield Bug(
+            record["id"], partial(own["make"], record), partial(grade, record), *record.get("tests", ())
+        )
 
 
 def attempt(bug: Bug, folder: Path, flags: dict[str, str]) -> dict[str, Any]:
-    def is_right(number: int | None) -> bool:
+    def graded(number: int | None) -> str:
         with Store(folder / "snapshots/metafix") as store:
             version = store.history(result.run).version(number)
         for path, data in version.after.items():
             (folder / path).write_bytes(data)
-        is_mended = bug.is_mended(folder)
+        grade = bug.grade(folder)
         for path, data in version.before.items():
             (folder / path).write_bytes(data)
-        return is_mended
+        return grade
 
     bug.make(folder)
     SPENT.clear()
     with chdir(folder):
         result = metafix.repair(bug.tests, no_model=True, no_learn=True, dry_run=True, **flags)
-    written = is_right(result.best_version) if result.diff else None
+    written = graded(result.best_version) if result.diff else ""
     return {
         "name": bug.name,
         "status": result.status,
         "written": written,
-        "guessed": is_right(result.suggestion_version) if result.suggestion else written,
+        "guessed": graded(result.suggestion_version) if result.suggestion else written,
         "seconds": result.seconds,
         "doubting": round(sum(SPENT), 3),
         "doubts": result.doubts,
@@ -102,13 +109,15 @@ def timed(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def summary(rows: list[dict[str, Any]]) -> Iterator[str]:
-    found = sum(bool(row["written"] or row["guessed"]) for row in rows)
+    found = sum(bool({"right", "exact"} & {row["written"], row["guessed"]}) for row in rows)
     yield f"{len(rows)} bugs; a right patch was found for {found}"
     for label, key in (("default", "written"), ("--guess", "guessed")):
-        right, wrong = (sum(row[key] is grade for row in rows) for grade in (True, False))
+        grades = Counter(row[key] for row in rows)
+        right, wrong = grades["right"] + grades["exact"], grades["wrong"]
         yield (
-            f"{label}: {wrong} of {right + wrong} written patches are wrong ({wrong / max(right + wrong, 1):.1%}); "
-            f"{right} of {found} right ones are written ({right / max(found, 1):.1%})"
+            f"{label}: {wrong} of {right + wrong} written are wrong ({wrong / max(right + wrong, 1):.1%}); "
+            f"{right} of {found} right ones are written ({right / max(found, 1):.1%}); "
+            f"{grades['exact']} restore the original"
         )
     if repairs := [row for row in rows if row["status"] == "repaired"]:
         doubting, whole = (statistics.median(row[key] for row in repairs) for key in ("doubting", "seconds"))
@@ -127,7 +136,7 @@ def main(source: str, *arguments: str) -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 rows[bug.name] = row = attempt(bug, Path(scratch, "project").resolve(), flags)
             print(json.dumps(row), file=kept, flush=True)
-            grade = {True: "right", False: "wrong", None: ""}[row["guessed"]]
+            grade = row["guessed"]
             kinds = " ".join(doubt["kind"] for doubt in row["doubts"])
             print(f"{bug.name:44} {row['status']:10} {grade:5} {row['seconds']:5.1f} s  {kinds}", flush=True)
     print(*summary(list(rows.values())), sep="\n")

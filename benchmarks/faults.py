@@ -86,9 +86,12 @@ class Fault:
         cases = [{"call": call, key: value} for call, (key, value) in zip(self.shown, wanted, strict=True)]
         return {"target": f"subject.py::{self.function}", "cases": cases}
 
+    def is_undone_by(self, text: str) -> bool:
+        return ast.dump(ast.parse(text)) == ast.dump(ast.parse(source(self.module)))
+
     def is_mended_by(self, text: str) -> bool:
-        """Whether it does as the original does, on the tests' calls, on mixtures of them, and in the tests."""
-        if ast.dump(ast.parse(text)) == ast.dump(ast.parse(source(self.module))):
+        """Whether it does as the original does, in the tests and on mixtures of their calls."""
+        if self.is_undone_by(text):
             return True
         calls, wanted = _exam(self.module)
         given = zip(answers(text, calls), wanted, strict=True)

@@ -249,7 +249,8 @@ def test_a_script_that_only_stops_crashing(project, model, repair):
 
 def test_a_failure_that_follows_the_clock_blames_the_test(project, model, repair):
     source = "from datetime import date\n\ndef age(year):\n    return date.today().year - year\n"
-    test = f"from age import age\n\ndef test_age():\n    assert age(2000) == {datetime.date.today().year - 2001}\n"
+    last_year = datetime.date.today().year - 1
+    test = f"from age import age\n\ndef test_age():\n    assert age(2000) == {last_year - 2000}\n"
     project.write({"age.py": source, "test_age.py": test})
     model.says(code(source.replace("- year", "- year - 1")))
     result = repair("test_age.py", rounds=1)

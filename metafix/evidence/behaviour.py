@@ -22,7 +22,7 @@ from metafix.source.definitions import parse
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
-MOST_INPUTS = 96
+MOST_INPUTS, MOST_FURTHER = 96, 400
 MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
 MOST_EXAMPLES = 5
 SLOWEST_ORIGIN_SECONDS = 0.05
@@ -42,6 +42,7 @@ class Differential:
         # Unconfined code reaches real files and services, which made-up arguments must not touch.
         self.may_run = judge.sandbox.confined and not judge.task.is_prompt
         self._results = lru_cache(maxsize=64)(self._run)
+        self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 
     def behaviour(self, changes: Changes) -> Behaviour:
         pairs = self.pairs({}, changes)
@@ -70,6 +71,11 @@ class Differential:
             for derived, first, second in zip(inputs, *results, strict=True)
             if not _is_unrun(first) and not _is_unrun(second)
         ]
+
+    def further_pairs(self, one: Changes, other: Changes) -> list[Pair]:
+        """On inputs that are two changes away from a case."""
+        results = (self._further_results(frozenset(side.items())) for side in (one, other))
+        return list(zip(self._further, *results, strict=True))
 
     def agree(self, pair: Pair) -> bool:
         """Errors agree by class: rewording a message is no change of behaviour."""
@@ -105,6 +111,14 @@ class Differential:
         again = reversed(self.evaluate({}, list(reversed(finished))))
         steady = [pair for pair in zip(finished, finished.values(), again, strict=True) if self.agree(pair)]
         return [pair[0] for pair in steady], [pair[1] for pair in steady]
+
+    @cached_property
+    def _further(self) -> list[Call]:
+        """Mostly from the failing cases, since those reach the patch."""
+        near, passing = self._baseline[0], self._judge.original.passing
+        origins = [call for call in near if call.case not in passing][:40] + _spread(near)
+        taken = [*(each.call for each in self._judge.case_calls.values()), *(call.source for call in near)]
+        return derive(list(dict.fromkeys(origins)), taken, MOST_FURTHER)
 
     def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
         return self.evaluate(dict(changes), self._baseline[0])

@@ -98,13 +98,14 @@ def needed(
 def left_out(workspace: Workspace, kept: Changes, proposed: Changes) -> tuple[str, ...]:
     """In words, so that nothing is dropped in silence."""
     return tuple(
-        f"{hunk.path}:{hunk.start + 1}, which no case needs: {one_line(''.join(hunk.lines), 80) or 'a deletion'}"
+        f"{hunk.path}:{hunk.start + 1}, which no case needs: "
+        + (one_line("".join(hunk.lines), 80) or "a deletion")
         for hunk in hunks(workspace, kept, proposed)[:MOST_REPORTED]
     )
 
 
 def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
-    """Hunks in code that the failures reach, the goal names or that uses mended code; repeats of a needed one."""
+    """Hunks that the failures reach, the goal names or that use mended code; and repeats of a needed one."""
     workspace = judge.workspace
 
     def home(hunk: Hunk) -> Definition | None:

@@ -38,7 +38,7 @@ class Selection:
         return self._meets(self.archive.best) and self._meets(self.best())
 
     def best(self) -> Judged:
-        """Minimised, free of doubts, confirmed and reviewed. Each version that is not makes way for the next."""
+        """Minimised, free of doubts, confirmed and reviewed. A version that is not makes way for the next."""
         while (node := self.archive.best) not in self._examined & self._confirmed:
             if node in self._examined:
                 self._confirm(node)

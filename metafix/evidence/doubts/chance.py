@@ -7,25 +7,24 @@ from difflib import SequenceMatcher
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change
 from metafix.evidence.doubts.study import Study, plainest, question
-from metafix.text import counted
 
-LIKELY_COST, FEW_CALLS = 3, 2
+LIKELY_COST = 3
+_OFF_BY_ONE = re.compile(r"(?<=[\w)\]]) *[-+] *1\b(?!\.)")
 _TOKEN = re.compile(r"""[a-zA-Z]{0,2}(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*|\w+|\S""")
 
 
 def chance(study: Study, cost: float) -> Iterator[Doubt]:
-    if study.by_model or cost <= LIKELY_COST or all(map(_undoes_a_slip, study.changes)):
+    if study.by_model or cost <= LIKELY_COST or not study.has_few_calls:
         return
-    calls = len({repr(example.inputs) for example in study.examples}) or len(study.targets)
-    if calls <= FEW_CALLS:
-        text = f"CHANCE It is an unlikely edit, and had only {counted(calls, 'call')} to fit, so it may pass by chance."
+    if not all(map(_undoes_a_slip, study.changes)):
         near = plainest(study.near_failures)
+        text = "It is an unlikely edit, and had only one or two calls to fit, so it may pass by chance."
         yield Doubt("arbitrary", text, question(near[0][0], near[0][2]) if near else None)
 
 
 def _undoes_a_slip(change: Change) -> bool:
-    """One name for another, one constant for another, or other signs; in one place or in several alike."""
-    old, new = (_TOKEN.findall(side.changed_text) for side in (change.old, change.new))
+    """One name for another, one constant for another, other signs, or one more or less; here or in places alike."""
+    old, new = (_TOKEN.findall(_OFF_BY_ONE.sub("~", side.changed_text)) for side in (change.old, change.new))
     opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     swaps = {(tuple(old[i:j]), tuple(new[k:m])) for tag, i, j, k, m in opcodes if tag != "equal"}
     sorts = [[list(filter(None, map(_sort, side))) for side in swap] for swap in swaps]

@@ -38,7 +38,7 @@ class Side:
         return next((each for each in self.ancestors(node) if isinstance(each, Function)), None)
 
     def beyond(self, other: "Side") -> list[ast.AST]:
-        """The nodes that the other side has not got, outermost first. Code that only moved is not among them."""
+        """The nodes that the other side has not got, outermost first. Code that only moved is not one."""
         theirs, ours = Counter(map(_shape, other.nodes)), []
         for node in self.nodes:
             theirs[shape := _shape(node)] -= 1

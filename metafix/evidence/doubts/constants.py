@@ -22,7 +22,9 @@ _SEARCHES = frozenset({"startswith", "endswith", "replace", "find", "count", "re
 
 def is_common(number: float) -> bool:
     powers = (math.log(abs(number), base) for base in (10, 2)) if 0 < abs(number) < math.inf else ()
-    return number in UNITS or (not 1 <= number <= 8 and any(math.isclose(p, round(p)) for p in powers))
+    return number in UNITS or (
+        (number < 1 or 8 < number < 1e6) and any(math.isclose(p, round(p)) for p in powers)
+    )
 
 
 def is_status(number: float, test: ast.expr) -> bool:

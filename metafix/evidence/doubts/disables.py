@@ -14,7 +14,9 @@ from metafix.judge.calls import evaluate
 from metafix.sandbox.worker.messages import Conditions, Trace
 from metafix.source.definitions import Function
 
-MOST_WITNESSES = 40
+MOST_WITNESSES, FEWEST_INPUTS = 40, 10
+_CHOICES = ast.If | ast.IfExp | ast.While
+_WORK = ast.Call | ast.Assign | ast.AugAssign | ast.If | ast.For | ast.While | ast.Delete
 # With which a docstring or a test's name asks for an error to be borne.
 _LENIENT = re.compile(
     r"skip|ignor|default|fall|invalid|malformed|missing|unknown|unpars|bad|none|empty|blank|zero|otherwise|"
@@ -57,7 +59,7 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
         is_retry = any(isinstance(p, ast.Import | ast.ImportFrom) for p in parts) or _is_retry(change, node)
         if is_broad or not (does_work or is_retry or (is_asked and study.by_model)):
             what = "any error" if is_broad else " and ".join(sorted(names - {""})) or "an error"
-            yield f"{change.place(node)} swallows {what}, and neither a test nor the documentation asks for that."
+            yield f"{change.place(node)} swallows {what}, and no test or docstring asks for that."
 
 
 def _is_retry(change: Change, handler: ast.AST) -> bool:
@@ -76,12 +78,12 @@ def _check_removed(study: Study, change: Change) -> Iterator[str]:
         for nodes in (change.removed, change.added)
     )
     if len(lost) > len(gained) and not _does_new_work(change):
-        yield f"It removes the check {quoted(lost[0])} at {change.place(lost[0])}, and puts nothing in its place."
+        yield f"It removes {quoted(lost[0])} at {change.place(lost[0])}, and puts no check in its place."
 
 
 def _does_new_work(change: Change) -> bool:
     return any(
-        isinstance(node, ast.Call | ast.BinOp | ast.Subscript)
+        isinstance(node, ast.Call | ast.BinOp | ast.Subscript | ast.Attribute)
         for node in _fresh(change.added, change.removed)
     )
 
@@ -98,29 +100,23 @@ def _fresh(ours: Iterable[ast.AST], theirs: Iterable[ast.AST]) -> list[ast.AST]:
 
 def _dropped(study: Study, change: Change) -> Iterator[str]:
     """A wrong result can show that work is unwanted. A crash only shows that it is broken."""
-    lost = [n for n in _fresh(change.removed, change.added) if isinstance(n, ast.Call | ast.stmt)]
-    lost = [n for n in lost if not isinstance(n, ast.Import | ast.ImportFrom | ast.Pass)]
-    if not lost or _does_new_work(change):
-        return
-    crashes = {frame[:2] for o in study.targets if o.error for frame in o.frames}
-    crashes |= {
-        tuple(place) for o in study.targets if o.error and o.frames and o.trace for place in o.trace.raised
-    }
-    if crashes:
-        yield f"DROPCRASH It drops {quoted(lost[0])} at {change.place(lost[0])}, where a test crashed, and puts nothing in its place."
-    elif not study.by_model:
-        yield f"DROP{len(study.targets) + len(study.witnesses) > 6} It drops {quoted(lost[0])}"
+    lost = [node for node in _fresh(change.removed, change.added) if isinstance(node, _WORK)]
+    frames = [frame for outcome in study.targets if outcome.error for frame in outcome.frames]
+    if study.by_model:
+        frames = [frame for frame in frames if frame.path == change.path and frame.line in change.old.lines]
+    if lost and frames and not _does_new_work(change):
+        yield f"It gets past a crash by dropping {quoted(lost[0])} at {change.place(lost[0])}."
 
 
 def _unread(study: Study, change: Change) -> Iterator[str]:
     """A value that the code still gets and no longer uses, or the other way round."""
     (was_set, was_read), (is_set, is_read) = (_uses(change, side) for side in (change.old, change.new))
     for function, name in sorted(was_set & was_read & is_set - is_read)[:1]:
-        yield f"UNREAD With it, `{function}` no longer makes any use of `{name}`."
+        yield f"With it, `{function}` no longer makes any use of `{name}`."
     for function, name in sorted(was_set - is_set):
         elsewhere = re.findall(rf"\.{name[5:]}\b( *(?:=(?!=)|:))?", change.new.text)
         if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.by_model:
-            yield f"UNSET With it, `{function}` no longer sets `{name}`, which is still read."
+            yield f"With it, `{function}` no longer sets `{name}`, which is still read."
 
 
 def _uses(change: Change, side: Side) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
@@ -166,21 +162,29 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
         again = judge.run(changes, [o.name for o in witnesses], replace(judge.conditions, trace=True))
         left -= lines(outcome.trace for outcome in again)
     if left:
-        yield f"DEAD The tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."
+        yield f"The tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."
 
 
 def _vacuous(study: Study, change: Change) -> Iterator[str]:
     """A changed condition that might as well be a constant."""
-    tests = [node.test for node in change.added if isinstance(node, ast.If | ast.IfExp | ast.While)]
-    had_test = any(isinstance(node, ast.If | ast.IfExp | ast.While) for node in change.removed)
-    for test in tests[:2] if had_test else ():
+    tests = [node.test for node in change.added if isinstance(node, _CHOICES)]
+    if study.by_model:  # which may know of inputs that are far from any test
+        tests = [test for test in tests if _looks_constant(test)]
+    elif len(study.pairs) < FEWEST_INPUTS:
+        return
+    for test in tests[:2] if any(isinstance(node, _CHOICES) for node in change.removed) else ():
         for constant in ("False", "True"):
             variant = study.variant(change, test, constant)
-            if (
-                variant
-                and len(study.pairs) > 10
-                and not study.differences(variant)
-                and study.failing_with(variant) == set()
-            ):
-                yield f"VAC{constant} {quoted(test)} at {change.place(test)} might as well be {constant}, for every test and {len(study.pairs)} inputs near them."
+            if variant and not study.differences(variant) and study.failing_with(variant) == set():
+                where = f"{quoted(test)} at {change.place(test)}"
+                yield f"{where} might as well be {constant}, for every test and the inputs near them."
                 return
+
+
+def _looks_constant(test: ast.expr) -> bool:
+    match test:
+        case ast.BoolOp(_, parts):
+            return any(map(_looks_constant, parts))
+        case ast.Compare(left, _, [right]):
+            return ast.dump(left) == ast.dump(right) or "inf" in words(ast.unparse(test))
+    return isinstance(test, ast.Constant)

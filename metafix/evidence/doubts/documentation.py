@@ -14,6 +14,7 @@ from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import Function, enclosing
 from metafix.source.workspace import Changes
+from metafix.text import one_line
 
 MOST_EXAMPLES = 40
 
@@ -22,6 +23,9 @@ MOST_EXAMPLES = 40
 class Documented:
     call: Call
     want: str  # as Python prints it; or the class of an error
+
+    def __str__(self) -> str:
+        return f"{one_line(self.call.source, 120)} is {one_line(self.want, 80)}"
 
 
 class Documentation:

@@ -42,7 +42,8 @@ class Doubter:
         study = self._study(candidate)
         for other in others if not candidate.by_model and not answers else ():
             # Another spelling of a guess is still that guess.
-            if other.doubts and other.is_safe and study.pairs and not study.differences(other.changes):
+            is_alike = other.doubts and other.is_safe and other.verdict.passing == candidate.verdict.passing
+            if is_alike and not study.differences(other.changes):
                 return replace(candidate, doubts=other.doubts)
         own = self._own_doubts(candidate)
         if {"disables", "untested"} <= {doubt.kind for doubt in own}:
@@ -63,10 +64,9 @@ class Doubter:
         ]
         answered = {answer.question.call for answer in answers}
         doubts += (doubt for doubt in own if not doubt.question or doubt.question.call not in answered)
-        rivals = [
-            other for other in self._rivals(candidate, others) if not self._contradicted(other, answers)
-        ]
-        doubts += (doubt for doubt in rival(study, rivals) if not self._restores(candidate))
+        rivals = (each for each in self._rivals(candidate, others) if not self._contradicted(each, answers))
+        differences = [pair for each in rivals for pair in study.far_differences(each)]
+        doubts += (doubt for doubt in rival(differences) if not self._restores(candidate))
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
     def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Changes, bool]]:
@@ -80,7 +80,8 @@ class Doubter:
         """`candidate` is the nearest that anything came to a repair."""
         if self._stale:
             case, days = self._stale
-            return f"{case.name} follows the clock: the same code passes it when the date is put back {counted(days, 'day')}."
+            when = f"when the date is put back {counted(days, 'day')}"
+            return f"{case.name} follows the clock: the same code passes it {when}."
         failing = [o for o in self._judge.traced({}, self._judge.original) if not o.passed]
         made = {
             canonical(c.source)
@@ -92,10 +93,7 @@ class Doubter:
         disputed += self._documentation.broken_by(candidate.changes)
         if not disputed or self._has_changed(disputed[0].call.path):
             return None
-        return (
-            f"the code has not changed of late and does as its docstring says, where {brief(disputed[0].call)} "
-            f"is {one_line(disputed[0].want, 80)}; passing the test would contradict that."
-        )
+        return f"the code has not changed of late, and does as its docstring says: {disputed[0]}."
 
     def _study(self, candidate: Candidate) -> Study:
         if (key := frozenset(candidate.changes.items())) not in self._studies:
@@ -119,10 +117,7 @@ class Doubter:
                 text = f"It fits today's date: {counted(days, 'day')} ago, {case.name} passed without it."
                 yield Doubt("arbitrary", text)
         for each in self._documentation.broken_by(candidate.changes)[:1]:
-            yield Doubt(
-                "reach",
-                f"The docstring says that {brief(each.call)} is {one_line(each.want, 80)}, and with the patch it no longer is.",
-            )
+            yield Doubt("reach", f"The docstring says that {each}, and with the patch it no longer is.")
         if "undo" in candidate.rules:
             undone = self._restores(candidate)
             yield Doubt(
@@ -144,7 +139,7 @@ class Doubter:
         found = [
             other.changes
             for other in list(as_good.values())[:MOST_RIVALS]
-            if study.differences(other.changes)
+            if study.far_differences(other.changes)
         ]
         for changes in found + ([] if candidate.by_model else list(variants(study))):
             if set(documented) <= set(self._documentation.holding(changes)):
@@ -163,7 +158,7 @@ class Doubter:
         ]
 
     def _restores(self, candidate: Candidate) -> history.Change | None:
-        """The recent change before which each definition that the patch touches was as the patch leaves it."""
+        """The recent change before which the definitions that the patch touches were as it leaves them."""
         changes = self._study(candidate).changes
         return next(
             (

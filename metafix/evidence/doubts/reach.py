@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.study import Study, brief, plainest, question
 
-FEWEST_INPUTS = 5
-MOST_DRIFT = 0.3
+# A right patch changes some such inputs too, and one or two cases may have passed by luck.
+MOST_DRIFT, FEWEST_CASES = 0.5, 3
+_ACCIDENTS = frozenset({"TypeError", "AttributeError", "LookupError", "NameError", "ArithmeticError"})
 
 
 def reach(study: Study) -> Iterator[Doubt]:
@@ -14,11 +15,13 @@ def reach(study: Study) -> Iterator[Doubt]:
     near = [pair for pair in study.pairs if pair[0].case in passing and pair[1].returned]
     changed = plainest([pair for pair in near if not differential.agree(pair)])
     crashed = [pair for pair in changed if differential.is_crash(pair[2])]
-    if crashed or (len(changed) >= FEWEST_INPUTS and len(changed) > MOST_DRIFT * len(near)):
+    if study.by_model:  # which may well mean to refuse more
+        crashed = [pair for pair in crashed if not pair[2].error or _ACCIDENTS & {*pair[2].error.classes}]
+    is_wide = (
+        len(changed) > MOST_DRIFT * len(near) and len({pair[0].case for pair in changed}) >= FEWEST_CASES
+    )
+    if crashed or is_wide:
         call, before, now = (crashed or changed)[0]
-        text = f"{'CRASH' if crashed else 'DRIFT'} It changes {len(changed)} of {len(near)} inputs like those of the passing tests"
-        yield Doubt(
-            "reach",
-            f"{text}: {brief(call)} gave {brief(before)}, and now {brief(now)}.",
-            question(call, before, now),
-        )
+        share = f"It changes {len(changed)} of {len(near)} inputs like those of the passing tests"
+        example = f"{brief(call)} gave {brief(before)}, and now {brief(now)}"
+        yield Doubt("reach", f"{share}: {example}.", question(call, before, now))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.source.workspace import Changes
@@ -13,9 +14,8 @@ MOST_VARIANTS = 4
 _BOUNDARIES = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
 
 
-def rival(study: Study, others: Sequence[Changes]) -> Iterator[Doubt]:
+def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
     """One doubt for them all, about the input that tells the most of them from the patch."""
-    differences = [pair for other in others for pair in study.differences(other)]
     if not differences:
         return
     plain = [pair for pair in differences if pair[1].returned and pair[2].returned] or differences

@@ -19,6 +19,7 @@ from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
+FEW_CALLS = 2
 MOST_TRIALS = 6
 TRIAL_SECONDS = 1.0  # as the cases took on the original
 
@@ -67,6 +68,11 @@ class Study:
         """The inputs and answers of the fixed cases."""
         return [example for example in self.patch.examples if example.name in self.patch.fixed]
 
+    @property
+    def has_few_calls(self) -> bool:
+        """To fit, which many patches could."""
+        return (len({repr(example.inputs) for example in self.examples}) or len(self.targets)) <= FEW_CALLS
+
     @cached_property
     def recorded(self) -> list[Recorded]:
         """The calls of the fixed cases, with the patch. Those to changed functions come first."""
@@ -114,7 +120,7 @@ class Study:
         return {**self.patch.changes, change.path: new} if is_python(new) else None
 
     def failing_with(self, variant: Changes | None) -> set[str] | None:
-        """Of the cases that run the patch. None if it cannot be found out in the time that a doubt is worth."""
+        """Of the cases that run the patch. None if finding out would take longer than it is worth."""
         outcomes = [*self.targets, *self.witnesses]
         # A job for calls takes milliseconds, and one for tests has to start pytest.
         self._trials += 1 if all(outcome.call for outcome in outcomes) else 2
@@ -128,6 +134,15 @@ class Study:
         """Between the patch and `other`, the plainest first."""
         pairs = self.differential.pairs(self.patch.changes, other)
         return plainest([pair for pair in pairs if not self.differential.agree(pair)])
+
+    def far_differences(self, other: Changes) -> list[Pair]:
+        """Looks further if few calls speak for the patch and no input near them tells the two apart."""
+        if (near := self.differences(other)) or not self.has_few_calls:
+            return near
+        pairs = self.differential.further_pairs(self.patch.changes, other)
+        return plainest(
+            [p for p in pairs if p[1].returned and p[2].returned and not self.differential.agree(p)]
+        )
 
 
 _DOCUMENTED = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

@@ -12,7 +12,7 @@ _CHECK = re.compile(r"assert|raises|warns|check|expect|verify|compare|snapshot|\
 
 
 def untested(study: Study) -> Iterator[Doubt]:
-    """A model has read the code, so for its patch a passing test that checks the same code is evidence too."""
+    """A model has read the code, so for its patch a passing test of the same code is evidence too."""
     cases = [*study.targets, *study.witnesses * study.by_model]
     if cases and not any(_checks_result(study.judge, outcome) for outcome in cases):
         calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
