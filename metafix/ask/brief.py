@@ -1,7 +1,7 @@
 """What a model is shown of a failure: one budget, filled with the most useful first."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from pathlib import Path
 from metafix.ask import excerpt, inputs, recent, sections
 from metafix.ask.excerpt import Excerpt, Located
 from metafix.ask.feedback import Feedback, Shown
-from metafix.ask.relatives import Relatives, names_in_errors
+from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.project import is_task_file
@@ -39,7 +39,7 @@ class Brief:
     reference: Excerpt  # that may not
     inputs: str = ""
     history: str = ""
-    unshown: str = ""  # the names of the suspects for which there was no room
+    unshown: str = ""  # what is left out of the code, and what is not
     withholds: bool = False  # the cases' values
     is_self_contained: bool = False  # nothing else bears on the failure
 
@@ -103,7 +103,7 @@ class Briefer:
             code.within(others),
             samples,
             history,
-            _names_of(each for each in suspected if not code.holds(*each)),
+            _unshown(code, suspected, {name: list(relatives.users([name])) for name in named}),
             self._withholds,
             is_self_contained,
         )
@@ -170,11 +170,20 @@ class Briefer:
         return texts
 
 
-def _names_of(definitions: Iterable[Located]) -> str:
+def _unshown(code: Excerpt, suspected: Sequence[Located], users: Mapping[str, Sequence[Located]]) -> str:
+    """It saves the probes that would ask for it."""
     names: dict[str, list[str]] = {}
-    for path, found in islice((each for each in definitions if each[1].name), MOST_NAMED):
+    for path, found in islice(
+        (each for each in suspected if each[1].name and not code.holds(*each)), MOST_NAMED
+    ):
         names.setdefault(path, []).append(found.name)
-    return "\n".join(f"{path}: {', '.join(each)}" for path, each in names.items())
+    lines = [f"The failing cases also run, in {path}: {', '.join(each)}" for path, each in names.items()]
+    lines += (
+        f"Outside the tests, `{name}` is used only in the code above."
+        for name, uses in users.items()
+        if 0 < len(uses) < MOST_USERS and all(code.holds(*use) for use in uses)
+    )
+    return "\n".join(lines)
 
 
 def without_values(outcome: Outcome) -> str:

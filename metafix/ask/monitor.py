@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 
 from metafix.archive import Judged, Node
-from metafix.judge.verdict import Verdict
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.workspace import Workspace
 from metafix.text import one_line
 
@@ -33,7 +33,7 @@ def stuck_sign(attempts: Sequence[Node]) -> str | None:
     verdicts = [node.candidate.verdict for node in attempts if isinstance(node, Judged)]
     if len(verdicts) >= 3 and verdicts[-1].passing == verdicts[-3].passing != verdicts[-2].passing:
         return "The attempts go back and forth, fixing some cases by breaking others. Find one rule for both."
-    failures = [[(outcome.name, outcome.actual) for outcome in verdict.failures] for verdict in verdicts[-2:]]
+    failures = [list(map(_symptom, verdict.failures)) for verdict in verdicts[-2:]]
     if len(failures) == 2 and failures[0] and failures[0] == failures[1]:
         return "The last two patches failed in just the same way. The cause is somewhere else."
     return None
@@ -57,11 +57,13 @@ def summary(node: Node, workspace: Workspace, withholds: bool) -> str:
     return f"`{patch}`: {node.version.note}{_led_to(node.parent.candidate.verdict, node.candidate.verdict)}"
 
 
+def _symptom(outcome: Outcome) -> tuple[str, str, str]:
+    return outcome.name, outcome.actual, outcome.difference
+
+
 def _led_to(before: Verdict, after: Verdict) -> str:
-    known = {(each.name, each.actual, each.difference) for each in before.failures}
-    news = next(
-        (each for each in after.failures if (each.name, each.actual, each.difference) not in known), None
-    )
+    known = set(map(_symptom, before.failures))
+    news = next((each for each in after.failures if _symptom(each) not in known), None)
     if not news:
         return "; it fails as before" if after.failures and after.passing == before.passing else ""
     case = news.name if "::" in news.name else news.given

@@ -133,7 +133,7 @@ class Prompter:
         if reference := brief.reference.render():
             code += f"\n\nThis cannot be changed:\n{reference}"
         if not brief.is_self_contained:
-            code += brief.unshown and f"\n\nThe failing cases also run:\n{brief.unshown}"
+            code += brief.unshown and f"\n\n{brief.unshown}"
             system += f" {IN_A_PROJECT}" + f" {probes.OFFER}" * bool(self._prober.most)
         return system, render(strategy.template, code=code, **parts)
 

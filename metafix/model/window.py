@@ -46,7 +46,7 @@ class Window:
             return False
         # Ollama keeps a whole window, which is a power of two as a rule, or half of one and two tokens.
         size = 1 << (counted + 1).bit_length() - 1
-        is_at_edge = counted <= size + 2 and characters > counted * 3
+        is_at_edge = counted <= size + 2 and characters > counted * (5 if counted == size + 2 else 3)
         if not is_at_edge and characters < counted * SPARSEST:
             return False
         self.correct(min(self.tokens, 2 * size if counted == size + 2 else counted))
