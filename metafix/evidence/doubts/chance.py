@@ -23,7 +23,7 @@ def chance(study: Study, cost: float) -> Iterator[Doubt]:
 
 
 def _undoes_a_slip(change: Change) -> bool:
-    """One name for another, one constant for another, other signs, or one more or less; here or in places alike."""
+    """Another name, another constant, other signs, or one more or less; in one place or in several alike."""
     old, new = (_TOKEN.findall(_OFF_BY_ONE.sub("~", side.changed_text)) for side in (change.old, change.new))
     opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     swaps = {(tuple(old[i:j]), tuple(new[k:m])) for tag, i, j, k, m in opcodes if tag != "equal"}

@@ -16,7 +16,7 @@ UNITS = frozenset(
     {7, 12, 24, 28, 29, 30, 31, 59, 60, 90, 180, 255, 360, 365, 366, 400, 1440, 3600, 86400, 604800}
     | {0.5, 1.8, 273.15}
 )
-_NUMERALS = dict(three=3, four=4, five=5, six=6, seven=7, eight=8, nine=9, ten=10, eleven=11, twelve=12)
+_NUMERALS = ("three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _SEARCHES = frozenset({"startswith", "endswith", "replace", "find", "count", "removeprefix", "removesuffix"})
 
 
@@ -34,7 +34,7 @@ def is_status(number: float, test: ast.expr) -> bool:
 def is_stated(study: Study, number: float) -> bool:
     """As it is, as a percentage, or as the bound beside it."""
     figures = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d)[,_](?=\d{3})", "", study.prose))
-    stated = {*map(float, figures), *(_NUMERALS[word] for word in words(study.prose) if word in _NUMERALS)}
+    stated = {*map(float, figures), *(n for n, word in enumerate(_NUMERALS, 3) if word in words(study.prose))}
     forms = (form for each in stated for form in (each, each / 100, 1 + each / 100, 1 - each / 100))
     return abs(number) < 1e300 and (
         any(math.isclose(abs(number), form) for form in forms) or (number > 9 and number - 1 in stated)

@@ -22,9 +22,7 @@ def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
     [(call, _)] = Counter(pair[0] for pair in plain).most_common(1)
     pairs = [pair for pair in differences if pair[0] == call]
     _, ours, theirs = pairs[0]
-    text = (
-        f"Another patch passes too: for {brief(call)} it gives {brief(theirs)}, and this one {brief(ours)}."
-    )
+    text = f"For {brief(call)} it gives {brief(ours)}, and another patch that passes gives {brief(theirs)}."
     yield Doubt("rival", text, question(call, ours, *(pair[2] for pair in pairs)))
 
 
