@@ -27,7 +27,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-# A module, its test file and any classes to take from that, and those of its functions that touch nothing outside.
+# A module; its test file, with any classes to take from that; its functions that touch nothing outside.
 SUBJECTS = {
     "textwrap": ("test_textwrap", "dedent indent wrap shorten"),
     "shlex": ("test_shlex", "split quote"),

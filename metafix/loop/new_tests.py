@@ -64,7 +64,7 @@ def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
     """Everything else in the file stays as it was typed."""
     text = saved.decode(errors="surrogateescape")
     try:
-        [cases] = (value for key, value in yaml.compose(text).value if key.value == "cases")
+        [cases] = (value for key, value in getattr(yaml.compose(text), "value", ()) if key.value == "cases")
     except (yaml.YAMLError, ValueError):
         return None
     last = cases.value[-1]

@@ -20,7 +20,8 @@ def reach(study: Study) -> Iterator[Doubt]:
     is_wide = (
         len(changed) > MOST_DRIFT * len(near) and len({pair[0].case for pair in changed}) >= FEWEST_CASES
     )
-    if crashed or is_wide:
+    # Where much fails, the fault is wide, and so must its repair be.
+    if crashed or (is_wide and len(study.witnesses) >= 2 * len(study.targets)):
         call, before, now = (crashed or changed)[0]
         share = f"It changes {len(changed)} of {len(near)} inputs like those of the passing tests"
         example = f"{brief(call)} gave {brief(before)}, and now {brief(now)}"

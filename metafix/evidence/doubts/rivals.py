@@ -27,7 +27,7 @@ def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
 
 
 def variants(study: Study) -> Iterator[Changes]:
-    """The patch with one of its own choices made otherwise, where that passes too. A search stops too soon."""
+    """The patch with one of its own choices made otherwise, where that passes too."""
     made = (
         study.variant(change, node, ast.unparse(other))
         for change in study.changes
