@@ -23,11 +23,13 @@ def chance(study: Study, cost: float) -> Iterator[Doubt]:
 
 
 def _undoes_a_slip(change: Change) -> bool:
-    """Another name, another constant, other signs, or one more or less; in one place or in several alike."""
+    """One name or constant is put in or exchanged, or only signs are; in one place or in several alike."""
     old, new = (_TOKEN.findall(_OFF_BY_ONE.sub("~", side.changed_text)) for side in (change.old, change.new))
     opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     swaps = {(tuple(old[i:j]), tuple(new[k:m])) for tag, i, j, k, m in opcodes if tag != "equal"}
     sorts = [[list(filter(None, map(_sort, side))) for side in swap] for swap in swaps]
+    if not any(was for was, _ in swaps):
+        return sum(len(now) for _, now in sorts) <= 1
     return len(swaps) == 1 and all(len(was) <= 1 and was == now for was, now in sorts)
 
 
