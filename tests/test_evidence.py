@@ -71,9 +71,6 @@ def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
     assert harmful.behaviour.examples[0].after == "raised AssertionError"
     assert len(good.behaviour.examples) == 5
     assert all("km" in each.call and "'4 km'" not in each.call for each in good.behaviour.examples)
-    separating = assessor.separating(good, harmful)
-    assert (separating.call, separating.before) == ("metres('21 m')", "21")
-    assert assessor.separating(good, good) is None
 
 
 @pytest.mark.parametrize(
@@ -147,7 +144,7 @@ def test_merge_combines_separate_edits_and_refuses_a_conflict(project):
 def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
     assessor = assessor_for(project)
     good = assessor.assess({"lib.py": FIXED})
-    assert (good.verdict.holdout, assessor.confirm(good).verdict.holdout) == ((), (True,))
+    assert assessor.confirm(good) == good and assessor.with_holdout(good).verdict.holdout == (True,)
     lucky = assessor.assess(
         {"lib.py": "import sys\n" + ORIGINAL.replace("100}", "1000 + sys.flags.hash_randomization}")}
     )

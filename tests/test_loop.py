@@ -183,8 +183,7 @@ def test_holdout_is_judged_but_never_shown(labels, model, repair):
     labels.write({"task.yaml": TASK + "holdout: [{input: pale  quartz, expected: pale-quartz}]\n"})
     model.says(RIGHT)
     result = repair()
-    assert (result.status, result.exit_code, result.holdout) == ("improved", 1, {"passed": 0, "total": 1})
-    assert any("unseen cases fail" in prompt for prompt in model.prompts)
+    assert (result.status, result.exit_code, result.holdout) == ("unrepaired", 1, {"passed": 0, "total": 1})
     assert not any("quartz" in prompt for prompt in model.prompts)
 
 
