@@ -46,9 +46,10 @@ class Doubter:
             if is_alike and not study.differences(other.changes):
                 return replace(candidate, doubts=other.doubts)
         own = self._own_doubts(candidate)
-        if {"disables", "untested"} <= {doubt.kind for doubt in own}:
-            reason = f"{own[0].text} That hides the failure; mend its cause."
-            return candidate.objected([Objection("disables", reason)])
+        if why := self._why_worthless(study, own):
+            return candidate.objected(
+                [Objection("disables", f"{why} That hides the failure; mend its cause.")]
+            )
         contrary = self._contradicted(candidate.changes, answers)
         if told := next((answer for answer in contrary if answer.by == "user"), None):
             return candidate.objected(
@@ -108,6 +109,17 @@ class Doubter:
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
             self._own[study] += chance(study, candidate.cost)
         return self._own[study]
+
+    def _why_worthless(self, study: Study, own: Sequence[Doubt]) -> str | None:
+        """Why a patch is not even worth suggesting."""
+        kinds = {doubt.kind for doubt in own}
+        if "untested" in kinds:
+            return next((doubt.text for doubt in own if doubt.kind in ("disables", "reach")), None)
+        if self._stale and not study.by_model and self._stale[0].name in study.patch.fixed:
+            case, days = self._stale
+            if not all(clock.passes_at(self._judge, study.patch.changes, [case], days)):
+                return f"It only fits today's date, and fails {case.name} on one when the original passes."
+        return None
 
     def _contrary_evidence(self, candidate: Candidate) -> Iterator[Doubt]:
         if self._stale and self._stale[0].name in candidate.verdict.passing:

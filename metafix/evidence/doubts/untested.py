@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.study import Study, question
+from metafix.evidence.doubts.study import Study, brief, plainest, question
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 
@@ -20,6 +20,13 @@ def untested(study: Study) -> Iterator[Doubt]:
         asked = question(calls[0], results[0]) if results and results[0].returned else None
         text = f"{cases[0].name} checks no result, so the only evidence is that it no longer crashes."
         yield Doubt("untested", text, asked)
+        # With nothing else to go by, what did not crash is taken to be right.
+        sound = [pair for pair in study.pairs if pair[1].returned]
+        changed = plainest([pair for pair in sound if not study.differential.agree(pair)])
+        if not study.by_model and 2 * len(changed) > len(sound):
+            call, before, now = changed[0]
+            text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
+            yield Doubt("reach", text)
 
 
 def _checks_result(judge: Judge, outcome: Outcome) -> bool:
