@@ -67,7 +67,7 @@ class PytestSuite(Suite):
     ) -> list[Outcome]:
         """One session, much as the user's own would be."""
         started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
-        job = self._job(
+        job = self.job(
             [{"name": EVERYTHING, "is_container": True}], how, survey=True, left_out=list(left_out)
         )
         reply = worker.run(job, changes, TestRun)
@@ -86,7 +86,7 @@ class PytestSuite(Suite):
 
     def imports(self, worker: Worker, changes: Changes) -> bool:
         """Whether collecting the tests loads any of the changed files."""
-        job = self._job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
+        job = self.job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
         about = worker.run(job, {}, TestRun).about
         return bool(about) and not set(changes).isdisjoint(
             TypeAdapter(Survey).validate_python(about).imported
@@ -124,14 +124,14 @@ class PytestSuite(Suite):
         is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
         how = replace(how, start_seconds=COLLECTING_SECONDS if worker.is_fresh else self._start_seconds)
         results = worker.run(
-            self._job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
+            self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
         ).results
         for result in () if changes else results:
             is_renamed = bool(result.value and result.value.is_renamed)
             self._renamed[result.name] = self._renamed.get(result.name) or is_renamed
         return results
 
-    def _job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
+    def job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
         defaults = {"paths": self._paths, "narrow": False, "survey": False, "left_out": []}
         return Job("pytests", list(items), how, defaults | options)
 

@@ -7,8 +7,8 @@ from metafix.judge.verdict import Outcome
 from metafix.sandbox.worker.messages import Conditions
 
 # Of the passing cases. Every failing one is traced.
-MOST_TRACED = 500
-MOST_SECONDS_TRACED = 1.5  # as they ran without tracing
+MOST_TRACED = 300
+MOST_SECONDS_TRACED = 6  # as they ran without tracing; a backstop, since the sample steers the search
 MOST_HUNG_TRACED, HANG_SECONDS = 4, 0.2
 CALLS_OF_A_FAILURE, CALLS_OF_A_PASS = 30, 4
 

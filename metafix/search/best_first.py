@@ -10,6 +10,7 @@ from math import inf
 from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.search import work
 from metafix.search.doctests import broken_examples
 from metafix.search.edit import Edit
 from metafix.search.pool import WorkerPool
@@ -20,9 +21,10 @@ from metafix.search.smells import added_smell
 from metafix.source.workspace import Changes
 
 MOST_RESULTS = 3
+FEW_CASES = 100
 MOST_EDITS = 3  # on top of one another, not counting those that settle a group of failures
 
-# Effort is counted in edits screened in place, so that results do not depend on the machine's speed.
+# Effort is counted in edits screened in place.
 SLOW_EFFORT = 60  # of an edit screened through the judge
 SMALLEST_ROUND, LARGEST_ROUND = 240, 720
 PATIENCE = 480  # for edits a little dearer than the best repair
@@ -64,7 +66,9 @@ class BestFirst:
         rules: Sequence[Rule],
         tried: Counter[str],
         to_beat: Candidate | None,
+        most_work: float,
     ) -> None:
+        self._work, self._most_work = 0, most_work
         self._assessor, self._judge, self._base = assessor, assessor.judge, base
         self._rules, self._tried = rules, tried
         self._pool = WorkerPool(self._judge)
@@ -72,10 +76,11 @@ class BestFirst:
         self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
         self._followed: Counter[frozenset[str]] = Counter()
         self._assessed: set[object] = set()
+        self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
         self._effort = self._effort_when_found = 0
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
-        self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of time
+        self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
     def run(self) -> None:
@@ -84,13 +89,14 @@ class BestFirst:
         try:
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
-                if lead.next_priority < self._horizon() and len(rounds) < self._pool.width:
+                has_more = lead.next_priority < self._horizon()
+                if has_more and self._work < self._most_work and len(rounds) < self._pool.width:
                     rounds.extend((lead, sent) for sent in self._send(lead))
                 elif rounds:
                     lead, sent = rounds.popleft()
                     self._take_up(lead, sent.result())
                 else:
-                    self.is_complete = True
+                    self.is_complete = not has_more
                     break
         finally:
             self._pool.close()
@@ -128,11 +134,15 @@ class BestFirst:
                 size = size if screen.is_fast(edit) else SMALLEST_ROUND
         lead.effort += effort
         self._effort += effort
-        return [self._pool.send(screen.run, edits)] if edits else []
+        return [self._pool.send(screen.round(edits))] if edits else []
 
     def _open(self, lead: Lead) -> tuple[EditQueue, Screen]:
         judge = self._judge
-        traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
+        if lead is self._root:
+            traced = judge.traced(lead.changes, self._base.verdict)
+        else:
+            traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
+            self._work += 2 * work.of_run(judge, [outcome for outcome in traced if outcome.trace])
         goal = "\n".join([judge.task.goal, *judge.task.hints])
         queue = EditQueue(judge.workspace, lead.changes, traced, goal, self._rules)
         return queue, Screen(judge, lead.changes, traced, queue.document)
@@ -142,7 +152,9 @@ class BestFirst:
         if self._is_abandoned.is_set():
             return
         lead.opened[0].put_back(screened.put_off)
+        lead.opened[1].take_up(screened)
         self._effort -= len(screened.put_off)
+        self._work += screened.work
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         for edit, failing in screened.helped:
@@ -202,12 +214,22 @@ class BestFirst:
     def _assess(self, leads: list[Lead], wanted: int) -> None:
         leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
         for _ in range(2 * MOST_RESULTS):
+            while leads and not self._is_late.is_set() and self._breaks_witness(leads[0]):
+                leads.pop(0)
             if not leads or len(self.found) >= wanted or self._is_abandoned.is_set():
                 return
             if leads[0].cost > min((found.cost for found in self.found), default=inf) + MARGIN:
                 return
             if candidate := self._candidate(leads.pop(0)):
                 self.found.append(candidate)
+
+    def _breaks_witness(self, lead: Lead) -> bool:
+        """Far quicker to find out than by a verdict."""
+        if not self._witnesses or len(self._base.verdict.outcomes) < FEW_CASES or self._work > self._most_work:
+            return False
+        outcomes = self._judge.run(lead.changes, self._witnesses)
+        self._work += work.of_run(self._judge, outcomes)
+        return not all(outcome.passed for outcome in outcomes)
 
     def _candidate(self, lead: Lead) -> Candidate | None:
         workspace = self._judge.workspace
@@ -220,6 +242,10 @@ class BestFirst:
         self._assessed.add(fingerprint)
         candidate = self._assessor.assess(changes)
         verdict, before = candidate.verdict, self._base.verdict
+        self._work += work.of_run(self._judge, verdict.outcomes[:FEW_CASES])
+        self._witnesses += verdict.broken_since(before)[:2]
+        for _, screen in filter(None, (each.opened for each in self._leads)):
+            screen.keep(self._witnesses)
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
         cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)

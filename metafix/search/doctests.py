@@ -28,7 +28,7 @@ def broken_examples(judge: Judge, changes: Changes) -> bool:
     def holding(version: Changes, calls: list[str]) -> list[str]:
         assert judge.calls
         asked = list(map(judge.calls.call, calls))
-        results = evaluate(judge.worker, version, asked, Conditions(0.2), judge.task.imports) if calls else []
+        results = evaluate(judge.worker, version, asked, Conditions(1), judge.task.imports) if calls else []
         pairs = zip(calls, results, strict=True)
         return [call for call, result in pairs if result.returned and render(result.value) == examples[call]]
 

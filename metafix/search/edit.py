@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from metafix.search.document import Document
-from metafix.source.definitions import Definition, parse
+from metafix.source.definitions import Definition, Function, parse
 from metafix.source.imports import Import, with_import
 from metafix.source.workspace import Changes
 
@@ -28,7 +28,8 @@ class Unit(NamedTuple):
         assert top
         member = _holder(top.body, line) if isinstance(top, ast.ClassDef) else None
         # Outside its class's own compilation, a member would lose `super()` and its private names.
-        if not member or not document.has_own_lines(member) or _NEEDS_CLASS.search(document.source(member)):
+        is_bound = member and not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
+        if not member or not document.has_own_lines(member) or is_bound:
             member = top
         return cls(document, member, top, *document.line_span(member))
 

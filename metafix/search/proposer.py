@@ -14,7 +14,7 @@ from metafix.records import Activity, Listener, Version
 from metafix.search.search import Search
 from metafix.text import counted
 
-# Of the search's time, for the turns that may come more than once or before a call.
+# Of the search's budget, for the turns that may come more than once or before a call.
 SHORT_TURN = 0.3
 
 
@@ -28,7 +28,7 @@ class SearchProposer:
     def why_done(self) -> Ended | None:
         if self._next_base():
             return None
-        if self._search.ran_out_of_time:
+        if self._search.ran_out:
             return Ended("budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached")
         return Ended("exhausted", "the search found no edit that meets the task")
 
@@ -36,8 +36,9 @@ class SearchProposer:
         while base := self._next_base():
             self._searched.add(base)
             self._emit(Activity("searching for small edits"))
-            seconds = self._allowed(1 if base is self._archive.root else SHORT_TURN)
-            started, found = time.monotonic(), self._search.find(base.candidate, seconds, stop)
+            seconds = self._search.seconds * (1 if base is self._archive.root else SHORT_TURN)
+            started = time.monotonic()
+            found = self._search.find(base.candidate, seconds, stop, self._budget.deadline)
             yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
 
     def round_over(self, round: int, has_advanced: bool) -> None:
@@ -52,9 +53,6 @@ class SearchProposer:
         root, best = self._archive.root, self._archive.best
         bases = [root, best] if best.candidate.by_model and best.candidate.verdict.failures else [root]
         return next((base for base in bases if base not in self._searched), None)
-
-    def _allowed(self, share: float) -> float:
-        return max(0, min(self._search.seconds * share, self._budget.deadline - time.monotonic()))
 
     def _offered(
         self, found: list[Candidate], base: Judged, draft: Version, started: float
@@ -72,7 +70,8 @@ class LearnedRulesProposer(SearchProposer):
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
         self._searched.add(root := self._archive.root)
         self._emit(Activity("trying learned rules"))
-        started, found = time.monotonic(), self._search.find_by_extra_rules(self._allowed(SHORT_TURN))
+        started = time.monotonic()
+        found = self._search.find_by_extra_rules(self._search.seconds * SHORT_TURN, self._budget.deadline)
         # Only a whole repair counts, since a part of one would just move the starting point.
         if whole := [candidate for candidate in found if not candidate.verdict.failures]:
             yield from self._offered(whole, root, Version(0, round, None, "learned", ""), started)

@@ -5,13 +5,14 @@ It goes by names, so it can be fooled. The price is a lost candidate or a wasted
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
-from metafix.sandbox.worker.screen import HOLE, METHOD_HOLE
+from metafix.sandbox.worker.patching import HOLE
 from metafix.search.document import Document
 from metafix.search.edit import Unit
-from metafix.source.definitions import Function
+from metafix.source.definitions import Definition, Function, header_end, names_read
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})
 
@@ -22,56 +23,88 @@ class Names(NamedTuple):
     bound: frozenset[str]  # or mutated, on import
     read: frozenset[str]  # on import
     mentioned: frozenset[str]  # on import, or when its functions are called
-    mutated: frozenset[str]  # likewise
+    called: frozenset[str]  # on import, or handed to what is called
+    imported: frozenset[str]  # by their names in the other module
     foreign: frozenset[str]  # what it may take from another module on import
-    calls: bool  # on import
 
 
 def replay_plan(
     units: Sequence[Unit], texts: Mapping[str, str], document_of: Callable[[str], Document]
-) -> dict[str, list[str]]:
-    """By file, the statements to run again. Each unit is a numbered hole in them."""
+) -> dict[str, Any]:
+    """For `worker/patching.py`. Each unit is a numbered hole."""
     home = units[0].document
-    stale = {home.path: _stale(home, {unit.top for unit in units})}
-    exported: set[str] = set()
-    while fresh := {name for nodes in stale.values() for n in nodes for name in _names(n).bound} - exported:
-        exported |= fresh
+    # A function takes its new code in place, unless its class must be made again anyway.
+    remade = {unit.top for unit in units if not isinstance(unit.node, Function)}
+    swapped = {unit.top for unit in units} - remade
+    stale = {}
+    stale[home.path], tainted = _stale(home, remade, swapped)
+    different, exported = _bound(tainted), set[str]()
+    fresh = different
+    while fresh:
+        exported |= _bound(node for nodes in stale.values() for node in nodes)
         for path, text in texts.items():
             if path != home.path and ("import *" in text or any(name in text for name in fresh)):
-                try:
-                    document = document_of(path)
-                except SyntaxError:
-                    continue
-                takers = {node for node in document.tree.body if _names(node).foreign & {"*", *exported}}
-                stale[path] = _stale(document, takers)
+                with suppress(SyntaxError):
+                    stale[path] = _stale_abroad(document_of(path), exported, different)
+        fresh = _bound(node for nodes in stale.values() for node in nodes) - exported
+    holes = [unit if unit.top in remade else None for unit in units]
     return {
-        path: [_with_holes(document_of(path), node, units) for node in sorted(nodes, key=lambda n: n.lineno)]
-        for path, nodes in stale.items()
-        if nodes
+        "path": home.path,
+        "holes": [_hole(unit, unit.top in swapped) for unit in units],
+        "statements": {
+            path: [_with_holes(document_of(path), n, holes) for n in sorted(nodes, key=lambda n: n.lineno)]
+            for path, nodes in stale.items()
+            if nodes
+        },
     }
 
 
-def _stale(document: Document, changed: Iterable[ast.stmt]) -> set[ast.stmt]:
-    stale, tainted = set(changed), set(changed)
-    while True:
-        rebound = {name for node in stale for name in _names(node).bound}
-        # What tainted code fills in, such as a cache, must start empty again.
-        rebound |= {name for node in tainted for name in _names(node).mutated}
-        different = rebound | {name for node in tainted for name in _names(node).bound}
-        sizes = len(stale), len(tainted)
+def _hole(unit: Unit, is_swapped: bool) -> dict[str, Any]:
+    node, document = unit.node, unit.document
+    hole = {"source": document.line_source(node), "function": ""}
+    if not is_swapped or not isinstance(node, Function):
+        return hole
+    line = Definition("", node).first_line
+    return hole | {
+        "function": node.name,
+        "line": line,
+        "owner": unit.top.name if isinstance(unit.top, ast.ClassDef) else "",
+        "header": "".join(document.lines[line - 1 : header_end(document.lines, node)]),
+    }
+
+
+def _stale_abroad(document: Document, rebound: set[str], different: set[str]) -> set[ast.stmt]:
+    body = document.tree.body
+    takers = {node for node in body if rebound and _names(node).foreign & {"*", *rebound}}
+    takers |= {node for node in body if _names(node).foreign & _names(node).called & different}
+    return _stale(document, takers, {node for node in body if _names(node).imported & different} - takers)[0]
+
+
+def _stale(
+    document: Document, changed: set[ast.stmt], kept: set[ast.stmt]
+) -> tuple[set[ast.stmt], set[ast.stmt]]:
+    """What must run again, and what may behave differently. The `kept` do that without running again."""
+    stale, tainted = set(changed), changed | kept
+    while tainted:
+        rebound, different, sizes = _bound(stale), _bound(tainted), (len(stale), len(tainted))
         for node in document.tree.body:
             names = _names(node)
-            if names.mentioned & different:
-                tainted.add(node)
-            if (names.read | names.bound) & rebound or (names.calls and node in tainted):
+            if node not in kept and ((names.read | names.bound) & rebound or names.called & different):
                 stale.add(node)
+            if names.mentioned & different or node in stale:
+                tainted.add(node)
         if sizes == (len(stale), len(tainted)):
-            return stale
+            break
+    return stale, tainted
+
+
+def _bound(nodes: Iterable[ast.stmt]) -> set[str]:
+    return {name for node in nodes for name in _names(node).bound}
 
 
 @lru_cache(maxsize=1 << 13)
 def _names(statement: ast.stmt) -> Names:
-    eager, everything = list(_on_import(statement)), list(ast.walk(statement))
+    eager = list(_on_import(statement))
     aliases = [node for node in eager if isinstance(node, ast.alias)]
     if isinstance(statement, ast.ClassDef):
         bound = {statement.name}
@@ -79,19 +112,23 @@ def _names(statement: ast.stmt) -> Names:
         bound = {n.id for n in eager if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         bound |= {node.name for node in eager if isinstance(node, Function | ast.ClassDef)}
         bound |= {alias.asname or alias.name for alias in aliases} - {"*"} | _mutated(eager)
+    calls = [node for node in eager if isinstance(node, ast.Call)]
+    calls += [decorator for node in eager for decorator in getattr(node, "decorator_list", ())]
     return Names(
         bound=frozenset(bound),
         read=frozenset(node.id for node in eager if isinstance(node, ast.Name)),
-        mentioned=frozenset(node.id for node in everything if isinstance(node, ast.Name)),
-        mutated=frozenset(_mutated(everything)),
+        mentioned=frozenset(node.id for node in ast.walk(statement) if isinstance(node, ast.Name)),
+        called=frozenset().union(*map(names_read, calls)),
+        imported=frozenset(alias.name for alias in aliases),
         foreign=frozenset(
             [*(n.attr for n in eager if isinstance(n, ast.Attribute)), *(a.name for a in aliases)]
         ),
-        calls=any(isinstance(node, ast.Call) or getattr(node, "decorator_list", None) for node in eager),
     )
 
 
 def _on_import(node: ast.AST) -> Iterator[ast.AST]:
+    if _is_main_guard(node):
+        return
     yield node
     skipped = node.body if isinstance(node, Function) else []
     for child in ast.iter_child_nodes(node):
@@ -109,33 +146,18 @@ def _mutated(nodes: Iterable[ast.AST]) -> set[str]:
                 names.add(name)
             case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _MUTATORS:
                 names.add(name)
-            case ast.Global(declared):
-                names.update(declared)
     return names
 
 
-def _is_plain_method(node: ast.stmt) -> TypeGuard[Function]:
-    plain = ("staticmethod", "classmethod")
-    return isinstance(node, Function) and all(ast.unparse(part) in plain for part in node.decorator_list)
+def _is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and getattr(getattr(node.test, "left", None), "id", "") == "__name__"
 
 
-def _with_holes(document: Document, statement: ast.stmt, units: Sequence[Unit]) -> str:
-    inside = [(index, unit.node) for index, unit in enumerate(units) if unit.top is statement]
-    methods = [
-        (index, node.name) for index, node in inside if node is not statement and _is_plain_method(node)
-    ]
-    if isinstance(statement, ast.ClassDef) and inside and len(methods) == len(inside):
-        # A class can take far longer to compile than all the edits of its method take to screen.
-        return "".join(METHOD_HOLE.format(statement.name, name, index) + "\n" for index, name in methods)
+def _with_holes(document: Document, statement: ast.stmt, holes: Sequence[Unit | None]) -> str:
     start, end = document.line_span(statement)
     pieces = []
-    for index, unit in sorted(enumerate(units), key=lambda entry: entry[1].node.lineno):
-        if unit.top is statement:
-            pieces += [
-                document.text[start : unit.start],
-                document.indent(unit.node),
-                HOLE.format(index),
-                "\n",
-            ]
-            start = unit.end
-    return "".join(pieces) + document.text[start:end]
+    inside = [(unit, index) for index, unit in enumerate(holes) if unit and unit.top is statement]
+    for unit, index in sorted(inside, key=lambda entry: entry[0].start):
+        pieces += [document.text[start : unit.start], document.indent(unit.node), HOLE.format(index), "\n"]
+        start = unit.end
+    return "".join(pieces) + document.text[start:end].removesuffix("\n") + "\n"

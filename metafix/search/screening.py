@@ -1,24 +1,29 @@
 """Finding out cheaply which edits help. Only the judge's verdict counts; this decides what it gets to see."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from metafix.judge.judge import Judge
+from metafix.judge.pytests import PytestSuite
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions, Job, Screening
+from metafix.sandbox.worker.messages import Conditions, Job, Limits, Screening
+from metafix.search import work
 from metafix.search.document import Document
 from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
 from metafix.source.workspace import Changes
 
 BATCH = 24
-MEMORY = 512 << 20
+MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
+BATCH_SECONDS = 60  # the worker has closer limits of its own
 NOTICEABLE_SECONDS = 0.02  # below this, a case's time on the wall clock is mostly noise
 SAMPLE = 8
+MOST_KEPT = 150  # passing tests for one batch; the judge runs the rest
+
+Units = tuple[Unit, ...]
 
 
 class Helped(NamedTuple):
@@ -30,11 +35,9 @@ class Helped(NamedTuple):
 class Screened:
     tried: list[Edit] = field(default_factory=list)
     helped: list[Helped] = field(default_factory=list)  # those that fix some case
-    put_off: list[Edit] = field(default_factory=list)  # not run: time ran out, or they need the slow way
-
-
-def screens_in_place(judge: Judge) -> bool:
-    return all(outcome.call and not outcome.on_import for outcome in judge.original.outcomes)
+    put_off: list[Edit] = field(default_factory=list)  # the round's work ran out, or they need the slow way
+    limits: dict[Units, Limits | None] = field(default_factory=dict)  # None where the slow way is needed
+    work: int = 0
 
 
 class Screen:
@@ -51,41 +54,54 @@ class Screen:
         self._outcomes = {outcome.name: outcome for outcome in sorted(traced, key=_expense)}
         self._failing = [name for name, outcome in self._outcomes.items() if not outcome.passed]
         self._passing = [name for name, outcome in self._outcomes.items() if outcome.passed]
-        self._plans: dict[tuple[Unit, ...], dict[str, Any]] = {}
-        self._unsound: set[tuple[Unit, ...]] = set()
-        self._is_in_place = screens_in_place(judge)
+        self._tests = next((suite for suite in judge.suites if isinstance(suite, PytestSuite)), None)
+        tests = self._tests.survey.tests if self._tests else {}
+        # Scripts, and whatever cannot be loaded, need a process for each edit.
+        self._warm = {o.name for o in traced if (o.call or o.name in tests) and not o.on_import}
+        self._plans: dict[Units, dict[str, Any]] = {}
+        self._limits: dict[Units, Limits | None] = {}
+        self._witnesses: list[str] = []
 
     def is_fast(self, edit: Edit) -> bool:
-        return self._is_in_place and not (self._unsound and edit.units in self._unsound)
+        return edit.cases <= self._warm and self._limits.get(edit.units, True) is not None
 
-    def run(self, edits: Sequence[Edit], worker: Worker, seconds: float) -> Screened:
-        screened, end = Screened(), time.monotonic() + seconds
-        slow = [edit for edit in edits if not self.is_fast(edit)]
-        batches = self._batches([edit for edit in edits if self.is_fast(edit)])
+    def round(self, edits: Sequence[Edit]) -> Callable[[Worker], Screened]:
+        """To be run on any thread. It goes by what is known now, whichever rounds end meanwhile."""
+        fast, slow = ([edit for edit in edits if self.is_fast(edit) == wanted] for wanted in (True, False))
+        return partial(self._run, fast, slow, dict(self._limits), list(self._witnesses))
+
+    def take_up(self, screened: Screened) -> None:
+        self._limits |= screened.limits
+
+    def keep(self, names: Sequence[str]) -> None:
+        """Passing cases that an edit turned out to break. Later ones face them whatever they reach."""
+        self._witnesses += [name for name in names if name in self._passing and name not in self._witnesses]
+
+    def _run(
+        self,
+        fast: Sequence[Edit],
+        slow: Sequence[Edit],
+        limits: Mapping[Units, Limits | None],
+        witnesses: list[str],
+        worker: Worker,
+    ) -> Screened:
+        screened, groups = Screened(), dict[object, list[Edit]]()
+        for edit in fast:
+            groups.setdefault((edit.units, edit.cases), []).append(edit)
+        batches = [group[at : at + BATCH] for group in groups.values() for at in range(0, len(group), BATCH)]
         while batches:
-            batches = self._in_place(worker, batches, end, screened)
-        for edit in slow:
-            if time.monotonic() >= end:
-                screened.put_off.append(edit)
-            elif _compiles(edit):
-                screened.tried.append(edit)
-                if (failing := self._through_judge(worker, edit)) is not None:
-                    screened.helped.append(Helped(edit, failing))
+            batches = self._in_place(worker, batches, {**limits, **screened.limits}, witnesses, screened)
+        for edit in filter(_compiles, slow):
+            screened.tried.append(edit)
+            if (failing := self._through_judge(worker, edit, witnesses, screened)) is not None:
+                screened.helped.append(Helped(edit, failing))
         screened.helped.sort(key=lambda helped: helped.edit.cost)
         return screened
 
-    def _batches(self, edits: Sequence[Edit]) -> list[list[Edit]]:
-        groups: dict[object, list[Edit]] = {}
-        for edit in edits:
-            units = edit.units
-            groups.setdefault((units, edit.cases), []).append(edit)
-            if units not in self._plans:
-                self._plans[units] = {
-                    "path": edit.document.path,
-                    "statements": replay_plan(units, self._texts, self._document_of),
-                    "holes": [edit.document.line_source(unit.node) for unit in units],
-                }
-        return [group[at : at + BATCH] for group in groups.values() for at in range(0, len(group), BATCH)]
+    def _plan(self, units: Units) -> dict[str, Any]:
+        if units not in self._plans:
+            self._plans[units] = replay_plan(units, self._texts, self._document_of)
+        return self._plans[units]
 
     @cached_property
     def _texts(self) -> dict[str, str]:
@@ -93,92 +109,123 @@ class Screen:
         return {path: workspace.text(path, self._changes) for path in workspace.files if path.endswith(".py")}
 
     def _in_place(
-        self, worker: Worker, batches: Sequence[list[Edit]], end: float, screened: Screened
+        self,
+        worker: Worker,
+        batches: Sequence[list[Edit]],
+        limits: Mapping[Units, Limits | None],
+        witnesses: list[str],
+        screened: Screened,
     ) -> list[list[Edit]]:
         """Gives back, one by one, the edits of any batch that ended the fork: only one is to blame."""
-        calls, seconds = self._judge.calls, self._judge.conditions.busy_seconds or 0
-        assert calls
-        names = list(self._outcomes)
-        number = {name: index for index, name in enumerate(names)}
-        units = [batch[0].units for batch in batches]
-        plans = list(dict.fromkeys(units))
+        plans = list(dict.fromkeys(batch[0].units for batch in batches))
+        number: dict[str, int] = {}
+
+        def numbered(names: Sequence[str]) -> list[int]:
+            return [number.setdefault(name, len(number)) for name in names if name in self._warm]
+
         items = [
             {
-                "plan": plans.index(changed),
-                "failing": [number[name] for name in self._failing if name in batch[0].cases],
-                "passing": [number[name] for name in self._passing],
+                "plan": plans.index(batch[0].units),
+                "failing": numbered([name for name in self._failing if name in batch[0].cases]),
+                "passing": numbered(self._kept(batch, witnesses)),
                 "candidates": [(list(edit.sources().values()), "\n".join(edit.imports)) for edit in batch],
             }
-            for batch, changed in zip(batches, units, strict=True)
+            for batch in batches
         ]
-        options = {
-            **calls.options,
-            "plans": [self._plans[changed] for changed in plans],
-            "cases": [
-                (calls.calls[name].call, calls.calls[name].expectation, known_seconds(outcome))
-                for name, outcome in self._outcomes.items()
-            ],
-            "hung": [number[name] for name in self._failing if self._outcomes[name].hung],
-            "case_seconds": seconds,
-        }
-        how = Conditions(seconds, total_seconds=end - time.monotonic(), memory=MEMORY)
-        results = worker.run(Job("screen", items, how, options), self._changes, Screening).results
+        names = list(number)
+        job = self._job(items, names, [self._plan(units) | {"limits": limits.get(units)} for units in plans])
+        screened.work += (start := work.start(self._judge))
         again = []
-        for batch, result in zip(batches, results, strict=True):
+        for batch, result in zip(batches, worker.run(job, self._changes, Screening).results, strict=True):
             if result.fault and result.fault.kind == "unrun":
                 screened.put_off += batch
             elif result.on_import or not (result.value or result.fault):
-                self._unsound.add(batch[0].units)
+                screened.limits[batch[0].units] = None
                 screened.put_off += batch
-            elif result.fault and len(batch) > 1:
-                again += [[edit] for edit in batch]
-            else:
+            elif result.value:
                 screened.tried += batch
-                if result.value:
-                    self._plans[batch[0].units]["limits"] = result.value.limits  # for every later fork
-                    untouched = frozenset(self._failing) - batch[0].cases
-                    screened.helped += (
-                        Helped(batch[index], untouched.union(names[case] for case in failed))
-                        for index, failed in result.value.helpful
-                    )
+                screened.work += result.value.work
+                screened.limits.setdefault(batch[0].units, result.value.limits)
+                untouched = frozenset(self._failing) - batch[0].cases
+                screened.helped += (
+                    Helped(batch[index], untouched.union(names[case] for case in failed))
+                    for index, failed in result.value.helpful
+                )
+            else:
+                screened.work += start + work.LOST_FORK
+                again += [[edit] for edit in batch if len(batch) > 1]
+                screened.tried += batch * (len(batch) == 1)
         return again
 
-    def _through_judge(self, worker: Worker, edit: Edit) -> frozenset[str] | None:
+    def _job(self, items: list[Any], names: list[str], plans: list[dict[str, Any]]) -> Job:
+        calls, seconds = self._judge.calls, self._judge.conditions.busy_seconds or 0
+        options = {
+            **(calls.options if calls else {}),
+            "plans": plans,
+            "cases": list(map(self._case, names)),
+            "hung": [index for index, name in enumerate(names) if self._outcomes[name].hung],
+            "seconds": seconds,
+            "most_work": work.ROUND,
+        }
+        if not self._tests:
+            return Job("screen", items, Conditions(BATCH_SECONDS + seconds, memory=MEMORY), options)
+        how = Conditions(BATCH_SECONDS + seconds, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
+        return self._tests.job(items, how, narrow=True, **options)
+
+    def _case(self, name: str) -> dict[str, Any]:
+        if self._tests and name in self._tests.survey.tests:
+            return {"name": name, "position": self._tests.survey.tests[name].position}
+        assert self._judge.calls
+        case = self._judge.calls.calls[name]
+        return {"source": case.call, "expectation": case.expectation}
+
+    def _kept(self, edits: Sequence[Edit], witnesses: list[str]) -> list[str]:
+        """The passing cases to try edits of one definition on. Tests that do not reach them are left out."""
+        path, lines = edits[0].document.path, frozenset().union(*(edit.lines for edit in edits))
+
+        def reaches(name: str) -> bool:
+            trace = self._outcomes[name].trace
+            return trace is not None and not lines.isdisjoint(trace.lines.get(path, ()))
+
+        is_constant = not any(map(reaches, edits[0].cases))  # which no trace shows
+        calls = [name for name in self._passing if self._outcomes[name].call]
+        tests = [
+            name
+            for name in self._passing
+            if not self._outcomes[name].call and (reaches(name) or (is_constant and self._outcomes[name].trace))
+        ]
+        return list(dict.fromkeys([*witnesses, *calls, *tests[:: len(tests) // MOST_KEPT + 1]]))
+
+    def _through_judge(
+        self, worker: Worker, edit: Edit, witnesses: list[str], screened: Screened
+    ) -> frozenset[str] | None:
         """One failing case; then a few more, and a few that pass; and then all that the edit can reach."""
         changes = edit.applied_to(self._changes)
         failing = [name for name in self._failing if name in edit.cases]
-        passing = [name for name in self._passing if self._may_run(name, edit)]
+        passing = self._kept([edit], witnesses)
         sample = failing[1:SAMPLE] + passing[:: len(passing) // SAMPLE + 1]
         failed: set[str] = set()
         for names in filter(
             None, [failing[:1], sample, [n for n in failing[1:] + passing if n not in sample]]
         ):
-            slowest = max(known_seconds(self._outcomes[name]) for name in names)
-            seconds = min(self._judge.conditions.longest, 0.5 + 10 * slowest)
-            total = 5 + 2 * seconds + 10 * sum(known_seconds(self._outcomes[name]) for name in names)
-            outcomes = self._judge.run(changes, names, Conditions(seconds, total_seconds=total), worker)
+            how = impatient([self._outcomes[name] for name in names], self._judge)
+            outcomes = self._judge.run(changes, names, how, worker)
+            screened.work += work.of_run(self._judge, outcomes)
             failed |= {outcome.name for outcome in outcomes if not outcome.passed}
             if failing[0] in failed or failed.intersection(passing):
                 return None
         return frozenset(self._failing) - edit.cases | failed
 
-    def _may_run(self, name: str, edit: Edit) -> bool:
-        if not any(self._ran(failing, edit) for failing in edit.cases):
-            return True  # a constant, which no trace shows
-        return self._ran(name, edit)
 
-    def _ran(self, name: str, edit: Edit) -> bool:
-        trace = self._outcomes[name].trace
-        return trace is not None and not edit.lines.isdisjoint(trace.lines.get(edit.document.path, ()))
+def impatient(earlier: Sequence[Outcome], judge: Judge) -> Conditions:
+    """For running cases again on a version that may hang."""
+    seconds = [each.seconds if each.seconds > NOTICEABLE_SECONDS and not each.hung else 0 for each in earlier]
+    longest = min(judge.conditions.longest, 1 + 10 * max(seconds))
+    return Conditions(longest, looping_seconds=longest / 10, total_seconds=30 + 10 * sum(seconds))
 
 
-def known_seconds(outcome: Outcome) -> float:
-    return outcome.seconds if outcome.seconds > NOTICEABLE_SECONDS and not outcome.hung else 0.0
-
-
-def _expense(outcome: Outcome) -> tuple[bool, float, int]:
-    lines = sum(map(len, outcome.trace.lines.values())) if outcome.trace else 0
-    return outcome.hung, known_seconds(outcome), lines
+def _expense(outcome: Outcome) -> tuple[bool, int]:
+    return outcome.hung, sum(map(len, outcome.trace.lines.values())) if outcome.trace else 0
 
 
 def _compiles(edit: Edit) -> bool:

@@ -1,4 +1,4 @@
-"""One search from a version, within a time limit."""
+"""One search from a version, within a budget."""
 
 import threading
 import time
@@ -6,28 +6,32 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
+from math import inf
 
 from metafix.background import in_background
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.limits import judging_seconds
+from metafix.search import work
 from metafix.search.best_first import BestFirst
 from metafix.search.rule import Rule
 from metafix.search.rules import RULES
-from metafix.search.screening import screens_in_place
 
-SUITE_RUNS = 15  # the default time, for a suite so slow that this is longer
+PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
+SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
 POLL_SECONDS = 0.01
 
 
-def _default_seconds(judge: Judge) -> float:
+def _budget(judge: Judge) -> tuple[float, float]:
+    """In seconds: of work, and on the clock."""
     limits = judge.task.limits
-    if "search_seconds" in limits.model_fields_set or screens_in_place(judge):
-        return min(limits.search_seconds, limits.round_seconds)
+    if "search_seconds" in limits.model_fields_set:
+        return limits.search_seconds, min(limits.search_seconds, limits.round_seconds)
+    seconds = limits.search_seconds * (1 if judge.calls and not judge.task.tests else 2)
     suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
-    wanted = max(2 * limits.search_seconds, SUITE_RUNS * suite_seconds)
-    return min(wanted, judging_seconds(limits, suite_seconds))
+    wanted = max(PATIENCE * seconds, SUITE_RUNS * suite_seconds)
+    return seconds, min(wanted, judging_seconds(limits, suite_seconds))
 
 
 class Search:
@@ -39,42 +43,46 @@ class Search:
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
-        self.seconds, self.ran_out_of_time = _default_seconds(assessor.judge), False
+        self.seconds, self._clock_seconds = _budget(assessor.judge)
+        self.ran_out = False
 
-    def find_by_extra_rules(self, seconds: float) -> list[Candidate]:
+    def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Like `find` on the original, but empty if a built-in edit is the better repair."""
-        original, deadline, never = self._assessor.original, time.monotonic() + seconds, threading.Event()
-        walk = self._explore(self._extra_rules, original, deadline, never)
-        is_late = time.monotonic() >= deadline
+        original, never = self._assessor.original, threading.Event()
+        walk = self._explore(self._extra_rules, original, seconds, deadline, never)
         self._promising = [
             rule
             for rule in self._extra_rules
-            if rule.name in walk.helpful_rules or (is_late and not self.tried[rule.name])
+            if rule.name in walk.helpful_rules or (not walk.is_complete and not self.tried[rule.name])
         ]
         found = walk.ranked()
         if not found or found[0].verdict.failures:
             return found
         # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
-        best, *rivals = self._explore(RULES, original, deadline, never, to_beat=found[0]).ranked()
+        best, *rivals = self._explore(RULES, original, seconds, deadline, never, found[0]).ranked()
         return found + rivals if best is found[0] else []
 
-    def find(self, base: Candidate, seconds: float, stop: threading.Event) -> list[Candidate]:
-        """Safe candidates that improve on `base`, the best first."""
+    def find(
+        self, base: Candidate, seconds: float, stop: threading.Event, deadline: float = inf
+    ) -> list[Candidate]:
+        """Safe candidates that improve on `base`, the best first. `seconds` are of work."""
         extra_rules = self._extra_rules if base.changes else self._promising
-        walk = self._explore([*extra_rules, *RULES], base, time.monotonic() + seconds, stop)
-        self.ran_out_of_time |= not walk.is_complete
+        walk = self._explore([*extra_rules, *RULES], base, seconds, deadline, stop)
+        self.ran_out |= not walk.is_complete
         return walk.ranked()
 
     def _explore(
         self,
         rules: Sequence[Rule],
         base: Candidate,
+        seconds: float,
         deadline: float,
         stop: threading.Event,
         to_beat: Candidate | None = None,
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
-        walk = BestFirst(self._assessor, base, weighted, self.tried, to_beat)
+        walk = BestFirst(self._assessor, base, weighted, self.tried, to_beat, seconds * work.PER_SECOND)
+        deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
         running = in_background(walk.run)
         try:

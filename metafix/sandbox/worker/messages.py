@@ -180,12 +180,22 @@ class Survey:
     installed_copy: Optional[tuple[str, str, str]]  # a name, what it imports, and what it should
 
 
+class Limits(NamedTuple):
+    """What the unedited code takes under one plan of screening."""
+
+    install_steps: int
+    steps: int  # of a slow case
+    seconds: float
+    replay_steps: int  # of its recorded calls, or 0 if they are not replayed
+
+
 @dataclass
 class Screening:
     """For each candidate of a batch that fixes some case, its place and the cases that it fails."""
 
     helpful: list[tuple[int, list[int]]]
-    limits: tuple[float, float]
+    limits: Limits
+    work: int  # in steps
 
 
 def is_inside(test: str, container: str) -> bool:

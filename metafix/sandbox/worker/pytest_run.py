@@ -74,7 +74,7 @@ class Run(Plugin):
     def pytest_runtestloop(self, session: Any) -> bool:
         collected = self.named(session.items)
         wanted = [each for item in self.job.items for each in self._expanded(item, collected)]
-        items = [_find(collected, each["name"], each.get("position")) for each in wanted]
+        items = [find(collected, each["name"], each.get("position")) for each in wanted]
         is_survey = self.job.options["survey"]
         self.has_started = True
         for hook in session.config.hook.pytest_assertrepr_compare.get_hookimpls():
@@ -176,7 +176,7 @@ class Run(Plugin):
         return explain(*arguments) if is_short else [""]
 
 
-def _find(collected: dict[str, Any], name: str, position: int | None) -> Any:
+def find(collected: dict[str, Any], name: str, position: int | None) -> Any:
     if name in collected or position is None:
         return collected.get(name)
     siblings = [item for other, item in collected.items() if function_of(other) == function_of(name)]

@@ -2,6 +2,7 @@
 
 An item has a `name`. It is one test, with its `position` among its function's tests if its id may vary from
 run to run; or, with `is_container`, whatever pytest collects under that name, except the tests `left_out`.
+With `plans`, the items are batches of edits to screen on the tests among the `cases`, as in `screen.py`.
 """
 
 from __future__ import annotations
@@ -41,7 +42,10 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
     sys.path += fallback_path
     failure = instruments.load(_import_pytest)
     if failure.returned:
-        from .pytest_run import Run
+        if "plans" in job.options:
+            from .pytest_screen import ScreeningRun as Run
+        else:
+            from .pytest_run import Run  # type: ignore[assignment]
 
         prepare_children(project, instruments.tracer.log if instruments.tracer else "", fallback_path)
         plugin = Run(job, project, instruments, channel)
@@ -60,7 +64,8 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
 
 
 def _arguments(job: Job) -> list[str]:
-    return [*OPTIONS, *PRELOADED, *job.options["paths"]]
+    plain = ["--assert=plain"] * ("plans" in job.options)
+    return [*OPTIONS, *PRELOADED, *plain, *job.options["paths"]]
 
 
 def _import_pytest() -> None:

@@ -1,215 +1,230 @@
 """Runner: tries thousands of small edits in one fork, recompiling only the definitions that they change.
 
-An item is a batch of candidates that share a plan: by file, the statements to run again, with a hole for
-each changed definition. A candidate is the text for each hole, and any imports that it needs.
-Nothing here is trusted: whatever passes still goes before the judge.
+An item is a batch of candidates that share a plan. A candidate is the text for each of the plan's holes,
+and any imports that it needs. Nothing here is trusted: whatever passes still goes before the judge.
 """
 
 from __future__ import annotations
-import __future__
 
-import builtins
-import gc
 import os
-import signal
-import time
-from collections.abc import Callable
-from functools import partial
-from types import CodeType, ModuleType
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from types import ModuleType
 from typing import Any
 
 from .calls import load_target
 from .channel import Channel
+from .equivalence import Classes, Recording
 from .grading import grade
-from .messages import Error, Job, Result, Screening
+from .messages import Error, Fault, Job, Limits, Result, Screening
+from .meter import COUNTED_STEP_SECONDS, SLOWDOWN, Meter, Usage, cpu_seconds
 from .namespace import Namespace
 from .observe import Instruments, OutOfTime
+from .patching import Functions, Patcher
 from .project import Project
+from .rewind import Rewind
 from .values import encode
 
-HOLE = "__metafix_exec__(__metafix_holes__[{}])"
-METHOD_HOLE = "__metafix_method__({}, {!r}, __metafix_holes__[{}])"
-LEAST_SECONDS = 0.002
-SLOWDOWN = 10  # how much slower than the unedited code a candidate may be, until it starts passing cases
 MOST_MISSES = 4  # failing cases that a candidate may miss before it has fixed one
+MOST_STEPS = 20_000_000  # of a case on the unedited code
+INSTALL_SECONDS = 0.2
+SLOW_CASE = 3000  # steps, from which replaying its calls can be quicker
+# Work that takes no steps, as if it did.
+PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 800, 3, 100, 3
 
-
-Names = dict[str, Any]
+Case = Callable[[], bool]
 
 
 class Unsound(Exception):
-    """Running a plan's statements again is not the same as importing them afresh."""
-
-
-class Clock:
-    """Limits in CPU time, so that a busy machine does not change which candidates pass."""
-
-    def __init__(self) -> None:
-        self._end = float("inf")
-        signal.signal(signal.SIGALRM, self._check)
-        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
-
-    def run(self, action: Callable[[], Any], seconds: float) -> Any:
-        # CPU timers tick too coarsely for this, so a real one says when to look. It repeats because
-        # the candidate may swallow the exception. Code that never yields to it ends the fork instead.
-        self._end = time.thread_time() + seconds
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05 + 2 * seconds)
-        signal.setitimer(signal.ITIMER_REAL, seconds, 0.001)
-        try:
-            return action()
-        finally:
-            self._end = float("inf")
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-
-    def _check(self, *_: object) -> None:
-        if time.thread_time() > self._end:
-            raise OutOfTime
-
-
-class Replay:
-    """Puts a candidate into the modules that are already imported."""
-
-    def __init__(self, plan: dict[str, Any], modules: list[tuple[str, Names]], project: Project) -> None:
-        self._project, self._home = project, plan["path"]
-        self._lazy = {path for path, names in modules if names.get("annotations") is __future__.annotations}
-        steps = [(path, names) for path, names in modules if path in plan["statements"]]
-        self._steps = [
-            (self._compile("".join(plan["statements"][path]), path), names) for path, names in steps
-        ]
-        self._names = next(names for path, names in steps if path == self._home)
-        self._saved = [(names, dict(names)) for _, names in steps]
-        self._saved_methods: dict[tuple[type, str], Any] = {}
-
-    def install(self, holes: list[str], imports: str) -> None:
-        compiled = [self._compile(hole, self._home) for hole in holes]
-        vars(builtins).update(__metafix_holes__=compiled, __metafix_method__=self._set_method)
-        if imports:
-            exec(imports, self._names)
-        for code, names in self._steps:
-            exec(code, names)
-
-    def undo(self) -> None:
-        for (owner, name), method in self._saved_methods.items():
-            setattr(owner, name, method)
-        for names, saved in self._saved:
-            names.clear()
-            names.update(saved)
-
-    def _set_method(self, owner: type, name: str, definition: CodeType) -> None:
-        members = dict(vars(owner))
-        self._saved_methods.setdefault((owner, name), members[name])
-        exec(definition, self._names, members)
-        setattr(owner, name, members[name])
-
-    def _compile(self, source: str, name: str) -> CodeType:
-        path, is_lazy = self._project.paths[name], name in self._lazy
-        source = "if 1:\n" + source if source[:1] in " \t" else source
-        code: CodeType = compile(source, path, "exec", __future__.annotations.compiler_flag * is_lazy, True)
-        return code
+    """Under this plan, an edit would not show what it shows when imported afresh."""
 
 
 class Screen:
-    def __init__(self, job: dict[str, Any], project: Project, module: ModuleType) -> None:
-        self._job, self._module = job, module
-        self._namespace, self._clock = Namespace(job["imports"]), Clock()
-        self._project, self._modules = (
-            project,
-            [(name, vars(each)) for name, each in project.editable_modules()],
-        )
-        self._calls: dict[int, CodeType] = {}
-        self._case_seconds: dict[int, float] = {}
-        self._replays: dict[int, Replay] = {}
-        self._current: Replay | None = None
+    def __init__(self, job: Job, project: Project, cases: Sequence[Case], data: object = None) -> None:
+        """`data` is what the cases are given, which they may change."""
+        self._job, self._options, self._project, self._cases = job, job.options, project, cases
+        self._meter, self._rewind, self._functions = Meter(project.names), Rewind(project), Functions(project)
+        self._rewind.watch(data)
+        self._functions.find_new()
+        self._usual: dict[int, Usage] = {}
+        self._patchers: dict[int, Patcher] = {}
+        self._classes: dict[int, Classes] = {}
+        self._is_telling: dict[tuple[int, int], bool] = {}  # by plan and case: it passes with no edit
+        self._work = 0
 
-    def batch(self, item: dict[str, Any]) -> Screening | None:
-        """None if the batch's plan cannot be replayed."""
-        plan = self._job["plans"][item["plan"]]
+    def serve(self, channel: Channel) -> None:
+        for item in self._job.items:
+            is_spent = self._work >= self._options["most_work"]
+            channel.send(Result(fault=Fault("unrun", "")) if is_spent else Result(self._batch(item)))
+
+    def _batch(self, item: dict[str, Any]) -> Screening | None:
+        """None if the batch's plan is unsound."""
+        started, self._number = self._work, item["plan"]
+        self._plan = plan = self._options["plans"][self._number]
+        self._unedited = [hole["source"] for hole in plan["holes"]], ""
         try:
-            if item["plan"] not in self._replays:
-                self._switch_to(None)
-                self._replays[item["plan"]] = Replay(plan, self._modules, self._project)
-            replay = self._replays[item["plan"]]
-            self._switch_to(replay)
-            plan["limits"] = plan.get("limits") or self._limits(replay, plan, item)
+            self._patcher = self._patchers.get(self._number) or self._new_patcher(item)
+            try:
+                self._limits = plan["limits"] = Limits(*(plan.get("limits") or self._measure(item)))
+                # State that has only now been seen to change may have misled some candidates.
+                for _ in range(2):
+                    found = [(at, self._try(each, item)) for at, each in enumerate(item["candidates"])]
+                    self._patcher.undo()
+                    if not self._rewind.notice():
+                        break
+            finally:
+                self._patcher.undo()
+                self._rewind.restore()
         except BaseException:
             return None
-        install_seconds, case_seconds = plan["limits"]
-        helpful = []
-        for index, (holes, imports) in enumerate(item["candidates"]):
-            try:
-                self._clock.run(partial(replay.install, holes, imports), install_seconds)
-                failed = self._failures(item["failing"], item["passing"], case_seconds)
-            except BaseException:
-                continue
-            if failed is not None:
-                helpful.append((index, failed))
-        return Screening(helpful, plan["limits"])
+        helpful = [(at, failed) for at, failed in found if failed is not None]
+        return Screening(helpful, self._limits, self._work - started)
 
-    def _switch_to(self, replay: Replay | None) -> None:
-        if self._current and self._current is not replay:
-            self._current.undo()
-        self._current = replay
+    def _new_patcher(self, item: dict[str, Any]) -> Patcher:
+        if self._plan["path"] not in dict(self._project.editable_modules()):  # a case imports it
+            with suppress(OutOfTime):
+                self._meter.counted(self._cases[item["failing"][0]], MOST_STEPS, self._options["seconds"])
+            self._rewind.watch()
+            self._functions.find_new()
+        patcher = Patcher(self._plan, self._project, self._functions, self._rewind.modules.values())
+        return self._patchers.setdefault(self._number, patcher)
 
-    def _limits(self, replay: Replay, plan: dict[str, Any], item: dict[str, Any]) -> tuple[float, float]:
-        """Replay the unedited code, to time it, and to see that replaying alone changes no result."""
-        most, started = self._job["case_seconds"], time.thread_time()
-        self._clock.run(partial(replay.install, plan["holes"], ""), most)
-        install_seconds = time.thread_time() - started
-        failing = [case for case in item["failing"][:MOST_MISSES] if case not in self._job["hung"]]
-        for case in failing + item["passing"][-2:]:
-            if case not in self._case_seconds or case in item["passing"]:
-                self._code(case)
-                started = time.thread_time()
-                if self._passes(case, most) == (case in failing):
-                    raise Unsound
-                self._case_seconds.setdefault(case, time.thread_time() - started)
-        slowest = max((self._case_seconds[case] for case in failing + item["passing"][-2:]), default=0.0)
-        return 0.05 + SLOWDOWN * install_seconds, LEAST_SECONDS + SLOWDOWN * slowest
+    def _measure(self, item: dict[str, Any]) -> Limits:
+        """Runs the unedited code, to see what it takes, and that patching alone changes no result."""
+        self._candidate, meter, seconds = self._unedited, self._meter, self._options["seconds"]
+        meter.counted(self._install, MOST_STEPS, seconds)
+        entered, installing = meter.entered, meter.steps
+        failing = [case for case in item["failing"][:MOST_MISSES] if case not in self._options["hung"]]
+        if any(self._passes_unedited(case) for case in failing if case not in self._usual):
+            raise Unsound
+        # A second run, which a cache that cannot be emptied would spare the edited code.
+        for case in failing[:1]:
+            if self._passes_unedited(case):
+                raise Unsound
+            edited = {swap.functions[0].__code__.co_name for swap in self._patcher.swaps.values()}
+            ran = {code.co_name for code in entered | meter.entered}
+            if not meter.entered or not (edited & ran or self._patcher.steps or self._has_closures()):
+                raise Unsound
+        passing = [case for case in item["passing"][-2:] if self._tells(case)]
+        if item["passing"] and not passing and self._patcher.steps:
+            raise Unsound
+        usages = [self._usual[case] for case in failing + passing] or [Usage()]
+        steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
+        return Limits(installing, steps, longest, self._replay_steps(failing[0]) if failing else 0)
 
-    def _failures(self, failing: list[int], passing: list[int], seconds: float) -> list[int] | None:
+    def _has_closures(self) -> bool:
+        return any(swap.has_closures for swap in self._patcher.swaps.values())
+
+    def _replay_steps(self, case: int) -> int:
+        """What replaying the case's calls takes; or 0, if that is unsafe or saves too little."""
+        swaps, steps = list(self._patcher.swaps.values()), self._usual[case].steps
+        if steps < SLOW_CASE or len(swaps) != 1 or self._patcher.steps or self._rewind.changing:
+            return 0
+        self._install()
+        recording = Recording(swaps[0].functions[0])
+        self._meter.timed(partial(recording.run, self._cases[case]), self._options["seconds"])
+        is_worthwhile = recording.calls and not recording.is_spoiled and recording.steps < steps / 4
+        return recording.steps if is_worthwhile else 0
+
+    def _passes_unedited(self, case: int) -> bool:
+        candidate, self._candidate = self._candidate, self._unedited
+        try:
+            self._install()
+            started = cpu_seconds()
+            passed = self._meter.counted(self._cases[case], MOST_STEPS, self._options["seconds"])
+            # Counting makes it about twice as slow.
+            self._usual[case] = Usage(self._meter.steps, (cpu_seconds() - started) / 2)
+            self._work += PER_COUNTED_STEP * self._meter.steps
+            self._patcher.undo()
+            self._rewind.notice()
+            return bool(passed)
+        finally:
+            self._candidate = candidate
+
+    def _tells(self, case: int) -> bool:
+        """Whether a kept case's failing here would be the candidate's fault."""
+        if (self._number, case) not in self._is_telling:
+            self._is_telling[self._number, case] = False
+            with suppress(OutOfTime):
+                self._is_telling[self._number, case] = self._passes_unedited(case)
+        return self._is_telling[self._number, case]
+
+    def _install(self) -> None:
+        self._rewind.restore()
+        self._patcher.install(*self._candidate)
+
+    def _try(self, candidate: Any, item: dict[str, Any]) -> list[int] | None:
+        """The cases that it fails, if it fixes some and breaks few."""
+        self._candidate, installing = candidate, self._limits.install_steps
+        self._work += PER_EDIT + PER_CHARACTER * sum(map(len, candidate[0])) + installing
+        try:
+            self._meter.timed(self._install, INSTALL_SECONDS + installing * SLOWDOWN * COUNTED_STEP_SECONDS)
+            return self._failures(item["failing"], item["passing"])
+        except BaseException:
+            return None
+
+    def _failures(self, failing: list[int], passing: list[int]) -> list[int] | None:
         failed: list[int] = []
         fixed = broken = 0
-        misses = min(len(failing), MOST_MISSES if seconds < 0.01 else MOST_MISSES // 2)
+        misses = min(len(failing), MOST_MISSES if self._limits.steps < SLOW_CASE else MOST_MISSES // 2)
         for position, case in enumerate(failing + passing):
             if not fixed and position >= misses:
                 return None
             # Trust grows with each case passed: the right code may be far slower than the wrong.
-            trust = 1 if failed else 4 ** min(position, 4)
-            limit = min(trust * seconds + SLOWDOWN * self._job["cases"][case][2], self._job["case_seconds"])
-            if self._passes(case, limit):
-                fixed += position < len(failing)
+            trust, is_kept = 1 if failed else 4 ** min(position, 4), position >= len(failing)
+            if self._keeps(case, trust) if is_kept else self._passes(case, trust):
+                fixed += not is_kept
                 continue
             failed.append(case)
-            broken += position >= len(failing)
+            broken += is_kept
             if broken > fixed + 1:
                 return None
         return failed if fixed else None
 
-    def _passes(self, case: int, seconds: float) -> bool:
-        code = self._code(case)
+    def _keeps(self, case: int, trust: int) -> bool:
+        if (self._number, case) not in self._is_telling:
+            with suppress(OutOfTime):
+                if self._passes(case, trust):
+                    return True
+            self._tells(case)
+            self._meter.timed(self._install, self._options["seconds"])
+        return not self._tells(case) or self._passes(case, trust)
+
+    def _passes(self, case: int, trust: int) -> bool:
+        limits, action, classes = self._limits, self._cases[case], None
+        own = self._usual.get(case, Usage(limits.steps))
+        usual = Usage(max(own.steps, limits.steps), max(own.seconds, limits.seconds))
+        if limits.replay_steps:
+            classes = self._classes.setdefault(self._number, Classes(self._patcher.swaps[0].functions[0]))
+            action = partial(classes.passes, case, action)
         try:
-            value = self._clock.run(lambda: encode(self._namespace.evaluate(code, self._module, {})), seconds)
-            result = Result(value)
+            passed = self._meter.within(action, usual, trust, self._install)
+        except OutOfTime:
+            self._work += PER_COUNTED_STEP * self._meter.steps
+            raise
+        self._work += PER_CASE + (limits.replay_steps if classes and classes.was_replayed else own.steps)
+        return bool(passed)
+
+
+def call_case(namespace: Namespace, module: ModuleType, source: str, expectation: dict[str, Any]) -> Case:
+    code = cache(partial(namespace.compile, source))
+
+    def passes() -> bool:
+        try:
+            result = Result(encode(namespace.evaluate(code(), module, {})))
         except (OutOfTime, MemoryError):
             raise
         except BaseException as error:
             result = Result(error=Error([kind.__name__ for kind in type(error).__mro__], ""))
-        return grade(result, self._job["cases"][case][1])[0] == 1
+        return grade(result, expectation)[0] == 1
 
-    def _code(self, case: int) -> CodeType:
-        if case not in self._calls:
-            self._calls[case] = self._namespace.compile(self._job["cases"][case][0])
-        return self._calls[case]
+    return passes
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     os.dup2(1, 2)  # nobody reads what candidates print
-    module = load_target(job, project, instruments, channel)
-    if module is None:
-        return
-    builtins.__dict__["__metafix_exec__"] = exec
-    gc.freeze()  # or a full collection would count against whichever candidate it fell on
-    screen = Screen(job.options, project, module)
-    for item in job.items:
-        channel.send(Result(screen.batch(item)))
+    if module := load_target(job, project, instruments, channel):
+        namespace = Namespace(job.options["imports"])
+        cases = [call_case(namespace, module, **case) for case in job.options["cases"]]
+        Screen(job, project, cases).serve(channel)

@@ -184,7 +184,7 @@ def add_argument(site: Site) -> Rewrites:
     for parameter in _parameters_left(site, call):
         values = [parameter] if parameter in site.variables else ["True", "False"]
         yield from (with_argument(site, f"{parameter}={new}", 2 * (new != parameter)) for new in values)
-    for other in site.scope.unread.intersection(site.variables):
+    for other in sorted(site.scope.unread.intersection(site.variables)):
         yield with_argument(site, other, 1.5)
         yield with_argument(site, f"{other}={other}", 1.5)
 

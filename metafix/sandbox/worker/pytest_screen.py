@@ -1,0 +1,110 @@
+"""Screens edits inside one pytest session, which collects its tests once and runs them again and again."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import unittest
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pytest
+
+from .channel import Channel
+from .messages import Job
+from .namespace import Namespace
+from .observe import Instruments, OutOfTime
+from .project import Project
+from .pytest_run import Run, find
+from .screen import Case, Screen, call_case
+
+_PLAIN_MARKS = frozenset({"parametrize", "skipif"})
+
+
+class ScreeningRun(Run):
+    def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+        tests = [case for case in job.options["cases"] if "name" in case]
+        super().__init__(replace(job, items=tests), project, instruments, channel)
+        self._batches = job
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        # It would keep every report.
+        session.config.pluginmanager.get_plugin("terminalreporter")._add_stats = lambda *_: None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        options, collected = self.job.options, self.named(session.items)
+        cases, given = list[Case](), []
+        for case in options["cases"]:
+            if "name" not in case:
+                module = self.project.load(options["module"], options["path"])
+                cases.append(call_case(Namespace(options["imports"]), module, **case))
+            elif item := find(collected, case["name"], case["position"]):
+                bare = _bare(item)
+                cases.append(partial(_returns, bare) if bare else partial(self._passes, item))
+                given.append(_parameters(item))
+            else:
+                cases.append(bool)
+        self.has_started = True
+        self._channel.ready()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nobody reads what candidates print
+        warnings.simplefilter("ignore")
+        Screen(self._batches, self.project, cases, given).serve(self._channel)
+        os._exit(0)
+
+    def _passes(self, item: Any) -> bool:
+        # Describing a failure takes far longer than finding it.
+        item.repr_failure = item._repr_failure_py = lambda *_, **__: ""
+        item._report_sections = []
+        names = dict(item.dtest.globs) if hasattr(item, "dtest") else {}
+        self._endings: list[bool] = []
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        if names:  # a doctest forgets them once it has run
+            item.dtest.globs.update(names)
+        return all(self._endings)
+
+    def pytest_runtest_makereport(self) -> None:  # type: ignore[override]
+        """Only the ending matters."""
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._endings.append(report.passed)
+
+
+def _returns(test: Callable[[], object]) -> bool:
+    try:
+        test()
+    except (OutOfTime, MemoryError):
+        raise
+    except BaseException:
+        return False
+    return True
+
+
+def _parameters(item: Any) -> dict[str, Any]:
+    return dict(getattr(getattr(item, "callspec", None), "params", {}))
+
+
+def _bare(item: Any) -> Callable[[], object] | None:
+    """The test as a plain call, if it needs nothing of pytest, whose hooks cost more than most tests."""
+    if type(item).__name__ not in ("Function", "TestCaseFunction") or inspect.iscoroutinefunction(item.obj):
+        return None
+    if any(mark.name not in _PLAIN_MARKS for mark in item.iter_markers()):
+        return None
+    if any(rule.startswith("error") for rule in item.config.getini("filterwarnings")):
+        return None
+    # Each parameter is a fixture too, made by pytest itself.
+    fixtures = (each[-1].func for each in item._fixtureinfo.name2fixturedefs.values())
+    needed = {each.__name__ for each in fixtures} - {"get_direct_param_fixture_func"}
+    if type(item).__name__ == "TestCaseFunction":
+        is_plain = item.cls.setUpClass.__func__ is vars(unittest.TestCase)["setUpClass"].__func__
+        is_plain &= item.cls.run is unittest.TestCase.run and needed <= {"unittest_setup_class_fixture"}
+        return (lambda: item.cls(item.name).debug()) if is_plain else None
+    if needed or set(item._fixtureinfo.argnames) != _parameters(item).keys():
+        return None
+    if item.cls:
+        return lambda: getattr(item.cls(), item.originalname)(**_parameters(item))
+    return partial(item.obj, **_parameters(item))
