@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from metafix.store.store import Store
+
 ROOT = Path(__file__).parents[1]
 METAFIX = Path(sys.executable).with_name("metafix")
 
@@ -51,3 +53,10 @@ def typical(command: Sequence[str | Path], folder: Path, times: int = 5) -> Cost
     """Medians, after a run to warm the caches."""
     *figures, outputs = zip(*[cost(command, folder) for _ in range(times + 1)][1:], strict=True)
     return Cost(*map(median, figures), outputs[-1])
+
+
+def rules_of(project: Path) -> list[str]:
+    """The search rules behind the last version that the project's last run held to be the best."""
+    with Store(project / "snapshots" / "metafix") as store:
+        versions = store.history(store.find("last")).versions
+    return next((version.rules for version in reversed(versions) if version.is_best), [])

@@ -1,0 +1,89 @@
+"""Finds the commit, or the uncommitted hunk, after which the targets fail."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import Outcome
+from metafix.source.files import split_lines
+from metafix.source.history import Change
+from metafix.source.hunks import Hunk, applied, file_hunks
+from metafix.source.workspace import Changes, Workspace
+
+MOST_TARGETS, MOST_TRIALS = 5, 16
+
+
+@dataclass(frozen=True)
+class Cause:
+    change: Change
+    # Few of its hunks whose undoing makes targets pass, as edits to the files as they are now.
+    undoing: tuple[Hunk, ...] = ()
+
+    @property
+    def text(self) -> str:
+        first = self.undoing[0] if len(self.undoing) == 1 else None
+        return self.change.title + (f", at {first.path}:{first.start + 1}" if first else "")
+
+
+def blame(judge: Judge, changes: Sequence[Change]) -> Cause | None:
+    """`changes` are newest first. Only editable files go back in time: the tests stay as they are."""
+    workspace, failures = judge.workspace, judge.original.failures
+    targets = sorted(failures, key=lambda outcome: outcome.hung)[:MOST_TARGETS]
+    if not targets or judge.task.is_prompt:
+        return None
+    # One that hangs would cost its whole limit in every trial.
+    names = [outcome.name for outcome in targets if not outcome.hung] or [targets[0].name]
+
+    def mended_by(version: Changes | None) -> set[str]:
+        return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
+
+    earlier: dict[str, str] = {}
+    for change in changes:
+        if any(_is_missed(old, outcome) for old in change.moved.values() for outcome in targets):
+            return Cause(change)
+        own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
+        earlier |= own
+        if own and (mended := mended_by(earlier)):
+            every = list(_undoing(workspace, change))
+            is_whole = all(workspace.files[path].text == old for path, old in earlier.items() if path not in own)
+
+            def suffice(some: Sequence[Hunk], mended: set[str] = mended) -> bool:
+                return mended_by(applied(workspace, {}, some)) >= mended
+
+            is_same = is_whole and all(change.files[path][1] == workspace.files[path].text for path in own)
+            return Cause(change, tuple(_fewest(every, suffice) if is_same or suffice(every) else ()))
+    return None
+
+
+def _is_missed(path: str, outcome: Outcome) -> bool:
+    """Whether the case fails for want of the module that this file was."""
+    error = outcome.error
+    wanted = (error.missing.name if error.missing else error.module) if error else ""
+    return path.endswith(".py") and wanted.rpartition(".")[2] == PurePosixPath(path).stem
+
+
+def _undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
+    """The change's hunks in reverse, except where later work has touched their lines."""
+    for path, (before, after) in sorted(change.files.items()):
+        if before and path in workspace.files:
+            then, now = split_lines(after), split_lines(workspace.files[path].text)
+            same = [(0, 0, len(now))] if then == now else SequenceMatcher(None, then, now).get_matching_blocks()
+            for hunk in file_hunks(path, after, before):
+                for old, new, size in same:
+                    if old <= hunk.start and hunk.end <= old + size:
+                        yield replace(hunk, start=hunk.start + new - old, end=hunk.end + new - old)
+                        break
+
+
+def _fewest(hunks: list[Hunk], suffice: Callable[[Sequence[Hunk]], bool]) -> list[Hunk]:
+    """Leaves out ever smaller runs of them, as far as the trials go."""
+    size, trials = (len(hunks) + 1) // 2, 0
+    while size and len(hunks) > 1:
+        at = 0
+        while at < len(hunks) and size < len(hunks) and (trials := trials + 1) <= MOST_TRIALS:
+            rest = hunks[:at] + hunks[at + size :]
+            hunks, at = (rest, at) if suffice(rest) else (hunks, at + size)
+        size = (size + 1) // 2 if size > 1 else 0
+    return hunks

@@ -1,0 +1,123 @@
+"""What code could have said instead: the names that exist, and the values that a function documents."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache
+from itertools import islice
+from types import FrameType, ModuleType
+from typing import Any
+
+from .messages import Missing
+
+MOST_CHOICES, MOST_COMPARED, MOST_VALUES = 6, 600, 10
+_QUOTED = re.compile(r"""["']([\w-]{1,24})["']""")
+
+
+def missing(error: BaseException, names: Mapping[str, str]) -> Missing | None:
+    """`names` tells the editable files."""
+    frames = [f for f, _ in traceback.walk_tb(error.__traceback__) if names[f.f_code.co_filename]]
+    with suppress(Exception):
+        return _missing(error, frames[-1]) if frames else None
+    return None
+
+
+def _missing(error: BaseException, frame: FrameType) -> Missing | None:
+    message, values = str(error), list(_at_hand(frame))
+    if isinstance(error, ModuleNotFoundError):
+        return Missing("module", error.name or "")
+    if isinstance(error, ImportError) and (found := re.match(r"cannot import name '(\w+)'", message)):
+        owner = error.name or ""
+        return Missing("global", found[1], _nearest(found[1], dir(sys.modules[owner])), owner)
+    if isinstance(error, NameError) and (found := re.search(r"'(\w+)'", message)):
+        known = [*frame.f_locals, *frame.f_globals, *frame.f_builtins]
+        return Missing("variable", found[1], _nearest(found[1], known))
+    if isinstance(error, AttributeError) and (found := re.search(r"'([\w.]+)'.* attribute '(\w+)'", message)):
+        # Python 3.9, and many a `__getattr__`, name only the class.
+        holders = [getattr(error, "obj", None), *(v for v in values if type(v).__name__ == found[1])]
+        holder = next((each for each in holders if each is not None), sys.modules.get(found[1]))
+        if isinstance(holder, ModuleType):
+            return Missing("global", found[2], _nearest(found[2], dir(holder)), holder.__name__)
+        return Missing("attribute", found[2], _nearest(found[2], dir(holder))) if holder is not None else None
+    if isinstance(error, KeyError) and isinstance(key := error.args[0], str):
+        tables = [each if isinstance(each, Mapping) else _columns(each) for each in values]
+        keys = (k for table in tables if key not in table for k in islice(table, MOST_COMPARED))
+        return Missing("key", key, _nearest(key, (k for k in keys if isinstance(k, str) and len(k) < 80)))
+    if isinstance(error, TypeError) and (found := re.search(r"unexpected keyword argument '(\w+)'", message)):
+        parameters = (name for each in _callees(frame, values) for name in _parameters(each))
+        return Missing("keyword", found[1], _nearest(found[1], parameters))
+    return None
+
+
+def _at_hand(frame: FrameType) -> Iterator[Any]:
+    """The frame's variables, the globals that it names, and their fields that it names."""
+    names = frame.f_code.co_names
+    variables = [] if frame.f_locals is frame.f_globals else list(frame.f_locals.values())
+    for value in [*variables, *(frame.f_globals[name] for name in names if name in frame.f_globals)]:
+        yield value
+        with suppress(TypeError):
+            fields = vars(value)
+            yield from (fields[name] for name in names if name in fields)
+
+
+def _columns(value: Any) -> list[Any]:
+    return list(value.columns) if hasattr(type(value), "columns") and hasattr(type(value), "iloc") else []
+
+
+def _callees(frame: FrameType, values: list[Any]) -> Iterator[Any]:
+    yield from filter(callable, values)
+    for value in values:
+        yield from filter(callable, (getattr(type(value), name, None) for name in frame.f_code.co_names))
+
+
+def _parameters(function: Any) -> list[str]:
+    with suppress(Exception):
+        return [name for name in inspect.signature(function).parameters if name != "self"]
+    return []
+
+
+def _nearest(name: str, options: Iterable[str]) -> list[tuple[str, float]]:
+    public = (each for each in dict.fromkeys(options) if each != name and not each.startswith("__"))
+    return _ranked(name, tuple(islice(public, MOST_COMPARED)))
+
+
+@cache
+def _ranked(name: str, options: tuple[str, ...]) -> list[tuple[str, float]]:
+    scored = [(option, likeness(name, option)) for option in options]
+    return sorted(scored, key=lambda pair: (-pair[1], pair[0]))[:MOST_CHOICES]
+
+
+def likeness(one: str, other: str) -> float:
+    """From 0 to 1, with no regard to case, spaces and underscores."""
+    return SequenceMatcher(None, *(re.sub(r"[\s_]", "", each).lower() for each in (one, other))).ratio()
+
+
+def documented(frame: FrameType) -> tuple[str, dict[str, list[str]]]:
+    """For a call that has just begun: the function's name, and the words that each parameter may be."""
+    code, given = frame.f_code, frame.f_locals
+    first = given.get(code.co_varnames[0]) if code.co_argcount else None
+    # A decorator's wrapper has the function among its free variables.
+    functions = [getattr(type(first), code.co_name, None), frame.f_globals.get(code.co_name)]
+    functions += (given.get(name) for name in code.co_freevars)
+    function = next(filter(inspect.isfunction, functions), None)
+    return (function.__name__, _options(function)) if function else ("", {})
+
+
+@cache
+def _options(function: Any) -> dict[str, list[str]]:
+    text, options = function.__doc__ or "", {}
+    for name in _parameters(function):
+        # Its entry in a docstring of any usual style: the line that names it, and those indented beneath.
+        entry = re.search(rf"^( *)(?::param (?:\w+ )?)?{name}\b *[:(].*(?:\n\1 +.*)*", text, re.MULTILINE)
+        hint = str(function.__annotations__.get(name, ""))
+        head, _, rest = (entry[0] if entry else "").partition("\n")
+        words = _QUOTED.findall(hint * ("Literal" in hint)) or _QUOTED.findall(head) or _QUOTED.findall(rest)
+        if len(words := list(dict.fromkeys(words))) > 1:
+            options[name] = words[:MOST_VALUES]
+    return options
