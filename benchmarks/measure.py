@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from metafix.errors import SetupError
 from metafix.store.store import Store
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +58,7 @@ def typical(command: Sequence[str | Path], folder: Path, times: int = 5) -> Cost
 
 def rules_of(project: Path) -> list[str]:
     """The search rules behind the last version that the project's last run held to be the best."""
-    with Store(project / "snapshots" / "metafix") as store:
+    versions = []
+    with Store(project / "snapshots" / "metafix") as store, suppress(SetupError):  # it may not have begun
         versions = store.history(store.find("last")).versions
     return next((version.rules for version in reversed(versions) if version.is_best), [])

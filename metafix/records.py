@@ -63,6 +63,7 @@ class Result:
     rival: str | None = None  # an input on which another passing patch disagrees
     set_aside: list[dict[str, Any]] = field(default_factory=list)  # each has the fields of a SetAside
     uncovered: list[str] = field(default_factory=list)  # the places in the patch that no case needs
+    cause: str | None = None  # the commit or uncommitted hunk after which the targets fail
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

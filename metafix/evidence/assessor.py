@@ -53,7 +53,7 @@ class Assessor:
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """The least of the candidate that is as good; the same object if that is all of it."""
-        if not self._has_hunks(candidate):
+        if candidate.is_indivisible or not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
         least, uncovered = minimise.needed(self.judge, self._differential, replace(candidate, changes=tidy))

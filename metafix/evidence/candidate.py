@@ -38,6 +38,7 @@ class Candidate:
     cost: float = 0.0  # how unlikely the search thinks its edits are
     rules: tuple[str, ...] = ()  # the search rules that made it
     is_further: bool = False  # than its parent, though no more cases pass
+    is_indivisible: bool = False  # one change made at every use, whether or not a case reaches it
     size: int = 0  # characters changed
     behaviour: Behaviour | None = None  # measured only for candidates that could be written
     uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs

@@ -1,6 +1,5 @@
 """The task's `gates`: commands that a candidate must not break."""
 
-
 from metafix.errors import SetupError
 from metafix.judge.verdict import Objection
 from metafix.sandbox.commands import run_command

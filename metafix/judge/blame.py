@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.files import split_lines
-from metafix.source.history import Change
+from metafix.source.history import Change, recent_changes
 from metafix.source.hunks import Hunk, applied, file_hunks
 from metafix.source.workspace import Changes, Workspace
 
@@ -27,12 +27,10 @@ class Cause:
         return self.change.title + (f", at {first.path}:{first.start + 1}" if first else "")
 
 
-def blame(judge: Judge, changes: Sequence[Change]) -> Cause | None:
-    """`changes` are newest first. Only editable files go back in time: the tests stay as they are."""
+def blame(judge: Judge) -> Cause | None:
+    """Only editable files go back in time: the tests stay as they are."""
     workspace, failures = judge.workspace, judge.original.failures
     targets = sorted(failures, key=lambda outcome: outcome.hung)[:MOST_TARGETS]
-    if not targets or judge.task.is_prompt:
-        return None
     # One that hangs would cost its whole limit in every trial.
     names = [outcome.name for outcome in targets if not outcome.hung] or [targets[0].name]
 
@@ -40,14 +38,16 @@ def blame(judge: Judge, changes: Sequence[Change]) -> Cause | None:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
 
     earlier: dict[str, str] = {}
-    for change in changes:
+    for change in recent_changes(workspace.root, judge.task.options.since):
         if any(_is_missed(old, outcome) for old in change.moved.values() for outcome in targets):
             return Cause(change)
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own
         if own and (mended := mended_by(earlier)):
             every = list(_undoing(workspace, change))
-            is_whole = all(workspace.files[path].text == old for path, old in earlier.items() if path not in own)
+            is_whole = all(
+                workspace.files[path].text == old for path, old in earlier.items() if path not in own
+            )
 
             def suffice(some: Sequence[Hunk], mended: set[str] = mended) -> bool:
                 return mended_by(applied(workspace, {}, some)) >= mended
@@ -69,7 +69,9 @@ def _undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
     for path, (before, after) in sorted(change.files.items()):
         if before and path in workspace.files:
             then, now = split_lines(after), split_lines(workspace.files[path].text)
-            same = [(0, 0, len(now))] if then == now else SequenceMatcher(None, then, now).get_matching_blocks()
+            same = (
+                [(0, 0, len(now))] if then == now else SequenceMatcher(None, then, now).get_matching_blocks()
+            )
             for hunk in file_hunks(path, after, before):
                 for old, new, size in same:
                     if old <= hunk.start and hunk.end <= old + size:

@@ -12,6 +12,7 @@ from metafix.sandbox.refusals import needs_in, refusal
 from metafix.sandbox.sandbox import Sandbox
 from metafix.sandbox.worker.messages import Need
 from metafix.source.definitions import definitions
+from metafix.source.removals import is_replaceable
 from metafix.source.workspace import Workspace
 from metafix.text import one_line
 
@@ -68,6 +69,8 @@ class Causes:
             return False
         module, paths = outcome.error.module, self._workspace.files
         top = module.partition(".")[0]
+        if is_replaceable(module, paths[outcome.frames[-1].path].text) and not self._is_declared(top):
+            return True
         own = {part for path in paths for part in PurePosixPath(path).with_suffix("").parts}
         if top in own:
             return "." in module or not self._is_declared(top)

@@ -13,6 +13,7 @@ from metafix.ask.proposer import ModelProposer
 from metafix.ask.review import review
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
+from metafix.judge.blame import Cause, blame
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, NothingToJudge
 from metafix.loop import resume
@@ -134,7 +135,7 @@ class Run:
             if not client and not judge.original.meets(task.limits.threshold):
                 self._explain_no_model()
             run = self._start(judge, client, history)
-            loop = self._make_loop(assessor, client, reviewer, experience, history)
+            loop = self._make_loop(assessor, client, reviewer, experience, history, self._blame(judge))
             ended = loop.run()
             best = loop.selection.best()
             for warning in assessor.warnings:
@@ -211,6 +212,11 @@ class Run:
         self._emit(started)
         return started.run
 
+    def _blame(self, judge: Judge) -> Cause | None:
+        cause = blame(judge) if judge.original.failures and not self._task.is_prompt else None
+        self._result = replace(self._result, cause=cause.text if cause else None)
+        return cause
+
     def _make_loop(
         self,
         assessor: Assessor,
@@ -218,6 +224,7 @@ class Run:
         reviewer: Client | None,
         experience: Experience,
         history: History | None,
+        cause: Cause | None,
     ) -> Loop:
         judge, budget, emit = assessor.judge, self._budget, self._emit
         task, proposers = judge.task, list[Proposer]()
@@ -234,7 +241,7 @@ class Run:
                 )
             )
         if not task.options.no_search and not task.is_prompt:
-            search = Search(assessor, experience.rules, experience.weights)
+            search = Search(assessor, experience.rules, experience.weights, cause)
             self.edits_tried = search.tried
             proposers.append(SearchProposer(search, selection.archive, budget, emit))
             if experience.rules and not history:

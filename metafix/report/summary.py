@@ -97,6 +97,8 @@ def evidence(result: Result) -> Iterator[tuple[str, str]]:
     if result.cases["total"]:
         holdout = "; holdout {passed} of {total}".format(**result.holdout) if result.holdout["total"] else ""
         yield "cases", "{passed} of {total} pass".format(**result.cases) + holdout
+    if result.cause:
+        yield "broken by", result.cause
     if result.diff:
         added, removed = lines_changed(result.diff)
         yield "changed", f"+{added} -{removed} in {', '.join(result.files)}"

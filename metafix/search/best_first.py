@@ -5,14 +5,17 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.judge.blame import Cause
 from metafix.search import work
 from metafix.search.doctests import broken_examples
 from metafix.search.edit import Edit
+from metafix.search.guesses.trials import Trials
 from metafix.search.pool import WorkerPool
 from metafix.search.queue import EditQueue
 from metafix.search.rule import Rule
@@ -52,6 +55,7 @@ class Lead:
     owed: frozenset[str] = frozenset()  # the failures that its edits must answer for
     opened: tuple[EditQueue, Screen] | None = None
     effort: int = 0
+    is_guessed: bool = False  # it began with a guess
 
     @property
     def next_priority(self) -> float:
@@ -67,8 +71,9 @@ class BestFirst:
         tried: Counter[str],
         to_beat: Candidate | None,
         most_work: float,
+        cause: Cause | None,
     ) -> None:
-        self._work, self._most_work = 0, most_work
+        self._work, self._most_work, self._cause = 0, most_work, cause
         self._assessor, self._judge, self._base = assessor, assessor.judge, base
         self._rules, self._tried = rules, tried
         self._pool = WorkerPool(self._judge)
@@ -87,6 +92,7 @@ class BestFirst:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
+            self._guess()
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()
@@ -114,6 +120,23 @@ class BestFirst:
     def abandon(self) -> None:
         self._is_abandoned.set()
         self.wind_up()
+
+    @cached_property
+    def _trials(self) -> Trials:
+        return Trials(self._judge, self._base, self._cause)
+
+    def _guess(self) -> None:
+        """What history and the errors spell out goes before any edit."""
+        while self._root.failing and not self._is_late.is_set() and self._trials.next_cost < self._horizon():
+            helpful = self._trials.step()
+            self._tried.update(["guess"])
+            if helpful:
+                rules, cost, changes, failing = helpful
+                lead = Lead(changes, failing, 1 + 0.4 * cost, cost, rules, is_guessed=True)
+                self._leads += [lead] * bool(failing)
+                (self._partial_repairs if failing else self._repairs).append(lead)
+                self._assess(self._repairs, wanted=1)
+        self._work += self._trials.work
 
     def _horizon(self) -> float:
         """The first edit that passes is often the wrong one, so the search goes on a little beyond it."""
@@ -144,7 +167,14 @@ class BestFirst:
             traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
             self._work += 2 * work.of_run(judge, [outcome for outcome in traced if outcome.trace])
         goal = "\n".join([judge.task.goal, *judge.task.hints])
-        queue = EditQueue(judge.workspace, lead.changes, traced, goal, self._rules)
+        queue = EditQueue(
+            judge.workspace,
+            lead.changes,
+            traced,
+            goal,
+            self._rules,
+            self._cause.undoing if self._cause else (),
+        )
         return queue, Screen(judge, lead.changes, traced, queue.document)
 
     def _take_up(self, lead: Lead, screened: Screened) -> None:
@@ -200,6 +230,7 @@ class BestFirst:
             rules=(*parent.rules, edit.rule),
             open_edits=0 if is_settled else parent.open_edits + 1,
             owed=owed,
+            is_guessed=parent.is_guessed,
         )
         if not failing:
             self._repairs.append(lead)
@@ -225,7 +256,11 @@ class BestFirst:
 
     def _breaks_witness(self, lead: Lead) -> bool:
         """Far quicker to find out than by a verdict."""
-        if not self._witnesses or len(self._base.verdict.outcomes) < FEW_CASES or self._work > self._most_work:
+        if (
+            not self._witnesses
+            or len(self._base.verdict.outcomes) < FEW_CASES
+            or self._work > self._most_work
+        ):
             return False
         outcomes = self._judge.run(lead.changes, self._witnesses)
         self._work += work.of_run(self._judge, outcomes)
@@ -249,7 +284,8 @@ class BestFirst:
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
         cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
-        return replace(candidate, cost=cost, rules=lead.rules)
+        rules = self._trials.labelled(lead.rules, changes)
+        return replace(candidate, cost=cost, rules=rules, is_indivisible=lead.is_guessed)
 
 
 def _promise(cost: float, before: frozenset[str], after: frozenset[str], is_settled: bool) -> float:

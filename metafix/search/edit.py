@@ -28,7 +28,9 @@ class Unit(NamedTuple):
         assert top
         member = _holder(top.body, line) if isinstance(top, ast.ClassDef) else None
         # Outside its class's own compilation, a member would lose `super()` and its private names.
-        is_bound = member and not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
+        is_bound = (
+            member and not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
+        )
         if not member or not document.has_own_lines(member) or is_bound:
             member = top
         return cls(document, member, top, *document.line_span(member))

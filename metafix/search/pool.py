@@ -47,7 +47,7 @@ class WorkerPool:
         passing = [outcome for outcome in known.outcomes if outcome.name not in failing]
         sample = [outcome for outcome in failed if not outcome.hung][:MOST_RETRACED]
         sample += passing[:: len(passing) // MOST_RETRACED + 1]
-        how = replace(impatient(known.outcomes, self._judge), trace=True, calls=CALLS_OF_A_PASS)
+        how = replace(impatient(known.outcomes, self._judge), trace=True, calls=CALLS_OF_A_PASS, values=True)
         run = partial(self._judge.run, changes, worker=self._next_worker(borrow=True))
         hung = [outcome.name for outcome in failed if outcome.hung][:MOST_HUNG_TRACED]
         runs = run([each.name for each in sample], how) + run(hung, replace(how, seconds=HANG_SECONDS))

@@ -17,11 +17,13 @@ from metafix.search.rule import Rewrite, Rule
 from metafix.search.scope import Scope
 from metafix.search.site import Site
 from metafix.source.definitions import is_python
+from metafix.source.hunks import Hunk
 from metafix.source.workspace import Changes, Workspace
 
 SIBLING_COST = 2.5
 MOST_SIBLINGS = 6
 LARGE_TABLE = 8
+UNBLAMED = 1.0
 
 
 class Place(NamedTuple):
@@ -52,7 +54,9 @@ class EditQueue:
         traced: Sequence[Outcome],
         goal: str,
         rules: Sequence[Rule],
+        blamed: Sequence[Hunk] = (),
     ) -> None:
+        """`blamed` are the lines after whose change the cases fail."""
         self._workspace, self._changes, self._traced = workspace, changes, traced
         self._rules = sorted(rules, key=lambda rule: rule.cost)
         self._values = _variable_values(traced)
@@ -76,6 +80,12 @@ class EditQueue:
         for suspect in suspects:
             self._reaching.setdefault(suspect.definition.node, set()).update(suspect.cases)
         for suspect, cost in _line_costs(suspects):
+            if any(
+                h.path == suspect.path and h.start < suspect.line <= max(h.end, h.start + 1) for h in blamed
+            ):
+                cost = 0
+            elif blamed:
+                cost += UNBLAMED
             self._push(cost + self._rules[0].cost, suspect)
 
     @property

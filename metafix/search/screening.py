@@ -192,7 +192,8 @@ class Screen:
         tests = [
             name
             for name in self._passing
-            if not self._outcomes[name].call and (reaches(name) or (is_constant and self._outcomes[name].trace))
+            if not self._outcomes[name].call
+            and (reaches(name) or (is_constant and self._outcomes[name].trace))
         ]
         return list(dict.fromkeys([*witnesses, *calls, *tests[:: len(tests) // MOST_KEPT + 1]]))
 

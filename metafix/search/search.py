@@ -11,6 +11,7 @@ from math import inf
 from metafix.background import in_background
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.limits import judging_seconds
 from metafix.search import work
@@ -36,10 +37,15 @@ def _budget(judge: Judge) -> tuple[float, float]:
 
 class Search:
     def __init__(
-        self, assessor: Assessor, extra_rules: Sequence[Rule] = (), weights: Mapping[str, float] | None = None
+        self,
+        assessor: Assessor,
+        extra_rules: Sequence[Rule] = (),
+        weights: Mapping[str, float] | None = None,
+        cause: Cause | None = None,
     ) -> None:
         """`weights` are added to the costs of the rules that they name."""
         self._assessor, self._extra_rules, self._weights = assessor, extra_rules, weights or {}
+        self._cause = cause
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
@@ -81,7 +87,9 @@ class Search:
         to_beat: Candidate | None = None,
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
-        walk = BestFirst(self._assessor, base, weighted, self.tried, to_beat, seconds * work.PER_SECOND)
+        walk = BestFirst(
+            self._assessor, base, weighted, self.tried, to_beat, seconds * work.PER_SECOND, self._cause
+        )
         deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
         running = in_background(walk.run)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 def split_lines(text: str) -> list[str]:
     """Lines as Python counts them; `str.splitlines` also breaks at form feeds and U+2028."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def indentation(line: str) -> str:

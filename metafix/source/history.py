@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from metafix.errors import SetupError
@@ -23,6 +23,7 @@ class Change:
     subject: str
     # Each file's text before and after, by its later path from the root; empty where there was no file.
     files: Mapping[str, tuple[str, str]]
+    moved: Mapping[str, str] = field(default_factory=dict)  # the earlier path, by the later
 
     @property
     def title(self) -> str:
@@ -36,9 +37,9 @@ def recent_changes(root: Path, since: str | None = None) -> list[Change]:
         span = span or [f"--max-count={RECENT_COMMITS}"]
         log = _git(root, "log", "--first-parent", "--no-show-signature", "--format=%h%x00%P%x00%s", *span)
         entries = [line.decode(errors="replace").split("\0") for line in log.splitlines()]
-        changes = [Change("", "", dict(_files(root, "HEAD")))]
+        changes = [Change("", "", *_files(root, "HEAD"))]
         changes += (
-            Change(commit, one_line(subject, 120), dict(_files(root, parents.split()[0], commit)))
+            Change(commit, one_line(subject, 120), *_files(root, parents.split()[0], commit))
             for commit, parents, subject in entries
             if parents  # the first commit of a shallow clone has none
         )
@@ -61,7 +62,7 @@ def ignored(root: Path, paths: Iterable[str]) -> set[str] | None:
     return None
 
 
-def _files(root: Path, old: str, new: str = "") -> Iterator[tuple[str, tuple[str, str]]]:
+def _files(root: Path, old: str, new: str = "") -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
     """Without `new`, against the files on disk. Binary and very large files are left out."""
     listing = _git(root, "diff", "--name-status", "-z", "-M", "--relative", old, *filter(None, [new]), "--")
     words, pairs = map(os.fsdecode, listing.split(b"\0")[:-1]), []
@@ -72,11 +73,13 @@ def _files(root: Path, old: str, new: str = "") -> Iterator[tuple[str, tuple[str
     befores = _blobs(root, [f"{old}:./{before}" for before, _ in pairs])
     paths = [path for _, path in pairs]
     afters = _blobs(root, [f"{new}:./{path}" for path in paths]) if new else (_read(root / p) for p in paths)
+    files = {}
     for path, *sides in zip(paths, befores, afters, strict=True):
         if all(len(side) <= LARGEST_FILE and b"\0" not in side for side in sides):
             with suppress(SyntaxError, UnicodeError, LookupError):
                 before, after = (SourceFile(root / path, side).text for side in sides)
-                yield path, (before, after)
+                files[path] = before, after
+    return files, {path: before for before, path in pairs if before != path}
 
 
 def _blobs(root: Path, names: list[str]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache
 from itertools import islice
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .messages import Missing
@@ -98,21 +98,34 @@ def likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, *(re.sub(r"[\s_]", "", each).lower() for each in (one, other))).ratio()
 
 
-def documented(frame: FrameType) -> tuple[str, dict[str, list[str]]]:
-    """For a call that has just begun: the function's name, and the words that each parameter may be."""
-    code, given = frame.f_code, frame.f_locals
-    first = given.get(code.co_varnames[0]) if code.co_argcount else None
-    # A decorator's wrapper has the function among its free variables.
-    functions = [getattr(type(first), code.co_name, None), frame.f_globals.get(code.co_name)]
-    functions += (given.get(name) for name in code.co_freevars)
-    function = next(filter(inspect.isfunction, functions), None)
-    return (function.__name__, _options(function)) if function else ("", {})
+class Callees:
+    """The Python functions that editable code calls."""
+
+    def __init__(self) -> None:
+        self._functions: dict[object, Any] = {}
+
+    def note(self, frame: FrameType) -> None:
+        """As a call begins."""
+        code = frame.f_code
+        # One wrapper's code may serve many functions, so the place of the call tells them apart.
+        key = code, frame.f_back and frame.f_back.f_lineno
+        if key not in self._functions and len(self._functions) < MOST_COMPARED:
+            given = frame.f_locals
+            first = given.get(code.co_varnames[0]) if code.co_argcount else None
+            found = [getattr(type(first), code.co_name, None), frame.f_globals.get(code.co_name)]
+            found += (given.get(name) for name in code.co_freevars)
+            self._functions[key] = next((each for each in found if type(each) is FunctionType), None)
+
+    def options(self) -> dict[str, dict[str, list[str]]]:
+        return {
+            each.__name__: found for each in self._functions.values() if each and (found := _options(each))
+        }
 
 
 @cache
 def _options(function: Any) -> dict[str, list[str]]:
     text, options = function.__doc__ or "", {}
-    for name in _parameters(function):
+    for name in _parameters(function) if text or function.__annotations__ else ():
         # Its entry in a docstring of any usual style: the line that names it, and those indented beneath.
         entry = re.search(rf"^( *)(?::param (?:\w+ )?)?{name}\b *[:(].*(?:\n\1 +.*)*", text, re.MULTILINE)
         hint = str(function.__annotations__.get(name, ""))

@@ -18,7 +18,7 @@ _OUTSIDE = frozenset({"io", "_io", "posix", "_socket", "sqlite3", "_sqlite3", "t
 _TAP = "__metafix_tap__"
 
 # A verdict; or a pickled call, and what follows each answer to it.
-Tree = Union[bool, tuple[bytes, dict[bytes, Any]]]  # noqa: UP007 - evaluated on Python 3.9
+Tree = Union[bool, tuple[bytes, dict[bytes, Any]]]
 
 
 class Recording:

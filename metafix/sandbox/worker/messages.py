@@ -58,11 +58,22 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Missing:
+    """A name that editable code asked for in vain."""
+
+    kind: Literal["module", "global", "variable", "attribute", "key", "keyword"]
+    name: str
+    choices: list[tuple[str, float]] = field(default_factory=list)  # those that exist, with their likeness
+    owner: str = ""  # the module, of a global
+
+
+@dataclass(frozen=True)
 class Error:
     classes: list[str]
     message: str
     module: str = ""  # that could not be found
     about: str = ""  # the editable file that lacks a name which was asked of it
+    missing: Optional[Missing] = None
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,8 @@ class Trace:
     opened: dict[str, bool] = field(default_factory=dict)  # files read, and whether by editable code
     loaded: list[str] = field(default_factory=list)  # files read before the case began, as on import
     values: dict[str, str] = field(default_factory=dict)  # long arguments and temporary files, by name
+    # By function called and parameter, the words that it documents.
+    options: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
 @dataclass

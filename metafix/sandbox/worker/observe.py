@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime  # freezegun leaves these running
 from typing import Any, TypeVar
 
+from .choices import missing
 from .messages import Conditions, Error, Fault, Frame, Result
 from .needs import Watcher, refusals
 from .project import Project, file_of
@@ -130,4 +131,5 @@ class Instruments:
             module = error.name or ""
         elif isinstance(error, (ImportError, AttributeError)):
             about = self._project.names[getattr(error, "path", None) or file_of(getattr(error, "obj", None))]
-        return Error([kind.__name__ for kind in type(error).__mro__], message, module, about)
+        classes = [kind.__name__ for kind in type(error).__mro__]
+        return Error(classes, message, module, about, missing(error, self._project.names))

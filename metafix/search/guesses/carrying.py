@@ -31,7 +31,9 @@ class Carrier:
         self._change = change
         files = {path: sides for path, sides in change.files.items() if path.endswith(".py")}
         self._before = {path: before for path, (before, _) in files.items()}
-        self._old, self._new = ({k: v for p in files for k, v in _named(p, files[p][side])} for side in (0, 1))
+        self._old, self._new = (
+            {k: v for p in files for k, v in _named(p, files[p][side])} for side in (0, 1)
+        )
 
     @cached_property
     def pairs(self) -> dict[Named, Named]:
@@ -97,7 +99,9 @@ class Carrier:
             after = self._new.get(new := self.pairs.get(old, old))
             if after and isinstance(before.node, Function) and isinstance(after.node, Function):
                 name = new.owner if new.name == "__init__" else new.name
-                yield Resigning(name, bool(new.owner) and name == new.name, *map(Parameters.of, (before, after)))
+                yield Resigning(
+                    name, bool(new.owner) and name == new.name, *map(Parameters.of, (before, after))
+                )
 
     def _new_values(self) -> list[str]:
         """The constants that the change brought in, as a new argument may be one of them."""

@@ -29,10 +29,14 @@ def mentioning(texts: Texts, word: str) -> Iterator[Document]:
                 yield Document(path, text)
 
 
-def everywhere(texts: Texts, word: str, change: Callable[[Document, ast.AST], Iterable[Replacement]]) -> Texts:
+def everywhere(
+    texts: Texts, word: str, change: Callable[[Document, ast.AST], Iterable[Replacement]]
+) -> Texts:
     """Offers `change` each node of the files that hold `word`."""
     changed = {
-        document.path: replaced(document.text, (r for n in ast.walk(document.tree) for r in change(document, n)))
+        document.path: replaced(
+            document.text, (r for n in ast.walk(document.tree) for r in change(document, n))
+        )
         for document in mentioning(texts, word)
     }
     return {**texts, **changed}

@@ -18,7 +18,9 @@ _NEUTRAL = re.compile(
     r"(?i)\b(refactor|tid[yi]|clean|simplif|(re)?format(ting)?\b(?! \w)|reformat|lint|style|typo|readab|"
     r"speed|faster|optimi[sz]|perf\b|inline|extract|reorder|renam|docs?\b|comment|type hint|annotat)"
 )
-_FILLERS = frozenset({"the", "and", "for", "not", "with", "from", "self", "return", "def", "add", "use", "get"})
+_FILLERS = frozenset(
+    {"the", "and", "for", "not", "with", "from", "self", "return", "def", "add", "use", "get"}
+)
 
 
 def is_small(workspace: Workspace, hunk: Hunk) -> bool:

@@ -93,7 +93,9 @@ class _Move:
                     yield span(alias)[0], span(alias)[0] + len(alias.name), new
             return
         package = PurePosixPath(self._document.path).parts[: -node.level]
-        source = ".".join(filter(None, [*package, node.module])) if node.level else self._absolute(node.module)
+        source = (
+            ".".join(filter(None, [*package, node.module])) if node.level else self._absolute(node.module)
+        )
         if _is_within(source, self._old):
             found = re.compile(r"from\s*([\w.]+)").match(self._document.text, span(node)[0])
             assert found

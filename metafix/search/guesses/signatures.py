@@ -24,7 +24,10 @@ class Parameters:
         spec = definition.node.args
         positional = [each.arg for each in [*spec.posonlyargs, *spec.args]]
         named = [each.arg for each in spec.kwonlyargs]
-        pairs = [*zip(positional[::-1], spec.defaults[::-1], strict=False), *zip(named, spec.kw_defaults, strict=True)]
+        pairs = [
+            *zip(positional[::-1], spec.defaults[::-1], strict=False),
+            *zip(named, spec.kw_defaults, strict=True),
+        ]
         defaults = {name: ast.unparse(value) for name, value in pairs if value}
         is_bound = positional[:1] in (["self"], ["cls"])
         return cls(tuple(positional[is_bound:]), tuple(named), defaults, bool(spec.vararg or spec.kwarg))

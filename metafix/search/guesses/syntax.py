@@ -58,7 +58,9 @@ def _attempts(text: str, fault: SyntaxError) -> Iterator[tuple[str, int, float]]
         yield "".join([*lines[:index], new, *lines[index + 1 :]]), index + 1, cost
     if "never closed" in fault.msg and 0 <= at < len(lines):  # perhaps on a line of its own
         margin = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
-        end = next((i for i in range(at + 1, len(lines)) if not re.match(rf"{margin}[ \t]", lines[i])), len(lines))
+        end = next(
+            (i for i in range(at + 1, len(lines)) if not re.match(rf"{margin}[ \t]", lines[i])), len(lines)
+        )
         closer = _CLOSERS.get(fault.msg[1], "")
         yield "".join([*lines[:end], f"{margin}{closer}\n", *lines[end:]]), end + 1, 0
 

@@ -47,7 +47,12 @@ class Trials:
         self._carrier = Carrier(cause.change) if cause else None
         self._carried = list(self._carrier.guesses(start.texts)) if self._carrier else []
         self._add(start, self._carried)
-        if cause and cause.undoing and not base.changes and (undone := applied(self._workspace, {}, cause.undoing)):
+        if (
+            cause
+            and cause.undoing
+            and not base.changes
+            and (undone := applied(self._workspace, {}, cause.undoing))
+        ):
             # The more there is to undo, the likelier that a small edit inside it is the repair.
             size = sum(max(hunk.end - hunk.start, len(hunk.lines)) for hunk in cause.undoing)
             cost = 0 if self._undo_rule == UNDO_SLIP else min(7, 2.5 + 0.5 * size)
@@ -77,14 +82,20 @@ class Trials:
         small = [hunk for hunk in cause.undoing if is_small(self._workspace, hunk)]
         made = hunks(self._workspace, {}, changes)
         is_undone = bool(cause.undoing) and set(made) >= set(cause.undoing)
-        is_overwritten = any(a.path == b.path and a.start < b.end and b.start < a.end for a in made for b in small)
-        return (*rules, self._undo_rule) if is_undone or (is_overwritten and self._undo_rule == UNDO) else rules
+        is_overwritten = any(
+            a.path == b.path and a.start < b.end and b.start < a.end for a in made for b in small
+        )
+        return (
+            (*rules, self._undo_rule) if is_undone or (is_overwritten and self._undo_rule == UNDO) else rules
+        )
 
     @cached_property
     def _undo_rule(self) -> str:
         """A change that can be finished was meant."""
         is_unfinished = any(guess.cost <= 1 for guess in self._carried)
-        return UNDO_SLIP if self._cause and not is_unfinished and is_slip(self._workspace, self._cause) else UNDO
+        return (
+            UNDO_SLIP if self._cause and not is_unfinished and is_slip(self._workspace, self._cause) else UNDO
+        )
 
     def _follow(self, parent: Guess, failures: Sequence[Outcome]) -> None:
         fresh: dict[object, Outcome] = {}
