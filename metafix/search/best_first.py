@@ -88,11 +88,12 @@ class BestFirst:
         self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
-    def run(self) -> None:
+    def run(self, with_guesses: bool) -> None:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
-            self._guess()
+            if with_guesses:
+                self._guess()
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()

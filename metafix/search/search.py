@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from metafix.background import in_background
@@ -21,7 +22,7 @@ from metafix.search.rules import RULES
 
 PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
-POLL_SECONDS = 0.01
+POLL_SECONDS = 0.03
 
 
 def _budget(judge: Judge) -> tuple[float, float]:
@@ -92,7 +93,7 @@ class Search:
         )
         deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
-        running = in_background(walk.run)
+        running = in_background(partial(walk.run, with_guesses=rules is not self._extra_rules))
         try:
             while not stop.is_set() and not wait([running], POLL_SECONDS).done:
                 if time.monotonic() >= deadline:

@@ -25,8 +25,7 @@ PRELOADED = ("-W", "ignore::pytest.PytestAssertRewriteWarning")
 
 
 def prepare(job: Job) -> None:
-    if not job.how.watch:
-        _import_pytest()
+    _import_pytest()
     if job.options["narrow"]:
         pytest_shortcuts.prepare(_arguments(job))
 
