@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from metafix.judge.differences.comparison import Comparison, difference_of
+from metafix.judge.differences.comparison import Comparison
 from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
 from metafix.source.workspace import Changes
 from metafix.text import clip
 
 LONGEST_VALUE = 600
+LONGEST_BESIDE_DIFFERENCE = 160
 NOTHING: Any = {"type": "", "text": ""}  # in place of an encoded value
 
 
@@ -37,17 +38,17 @@ class Outcome:
     seconds: float = 0.0
     needs: tuple[Need, ...] = ()
     trace: Trace | None = field(default=None, repr=False)
-    comparisons: tuple[Comparison, ...] = field(default=(), repr=False)  # that failed
+    comparison: Comparison | None = field(default=None, repr=False)  # that failed
 
     @property
     def difference(self) -> str:
         """Where the values differ, in a few lines. Empty if `expected` and `actual` say it all."""
-        return difference_of(self.comparisons)
+        return self.comparison.difference if self.comparison else ""
 
     @property
     def distance(self) -> float | None:
-        """Roughly, how many cells or lines are wrong. None for a failure in which nothing was compared."""
-        return 0.0 if self.passed else sum(each.distance for each in self.comparisons) or None
+        """From 0, for a pass, to 1, if nothing agrees. None for a failure that compared no values."""
+        return 0.0 if self.passed else self.comparison.distance if self.comparison else None
 
     @property
     def passed(self) -> bool:
@@ -80,7 +81,7 @@ def outcome_of(
         score=score,
         given=clip(given, LONGEST_VALUE),
         expected=clip(expected, LONGEST_VALUE),
-        actual=clip(actual if result.returned else mishap(result), LONGEST_VALUE),
+        actual=abridged(actual if result.returned else mishap(result), more.get("comparison")),
         error=result.error,
         fault=result.fault,
         on_import=result.on_import,
@@ -91,6 +92,12 @@ def outcome_of(
         trace=result.trace,
         **more,
     )
+
+
+def abridged(actual: str, comparison: Comparison | None) -> str:
+    """Beside a difference, more of a long value would mostly show what is right."""
+    is_told = comparison and not comparison.is_evident
+    return clip(actual, LONGEST_BESIDE_DIFFERENCE if is_told else LONGEST_VALUE)
 
 
 def mishap(result: Result[Any]) -> str:
