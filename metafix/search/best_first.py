@@ -150,12 +150,13 @@ class BestFirst:
     def _send(self, lead: Lead) -> list[Future[Screened]]:
         queue, screen = lead.opened = lead.opened or self._open(lead)
         size, horizon = min(LARGEST_ROUND, max(SMALLEST_ROUND, lead.effort)), self._horizon()
-        edits, effort = [], 0
+        edits, effort, made = [], 0, queue.made
         while effort < size and lead.next_priority < horizon and not self._is_late.is_set():
             if edit := queue.step():
                 edits.append(edit)
                 effort += 1 if screen.is_fast(edit) else SLOW_EFFORT
                 size = size if screen.is_fast(edit) else SMALLEST_ROUND
+        self._work += work.MAKING * (queue.made - made)
         lead.effort += effort
         self._effort += effort
         return [self._pool.send(screen.round(edits))] if edits else []

@@ -58,8 +58,17 @@ class Document:
 
     def attributes(self, owner: str, are_called: bool) -> list[str]:
         """The methods that the file calls on an object of this name, or else its other attributes."""
-        found = re.findall(rf"(?<![\w.]){re.escape(owner)}\.(\w+)(\(?)", self.text)
-        return list(dict.fromkeys(name for name, bracket in found if bool(bracket) == are_called))
+        return list(self._attributes.get((owner, are_called), ()))
+
+    @cached_property
+    def _attributes(self) -> dict[tuple[str, bool], dict[str, None]]:
+        found: dict[tuple[str, bool], dict[str, None]] = {}
+        for chain, bracket in re.findall(r"(?<![\w.])(\w+(?:\.\w+)+)(\(?)", self.text):
+            parts = chain.split(".")
+            for at in range(1, len(parts)):
+                key = ".".join(parts[:at]), bool(bracket) and at == len(parts) - 1
+                found.setdefault(key, {})[parts[at]] = None
+        return found
 
     @cached_property
     def indent_step(self) -> str:

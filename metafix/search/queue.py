@@ -4,7 +4,6 @@ import ast
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
 from math import inf, log2
 from typing import NamedTuple
 
@@ -64,9 +63,10 @@ class EditQueue:
         self._documents: dict[str, Document] = {}
         self._scopes: dict[ast.stmt, tuple[Unit, Scope]] = {}
         self._siblings: dict[tuple[str, ...], list[Edit]] = {}
+        self._tables: dict[ast.AST, dict[ast.AST, float]] = {}
         self._seen: set[int] = set()
         self._heap: list[tuple[float, int, FaultLocation | Visit | Edit]] = []
-        self._order = count()
+        self.made = 0  # pieces of work
         suspects = [
             each
             for each in locate(workspace, changes, traced)
@@ -101,8 +101,13 @@ class EditQueue:
             self._seen.add(identity)
             return work if is_new else None
         if isinstance(work, FaultLocation):
-            cost -= self._rules[0].cost
-            work = Visit(list(self._places(work, cost)), cost, 0)
+            # The entries of a large table wait for their own turn, or they would flood the heap.
+            by_cost: dict[float, list[Place]] = {}
+            for place in self._places(work, cost - self._rules[0].cost):
+                by_cost.setdefault(place.cost, []).append(place)
+            for least, places in by_cost.items():
+                self._push(least + self._rules[0].cost, Visit(places, least, 0))
+            return None
         rule = self._rules[work.rule]
         for place in work.places:
             if isinstance(place.site.node, rule.nodes):
@@ -135,7 +140,8 @@ class EditQueue:
         return self._documents[path]
 
     def _push(self, cost: float, work: FaultLocation | Visit | Edit) -> None:
-        heapq.heappush(self._heap, (cost, next(self._order), work))
+        self.made += 1
+        heapq.heappush(self._heap, (cost, self.made, work))
 
     def _add(self, rule: Rule, place: Place, rewrite: Rewrite) -> None:
         document = place.unit.document
@@ -170,20 +176,21 @@ class EditQueue:
 
     def _entry_cost(self, site: Site) -> float:
         """Coverage cannot tell the entries of a table apart, but the failing cases name the ones they use."""
-        entry = site.node
-        for table in site.scope.ancestors(entry):
-            parts = [entry]
-            if isinstance(table, ast.Dict):
-                pairs = zip(table.keys, table.values, strict=True)
-                parts = next([part for part in pair if part] for pair in pairs if entry in pair)
-            size = len(getattr(table, "keys", None) or getattr(table, "elts", ()))
-            if size >= LARGE_TABLE:
-                literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
-                return (
-                    0.0 if any(self._clues.in_failures(str(value)) for value in literals) else log2(size) - 1
-                )
-            entry = table
+        for node in (site.node, *site.scope.ancestors(site.node)):
+            if (table := site.scope.parents.get(node)) and node in (costs := self._entry_costs(table)):
+                return costs[node]
         return 0.0
+
+    def _entry_costs(self, table: ast.AST) -> dict[ast.AST, float]:
+        if table not in self._tables:
+            rows = zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else None
+            entries = [list(filter(None, row)) for row in rows or zip(getattr(table, "elts", ()))]
+            self._tables[table] = costs = {}
+            for parts in entries if len(entries) >= LARGE_TABLE else ():
+                literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
+                is_named = any(self._clues.in_failures(str(value)) for value in literals)
+                costs |= dict.fromkeys(parts, 0.0 if is_named else log2(len(entries)) - 1)
+        return self._tables[table]
 
     def _scope(self, suspect: FaultLocation) -> tuple[Unit, Scope]:
         node = suspect.definition.node

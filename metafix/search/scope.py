@@ -129,6 +129,12 @@ class Scope:
         return {text: node for text, node in found if len(text) <= 32 and "\n" not in text}
 
     @cached_property
+    def functions(self) -> list[ast.FunctionDef]:
+        """Its own, and the module's."""
+        nodes = dict.fromkeys([*self.nodes, *self.document.tree.body])
+        return [node for node in nodes if isinstance(node, ast.FunctionDef)]
+
+    @cached_property
     def exits(self) -> list[str]:
         """The ways in which it already returns or raises."""
         found = (self.document.source(n) for n in self.nodes if isinstance(n, ast.Return | ast.Raise))

@@ -8,6 +8,7 @@ from metafix.judge.verdict import Outcome
 PER_SECOND = 10_000_000  # about what two idle cores get through
 ROUND = PER_SECOND // 3
 # For what takes no steps that could be counted.
+MAKING = 150  # an edit, whether or not it is ever screened
 FORK, SESSION, CASE, LOST_FORK = 100_000, 600_000, 10_000, 2_000_000
 
 

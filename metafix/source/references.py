@@ -80,6 +80,7 @@ class Code:
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
+        self._files: dict[tuple[str, str], str | None] = {}
         self._read_by: dict[Line, frozenset[Line]] = {}
         self._behind: dict[ast.stmt, frozenset[Line]] = {}
 
@@ -165,7 +166,12 @@ class Code:
                 yield from self._resolve(other, name if original == "*" else original, hops - 1)
 
     def file(self, importer: str, dotted: str) -> str | None:
-        """The file that an import in `importer` names."""
+        """The editable file that an import in `importer` names."""
+        if (importer, dotted) not in self._files:
+            self._files[importer, dotted] = self._file(importer, dotted)
+        return self._files[importer, dotted]
+
+    def _file(self, importer: str, dotted: str) -> str | None:
         relative = dotted.lstrip(".").replace(".", "/")
         folders = list(PurePosixPath(importer).parents)
         if level := len(dotted) - len(dotted.lstrip(".")):

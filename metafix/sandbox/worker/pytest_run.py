@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import linecache
 import os
+import sys
 import traceback
 from dataclasses import replace
 from functools import partial
@@ -20,11 +21,27 @@ from .observe import OUTPUT_KEPT, Instruments, OutOfTime
 from .project import Project
 from .pytest_plugin import Plugin, Wrapper, skip_reason
 from .pytest_survey import doctest_of, function_of, survey
+from .tracing import Tracer
 from .values import brief, render
 
 LONGEST_OPERAND = 150
 # pytest's own comparison can take minutes over values that are any longer, above all where CI is set.
 LONGEST_EXPLAINED = 2000
+
+
+class _Tracing:
+    """Traces a test and its fixtures, and little of pytest, which makes far more calls than most tests."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        self._tracer.resume()
+        yield
+        sys.settrace(None)
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
 
 class Run(Plugin):
@@ -49,6 +66,10 @@ class Run(Plugin):
             self._channel.share_libraries()
             self._channel.send(self._last, spoiled=True)
         return failure
+
+    def pytest_configure(self, config: Any) -> None:
+        if self.instruments.tracer:
+            config.pluginmanager.register(_Tracing(self.instruments.tracer))
 
     # With `narrow`, pytest is configured by the paths that the user named but collects only what is needed.
 
@@ -122,6 +143,8 @@ class Run(Plugin):
         return replace(result, seconds=ending.seconds, trace=ending.trace, needs=needs), False
 
     def _run(self, item: Any, following: Any) -> Any:
+        if self.instruments.tracer:
+            sys.settrace(None)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         if self._stop:
             raise self._stop

@@ -50,6 +50,9 @@ class Tracer:
             sys.settrace(None)
             self._is_tracing = False
 
+    def resume(self) -> None:
+        sys.settrace(self._on_call)
+
     def report(self) -> Trace:
         with suppress(EOFError, FileNotFoundError), open(self.log, "rb") as file:
             os.unlink(self.log)

@@ -131,7 +131,7 @@ def related_name(site: Site) -> Rewrites:
         case ast.Name(name) if name not in site.scope.bindings:
             for other, cost in _RELATED_FUNCTIONS.get(name, {}).items():
                 yield site.becomes(other, cost + ("." in other), _imports(other))
-            functions = [function.name for function in _functions(site)]
+            functions = [function.name for function in site.scope.functions]
             if name in functions:
                 alike = most_alike(name, functions, 8)
                 yield from (site.becomes(other, 1 + 0.3 * place) for place, other in enumerate(alike))
@@ -223,7 +223,7 @@ def wrap(site: Site) -> Rewrites:
                 hinted = 0.5 * site.clues.in_goal(template.strip("{}.").partition("(")[0])
                 new = site.document.requoted(template).replace("{}", inner)
                 yield site.becomes(new, base + fit + cost - hinted, _imports(template))
-    for function in _functions(site)[:8]:
+    for function in site.scope.functions[:8]:
         if len(function.args.args) - len(function.args.defaults) == 1 and function is not site.scope.node:
             is_unused = site.document.text.count(function.name) == 1
             yield site.becomes(f"{function.name}({site.source()})", base + (0.5 if is_unused else 3))
@@ -272,11 +272,6 @@ def default(site: Site) -> Rewrites:
     if is_optional and site.is_value and not site.is_condition and site.clues.in_failures("None"):
         for value in ("0", "''", "1", "[]"):
             yield site.becomes(f"{site.source()} or {site.document.requoted(value)}", 1.5 * bool(site.kind))
-
-
-def _functions(site: Site) -> list[ast.FunctionDef]:
-    nodes = [*site.scope.nodes, *site.document.tree.body]
-    return [node for node in dict.fromkeys(nodes) if isinstance(node, ast.FunctionDef)]
 
 
 def _imports(text: str) -> tuple[str, ...]:
