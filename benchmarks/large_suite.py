@@ -44,7 +44,9 @@ def main(*sizes: str) -> None:
         with tempfile.TemporaryDirectory() as root:
             make(folder := Path(root), tests)
             for state in ("without bytecode", "with bytecode"):
-                run = cost([METAFIX, "run", "tests", "--no-model", "--no-learn", "--dry-run", "--json"], folder)
+                run = cost(
+                    [METAFIX, "run", "tests", "--no-model", "--no-learn", "--dry-run", "--json"], folder
+                )
                 plain = cost(pytest, folder)
                 assert "+    if weight >= 50:" in (run.result["diff"] or run.result["suggestion"]), run.result
                 print(

@@ -1,5 +1,6 @@
 """Everything that is asked of a candidate besides passing its cases."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from difflib import SequenceMatcher
 from math import inf
@@ -37,9 +38,14 @@ class Assessor:
         return [*self.judge.warnings, *self._gates.warnings, *self.formatter.warnings]
 
     def assess(
-        self, changes: Changes, by_model: bool = False, deadline: float = inf, is_formatted: bool = False
+        self,
+        changes: Changes,
+        by_model: bool = False,
+        deadline: float = inf,
+        is_formatted: bool = False,
+        sample: Collection[str] = (),
     ) -> Candidate:
-        verdict, original = self.judge.verdict(changes, deadline), self.judge.original
+        verdict, original = self.judge.verdict(changes, deadline, sample), self.judge.original
         candidate = Candidate(
             changes, verdict, not verdict.breaks(original), by_model, size=self._size(changes)
         )
@@ -98,6 +104,8 @@ class Assessor:
         """The candidate after its last judgement: afresh, with the holdout and the other tests."""
         first = candidate.verdict
         last = self.judge.last_verdict(candidate.changes, first)
+        if first.is_sampled and last.breaks(self.judge.original):
+            return replace(candidate, verdict=last, is_safe=False)
         if last.breaks(first) or last.score < first.score:
             lost = clip(", ".join(sorted(first.passing - last.passing)), 200) or "some cases"
             reason = (

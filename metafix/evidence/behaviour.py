@@ -26,8 +26,8 @@ MOST_INPUTS = 96
 MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
 MOST_EXAMPLES = 5
 SLOWEST_ORIGIN_SECONDS = 0.05
-INPUT_SECONDS = 0.15
-TOTAL_SECONDS = 0.6
+# The results rank candidates, so these leave room for a busy machine.
+LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_seconds=4)
 _T = TypeVar("_T")
 
 # An input, what one version gave for it, and what another gave.
@@ -117,9 +117,9 @@ class Differential:
     def _evaluate(self, changes: Changes, inputs: Sequence[Call]) -> list[Result[Any]]:
         task, results = self._judge.task, list[Result[Any]]()
         # Importing counts against the total, and may take longer than all the calls.
-        for seconds in (TOTAL_SECONDS, TOTAL_SECONDS + task.limits.case_seconds):
+        for seconds in (LIMITS.total_seconds, LIMITS.total_seconds + task.limits.case_seconds):
             if inputs and (not results or _is_unrun(results[0])):
-                how = Conditions(INPUT_SECONDS, total_seconds=seconds)
+                how = replace(LIMITS, total_seconds=seconds)
                 results = evaluate(self._judge.worker, changes, inputs, how, task.imports)
         return results
 

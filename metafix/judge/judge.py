@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
@@ -85,12 +85,22 @@ class Judge:
     def set_aside(self) -> list[SetAside]:
         return self._baseline.set_aside
 
-    def verdict(self, changes: Changes, deadline: float = inf) -> Verdict:
-        """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown."""
+    def verdict(self, changes: Changes, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:
+        """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown.
+
+        With a `sample`, the others are taken to end as they did, until the last verdict runs them.
+        """
         seconds = min(limits.judging_seconds(self.task.limits, self._seconds), deadline - time.monotonic())
         how = replace(self.conditions, total_seconds=seconds)
-        outcomes = self.run(changes, [outcome.name for outcome in self.original.outcomes], how)
-        return Verdict(self._excused(outcomes, self.worker))
+        names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
+        runs = {outcome.name: outcome for outcome in self.run(changes, names, how)}
+        outcomes = [runs.get(outcome.name, outcome) for outcome in self.original.outcomes]
+        # Excusing runs the whole original again, which is what a sample is there to spare.
+        return (
+            Verdict(tuple(outcomes), is_sampled=True)
+            if sample
+            else Verdict(self._excused(outcomes, self.worker))
+        )
 
     def last_verdict(self, changes: Changes, earlier: Verdict) -> Verdict:
         """On everything, in a new process with another hash seed, so nothing warm or lucky counts."""

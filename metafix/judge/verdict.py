@@ -121,6 +121,7 @@ class Verdict:
     # Whether each holdout case passed, and no more. Empty until a candidate's last judgement.
     holdout: tuple[bool, ...] = ()
     objections: tuple[Objection, ...] = ()
+    is_sampled: bool = False  # most of the kept cases have not been run
 
     @cached_property
     def score(self) -> float:

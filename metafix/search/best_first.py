@@ -24,7 +24,7 @@ from metafix.search.smells import added_smell
 from metafix.source.workspace import Changes
 
 MOST_RESULTS = 3
-FEW_CASES = 100
+FEW_CASES, LONG_SUITE = 100, 400
 MOST_EDITS = 3  # on top of one another, not counting those that settle a group of failures
 
 # Effort is counted in edits screened in place.
@@ -62,20 +62,26 @@ class Lead:
         return self.priority + (self.opened[0].next_cost if self.opened else 1)
 
 
+@dataclass(frozen=True)
+class Method:
+    rules: Sequence[Rule]
+    most_work: float
+    cause: Cause | None
+    guesses: bool = True  # try those first
+    is_thorough: bool = False  # judge each candidate on every test, however many there are
+
+
 class BestFirst:
     def __init__(
         self,
         assessor: Assessor,
         base: Candidate,
-        rules: Sequence[Rule],
+        method: Method,
         tried: Counter[str],
         to_beat: Candidate | None,
-        most_work: float,
-        cause: Cause | None,
     ) -> None:
-        self._work, self._most_work, self._cause = 0, most_work, cause
         self._assessor, self._judge, self._base = assessor, assessor.judge, base
-        self._rules, self._tried = rules, tried
+        self._method, self._tried, self._work = method, tried, 0
         self._pool = WorkerPool(self._judge)
         self._root = Lead(base.changes, frozenset(outcome.name for outcome in base.verdict.failures))
         self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
@@ -88,16 +94,16 @@ class BestFirst:
         self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
-    def run(self, with_guesses: bool) -> None:
+    def run(self) -> None:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
-            if with_guesses:
+            if self._method.guesses:
                 self._guess()
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()
-                if has_more and self._work < self._most_work and len(rounds) < self._pool.width:
+                if has_more and self._work < self._method.most_work and len(rounds) < self._pool.width:
                     rounds.extend((lead, sent) for sent in self._send(lead))
                 elif rounds:
                     lead, sent = rounds.popleft()
@@ -124,7 +130,7 @@ class BestFirst:
 
     @cached_property
     def _trials(self) -> Trials:
-        return Trials(self._judge, self._base, self._cause)
+        return Trials(self._judge, self._base, self._method.cause)
 
     def _guess(self) -> None:
         """What history and the errors spell out goes before any edit."""
@@ -174,8 +180,8 @@ class BestFirst:
             lead.changes,
             traced,
             goal,
-            self._rules,
-            self._cause.undoing if self._cause else (),
+            self._method.rules,
+            self._method.cause.undoing if self._method.cause else (),
         )
         return queue, Screen(judge, lead.changes, traced, queue.document)
 
@@ -261,12 +267,21 @@ class BestFirst:
         if (
             not self._witnesses
             or len(self._base.verdict.outcomes) < FEW_CASES
-            or self._work > self._most_work
+            or self._work > self._method.most_work
         ):
             return False
         outcomes = self._judge.run(lead.changes, self._witnesses)
         self._work += work.of_run(self._judge, outcomes)
         return not all(outcome.passed for outcome in outcomes)
+
+    def _sample(self) -> set[str]:
+        """Of a long suite, the tests to judge by. Only the version that the run chooses need face them all."""
+        if self._method.is_thorough or self._base.changes or not self._judge.task.tests:
+            return set()
+        outcomes = (
+            self._judge.traced({}, self._base.verdict) if self._base.verdict.outcomes[LONG_SUITE:] else []
+        )
+        return {outcome.name for outcome in outcomes if outcome.trace or not outcome.passed}
 
     def _candidate(self, lead: Lead) -> Candidate | None:
         workspace = self._judge.workspace
@@ -277,7 +292,7 @@ class BestFirst:
         if (fingerprint := workspace.fingerprint(changes)) in self._assessed:
             return None
         self._assessed.add(fingerprint)
-        candidate = self._assessor.assess(changes)
+        candidate = self._assessor.assess(changes, sample=self._sample())
         verdict, before = candidate.verdict, self._base.verdict
         self._work += work.of_run(self._judge, verdict.outcomes[:FEW_CASES])
         self._witnesses += verdict.broken_since(before)[:2]

@@ -16,6 +16,7 @@ from metafix.source.definitions import parse
 
 MOST_FAILURES = 12
 MOST_PASSES = 200
+MOST_TEXTS = 100
 _STRING = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")""")
 _NUMBER = re.compile(r"(?<![\w.])-?\d{1,15}(?:\.\d+)?(?:e-?\d{1,2})?(?![\w.])")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -43,6 +44,28 @@ class Clues:
     @cached_property
     def failing_input(self) -> str:
         return "\n".join(text for texts in self._failing_inputs for text in texts)
+
+    @cached_property
+    def seen_texts(self) -> list[str]:
+        """Those that the failing cases gave, held, quoted in an error, or wanted."""
+        texts = []
+        for outcome, inputs in zip(self._failures, self._failing_inputs, strict=True):
+            error, trace = outcome.error, outcome.trace
+            said = (
+                [error.message, *map(repr, dict(error.missing.choices if error.missing else ()))]
+                if error
+                else []
+            )
+            said += (text for *_, found in (trace.variables if trace else ()) for text in found.values())
+            texts += [*_quoted(" ".join(said)), *inputs, *_texts_in(outcome.wanted)]
+            texts += (text.partition("\n")[0] for text in (trace.values.values() if trace else ()))
+        return list(dict.fromkeys(texts))[:MOST_TEXTS]
+
+    @cached_property
+    def options(self) -> dict[str, dict[str, list[str]]]:
+        """By function called and parameter, the words that it documents."""
+        traces = (outcome.trace for outcome in self._failures if outcome.trace)
+        return {name: found for trace in traces for name, found in trace.options.items()}
 
     def in_failures(self, text: str) -> bool:
         return bool(text) and text.lower() in self._failing_text

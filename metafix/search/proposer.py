@@ -40,6 +40,10 @@ class SearchProposer:
             started = time.monotonic()
             found = self._search.find(base.candidate, seconds, stop, self._budget.deadline)
             yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
+            # What a sample of a long suite let through, the rest has refused.
+            if any(each.verdict.is_sampled for each in found) and not self._archive.best.parent:
+                self._search.is_thorough = True
+                self._searched.remove(base)
 
     def round_over(self, round: int, has_advanced: bool) -> None:
         """Nothing that a round shows changes what it will try."""

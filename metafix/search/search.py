@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
-from functools import partial
 from math import inf
 
 from metafix.background import in_background
@@ -16,7 +15,7 @@ from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.limits import judging_seconds
 from metafix.search import work
-from metafix.search.best_first import BestFirst
+from metafix.search.best_first import BestFirst, Method
 from metafix.search.rule import Rule
 from metafix.search.rules import RULES
 
@@ -51,7 +50,7 @@ class Search:
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
         self.seconds, self._clock_seconds = _budget(assessor.judge)
-        self.ran_out = False
+        self.ran_out = self.is_thorough = False
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Like `find` on the original, but empty if a built-in edit is the better repair."""
@@ -88,12 +87,12 @@ class Search:
         to_beat: Candidate | None = None,
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
-        walk = BestFirst(
-            self._assessor, base, weighted, self.tried, to_beat, seconds * work.PER_SECOND, self._cause
-        )
+        guesses = rules is not self._extra_rules
+        method = Method(weighted, seconds * work.PER_SECOND, self._cause, guesses, self.is_thorough)
+        walk = BestFirst(self._assessor, base, method, self.tried, to_beat)
         deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
-        running = in_background(partial(walk.run, with_guesses=rules is not self._extra_rules))
+        running = in_background(walk.run)
         try:
             while not stop.is_set() and not wait([running], POLL_SECONDS).done:
                 if time.monotonic() >= deadline:

@@ -3,7 +3,7 @@
 import ast
 
 from metafix.search.rule import Rule
-from metafix.search.rules import calls, conditions, operators, patterns, statements, values
+from metafix.search.rules import calls, conditions, operators, patterns, settings, statements, values
 from metafix.search.rules.patterns import in_patterns
 
 _STRING = (ast.Constant, ast.JoinedStr)
@@ -16,6 +16,9 @@ RULES = (
     Rule("flag", 1.5, values.flag, ast.Constant),
     Rule("arithmetic", 1.5, operators.arithmetic, (ast.BinOp, ast.AugAssign, ast.Assign)),
     Rule("related-name", 1.5, calls.related_name, (ast.Name, ast.Attribute, ast.keyword)),
+    Rule("date-format", 1.5, settings.date_format, ast.Constant),
+    Rule("option", 2.0, settings.option, ast.Call),
+    Rule("separator", 2.0, settings.separator, ast.Call),
     Rule("number", 2.0, values.number, (ast.Constant, ast.UnaryOp)),
     Rule("negation", 2.0, operators.negation, ast.expr),
     Rule("error-class", 2.0, conditions.error_class, (ast.Raise, ast.Try)),

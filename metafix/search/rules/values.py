@@ -310,16 +310,16 @@ def add_member(site: Site) -> Rewrites:
         case ast.Dict(keys, values) if keys and keys[-1]:
             for key, key_cost in _new_members(site, [literal(key) for key in keys]):
                 for value, cost in _values_for(site, node, key):
-                    yield _appended(site, keys[-1], values[-1], f"{quoted(key)}: {value}", key_cost + cost)
+                    yield appended(site, keys[-1], values[-1], f"{quoted(key)}: {value}", key_cost + cost)
         case ast.List(members) | ast.Tuple(members) | ast.Set(members) if members and site.is_value:
             known = [literal(member) for member in members]
             for new, cost in _new_members(site, known):
-                yield _appended(site, members[-1], members[-1], quoted(new), cost)
+                yield appended(site, members[-1], members[-1], quoted(new), cost)
                 if isinstance(new, int) and not isinstance(node, ast.Set):
                     at = site.document.span(members[0])[0]
                     yield Rewrite(at, at, f"{new}, ", cost + 0.5)
             for name in site.variables if ... in known and len(members) < 6 else ():
-                yield _appended(site, members[-1], members[-1], name, 2)
+                yield appended(site, members[-1], members[-1], name, 2)
         case ast.List([]):
             yield from (site.becomes(f"[{new}]", 2) for new in ("0", "1", *list(site.variables)[:4]))
 
@@ -359,7 +359,7 @@ def _values_for(site: Site, table: ast.Dict, key: object) -> Iterator[tuple[str,
         yield from ((repr(new), 2.5) for new in (*site.clues.goal_numbers, *site.clues.expected_numbers))
 
 
-def _appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
+def appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
     """After the member that runs from `first` to `last`, laid out as that one is."""
     text, start, end = site.document.text, site.document.span(first)[0], site.document.span(last)[1]
     margin = text[text.rfind("\n", 0, start) + 1 : start]
