@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Conditions
+from metafix.sandbox.worker.messages import Conditions, Trace
 
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
@@ -20,23 +20,24 @@ def traced(
     failing = [outcome for outcome in outcomes if not outcome.passed and not outcome.is_unknown]
     hung = [outcome.name for outcome in outcomes if outcome.hung][:MOST_HUNG_TRACED]
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
-    names = [outcome.name for outcome in failing if not outcome.hung]
-    runs = run(names + names[:1], how)
-    once = _lines(runs[0]) - _lines(runs.pop()) if runs else set()
+    runs = run([outcome.name for outcome in failing if not outcome.hung], how)
     runs += run(hung, replace(how, seconds=HANG_SECONDS, busy_seconds=None))
-    passing = run(_affordable(_sample(outcomes)), replace(how, calls=CALLS_OF_A_PASS, values=False))
-    # What ran only once, in both forks, set something up for every case that came after.
-    set_up = once & _lines(passing[0]) - set().union(*map(_lines, passing[1:])) if passing else set()
-    for trace in filter(None, (outcome.trace for outcome in passing[1:])):
-        for path, line in sorted(set_up):
-            trace.lines.setdefault(path, []).append(line)
-    traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing if o.passed]}
+    sample = _affordable(_sample(outcomes))
+    passing = run([*sample, *sample[:1]], replace(how, calls=CALLS_OF_A_PASS, values=False))
+    _share_set_up([outcome.trace for outcome in passing if outcome.trace])
+    traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
     return [replace(outcome, trace=traces.get(outcome.name)) for outcome in outcomes]
 
 
-def _lines(outcome: Outcome) -> set[tuple[str, int]]:
-    lines = outcome.trace.lines if outcome.trace else {}
-    return {(path, line) for path, numbers in lines.items() for line in numbers}
+def _share_set_up(traces: Sequence[Trace]) -> None:
+    """What only a process's first case runs, such as building a singleton, serves every case.
+
+    The last trace is of the first case again. Without this, such lines would look special to a failing case.
+    """
+    for path, lines in traces[0].lines.items() if traces[1:] else ():
+        if once := set(lines).difference(*(trace.lines.get(path, ()) for trace in traces[1:])):
+            for trace in traces[1:]:
+                trace.lines[path] = sorted(once.union(trace.lines.get(path, ())))
 
 
 def _sample(outcomes: Sequence[Outcome]) -> list[Outcome]:

@@ -40,8 +40,7 @@ class SearchProposer:
             started = time.monotonic()
             found = self._search.find(base.candidate, seconds, stop, self._budget.deadline)
             yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
-            # What a sample of a long suite let through, the rest has refused.
-            if any(each.verdict.is_sampled for each in found) and not self._archive.best.parent:
+            if self._were_refuted(found):
                 self._search.is_thorough = True
                 self._searched.remove(base)
 
@@ -57,6 +56,11 @@ class SearchProposer:
         root, best = self._archive.root, self._archive.best
         bases = [root, best] if best.candidate.by_model and best.candidate.verdict.failures else [root]
         return next((base for base in bases if base not in self._searched), None)
+
+    def _were_refuted(self, found: list[Candidate]) -> bool:
+        """Whether the rest of a long suite has refused all that a sample of it let through."""
+        nodes = [self._archive.twin(each.changes) for each in found if each.verdict.is_sampled]
+        return any(nodes) and not any(node.candidate.is_safe for node in nodes if node)
 
     def _offered(
         self, found: list[Candidate], base: Judged, draft: Version, started: float
