@@ -30,7 +30,8 @@ class OtherTests:
             return None
         # The candidate goes first: if all pass, the original need not run.
         found = self._suite.discover(worker, changes, self._how, self._named)
-        if all(outcome.passed for outcome in found):
+        failed = [outcome for outcome in found if not outcome.passed]
+        if not failed or self._end_alike(worker, failed):
             return None
         if self._original is None:
             self._original = self._suite.discover(worker, {}, self._how, self._named)
@@ -38,7 +39,6 @@ class OtherTests:
                 self.warnings.append(
                     f"the project's other tests could not be run: {one_line(first.actual, 200)}"
                 )
-        failed = [outcome for outcome in found if not outcome.passed]
         kept = [outcome for outcome in self._original if outcome.passed]
         broken = {o.name: (o, why) for o in kept if (why := _result_of(o.name, failed))}
         run = partial(self._suite.run, worker, how=self._how)
@@ -50,6 +50,15 @@ class OtherTests:
         return Objection(
             "other tests",
             f"It breaks {was.name}{others}, which must still pass: {now.actual}\n{was.given}",
+        )
+
+    def _end_alike(self, worker: Worker, failed: list[Outcome]) -> bool:
+        """On the original too, as skipped tests do. It is far quicker to run only these."""
+        if self._original is not None or any(each.name not in self._suite.survey.tests for each in failed):
+            return False
+        before = self._suite.run(worker, {}, [each.name for each in failed], self._how)
+        return all(
+            not was.passed and was.actual == now.actual for was, now in zip(before, failed, strict=True)
         )
 
     def _may_notice(self, worker: Worker, changes: Changes) -> bool:

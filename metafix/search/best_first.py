@@ -29,6 +29,7 @@ MOST_EDITS = 3  # on top of one another, not counting those that settle a group 
 
 # Effort is counted in edits screened in place.
 SLOW_EFFORT = 60  # of an edit screened through the judge
+SLOW_WORK = 12_000  # counts as one edit's effort, so that patience does not grow with the tests' time
 SMALLEST_ROUND, LARGEST_ROUND = 240, 720
 PATIENCE = 480  # for edits a little dearer than the best repair
 LONG_PATIENCE = 6000  # for edits cheaper than it
@@ -88,7 +89,7 @@ class BestFirst:
         self._followed: Counter[frozenset[str]] = Counter()
         self._assessed: set[object] = set()
         self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
-        self._effort = self._effort_when_found = 0
+        self._effort, self._when_found = 0, (0, 0)
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
         self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
@@ -144,13 +145,15 @@ class BestFirst:
                 (self._partial_repairs if failing else self._repairs).append(lead)
                 self._assess(self._repairs, wanted=1)
         self._work += self._trials.work
+        self._when_found = self._effort, self._work
 
     def _horizon(self) -> float:
         """The first edit that passes is often the wrong one, so the search goes on a little beyond it."""
         if not self.found:
             return inf
         cheapest = min([found.cost for found in self.found] + [repair.cost for repair in self._repairs])
-        since = self._effort - self._effort_when_found
+        effort, spent = self._when_found
+        since = max(self._effort - effort, (self._work - spent) / SLOW_WORK)
         return cheapest + MARGIN if since < PATIENCE else cheapest if since < LONG_PATIENCE else -inf
 
     def _send(self, lead: Lead) -> list[Future[Screened]]:
@@ -202,7 +205,7 @@ class BestFirst:
             self._follow_blindly(screened)
         if not self.found:
             self._assess(self._repairs, wanted=1)
-            self._effort_when_found = self._effort
+            self._when_found = self._effort, self._work
 
     def _follow_blindly(self, screened: Screened) -> None:
         """Two slips can hide each other, so that mending either fixes no case. Worth trying only last."""

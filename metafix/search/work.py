@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 
-PER_SECOND = 10_000_000  # about what two idle cores get through
-ROUND = PER_SECOND // 3
+PER_SECOND = 20_000_000  # about what two idle cores of a slow machine get through
+ROUND = PER_SECOND * 3 // 4
 # For what takes no steps that could be counted.
-MAKING = 150  # an edit, whether or not it is ever screened
-FORK, SESSION, CASE, LOST_FORK = 100_000, 600_000, 10_000, 2_000_000
+MAKING = 300  # an edit, whether or not it is ever screened
+FORK, SESSION, CASE, TEST, LOST_FORK = 300_000, 2_500_000, 2000, 30_000, 5_000_000
 
 
 def start(judge: Judge) -> int:
@@ -19,5 +19,5 @@ def start(judge: Judge) -> int:
 
 def of_run(judge: Judge, outcomes: Sequence[Outcome]) -> int:
     """Of cases run through the judge. A script has a process for each."""
-    each = CASE if judge.task.tests or judge.calls else FORK
+    each = TEST if judge.task.tests else CASE if judge.calls else FORK
     return start(judge) + sum(LOST_FORK if outcome.hung else each for outcome in outcomes)

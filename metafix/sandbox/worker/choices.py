@@ -52,6 +52,12 @@ def _missing(error: BaseException, frame: FrameType) -> Missing | None:
     if isinstance(error, TypeError) and (found := re.search(r"unexpected keyword argument '(\w+)'", message)):
         parameters = (name for each in _callees(frame, values) for name in _parameters(each))
         return Missing("keyword", found[1], _nearest(found[1], parameters))
+    if isinstance(error, TypeError) and (found := re.match(r"'(\w+)' is an invalid keyword", message)):
+        # A function written in C may name its keywords only in its documentation, or in its module's.
+        callees = list(_callees(frame, [*values, *map(frame.f_builtins.get, frame.f_code.co_names)]))
+        texts = " ".join(str(each.__doc__) for each in [*callees, *values] if each is not None)
+        known = [*(name for each in callees for name in _parameters(each)), *re.findall("[a-z_]{3,}", texts)]
+        return Missing("keyword", found[1], _nearest(found[1], known))
     return None
 
 

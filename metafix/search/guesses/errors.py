@@ -70,7 +70,7 @@ def _elsewhere(texts: Texts, missing: Missing, frame: Frame) -> Iterator[Guess]:
     for new in found[:MOST_HOMES]:
         yield Guess((IMPORT,), 0.5, moved(texts, old, new))
     others = [m.rpartition(".")[2] for m in modules if m.rpartition(".")[0] == home or not home]
-    others += sorted(sys.stdlib_module_names) * (not home)
+    others += sorted(name for name in sys.stdlib_module_names if name[0] != "_") * (not home)
     choices = [*missing.choices, *((other, likeness(name, other)) for other in others if other != name)]
     for new, cost in _near(choices):
         yield Guess((NEAR_NAME,), cost, moved(texts, old, f"{home}.{new}".lstrip(".")))

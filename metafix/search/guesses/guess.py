@@ -20,6 +20,7 @@ class Guess(NamedTuple):
     rules: tuple[str, ...]
     cost: float
     texts: Texts
+    answers: frozenset[object] = frozenset()  # the errors that it was made for
 
 
 def mentioning(texts: Texts, word: str) -> Iterator[Document]:

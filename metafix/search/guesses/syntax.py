@@ -21,7 +21,7 @@ def mended(text: str) -> Iterator[tuple[str, float]]:
         for (new, line, extra), _ in zip(_attempts(text, fault), budget, strict=False):
             if not (following := _fault(new)):
                 yield new, cost + extra
-            elif left and (following.lineno or 0) > max(line, fault.lineno or 0):
+            elif left and _is_another(following, fault, line):
                 further.append((new, following, cost + extra))
                 if not extra:
                     break
@@ -33,6 +33,12 @@ def mended(text: str) -> Iterator[tuple[str, float]]:
             yield each
             if (found := found + 1) == MOST_READINGS:
                 return
+
+
+def _is_another(following: SyntaxError, fault: SyntaxError, edited: int) -> bool:
+    """Python reports a quote or a bracket before any fault of grammar, even an earlier one."""
+    line, lines = following.lineno or 0, (edited, fault.lineno or 0)
+    return line > max(lines) or (line < min(lines) and fault.msg.startswith(("unterminated", "unmatched")))
 
 
 def _fault(text: str) -> SyntaxError | None:
@@ -90,5 +96,5 @@ def _variants(line: str, is_named: bool) -> Iterator[tuple[str, float]]:
         if token[0] == "=":
             yield with_text(*token.span(), "=="), 0.2
         yield from ((with_text(token.end(), token.end(), mark), 0.5) for mark in ",:" if place)
-        for quote in {"'", '"'}.intersection(words):
+        for quote in sorted({"'", '"'}.intersection(words)):
             yield with_text(token.end(), token.end(), quote), 0.1 * place

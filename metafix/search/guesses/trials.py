@@ -39,7 +39,6 @@ class Trials:
         self._failures = sorted(base.verdict.failures, key=lambda outcome: outcome.hung)
         self._heap: list[tuple[float, int, Guess]] = []
         self._order, self._trials = count(), 0
-        self._symptoms: set[object] = set()
         self.work = 0
         paths = (path for path in self._workspace.files if path.endswith(".py"))
         start = Guess((), 0, {path: self._workspace.text(path, base.changes) for path in paths})
@@ -103,13 +102,15 @@ class Trials:
             if outcome.error and outcome.frames:
                 missing = outcome.error.missing
                 symptom = outcome.frames[-1], missing.name if missing else outcome.error.classes[0]
-                if symptom not in self._symptoms and (missing or outcome.on_import):
+                if symptom not in parent.answers and (missing or outcome.on_import):
                     fresh.setdefault(symptom, outcome)
         pairs = self._carrier.pairs.items() if self._carrier else ()
         renamed = {old.name: new.name for old, new in pairs if old.owner}
         for symptom, outcome in list(fresh.items())[:MOST_ERRORS]:
-            self._symptoms.add(symptom)
-            self._add(parent, from_error(parent.texts, outcome, renamed))
+            self._add(
+                parent._replace(answers=parent.answers | {symptom}),
+                from_error(parent.texts, outcome, renamed),
+            )
 
     def _add(self, parent: Guess, guesses: Iterable[Guess]) -> None:
         for guess in guesses:
@@ -117,7 +118,9 @@ class Trials:
                 if (key := frozenset(self._changes(guess).items())) not in self._seen:
                     self._seen.add(key)
                     cost = parent.cost + guess.cost + FURTHER_GUESS * bool(parent.rules)
-                    whole = Guess(tuple(dict.fromkeys(parent.rules + guess.rules)), cost, guess.texts)
+                    whole = Guess(
+                        tuple(dict.fromkeys(parent.rules + guess.rules)), cost, guess.texts, parent.answers
+                    )
                     heapq.heappush(self._heap, (cost, next(self._order), whole))
 
     def _changes(self, guess: Guess) -> Changes:
