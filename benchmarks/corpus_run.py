@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import corpus
+from measure import rules_of
 
 METAFIX = Path(sys.executable).with_name("metafix")
 GRADES = ("correct", "wrong", "unrepaired")
@@ -37,10 +38,12 @@ def attempt(record: corpus.Record, folder: Path, flags: list[str]) -> Attempt:
     if not run.stdout:
         sys.exit(f"{record['id']}: metafix gave no result\n{run.stderr}")
     report = json.loads(run.stdout)
+    if suggestion := report.get("suggestion"):  # graded as if it had been written
+        subprocess.run(["git", "apply"], input=suggestion.encode(), cwd=folder)
     result = Attempt(corpus.grade(record, folder), seconds, report["tokens"])
     print(
         f"{record['id']:28} {result.grade:10} {seconds:6.2f} s {result.tokens:7,} tokens  "
-        f"{report['status']}, {report['stop']} {report['error'] or ''}",
+        f"{report['status']}, {report['stop']} {report['error'] or ' '.join(rules_of(folder))}",
         flush=True,
     )
     return result

@@ -1,4 +1,4 @@
-"""Runs each released bug from its task file and from an ordinary pytest file, and compares how they end.
+"""Runs each bug of a corpus from its task file and from an ordinary pytest file, and compares how they end.
 
 Usage: python benchmarks/released_as_pytest.py CORPUS.jsonl FOLDER [FLAG...]
 
@@ -7,7 +7,7 @@ The tests hold no case that only the grader knows. Flags go to `metafix run`, af
 
 import ast
 import builtins
-import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import corpus
 from grader import module_of
-
-METAFIX = Path(sys.executable).with_name("metafix")
+from measure import METAFIX, cost, rules_of
 
 
 class Ending(NamedTuple):
     status: str
     grade: str
-    seconds: float
+    cpu: float
+    rules: str
 
 
 def as_pytest(task: dict[str, Any]) -> str:
@@ -44,24 +44,31 @@ def body(case: dict[str, Any], function: str) -> str:
     return f"    assert {call} {'is' if expected in ('True', 'False', 'None') else '=='} {expected}"
 
 
-def ending(record: corpus.Record, project: Path, use_pytest: bool, flags: tuple[str, ...]) -> Ending:
+def make_with_tests(record: corpus.Record, project: Path) -> None:
     corpus.make(record, project)
-    if use_pytest:
-        (project / "task.yaml").unlink()
-        (project / "tests").mkdir(exist_ok=True)
-        (project / "tests" / "test_bug.py").write_text(as_pytest(corpus.task_of(record)), encoding="utf-8")
-    command = [METAFIX, "run", "tests/" if use_pytest else "task.yaml", "--json", "--no-model", *flags]
-    report = json.loads(subprocess.run(command, cwd=project, capture_output=True).stdout)
-    return Ending(report["status"], corpus.grade(record, project), report["seconds"])
+    (project / "task.yaml").unlink()
+    (project / "tests").mkdir(exist_ok=True)
+    (project / "tests" / "test_bug.py").write_text(as_pytest(corpus.task_of(record)), encoding="utf-8")
+
+
+def ending(record: corpus.Record, project: Path, use_pytest: bool, flags: tuple[str, ...]) -> Ending:
+    (make_with_tests if use_pytest else corpus.make)(record, project)
+    run = cost(
+        [METAFIX, "run", "tests/" if use_pytest else "task.yaml", "--json", "--no-model", *flags], project
+    )
+    if suggestion := run.result.get("suggestion"):  # graded as if it had been written
+        subprocess.run(["git", "apply"], input=suggestion.encode(), cwd=project)
+    return Ending(run.result["status"], corpus.grade(record, project), run.cpu, " ".join(rules_of(project)))
 
 
 def main(records: str, folder: str, *flags: str) -> None:
-    print(f"{'':32}{'task file':34}pytest")
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    print(f"{'':32}{'task file':59}pytest")
     alike = []
     for record in corpus.read(Path(records)):
         from_yaml = ending(record, Path(folder, "yaml", record["id"]), False, flags)
         from_pytest = ending(record, Path(folder, "pytest", record["id"]), True, flags)
-        cells = ("{:11}{:11}{:5.1f} s".format(*each) for each in (from_yaml, from_pytest))
+        cells = ("{:11}{:11}{:5.1f} s of CPU {:17}".format(*each) for each in (from_yaml, from_pytest))
         print(f"{record['id']:32}{'     '.join(cells)}", flush=True)
         alike.append(from_yaml[:2] == from_pytest[:2])
     print(f"{sum(alike)} of {len(alike)} end alike")

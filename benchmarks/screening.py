@@ -1,27 +1,19 @@
-"""Compares the search's screening with one pytest process for each candidate, on the same code and cases.
+"""Compares the search's screening with one pytest process for each edit, on the same code and tests.
 
 Usage: python benchmarks/screening.py
 
-One case cannot be met, so the search runs until its time is up. Its rate counts everything: starting
-workers, tracing, making edits, and candidates that loop for ever.
+One case cannot be met, so `metafix run` searches until its budget is spent. Its rate counts the CPU of the
+whole run: starting up, judging, tracing, making edits, and edits that loop for ever.
 """
 
 import os
-import subprocess
+import re
 import sys
 import tempfile
-import threading
-import time
 from pathlib import Path
 
-from metafix.evidence.assessor import Assessor
-from metafix.judge.judge import Judge
-from metafix.search import Search
-from metafix.task.load import load_task
-from metafix.task.options import read_project_settings, resolve_options
+from measure import METAFIX, cost, typical
 
-SEARCH_SECONDS = 5
-PYTEST_RUNS = 10
 SOURCE = """\
 def to_seconds(text):
     total, digits = 0, ""
@@ -49,33 +41,19 @@ def write_project(root: Path) -> None:
     )
 
 
-def pytest_rate(root: Path) -> float:
-    # Without the plugins that happen to be installed, which would flatter the search.
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    started = time.perf_counter()
-    for _ in range(PYTEST_RUNS):
-        run = subprocess.run(
-            [sys.executable, "-m", "pytest", "-qx"], cwd=root, env=environment, capture_output=True
-        )
-        assert run.returncode == 1, run.stdout
-    return PYTEST_RUNS / (time.perf_counter() - started)
-
-
-def search_rate(root: Path) -> float:
-    settings = read_project_settings(root)
-    with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
-        assessor = Assessor(judge)
-        search, started = Search(assessor), time.perf_counter()
-        search.find(assessor.original, SEARCH_SECONDS, threading.Event())
-        return search.tried.total() / (time.perf_counter() - started)
-
-
 def main() -> None:
+    # Without the plugins that happen to be installed, which would flatter the search.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder).resolve()
-        write_project(root)
-        slow, fast = pytest_rate(root), search_rate(root)
-    print(f"pytest: {slow:,.1f} candidates a second; search: {fast:,.0f}; {fast / slow:,.0f} times as many")
+        write_project(root := Path(folder).resolve())
+        pytest = typical([sys.executable, "-m", "pytest", "-qx"], root).cpu
+        print(f"a pytest for each: {1 / pytest:.1f} edits in a second of CPU")
+        for path in ("test_clock.py", "task.yaml"):
+            run = cost([METAFIX, "run", path, "--no-model", "--no-learn", "--dry-run", "--json"], root)
+            edits = int(re.sub(r"\D", "", run.result["tried"][0]))
+            print(
+                f"{path}: {edits:,} edits, {edits / run.cpu:,.0f} a second, {edits / run.cpu * pytest:,.0f} times as many"
+            )
 
 
 if __name__ == "__main__":

@@ -29,6 +29,9 @@ class Proposer(Protocol):
 
     head_start: float  # seconds after which the next proposer begins beside this one
 
+    def prepare(self) -> None:
+        """Work of its own that would use up its head start."""
+
     def why_done(self) -> Ended | None:
         """Nothing, while it has something left to try."""
 

@@ -10,8 +10,8 @@ from metafix.api import Repairer
 from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import Judge
 from metafix.sandbox.worker.equivalence import Classes
-from metafix.sandbox.worker.meter import SLOWDOWN, SPARE_STEPS
-from metafix.search import Rewrite, Rule, Search, best_first
+from metafix.sandbox.worker.meter import SPARE_STEPS
+from metafix.search import Rewrite, Rule, Search, best_first, work
 from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
 
@@ -160,7 +160,7 @@ def test_one_session_shows_each_edit_what_a_fresh_one_would(judge_of):
     assert helpful == {right for *_, right in wrong_then_right}
     assert not round.put_off
     # The endless loop was among them.
-    assert round.work < 100 * (SPARE_STEPS + SLOWDOWN)
+    assert round.work < work.SESSION + 20 * SPARE_STEPS
 
 
 def test_an_edit_that_only_another_process_runs_gets_a_fork_of_its_own(judge_of):

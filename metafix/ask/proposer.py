@@ -83,6 +83,10 @@ class ModelProposer:
     def why_done(self) -> Ended | None:
         return None  # it ends the run itself, when no level is left to reflect
 
+    def prepare(self) -> None:
+        self._client.prepare()
+        self._judge.traced({}, self._judge.original)
+
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
         if self._fruitless >= self._limits.patience:
             self._reflect(round - 1)

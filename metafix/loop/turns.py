@@ -22,6 +22,7 @@ def in_turn(
     try:
         for proposer, turn, following in zip(proposers, turns, [*turns[1:], None], strict=True):
             if following and isfinite(proposer.head_start):
+                proposer.prepare()
                 following.start_after(proposer.head_start)
             try:
                 for batch in turn.batches():

@@ -97,6 +97,8 @@ class Client:
         """Loads the SDK, which takes about a second that a run with nothing to ask should not spend."""
         import metafix.model.wire  # noqa: F401
 
+        self._window  # noqa: B018 - it reads the list of models
+
     def ask(
         self,
         system: str,

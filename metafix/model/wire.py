@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
-import openai
 
 from metafix.background import in_background
 from metafix.model.endpoint import Endpoint
 from metafix.model.refusals import NO_CREDIT, OVERFLOW, Refusal, read_refusal
+from metafix.model.sdk import openai
 from metafix.text import one_line
 
 _PROXIES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY")

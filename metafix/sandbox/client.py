@@ -61,6 +61,10 @@ class Worker:
                 self._process = self._process or self._launch()
             return not self._closed
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def restart(self) -> None:
         """The next job gets a new process, which reads the workspace anew."""
         with self._turn:

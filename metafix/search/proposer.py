@@ -25,6 +25,9 @@ class SearchProposer:
         self._search, self._archive, self._budget, self._emit = search, archive, budget, emit
         self._searched: set[Judged] = set()
 
+    def prepare(self) -> None:
+        """It has no head start to lose."""
+
     def why_done(self) -> Ended | None:
         if self._next_base():
             return None

@@ -89,9 +89,9 @@ class Screen:
         for edit in fast:
             groups.setdefault((edit.units, edit.cases), []).append(edit)
         batches = [group[at : at + BATCH] for group in groups.values() for at in range(0, len(group), BATCH)]
-        while batches:
+        while batches and not worker.is_closed:
             batches = self._in_place(worker, batches, {**limits, **screened.limits}, witnesses, screened)
-        for edit in filter(_compiles, slow):
+        for edit in (edit for edit in slow if not worker.is_closed and _compiles(edit)):
             screened.tried.append(edit)
             if (failing := self._through_judge(worker, edit, witnesses, screened)) is not None:
                 screened.helped.append(Helped(edit, failing))
@@ -144,7 +144,7 @@ class Screen:
                 screened.put_off += batch
             elif result.value:
                 screened.tried += batch
-                screened.work += result.value.work
+                screened.work += result.value.work + work.PATTERN * sum("regex" in e.rule for e in batch)
                 screened.limits.setdefault(batch[0].units, result.value.limits)
                 untouched = frozenset(self._failing) - batch[0].cases
                 screened.helped += (

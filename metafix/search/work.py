@@ -9,6 +9,7 @@ PER_SECOND = 20_000_000  # about what two idle cores of a slow machine get throu
 ROUND = PER_SECOND * 3 // 4
 # For what takes no steps that could be counted.
 MAKING = 300  # an edit, whether or not it is ever screened
+PATTERN = 8000  # compiling an edited regex
 FORK, SESSION, CASE, TEST, LOST_FORK = 300_000, 2_500_000, 2000, 30_000, 5_000_000
 
 

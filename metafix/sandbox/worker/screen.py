@@ -31,7 +31,7 @@ MOST_STEPS = 20_000_000  # of a case on the unedited code
 INSTALL_SECONDS = 0.2
 SLOW_CASE = 3000  # steps, from which replaying its calls can be quicker
 # Work that takes no steps, as if it did.
-PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 800, 3, 100, 3
+PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 2000, 4, 300, 3
 
 Case = Callable[[], bool]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from metafix.source.files import split_lines
 from metafix.source.syntax import tree_of
 
-MOST_FAULTS, MOST_READINGS, MOST_PARSED = 5, 10, 400
+MOST_FAULTS, MOST_FOLLOWED, MOST_READINGS, MOST_PARSED = 5, 3, 10, 400
 LINES_AROUND = 3
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.]+|[<>=!]=|\S""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -23,9 +23,9 @@ def mended(text: str) -> Iterator[tuple[str, float]]:
                 yield new, cost + extra
             elif left and _is_another(following, fault, line):
                 further.append((new, following, cost + extra))
-                if not extra:
+                if len(further) == MOST_FOLLOWED or (not extra and fault.msg.startswith("expected")):
                     break
-        for new, following, so_far in further[:2]:
+        for new, following, so_far in further:
             yield from explore(new, following, so_far, left - 1)
 
     if fault := _fault(text):
