@@ -51,9 +51,8 @@ def main() -> None:
         for path in ("test_clock.py", "task.yaml"):
             run = cost([METAFIX, "run", path, "--no-model", "--no-learn", "--dry-run", "--json"], root)
             edits = int(re.sub(r"\D", "", run.result["tried"][0]))
-            print(
-                f"{path}: {edits:,} edits, {edits / run.cpu:,.0f} a second, {edits / run.cpu * pytest:,.0f} times as many"
-            )
+            rate = edits / run.cpu
+            print(f"{path}: {edits:,} edits, {rate:,.0f} a second, {rate * pytest:,.0f} times as many")
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ FEE = "def fee(weight, zone):\n    return weight * zone\n"
 CARRIED = {
     "renamed function": (
         {"p/money.py": (MONEY, RENAMED)},
-        "from .money import parse\n\n__all__ = ['parse']\nx = parse('1')\n\n\ndef f(parse):\n    return parse\n",
-        "from .money import read\n\n__all__ = ['read']\nx = read('1')\n\n\ndef f(parse):\n    return parse\n",
+        "from .money import parse\n\n__all__ = ['parse']\nx = parse('1')\ndef f(parse):\n    return parse\n",
+        "from .money import read\n\n__all__ = ['read']\nx = read('1')\ndef f(parse):\n    return parse\n",
     ),
     "through its module": (
         {"p/money.py": (MONEY, RENAMED)},
@@ -70,7 +70,7 @@ CARRIED = {
     "new parameter": (
         {"p/money.py": (FEE, "def fee(weight, zone, unit):\n    return weight * zone * {'kg': 1}[unit]\n")},
         "def f(unit):\n    return fee(1, 2, )\n\n\nx = fee(1, 2)\n",
-        "def f(unit):\n    return fee(1, 2, unit, )\n\n\nx = fee(1, 2, \"kg\")\n",
+        'def f(unit):\n    return fee(1, 2, unit, )\n\n\nx = fee(1, 2, "kg")\n',
     ),
     "renamed key": (
         {"p/money.py": ("ROW = {'amt': 1}\n", "ROW = {'amount': 1}\n")},
@@ -99,11 +99,20 @@ def test_a_new_name_is_followed_through_the_modules_that_pass_it_on():
 def test_a_moved_module_is_imported_from_its_new_place():
     change = Change("", "", {"p/io/cash.py": (MONEY, MONEY)}, {"p/io/cash.py": "p/money.py"})
     left = "import p.money\nfrom . import money\nfrom .money import parse\n\nx = money.parse, p.money.parse\n"
-    finished = "import p.io.cash\nfrom .io import cash\nfrom .io.cash import parse\n\nx = cash.parse, p.io.cash.parse\n"
+    finished = "import p.io.cash\nfrom .io import cash\nfrom .io.cash import parse\n"
+    finished += "\nx = cash.parse, p.io.cash.parse\n"
     assert carried(change, {"p/use.py": left})["p/use.py"] == finished
 
 
-BODY = "RATE = 20\n\n\ndef fee(weight):\n    if weight >= 10:\n        return 'heavy'\n    return weight * RATE\n"
+BODY = """\
+RATE = 20
+
+
+def fee(weight):
+    if weight >= 10:
+        return 'heavy'
+    return weight * RATE
+"""
 
 
 @pytest.mark.parametrize(
@@ -144,7 +153,8 @@ def repaired(last_run):
 
 
 def test_a_rename_is_finished_at_untested_uses_too_and_its_commit_is_named(project, last_run, metafix):
-    uses = "import money\n\n\ndef f(text):\n    return money.parse(text)\n\n\ndef g():\n    return money.parse('0')\n"
+    uses = "import money\n\n\ndef f(text):\n    return money.parse(text)\n"
+    uses += "\n\ndef g():\n    return money.parse('0')\n"
     commit(project, "Start", {"money.py": MONEY, "m.py": uses, "task.yaml": task(("7", 7), edit=["*.py"])})
     commit(project, "Rename parse", {"money.py": RENAMED})
     commit(project, "Say more", {"m.py": uses + "# more\n"})

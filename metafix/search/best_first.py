@@ -278,7 +278,7 @@ class BestFirst:
         return not all(outcome.passed for outcome in outcomes)
 
     def _sample(self) -> set[str]:
-        """Of a long suite, the tests to judge by. Only the version that the run chooses need face them all."""
+        """Of a long suite, the tests to judge by. Only the run's choice need face them all."""
         if self._method.is_thorough or self._base.changes or not self._judge.task.tests:
             return set()
         outcomes = (

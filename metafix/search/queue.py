@@ -185,7 +185,7 @@ class EditQueue:
         if table not in self._tables:
             rows = zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else None
             entries = [list(filter(None, row)) for row in rows or zip(getattr(table, "elts", ()))]
-            self._tables[table] = costs = {}
+            self._tables[table] = costs = dict[ast.AST, float]()
             for parts in entries if len(entries) >= LARGE_TABLE else ():
                 literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
                 is_named = any(self._clues.in_failures(str(value)) for value in literals)

@@ -101,7 +101,8 @@ def _ranked(name: str, options: tuple[str, ...]) -> list[tuple[str, float]]:
 
 def likeness(one: str, other: str) -> float:
     """From 0 to 1, with no regard to case, spaces and underscores."""
-    return SequenceMatcher(None, *(re.sub(r"[\s_]", "", each).lower() for each in (one, other))).ratio()
+    one, other = (re.sub(r"[\s_]", "", each).lower() for each in (one, other))
+    return SequenceMatcher(None, one, other).ratio()
 
 
 class Callees:

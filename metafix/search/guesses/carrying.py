@@ -17,7 +17,7 @@ from metafix.source.definitions import Definition, Function, definitions
 from metafix.source.history import Change
 
 LEAST_LIKENESS = 0.5
-MOST_PAIRED, MOST_VALUES = 30, 6
+MOST_PAIRED, MOST_WORDS, MOST_VALUES = 30, 300, 6
 
 
 class Named(NamedTuple):
@@ -90,8 +90,8 @@ class Carrier:
         is_moved = old.name == new.name and bool(old.owner) == bool(new.owner)
         if type(before) is not type(after) or not (is_moved or old.owner == new.owner):
             return 0
-        texts = ast.unparse(before).replace(old.name, new.name), ast.unparse(after)
-        ratio = SequenceMatcher(None, *(text.split()[:300] for text in texts)).ratio()
+        was, now = ast.unparse(before).replace(old.name, new.name).split(), ast.unparse(after).split()
+        ratio = SequenceMatcher(None, was[:MOST_WORDS], now[:MOST_WORDS]).ratio()
         return is_moved + ratio - 0.3 * (old.path != new.path)
 
     def _resignings(self) -> Iterator[Resigning]:

@@ -13,6 +13,7 @@ from metafix.evidence.candidate import Candidate
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
+from metafix.sandbox.worker.messages import Frame
 from metafix.search import work
 from metafix.search.guesses.carrying import Carrier
 from metafix.search.guesses.errors import from_error
@@ -97,7 +98,7 @@ class Trials:
         )
 
     def _follow(self, parent: Guess, failures: Sequence[Outcome]) -> None:
-        fresh: dict[object, Outcome] = {}
+        fresh: dict[tuple[Frame, str], Outcome] = {}
         for outcome in failures:
             if outcome.error and outcome.frames:
                 missing = outcome.error.missing
