@@ -11,14 +11,23 @@ from metafix.search.rules.values import literal
 from metafix.source.definitions import Function
 
 SMELL_COST = 2.5
+DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
 _IDEMPOTENT = ("sorted", "set", "abs")
 
 
 def added_smell(edit: Edit) -> float:
     """A cost for what the edit makes worse; a smaller discount for what it clears up."""
-    sources = edit.sources().items()
-    change = sum(_smell(new) - _smell(unit.document.line_source(unit.node)) for unit, new in sources)
-    return SMELL_COST * change if change > 0 else max(change, -0.5)
+    pairs = [(unit.document.line_source(unit.node), new) for unit, new in edit.sources().items()]
+    change = sum(_smell(new) - _smell(old) for old, new in pairs)
+    is_deletion = sum(_decisions(new) - _decisions(old) for old, new in pairs) < 0
+    return (SMELL_COST * change if change > 0 else max(change, -0.5)) + DELETION_COST * is_deletion
+
+
+@lru_cache(maxsize=256)
+def _decisions(source: str) -> int:
+    """Statements, and the terms of conditions."""
+    nodes = ast.walk(parse_unit(source))
+    return sum(len(n.values) - 1 if isinstance(n, ast.BoolOp) else isinstance(n, ast.stmt) for n in nodes)
 
 
 @lru_cache(maxsize=256)

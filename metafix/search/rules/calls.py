@@ -90,6 +90,7 @@ _WRAPPERS: dict[tuple[Kind, ...], dict[str, float]] = {
         "sorted({})": 0,
         "sorted({}, reverse=True)": 2,
         "list({})": 1.5,
+        "reversed({})": 1.5,
         "tuple({})": 1.7,
         "sorted(set({}))": 2,
         "list(dict.fromkeys({}))": 3,
