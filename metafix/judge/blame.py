@@ -31,8 +31,10 @@ def blame(judge: Judge) -> Cause | None:
     """Only editable files go back in time: the tests stay as they are."""
     workspace, failures = judge.workspace, judge.original.failures
     targets = sorted(failures, key=lambda outcome: outcome.hung)[:MOST_TARGETS]
-    # One that hangs would cost its whole limit in every trial.
-    names = [outcome.name for outcome in targets if not outcome.hung] or [targets[0].name]
+    # One that hangs costs its whole limit in each trial, and a file that was not collected all its tests.
+    names = [outcome.name for outcome in targets if not outcome.hung and not outcome.on_import] or [
+        targets[0].name
+    ]
 
     def mended_by(version: Changes | None) -> set[str]:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()

@@ -54,7 +54,10 @@ def examples(judge: Judge, changes: Changes, fixed: Sequence[str]) -> list[Examp
     if tests := [outcome for outcome in outcomes if outcome.name not in judge.task.places]:
         # Once a test passes, what its calls give is what it wants of them.
         how = replace(judge.conditions, trace=True, calls=MOST_CALLS)
-        mended = {o.name: o for o in judge.run(changes, [o.name for o in tests if o.name in fixed], how)}
+        # A file that could not be collected runs all its tests, and gives the calls of only one.
+        files = [o.name for o in tests if o.name in fixed and o.on_import]
+        names = [o.name for o in tests if o.name in fixed and o.name not in files[1:]]
+        mended = {o.name: o for o in judge.run(changes, names, how)}
         for outcome in judge.traced({}, judge.original):
             if outcome.name in mended or (outcome.passed and outcome.name not in judge.task.places):
                 found += _made(outcome, mended.get(outcome.name, outcome))

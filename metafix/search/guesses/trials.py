@@ -24,6 +24,7 @@ from metafix.source.hunks import applied, hunks
 from metafix.source.workspace import Changes
 
 MOST_TRIALS, MOST_CASES, MOST_ERRORS = 30, 40, 3
+MOST_FILES = 2  # that could not be collected, since each stands for all its tests
 FURTHER_GUESS = 0.1
 
 
@@ -65,10 +66,17 @@ class Trials:
 
     def step(self) -> Helpful | None:
         guess, self._trials = heapq.heappop(self._heap)[2], self._trials + 1
-        changes, sample = self._changes(guess), self._failures[:MOST_CASES]
+        changes = self._changes(guess)
+        sample = self._failures[: MOST_FILES if self._failures[0].on_import else MOST_CASES]
         outcomes = self._judge.run(changes, [each.name for each in sample], impatient(sample, self._judge))
         self.work += work.of_run(self._judge, outcomes)
         failures = [outcome for outcome in outcomes if not outcome.passed]
+        if not failures and len(sample) < len(self._failures) and guess.answers:
+            # An error may hide in a case that the sample left out.
+            rest = self._failures[len(sample) :]
+            outcomes = self._judge.run(changes, [each.name for each in rest], impatient(rest, self._judge))
+            self.work += work.of_run(self._judge, outcomes)
+            sample, failures = self._failures, [outcome for outcome in outcomes if not outcome.passed]
         self._follow(guess, failures)
         if len(failures) == len(sample):
             return None
