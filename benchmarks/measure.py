@@ -6,10 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
+
+from metafix.errors import SetupError
+from metafix.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 METAFIX = Path(sys.executable).with_name("metafix")
@@ -51,3 +54,11 @@ def typical(command: Sequence[str | Path], folder: Path, times: int = 5) -> Cost
     """Medians, after a run to warm the caches."""
     *figures, outputs = zip(*[cost(command, folder) for _ in range(times + 1)][1:], strict=True)
     return Cost(*map(median, figures), outputs[-1])
+
+
+def rules_of(project: Path) -> list[str]:
+    """The search rules behind the last version that the project's last run held to be the best."""
+    versions = []
+    with Store(project / "snapshots" / "metafix") as store, suppress(SetupError):  # it may not have begun
+        versions = store.history(store.find("last")).versions
+    return next((version.rules for version in reversed(versions) if version.is_best), [])

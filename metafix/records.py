@@ -72,6 +72,7 @@ class Result:
     answers: list[dict[str, str]] = field(default_factory=list)  # call, answer, by
     test_may_be_wrong: str | None = None  # why
     tests_written: list[str] = field(default_factory=list)
+    cause: str | None = None  # the commit or uncommitted hunk after which the targets fail
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -7,8 +7,8 @@ from metafix.judge.verdict import Outcome
 from metafix.sandbox.worker.messages import Conditions, Trace
 
 # Of the passing cases. Every failing one is traced.
-MOST_TRACED = 500
-MOST_SECONDS_TRACED = 1.5  # as they ran without tracing
+MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
+MOST_SECONDS_TRACED = 6  # as they ran without tracing; a backstop, since the sample steers the search
 MOST_HUNG_TRACED, HANG_SECONDS = 4, 0.2
 CALLS_OF_A_FAILURE, CALLS_OF_A_PASS = 30, 4
 
@@ -22,7 +22,7 @@ def traced(
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
     runs = run([outcome.name for outcome in failing if not outcome.hung], how)
     runs += run(hung, replace(how, seconds=HANG_SECONDS, busy_seconds=None))
-    sample = _affordable([outcome for outcome in outcomes if outcome.passed])
+    sample = _affordable(_sample(outcomes))
     passing = run([*sample, *sample[:1]], replace(how, calls=CALLS_OF_A_PASS, values=False))
     _share_set_up([outcome.trace for outcome in passing if outcome.trace])
     traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
@@ -40,9 +40,20 @@ def _share_set_up(traces: Sequence[Trace]) -> None:
                 trace.lines[path] = sorted(once.union(trace.lines.get(path, ())))
 
 
-def _affordable(passing: Sequence[Outcome]) -> list[str]:
-    """An even sample of the quicker cases, in their order."""
-    sample = passing[:: len(passing) // MOST_TRACED + 1]
+def _sample(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Of the passing cases, in their order. Of tests, mostly those that share a file with a failing one."""
+    files = {outcome.name.partition("::")[0] for outcome in outcomes if not outcome.passed}
+    groups: dict[int, list[str]] = {}
+    for outcome in outcomes:
+        file, is_test, _ = outcome.name.partition("::")
+        most = MOST_TRACED if not is_test else MOST_NEIGHBOURS if file in files else MOST_STRANGERS
+        groups.setdefault(most, []).extend([outcome.name] * outcome.passed)
+    chosen = {name for most, names in groups.items() for name in names[:: len(names) // most + 1]}
+    return [outcome for outcome in outcomes if outcome.name in chosen]
+
+
+def _affordable(sample: Sequence[Outcome]) -> list[str]:
+    """The quicker ones."""
     chosen, spent = set(), 0.0
     for outcome in sorted(sample, key=lambda outcome: outcome.seconds):
         spent += outcome.seconds

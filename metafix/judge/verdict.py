@@ -126,6 +126,7 @@ class Verdict:
     # Whether each holdout case passed, and no more. Empty but for the original and the run's choice.
     holdout: tuple[bool, ...] = ()
     objections: tuple[Objection, ...] = ()
+    is_sampled: bool = False  # most of the kept cases have not been run
 
     @cached_property
     def score(self) -> float:

@@ -5,13 +5,17 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.judge.blame import Cause
+from metafix.search import work
 from metafix.search.doctests import broken_examples
 from metafix.search.edit import Edit
+from metafix.search.guesses.trials import Trials
 from metafix.search.pool import WorkerPool
 from metafix.search.queue import EditQueue
 from metafix.search.rule import Rule
@@ -20,10 +24,12 @@ from metafix.search.smells import added_smell
 from metafix.source.workspace import Changes
 
 MOST_RESULTS = 3
+FEW_CASES, LONG_SUITE = 100, 400
 MOST_EDITS = 3  # on top of one another, not counting those that settle a group of failures
 
-# Effort is counted in edits screened in place, so that results do not depend on the machine's speed.
+# Effort is counted in edits screened in place.
 SLOW_EFFORT = 60  # of an edit screened through the judge
+SLOW_WORK = 12_000  # counts as one edit's effort, so that patience does not grow with the tests' time
 SMALLEST_ROUND, LARGEST_ROUND = 240, 720
 PATIENCE = 480  # for edits a little dearer than the best repair
 LONG_PATIENCE = 6000  # for edits cheaper than it
@@ -50,10 +56,20 @@ class Lead:
     owed: frozenset[str] = frozenset()  # the failures that its edits must answer for
     opened: tuple[EditQueue, Screen] | None = None
     effort: int = 0
+    is_guessed: bool = False  # it began with a guess
 
     @property
     def next_priority(self) -> float:
         return self.priority + (self.opened[0].next_cost if self.opened else 1)
+
+
+@dataclass(frozen=True)
+class Method:
+    rules: Sequence[Rule]
+    most_work: float
+    cause: Cause | None
+    guesses: bool = True  # try those first
+    is_thorough: bool = False  # judge each candidate on every test, however many there are
 
 
 class BestFirst:
@@ -61,36 +77,40 @@ class BestFirst:
         self,
         assessor: Assessor,
         base: Candidate,
-        rules: Sequence[Rule],
+        method: Method,
         tried: Counter[str],
         to_beat: Candidate | None,
     ) -> None:
         self._assessor, self._judge, self._base = assessor, assessor.judge, base
-        self._rules, self._tried = rules, tried
+        self._method, self._tried, self._work = method, tried, 0
         self._pool = WorkerPool(self._judge)
         self._root = Lead(base.changes, frozenset(outcome.name for outcome in base.verdict.failures))
         self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
         self._followed: Counter[frozenset[str]] = Counter()
         self._assessed: set[object] = set()
-        self._effort = self._effort_when_found = 0
+        self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
+        self._effort, self._when_found = 0, (0, 0)
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
-        self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of time
+        self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
     def run(self) -> None:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
+            if self._method.guesses:
+                self._guess()
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
-                if lead.next_priority < self._horizon() and len(rounds) < self._pool.width:
+                has_more = lead.next_priority < self._horizon()
+                if has_more and self._work < self._method.most_work and len(rounds) < self._pool.width:
                     rounds.extend((lead, sent) for sent in self._send(lead))
                 elif rounds:
                     lead, sent = rounds.popleft()
                     self._take_up(lead, sent.result())
                 else:
-                    self.is_complete = True
+                    self.is_complete = not has_more
                     break
         finally:
             self._pool.close()
@@ -109,32 +129,63 @@ class BestFirst:
         self._is_abandoned.set()
         self.wind_up()
 
+    @cached_property
+    def _trials(self) -> Trials:
+        return Trials(self._judge, self._base, self._method.cause)
+
+    def _guess(self) -> None:
+        """What history and the errors spell out goes before any edit."""
+        while self._root.failing and not self._is_late.is_set() and self._trials.next_cost < self._horizon():
+            helpful = self._trials.step()
+            self._tried.update(["guess"])
+            if helpful:
+                rules, cost, changes, failing = helpful
+                lead = Lead(changes, failing, 1 + 0.4 * cost, cost, rules, is_guessed=True)
+                self._leads += [lead] * bool(failing)
+                (self._partial_repairs if failing else self._repairs).append(lead)
+                self._assess(self._repairs, wanted=1)
+        self._work += self._trials.work
+        self._when_found = self._effort, self._work
+
     def _horizon(self) -> float:
         """The first edit that passes is often the wrong one, so the search goes on a little beyond it."""
         if not self.found:
             return inf
         cheapest = min([found.cost for found in self.found] + [repair.cost for repair in self._repairs])
-        since = self._effort - self._effort_when_found
+        effort, spent = self._when_found
+        since = max(self._effort - effort, (self._work - spent) / SLOW_WORK)
         return cheapest + MARGIN if since < PATIENCE else cheapest if since < LONG_PATIENCE else -inf
 
     def _send(self, lead: Lead) -> list[Future[Screened]]:
         queue, screen = lead.opened = lead.opened or self._open(lead)
         size, horizon = min(LARGEST_ROUND, max(SMALLEST_ROUND, lead.effort)), self._horizon()
-        edits, effort = [], 0
+        edits, effort, made = [], 0, queue.made
         while effort < size and lead.next_priority < horizon and not self._is_late.is_set():
             if edit := queue.step():
                 edits.append(edit)
                 effort += 1 if screen.is_fast(edit) else SLOW_EFFORT
                 size = size if screen.is_fast(edit) else SMALLEST_ROUND
+        self._work += work.MAKING * (queue.made - made)
         lead.effort += effort
         self._effort += effort
-        return [self._pool.send(screen.run, edits)] if edits else []
+        return [self._pool.send(screen.round(edits))] if edits else []
 
     def _open(self, lead: Lead) -> tuple[EditQueue, Screen]:
         judge = self._judge
-        traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
+        if lead is self._root:
+            traced = judge.traced(lead.changes, self._base.verdict)
+        else:
+            traced = self._pool.trace(lead.changes, self._base.verdict, lead.failing)
+            self._work += 2 * work.of_run(judge, [outcome for outcome in traced if outcome.trace])
         goal = "\n".join([judge.task.goal, *judge.task.hints])
-        queue = EditQueue(judge.workspace, lead.changes, traced, goal, self._rules)
+        queue = EditQueue(
+            judge.workspace,
+            lead.changes,
+            traced,
+            goal,
+            self._method.rules,
+            self._method.cause.undoing if self._method.cause else (),
+        )
         return queue, Screen(judge, lead.changes, traced, queue.document)
 
     def _take_up(self, lead: Lead, screened: Screened) -> None:
@@ -142,7 +193,9 @@ class BestFirst:
         if self._is_abandoned.is_set():
             return
         lead.opened[0].put_back(screened.put_off)
+        lead.opened[1].take_up(screened)
         self._effort -= len(screened.put_off)
+        self._work += screened.work
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         for edit, failing in screened.helped:
@@ -152,7 +205,7 @@ class BestFirst:
             self._follow_blindly(screened)
         if not self.found:
             self._assess(self._repairs, wanted=1)
-            self._effort_when_found = self._effort
+            self._when_found = self._effort, self._work
 
     def _follow_blindly(self, screened: Screened) -> None:
         """Two slips can hide each other, so that mending either fixes no case. Worth trying only last."""
@@ -188,6 +241,7 @@ class BestFirst:
             rules=(*parent.rules, edit.rule),
             open_edits=0 if is_settled else parent.open_edits + 1,
             owed=owed,
+            is_guessed=parent.is_guessed,
         )
         if not failing:
             self._repairs.append(lead)
@@ -202,12 +256,35 @@ class BestFirst:
     def _assess(self, leads: list[Lead], wanted: int) -> None:
         leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
         for _ in range(2 * MOST_RESULTS):
+            while leads and not self._is_late.is_set() and self._breaks_witness(leads[0]):
+                leads.pop(0)
             if not leads or len(self.found) >= wanted or self._is_abandoned.is_set():
                 return
             if leads[0].cost > min((found.cost for found in self.found), default=inf) + MARGIN:
                 return
             if candidate := self._candidate(leads.pop(0)):
                 self.found.append(candidate)
+
+    def _breaks_witness(self, lead: Lead) -> bool:
+        """Far quicker to find out than by a verdict."""
+        if (
+            not self._witnesses
+            or len(self._base.verdict.outcomes) < FEW_CASES
+            or self._work > self._method.most_work
+        ):
+            return False
+        outcomes = self._judge.run(lead.changes, self._witnesses)
+        self._work += work.of_run(self._judge, outcomes)
+        return not all(outcome.passed for outcome in outcomes)
+
+    def _sample(self) -> set[str]:
+        """Of a long suite, the tests to judge by. Only the run's choice need face them all."""
+        if self._method.is_thorough or self._base.changes or not self._judge.task.tests:
+            return set()
+        outcomes = (
+            self._judge.traced({}, self._base.verdict) if self._base.verdict.outcomes[LONG_SUITE:] else []
+        )
+        return {outcome.name for outcome in outcomes if outcome.trace or not outcome.passed}
 
     def _candidate(self, lead: Lead) -> Candidate | None:
         workspace = self._judge.workspace
@@ -218,12 +295,17 @@ class BestFirst:
         if (fingerprint := workspace.fingerprint(changes)) in self._assessed:
             return None
         self._assessed.add(fingerprint)
-        candidate = self._assessor.assess(changes)
+        candidate = self._assessor.assess(changes, sample=self._sample())
         verdict, before = candidate.verdict, self._base.verdict
+        self._work += work.of_run(self._judge, verdict.outcomes[:FEW_CASES])
+        self._witnesses += verdict.broken_since(before)[:2]
+        for _, screen in filter(None, (each.opened for each in self._leads)):
+            screen.keep(self._witnesses)
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
         cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
-        return replace(candidate, cost=cost, rules=lead.rules)
+        rules = self._trials.labelled(lead.rules, changes)
+        return replace(candidate, cost=cost, rules=rules, is_indivisible=lead.is_guessed)
 
 
 def _promise(cost: float, before: frozenset[str], after: frozenset[str], is_settled: bool) -> float:

@@ -4,7 +4,6 @@ import ast
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
 from math import inf, log2
 from typing import NamedTuple
 
@@ -17,11 +16,13 @@ from metafix.search.rule import Rewrite, Rule
 from metafix.search.scope import Scope
 from metafix.search.site import Site
 from metafix.source.definitions import is_python
+from metafix.source.hunks import Hunk
 from metafix.source.workspace import Changes, Workspace
 
 SIBLING_COST = 2.5
 MOST_SIBLINGS = 6
 LARGE_TABLE = 8
+UNBLAMED = 1.0
 
 
 class Place(NamedTuple):
@@ -52,7 +53,9 @@ class EditQueue:
         traced: Sequence[Outcome],
         goal: str,
         rules: Sequence[Rule],
+        blamed: Sequence[Hunk] = (),
     ) -> None:
+        """`blamed` are the lines after whose change the cases fail."""
         self._workspace, self._changes, self._traced = workspace, changes, traced
         self._rules = sorted(rules, key=lambda rule: rule.cost)
         self._values = _variable_values(traced)
@@ -60,9 +63,10 @@ class EditQueue:
         self._documents: dict[str, Document] = {}
         self._scopes: dict[ast.stmt, tuple[Unit, Scope]] = {}
         self._siblings: dict[tuple[str, ...], list[Edit]] = {}
+        self._tables: dict[ast.AST, dict[ast.AST, float]] = {}
         self._seen: set[int] = set()
         self._heap: list[tuple[float, int, FaultLocation | Visit | Edit]] = []
-        self._order = count()
+        self.made = 0  # pieces of work
         suspects = [
             each
             for each in locate(workspace, changes, traced)
@@ -76,6 +80,12 @@ class EditQueue:
         for suspect in suspects:
             self._reaching.setdefault(suspect.definition.node, set()).update(suspect.cases)
         for suspect, cost in _line_costs(suspects):
+            if any(
+                h.path == suspect.path and h.start < suspect.line <= max(h.end, h.start + 1) for h in blamed
+            ):
+                cost = 0
+            elif blamed:
+                cost += UNBLAMED
             self._push(cost + self._rules[0].cost, suspect)
 
     @property
@@ -91,8 +101,13 @@ class EditQueue:
             self._seen.add(identity)
             return work if is_new else None
         if isinstance(work, FaultLocation):
-            cost -= self._rules[0].cost
-            work = Visit(list(self._places(work, cost)), cost, 0)
+            # The entries of a large table wait for their own turn, or they would flood the heap.
+            by_cost: dict[float, list[Place]] = {}
+            for place in self._places(work, cost - self._rules[0].cost):
+                by_cost.setdefault(place.cost, []).append(place)
+            for least, places in by_cost.items():
+                self._push(least + self._rules[0].cost, Visit(places, least, 0))
+            return None
         rule = self._rules[work.rule]
         for place in work.places:
             if isinstance(place.site.node, rule.nodes):
@@ -125,7 +140,8 @@ class EditQueue:
         return self._documents[path]
 
     def _push(self, cost: float, work: FaultLocation | Visit | Edit) -> None:
-        heapq.heappush(self._heap, (cost, next(self._order), work))
+        self.made += 1
+        heapq.heappush(self._heap, (cost, self.made, work))
 
     def _add(self, rule: Rule, place: Place, rewrite: Rewrite) -> None:
         document = place.unit.document
@@ -160,20 +176,21 @@ class EditQueue:
 
     def _entry_cost(self, site: Site) -> float:
         """Coverage cannot tell the entries of a table apart, but the failing cases name the ones they use."""
-        entry = site.node
-        for table in site.scope.ancestors(entry):
-            parts = [entry]
-            if isinstance(table, ast.Dict):
-                pairs = zip(table.keys, table.values, strict=True)
-                parts = next([part for part in pair if part] for pair in pairs if entry in pair)
-            size = len(getattr(table, "keys", None) or getattr(table, "elts", ()))
-            if size >= LARGE_TABLE:
-                literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
-                return (
-                    0.0 if any(self._clues.in_failures(str(value)) for value in literals) else log2(size) - 1
-                )
-            entry = table
+        for node in (site.node, *site.scope.ancestors(site.node)):
+            if (table := site.scope.parents.get(node)) and node in (costs := self._entry_costs(table)):
+                return costs[node]
         return 0.0
+
+    def _entry_costs(self, table: ast.AST) -> dict[ast.AST, float]:
+        if table not in self._tables:
+            rows = zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else None
+            entries = [list(filter(None, row)) for row in rows or zip(getattr(table, "elts", ()))]
+            self._tables[table] = costs = dict[ast.AST, float]()
+            for parts in entries if len(entries) >= LARGE_TABLE else ():
+                literals = (n.value for p in parts for n in ast.walk(p) if isinstance(n, ast.Constant))
+                is_named = any(self._clues.in_failures(str(value)) for value in literals)
+                costs |= dict.fromkeys(parts, 0.0 if is_named else log2(len(entries)) - 1)
+        return self._tables[table]
 
     def _scope(self, suspect: FaultLocation) -> tuple[Unit, Scope]:
         node = suspect.definition.node

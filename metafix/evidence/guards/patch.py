@@ -37,7 +37,9 @@ class Patch:
     def traced(self) -> list[Outcome]:
         """The cases that it fixes, as they run with it."""
         how = replace(self.judge.conditions, trace=True, calls=MOST_CALLS, values=True)
-        return self.judge.run(self.changes, self.fixed, how)
+        # A file that could not be collected runs all its tests, and gives the calls of only one.
+        files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
+        return self.judge.run(self.changes, [name for name in self.fixed if name not in files[1:]], how)
 
     @cached_property
     def added(self) -> dict[str, Code]:

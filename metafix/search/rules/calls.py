@@ -90,6 +90,7 @@ _WRAPPERS: dict[tuple[Kind, ...], dict[str, float]] = {
         "sorted({})": 0,
         "sorted({}, reverse=True)": 2,
         "list({})": 1.5,
+        "reversed({})": 1.5,
         "tuple({})": 1.7,
         "sorted(set({}))": 2,
         "list(dict.fromkeys({}))": 3,
@@ -131,7 +132,7 @@ def related_name(site: Site) -> Rewrites:
         case ast.Name(name) if name not in site.scope.bindings:
             for other, cost in _RELATED_FUNCTIONS.get(name, {}).items():
                 yield site.becomes(other, cost + ("." in other), _imports(other))
-            functions = [function.name for function in _functions(site)]
+            functions = [function.name for function in site.scope.functions]
             if name in functions:
                 alike = most_alike(name, functions, 8)
                 yield from (site.becomes(other, 1 + 0.3 * place) for place, other in enumerate(alike))
@@ -184,7 +185,7 @@ def add_argument(site: Site) -> Rewrites:
     for parameter in _parameters_left(site, call):
         values = [parameter] if parameter in site.variables else ["True", "False"]
         yield from (with_argument(site, f"{parameter}={new}", 2 * (new != parameter)) for new in values)
-    for other in site.scope.unread.intersection(site.variables):
+    for other in sorted(site.scope.unread.intersection(site.variables)):
         yield with_argument(site, other, 1.5)
         yield with_argument(site, f"{other}={other}", 1.5)
 
@@ -223,7 +224,7 @@ def wrap(site: Site) -> Rewrites:
                 hinted = 0.5 * site.clues.in_goal(template.strip("{}.").partition("(")[0])
                 new = site.document.requoted(template).replace("{}", inner)
                 yield site.becomes(new, base + fit + cost - hinted, _imports(template))
-    for function in _functions(site)[:8]:
+    for function in site.scope.functions[:8]:
         if len(function.args.args) - len(function.args.defaults) == 1 and function is not site.scope.node:
             is_unused = site.document.text.count(function.name) == 1
             yield site.becomes(f"{function.name}({site.source()})", base + (0.5 if is_unused else 3))
@@ -272,11 +273,6 @@ def default(site: Site) -> Rewrites:
     if is_optional and site.is_value and not site.is_condition and site.clues.in_failures("None"):
         for value in ("0", "''", "1", "[]"):
             yield site.becomes(f"{site.source()} or {site.document.requoted(value)}", 1.5 * bool(site.kind))
-
-
-def _functions(site: Site) -> list[ast.FunctionDef]:
-    nodes = [*site.scope.nodes, *site.document.tree.body]
-    return [node for node in dict.fromkeys(nodes) if isinstance(node, ast.FunctionDef)]
 
 
 def _imports(text: str) -> tuple[str, ...]:
