@@ -344,6 +344,21 @@ def test_an_untested_twin_is_kept_and_reported(project, repair, model):
     assert (project.read("cabs.py"), result.uncovered) == (source.replace("-", "+"), ["cabs.py:3"])
 
 
+def test_a_mend_to_an_untested_user_of_the_same_data_is_kept(project, repair, model):
+    source = (
+        "def trips():\n    return [{'metres': 4000}]\n\n\n"
+        "def total():\n    return sum(trip['km'] for trip in trips())\n\n\n"
+        "def far():\n    return [trip for trip in trips() if len(trip) > 3]\n\n\n"
+        "def shout(text):\n    return text.upper()\n"
+    )
+    mended = source.replace("trip['km']", "trip['metres'] / 1000").replace("len(trip) > 3", "len(trip) > 0")
+    project.write({"cabs.py": source} | suite("assert cabs.total() == 4"))
+    model.says(code(mended.replace("upper", "lower")))
+    result = repair("tests", guess=True)
+    assert (project.read("cabs.py"), result.uncovered) == (mended, ["cabs.py:10"])
+    assert [each.partition(",")[0] for each in result.dropped] == ["cabs.py:14"]
+
+
 def test_a_search_that_runs_out_of_time_says_so(project, repair):
     project.write(CABS | {"tests/test_cabs.py": TEST.replace("23", "'far'")})
     result = repair("tests", no_search=False, no_model=True, search_seconds=0.2)

@@ -69,6 +69,7 @@ def test_stale_uses(code, problem):
         ("lib.read('')", "lib.parse('', locale=1)", True),
         ("lib.parse('')", "lib.parse('', locale=1)", True),
         ("row.gone()", "row.other()", True),
+        ("row.gone() + row.gone()", "2 * row.inner.gone()", False),
         ("row.mean()", "row.median()", False),
         ("row.mean()", "row.mean(axis=1)", False),
         ("lib.parse('') + 1", "lib.parse('') + 2", False),

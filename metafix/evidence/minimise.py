@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from keyword import iskeyword
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
@@ -25,8 +26,7 @@ MOST_TRIALS = 40
 MOST_SECONDS = 10
 MOST_HUNKS = 200
 MOST_REPORTED = 10
-# Any token; and only attributes and keywords, since each caller of a changed library passes its own values.
-_WORDS = (r"\w+|[^\w\s]+", r"\.[^\W\d]\w*|\w+=(?!=)")
+_TOKEN = r"\w+|[^\w\s]+"
 
 
 class _Trials:
@@ -105,33 +105,30 @@ def left_out(workspace: Workspace, kept: Changes, proposed: Changes) -> tuple[st
 
 
 def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
-    """Hunks that the failures reach, the goal names or that use mended code; and repeats of a needed one."""
+    """Hunks like a needed one, or in code that the goal names, the failures reach, or that uses such code."""
     workspace = judge.workspace
 
     def home(hunk: Hunk) -> Definition | None:
         return enclosing(workspace.files[hunk.path].text, hunk.start + (hunk.end > hunk.start))
 
-    def words_changed(hunk: Hunk, word: str) -> frozenset[str]:
+    def words_changed(hunk: Hunk) -> set[str]:
         old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
-        before, after = (set(re.findall(word, "".join(lines))) for lines in (old, hunk.lines))
-        return frozenset(before ^ after)
+        before, after = (set(re.findall(_TOKEN, "".join(lines))) for lines in (old, hunk.lines))
+        changed = before ^ after
+        # Any two hunks have brackets and keywords in common, so those count only if they are all it changes.
+        return {word for word in changed if word.isidentifier() and not iskeyword(word)} or {
+            str(sorted(changed))
+        }
 
-    reached = {
-        (each.path, each.definition) for each in locate(workspace, {}, judge.traced({}, judge.original))
-    }
-    mended = {found.short_name for found in map(home, essential) if found and found.name}
+    reached = (each.definition for each in locate(workspace, {}, judge.traced({}, judge.original)))
+    names = {found.short_name for found in (*reached, *map(home, essential)) if found and found.name}
     asked = set(re.findall(r"\w+", " ".join([judge.task.goal, *judge.task.hints])))
-    repeats = {words_changed(hunk, word) for hunk in essential for word in _WORDS} - {frozenset()}
+    words = set().union(*map(words_changed, essential))
     return {
         hunk
         for hunk in every
-        if hunk in essential
-        or any(words_changed(hunk, word) in repeats for word in _WORDS)
-        or ((found := home(hunk)) and found.short_name in asked)
-        or (
-            (found := home(hunk))
-            and ((hunk.path, found) in reached or mended & {found.short_name, *names_read(found.node)})
-        )
+        if words & words_changed(hunk)
+        or ((found := home(hunk)) and (found.short_name in names | asked or names & names_read(found.node)))
     }
 
 

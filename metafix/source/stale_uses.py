@@ -62,7 +62,9 @@ def left_stale(
         was, now = _attributes(texts[path]), _attributes(text)
         # `.strip()` for `.lstrip()` is no renaming: the new name must be one of the project's.
         is_renaming = any(_is_defined(name, after.values()) for name in (now - was).keys() - _COMMON)
-        mended |= {name for name in was - now if is_renaming or name in missing}
+        # A name that the patch itself writes, on another object, does exist.
+        written = re.findall(r"\.(\w+)", " ".join(set(text.split("\n")) - set(texts[path].split("\n"))))
+        mended |= {name for name in was - now if is_renaming or name in missing} - set(written)
         mended |= _used_differently(texts[path], text)
         redefined |= {name for name, _ in _signatures(texts[path]) - _signatures(text)}
     old, new = (Counter(use.name for use in stale_uses(each, mended, changes)) for each in (texts, after))
