@@ -168,10 +168,10 @@ def test_code_is_never_taken_from_the_reasoning_field(labels, model, repair, las
 
 
 @pytest.mark.parametrize("status", [400, 500])
-def test_an_overflow_is_a_spent_round(labels, model, repair, status):
+def test_an_overflow_is_asked_again_in_the_same_round(labels, model, repair, status):
     model.says(error(status, "the request exceeds the available context size"), RIGHT)
     result = repair(depth=1)
-    assert (result.status, result.rounds, len(model.requests)) == ("repaired", 2, 2)
+    assert (result.status, result.rounds, len(model.requests)) == ("repaired", 1, 2)
 
 
 def test_the_key_reaches_the_endpoint_and_nothing_else(labels, model, cli, monkeypatch):

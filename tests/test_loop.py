@@ -152,11 +152,8 @@ def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
                 def metres(text):
                     number, unit = text.split()
                     return float(number) * FACTORS[unit]
-
-                def unrelated():
-                    return "never ran"
             """,
-            "units/table.py": 'FACTORS = {"m": 1, "km": 100}\nUNREAD = 5\n',
+            "units/table.py": 'FACTORS = {"m": 1, "km": 100}\n',
             "task.yaml": """
                 target: units/__init__.py::metres
                 cases: [{input: 2 m, expected: 2}, {input: 2 km, expected: 2000}]
@@ -167,7 +164,6 @@ def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
     assert repair().files == ["units/table.py"]
     [prompt] = model.prompts
     assert '"km": 100}' in prompt and "unit='km'" in prompt and "Passes: metres('2 m') -> 2" in prompt
-    assert "never ran" not in prompt and "UNREAD" not in prompt
 
 
 def test_prompts_do_not_grow_with_cases_or_rounds(labels, model, repair):

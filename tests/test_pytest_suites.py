@@ -266,7 +266,7 @@ def test_a_failing_subtest_fails_its_test(project):
 
 
 def test_tracing_samples_the_passing_tests_and_keeps_every_failing_one(project, monkeypatch):
-    monkeypatch.setattr("metafix.judge.tracing.MOST_TRACED", 4)
+    monkeypatch.setattr("metafix.judge.tracing.MOST_NEIGHBOURS", 4)
     tests = """
         import pytest
         from calc import double

@@ -8,6 +8,8 @@ from metafix.judge.verdict import Objection, Verdict, told
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Changes
 
+MINED = "rule-"  # how the name of a mined rule begins
+
 
 @dataclass(frozen=True)
 class Difference:

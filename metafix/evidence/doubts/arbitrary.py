@@ -16,6 +16,7 @@ from metafix.evidence.doubts.study import Study, brief, question, words
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.content import COMMON_WORDS, Kind, gist, kind, leaves
 from metafix.evidence.guards.examples import decoded
+from metafix.source.definitions import is_python
 from metafix.text import clip
 
 _ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
@@ -30,6 +31,8 @@ def arbitrary(study: Study) -> Iterator[Doubt]:
                 continue
             if constants.is_message(change, node) or constants.is_in_table(study, change, node):
                 continue
+            if not is_python(change.old.text) and ast.unparse(node) in change.old.text:
+                continue  # it only seems new, because the original had no tree
             yield from _answer(study, change, node)
             if isinstance(node, ast.Constant) and node.value not in known:
                 if isinstance(node.value, str):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from metafix.evidence.candidate import Doubt
+from metafix.evidence.candidate import MINED, Candidate, Doubt
 from metafix.evidence.doubts.change import Change
 from metafix.evidence.doubts.study import Study, plainest, question
 
@@ -13,8 +13,10 @@ _OFF_BY_ONE = re.compile(r"(?<=[\w)\]]) *[-+] *1\b(?!\.)")
 _TOKEN = re.compile(r"""[a-zA-Z]{0,2}(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*|\w+|\S""")
 
 
-def chance(study: Study, cost: float) -> Iterator[Doubt]:
-    if study.by_model or cost <= LIKELY_COST or not study.has_few_calls:
+def chance(study: Study, candidate: Candidate) -> Iterator[Doubt]:
+    # A mined rule has a second witness: the repair that taught it.
+    is_taught = [rule.startswith(MINED) for rule in candidate.rules] == [True]
+    if study.by_model or is_taught or candidate.cost <= LIKELY_COST or not study.has_few_calls:
         return
     if not all(map(_undoes_a_slip, study.changes)):
         near = plainest(study.near_failures)

@@ -107,7 +107,7 @@ class Doubter:
             finders = [disables, reach, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
-            self._own[study] += chance(study, candidate.cost)
+            self._own[study] += chance(study, candidate)
         return self._own[study]
 
     def _why_worthless(self, study: Study, own: Sequence[Doubt]) -> str | None:

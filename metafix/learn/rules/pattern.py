@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from metafix.evidence.candidate import MINED
 from metafix.source.definitions import parse
 from metafix.source.imports import Import
 from metafix.text import one_line
@@ -56,7 +57,7 @@ class Pattern:
     @cached_property
     def name(self) -> str:
         content = repr((self.before, self.after, self.imports, self.in_string))
-        return f"rule-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+        return f"{MINED}{hashlib.sha256(content.encode()).hexdigest()[:8]}"
 
     @cached_property
     def sides(self) -> tuple[list[ast.AST], list[ast.AST]]:
