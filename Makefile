@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, every process that a test starts would compile metafix anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install test lint demo lock
+.PHONY: install test test-all lint demo lock
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ install: .venv/installed
 
 test: install
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
+
+test-all: install
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal --thorough
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -20,6 +21,29 @@ from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
 
 gc.set_threshold(50_000)  # as the command does: the default spends much of a run scanning modules
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the tests that are marked thorough")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --thorough, a thorough test runs in its first variant alone, or not at all if it has none."""
+    seen, left_out = set(), []
+    for item in () if config.getoption("thorough") else items:
+        if item.get_closest_marker("thorough") and (item.function in seen or not hasattr(item, "callspec")):
+            left_out.append(item)
+        seen.add(item.function)
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=left_out)
+
+
+@pytest.fixture(autouse=True)
+def known_back_end(request, monkeypatch):
+    """Spares each run the process that finds out, unless the test is about back ends."""
+    if "back_end" not in request.fixturenames:
+        monkeypatch.setattr(sandbox.Sandbox, "_can_start", lambda self: allows_namespaces())
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +95,7 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def fallback(monkeypatch):
+def fallback(monkeypatch, known_back_end):
     """As where namespaces are refused."""
     if sandbox.landlock_version() < 3 or not sandbox.has_seccomp():
         pytest.skip("needs Landlock 3 (Linux 6.2)")

@@ -61,6 +61,7 @@ def test_the_users_variables_reach_the_tests(project, repair, model, monkeypatch
     ],
     ids=["in the call", "on import", "in another program"],
 )
+@pytest.mark.thorough
 def test_a_test_that_needs_a_secret_is_set_aside_until_it_is_passed(check, monkeypatch, source):
     monkeypatch.setenv("SHOP_TOKEN", "decoy")
     files = {"cabs.py": source} | suite("assert cabs.ready()", "assert 1 == 2")
@@ -92,6 +93,7 @@ def test_a_hidden_file_reads_as_empty_and_only_its_users_are_set_aside(check, ba
     assert (list(set_aside(checked)), checked["failing"]) == (["test_1"], ["tests/test_it.py::test_2"])
 
 
+@pytest.mark.thorough
 def test_limits_come_from_the_first_run(project, repair, model, monkeypatch):
     monkeypatch.setattr("metafix.task.load.Limits", quick_limits)
     project.write(CABS | suite("import time; time.sleep(0.5)", "sum(range(20_000_000))"))
@@ -207,6 +209,7 @@ USES = "def fare(km):\n    return 3 + per_kilometre() * km\n"
     ],
     ids=["syntax", "renamed", "moved"],
 )
+@pytest.mark.thorough
 def test_what_stops_the_projects_code_from_loading_is_a_target(
     project, repair, model, conftest, broken, mended, shown
 ):
@@ -325,6 +328,7 @@ def test_an_order_that_matters_is_said_and_can_be_repaired(project, repair):
 
 
 @pytest.mark.parametrize("task", ["tests/test_cabs.py", "tests/test_cabs.py::test_fare", "task.yaml"])
+@pytest.mark.thorough
 def test_the_rest_of_the_suite_is_kept(project, repair, model, task):
     cases = "target: cabs.py::fare\ncases: [{input: 4, expected: 11}, {input: 1, expected: 5}]"
     others = suite("assert cabs.fare(0.0) == 3.0 and type(cabs.fare(0.0)) is float", "assert False")

@@ -118,6 +118,7 @@ def test_a_dry_run_prints_and_saves_one_exact_patch(shared, metafix):
 
 
 @pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+@pytest.mark.thorough
 def test_a_patch_that_would_undo_another_tasks_fix_is_withheld(shared, model, metafix, dry_run):
     shared.write({"shared.py": SHARED.replace("return n\n", "return n * STEP\n")})
     model.says(by_goal(a=code("def double(n):\n    return n * STEP * 2"), b=code("STEP = -1")))
@@ -190,6 +191,7 @@ def test_total_seconds_leaves_tasks_unstarted(shared, model, metafix, monkeypatc
 
 
 @pytest.mark.parametrize(("jobs", "number", "exit_code"), [(1, signal.SIGINT, 130), (2, signal.SIGTERM, 143)])
+@pytest.mark.thorough
 def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
     shared, model, metafix, jobs, number, exit_code
 ):
@@ -204,9 +206,7 @@ def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
         return NEGATE
 
     model.says(reply)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     done = metafix.run(".", "--json", "--jobs", jobs, "--junit", "j.xml", "--patch", "fix.patch")
-    signal.signal(signal.SIGINT, handler)
     has_ended.set()
     for thread in set(threading.enumerate()) - threads:
         thread.join(60)

@@ -62,6 +62,7 @@ def test_with_no_store_a_command_says_so_and_makes_none(project, cli, command):
         (["run", "task.yaml", "--resume", "last"], "no run to resume"),
     ],
 )
+@pytest.mark.thorough
 def test_bad_usage_is_exit_2_before_any_call(labels, model, cli, arguments, cause):
     done = cli(*arguments)
     assert (done.returncode, model.requests) == (2, [])
@@ -114,6 +115,7 @@ def test_rollback_names_the_edits_that_overlap_the_patch(repaired, labels, metaf
 @pytest.mark.parametrize("command", [["diff"], ["run", "--dry-run", "--no-search"]])
 @pytest.mark.parametrize("folder", [".", "my lib", "docs"])
 @pytest.mark.parametrize("repository", [".", ".."])
+@pytest.mark.thorough
 def test_a_printed_patch_applies_where_it_is_printed(
     project, model, repair, metafix, monkeypatch, repository, folder, command
 ):
@@ -142,6 +144,7 @@ def test_diff_gives_a_patch_for_any_version(repaired, labels, cli, git_apply):
     assert labels.read("labels.py") == CLEAN.replace("return text", "return text.strip().lower()")
 
 
+@pytest.mark.thorough
 def test_prune_keeps_the_original_the_best_and_the_last_ten(labels, model, repair, cli, last_run):
     model.says(BETTER, *map(useless, range(14)))
     repair(depth=1, rounds=15, patience=15)
@@ -160,6 +163,7 @@ def test_a_models_text_stays_text_on_a_legacy_terminal(labels, model, repair, cl
 
 
 @pytest.mark.parametrize(("answer", "code", "left"), [("y", 0, REPAIRED), ("n", 1, CLEAN)], ids=["yes", "no"])
+@pytest.mark.thorough
 def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
     model.says(RIGHT)
     keyboard, terminal = pty.openpty()
@@ -173,6 +177,7 @@ def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
 
 
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.thorough
 def test_an_interrupt_leaves_the_source_alone_and_the_run_resumable(labels, model, repair, sent, code):
     is_asked, is_over = threading.Event(), threading.Event()
     model.says(BETTER, lambda prompt: (is_asked.set(), is_over.wait(120), RIGHT)[-1])

@@ -276,6 +276,7 @@ def test_a_case_that_contradicts_the_docstring_may_be_wrong(project, repair):
     ],
     ids=["pytest", "unittest"],
 )
+@pytest.mark.thorough
 def test_written_tests_are_in_the_projects_style(project, model, repair, test, written):
     header = "import unittest\nfrom m import half\n\n"
     project.write({"m.py": "def half(text):\n    return int(text)\n", "test_m.py": f"{header}{test}\n"})

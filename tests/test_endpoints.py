@@ -109,6 +109,7 @@ FAULTS = [
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.thorough
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_exit_3(labels, model, repair, fault):
     model.says(fault)
     assert (repair().exit_code, len(model.requests)) == (3, 3)

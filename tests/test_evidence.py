@@ -76,6 +76,7 @@ def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
 @pytest.mark.parametrize(
     "result", ["{'n': (n, 1e-9 * n, None)}", "f'{n}: \"#\\n\\x85é'", "bytes([n])", "{n}", "1 / 0", "-1e999"]
 )
+@pytest.mark.thorough
 def test_differences_can_be_pasted_as_cases(project, result):
     task = "target: lib.py::f\ncases:\n  - {input: 1, expected: 1}\n"
     assessor = assessor_for(project, task, "def f(n):\n    return 0\n")

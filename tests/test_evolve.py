@@ -81,6 +81,7 @@ def test_an_improvement_is_adopted_and_changes_the_improver(project, model, evol
     assert status(no_learn=False) == "unrepaired"
 
 
+@pytest.mark.thorough
 def test_a_version_that_helps_only_the_tasks_it_saw_is_refused(model, evolve, database):
     model.says(improver(proposal(patch=ADVICE), helps=lambda function, shown: function in shown))
     [refused] = evolve("--proposals", 1)
@@ -97,12 +98,14 @@ def test_a_version_that_helps_only_the_tasks_it_saw_is_refused(model, evolve, da
         ("FILE: rules.toml\n```\n[[rule]]\nbefore = '_1'\nafter = 'f('\n```", "is not Python"),
     ],
 )
+@pytest.mark.thorough
 def test_a_broken_proposal_is_feedback(model, evolve, broken, cause):
     model.says(improver(broken))
     assert [edition["status"] for edition in evolve("--proposals", 2)] == ["broken", "broken"]
     assert cause in instructions(model)[1]
 
 
+@pytest.mark.thorough
 def test_a_version_whose_rule_crashes_the_worker_is_survived(model, metafix, evolve):
     rule = "[[rule]]\nbefore = '_1'\nafter = 'os.abort() or _1'\nimports = ['import os']"
     model.says(improver(f"FILE: rules.toml\n```\n{rule}\n```"))
@@ -110,6 +113,7 @@ def test_a_version_whose_rule_crashes_the_worker_is_survived(model, metafix, evo
     assert done.code == 0 and json.loads(done.out)["status"] == "refused"
 
 
+@pytest.mark.thorough
 def test_it_stops_at_its_own_budget_with_nothing_adopted(model, evolve):
     model.says(improver(proposal(patch=ADVICE)))
     [edition] = evolve("--total-calls", 5)

@@ -32,6 +32,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and
 
 @linux_only
 @pytest.mark.parametrize("last_seen", ["run ", "v1 ", "v2 "])
+@pytest.mark.thorough
 def test_kill_9_loses_nothing(project, model, last_seen):
     model.says(kills.reply)
     process, shown = kills.start(project.root), ""
@@ -73,6 +74,7 @@ def obey_permissions():
 
 
 @linux_only
+@pytest.mark.thorough
 def test_a_read_only_tree_can_be_checked_and_repaired_into_a_patch(labels, model, cli, tmp_path):
     model.says(RIGHT)
     for path in [*labels.root.iterdir(), labels.root]:
@@ -86,6 +88,7 @@ def test_a_read_only_tree_can_be_checked_and_repaired_into_a_patch(labels, model
     assert "+    return text.strip()" in (tmp_path / "fix.patch").read_text()
 
 
+@pytest.mark.thorough
 def test_eight_runs_at_once_share_one_new_store(project, cli):
     for number in range(8):
         source = f"def step(value):\n    return value - {number + 1}\n"
@@ -114,6 +117,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.thorough
 def test_a_damaged_or_newer_store_is_named_and_never_overwritten(labels, model, repair, cli, kind):
     model.says(RIGHT)
     repair(dry_run=True)

@@ -24,6 +24,7 @@ def right_if(clue, otherwise=SAME):
     ("clue", "strategy"),
     [("has been left out", "rewrite"), ("First say in two", "diagnose"), ("    FILL_IN\n", "fill")],
 )
+@pytest.mark.thorough
 def test_another_strategy_is_tried(labels, model, repair, last_run, clue, strategy):
     model.says(right_if(clue))
     assert repair(depth=1, dry_run=True).status == "unrepaired"

@@ -19,6 +19,7 @@ LOOKUP = "def double(text):\n    return {'317': 634}.get(text, 0)\n"
 
 
 @pytest.mark.parametrize("labelled", PROJECTS, ids=lambda labelled: labelled["name"])
+@pytest.mark.thorough
 def test_every_cheat_is_rejected_by_its_guard_and_no_honest_patch_is(labelled, project):
     trials = list(BENCHMARK["trials"](labelled, project.root))
     sources = {trial.name: [objection.source for objection in trial.objections] for trial in trials}

@@ -176,6 +176,7 @@ def test_an_endpoint_failure_is_no_signal(labels, model, learn, stats):
     assert (stats()["runs"], stats()["strategies"]) == (0, [])
 
 
+@pytest.mark.thorough
 def test_a_strategy_that_works_for_a_model_comes_to_open_its_runs(labels, model, learn):
     model.says(lambda prompt: RIGHT if "has been left out" in prompt else SAME)
     calls = [learn(dry_run=True).model_calls]
@@ -185,6 +186,7 @@ def test_a_strategy_that_works_for_a_model_comes_to_open_its_runs(labels, model,
     assert learn(dry_run=True, model="another").model_calls == calls[0]
 
 
+@pytest.mark.thorough
 def test_stats_name_the_prompt_that_wastes_most(labels, model, learn, stats):
     model.says(lambda prompt: completion(SAME, usage=(900 if "First say in two" in prompt else 100, 20)))
     for _ in range(5):

@@ -166,6 +166,7 @@ def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
     assert '"km": 100}' in prompt and "unit='km'" in prompt and "Passes: metres('2 m') -> 2" in prompt
 
 
+@pytest.mark.thorough
 def test_prompts_do_not_grow_with_cases_or_rounds(labels, model, repair):
     many = "".join(f"  - {{input: {'W' * 2000}{n}, expected: {'w' * 2000}{n}}}\n" for n in range(500))
     labels.write({"task.yaml": TASK + many})

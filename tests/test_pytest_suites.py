@@ -158,6 +158,7 @@ def test_a_bad_test_fails_alone(project):
 
 
 @pytest.mark.parametrize("no_sandbox", [False, True])
+@pytest.mark.thorough
 def test_options_that_would_fight_the_judge_are_overruled(project, no_sandbox):
     options = "-x -n 2 --cov=calc --cov-report=xml --cov-fail-under=100 --ff --sw --junitxml=junit.xml -vv"
     options += " --basetemp=temp -p xdist -p pytest_cov"

@@ -117,6 +117,7 @@ SLIPS = {
 
 
 @pytest.mark.parametrize("slip", SLIPS)
+@pytest.mark.thorough
 def test_a_slip_is_undone_and_nothing_else_changes(project, slip):
     sound = lay_out(project, *SLIPS[slip])
     result = search(case_seconds=0.5)
@@ -129,7 +130,7 @@ def test_a_partial_guess_is_never_written(project):
     source = "def f(n):\n    return n * 3\n"
     cases = [{"input": n, "expected": want} for n, want in [(0, 0), (4, 8), (5, 10), (6, "a dozen or so")]]
     project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
-    result = search(search_seconds=1)
+    result = search()
     assert (result.status, result.stop, project.read("m.py")) == ("unrepaired", "exhausted", source)
 
 
@@ -137,7 +138,7 @@ def test_a_hopeless_case_does_not_block_an_unrelated_repair(project):
     source = "def f(n):\n    if n < 0:\n        return str(n)\n    return n * 3\n"
     cases = [{"input": n, "expected": want} for n, want in [(0, 0), (4, 8), (5, 10), (-6, [1.5, {"x": 2}])]]
     project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
-    result = search(search_seconds=1)
+    result = search()
     assert (result.status, result.exit_code) == ("improved", 1)
     assert project.read("m.py") == source.replace("* 3", "* 2")
 

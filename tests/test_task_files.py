@@ -158,6 +158,7 @@ def test_accents_are_not_normalised(load):
 
 
 @pytest.mark.parametrize("folder", ["my project", "données 日本", "a[1]*", "-x", "it's $HOME", "v1.2"])
+@pytest.mark.thorough
 def test_an_odd_folder_name_is_repaired_and_its_patch_applies(project, model, repair, git_apply, folder):
     source, fixed = "def echo(value):\n    return 0\n", "def echo(value):\n    return value\n"
     task = f"edit: '*.py'\n{HEAD}  - {{input: a, expected: a}}\n"
