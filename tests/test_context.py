@@ -237,3 +237,16 @@ def test_what_runs_once_for_all_cases_is_not_the_likeliest_fault(project, metafi
         for each in json.loads(metafix("check", "task.yaml", "--json").out)["suspects"]
     }
     assert scores[4] <= scores[9]
+
+
+def test_a_document_that_came_with_the_failing_test_is_shown(project, metafix):
+    test = "from logs import millis\n\n\ndef test_it():\n    assert millis({!r}) == 5\n".format
+    for files in (
+        {"logs.py": "def millis(text):\n    return int(text)\n", "test_logs.py": test("5")},
+        {"docs/office.md": "The kitchen closes at five.\n"},
+        {"test_logs.py": test("5ms"), "docs/format.md": "A time ends in us, ms or s.\n"},
+    ):
+        project.write(files)
+        commit("Go on")
+    prompt = metafix("check", "--prompt", "test_logs.py").out
+    assert "+A time ends in us, ms or s." in prompt and "kitchen" not in prompt

@@ -87,7 +87,12 @@ class Briefer:
         extra = min(max(LEAST_EXTRA, results + code.size + len(samples) - 1000), MOST_EXTRA)
         since = self._task.options.since
         share = min(HISTORY * 2 if since else min(HISTORY, extra), (left - code.size) // 2)
-        history = recent.render(self._changes, named, code.render(), self.privacy, share, bool(since))
+        failing = {
+            n for o in failures for n in (o.name.partition("::")[0], *inputs.files_read(o, self.privacy))
+        }
+        history = recent.render(
+            self._changes, named, code.render(), failing, self.privacy, share, bool(since)
+        )
         end = min(left - len(history), code.size + extra - (0 if since else len(history) // 2))
         callers = relatives.users(found.short_name for _, found in suspected[:1] if found.name)
         code = code.plus([*used, *callers], end - code.size, LARGEST_RELATIVE)
