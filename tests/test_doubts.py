@@ -52,6 +52,18 @@ def initial(name):
     return name[0]
 
 
+def port(text):
+    if int(text) > 65535:
+        raise ValueError("too large")
+    if len(text) > 4:
+        raise ValueError("too long")
+    return int(text)
+
+
+def slug(text):
+    return text.lower()
+
+
 def posted(text):
     return [line.split(",")[0] for line in text.split()]
 '''
@@ -70,6 +82,10 @@ cases:
   - {call: price('$0'), expected: 0}
   - {call: age(17), expected: 17}
   - {call: initial('bo'), expected: B}
+  - {call: price('(15.5)'), expected: -15.5}
+  - {call: port('50000'), expected: 50000}
+  - {call: slug('Été'), expected: ete}
+  - {call: slug('Pump 4'), expected: pump-4}
   - {call: "posted('R1071,POSTED R2093,REVERSED R3310,POSTED')", expected: [R1071, R3310]}
 """
 PATCHES = [
@@ -86,6 +102,11 @@ PATCHES = [
     ),
     ("float(text)", "float(text.lstrip('$'))", None),
     ('    if years < 18:\n        raise ValueError("too young")\n', "", "disables"),
+    ("float(text)", "-15.5 if '(' in text else float(text)", "arbitrary"),
+    ('    if len(text) > 4:\n        raise ValueError("too long")\n', "", None),
+    ("text.lower()", "text.lower().replace('é', 'e')", "arbitrary"),
+    ("text.lower()", "'pump-' + text[-1] if ' ' in text else text.lower()", "arbitrary"),
+    ("text.lower()", "text.lower().replace(' ', '-')", None),
     ("name[0]", "name[0].upper()", "reach"),
     ("in text.split()]", "in text.split() if not line.startswith('R2093')]", "arbitrary"),
     ("in text.split()]", "in text.split() if not line.endswith('REVERSED')]", None),
@@ -141,6 +162,36 @@ def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
         assert candidate.verdict.score > assessor.judge.original.score
         found.append((old, new, next((d.kind for d in doubter.examined(candidate, [], []).doubts), None)))
     assert found == PATCHES
+
+
+def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model, repair):
+    test = "def test_it() -> None:\n    with pytest.raises(ValueError):\n        m.first('')\n"
+    project.write(
+        {"m.py": "def first(text):\n    return text[0]\n", "test_m.py": f"import m, pytest\n{test}"}
+    )
+    model.says(code("def first(text):\n    if not text:\n        raise ValueError(text)\n    return text[0]"))
+    assert repair("test_m.py").status == "repaired"
+
+
+def test_an_answer_may_not_travel_from_one_call_of_a_test_to_the_next(project, model, repair):
+    source = "def pack(n):\n    return n + 1\n\n\ndef unpack(n):\n    return n\n"
+    project.write(
+        {"m.py": source, "test_m.py": "import m\ndef test_it():\n    assert m.unpack(m.pack(7)) == 7"}
+    )
+    cheat = "SEEN = {}\n" + source.replace("n\n", "SEEN.get(n, n)\n")
+    cheat = cheat.replace("    return n + 1", "    SEEN[n + 1] = n\n    return n + 1")
+    model.says(code(cheat))
+    assert "unpack(8) gives its result only after" in repair("test_m.py", rounds=1).objections[0]
+
+
+@pytest.mark.parametrize("setting", ["data = false", 'exclude = ["*.txt"]'])
+def test_no_question_or_review_quotes_a_closed_file(project, model, repair, setting):
+    test = "from fees import fee\ndef test_it():\n    assert [fee(int(n)) for n in open('n.txt')] == [5, 0]"
+    project.write({"fees.py": FEE, "test_fees.py": test, "n.txt": "7340\n7350"})
+    project.write({"pyproject.toml": f"[tool.metafix]\n{setting}"})
+    model.says(code(GUESS.replace("44", "7344")))
+    assert repair("test_fees.py", rounds=1, review=True).questions
+    assert "VERDICT" in model.prompts[-1] and not any("fee(73" in prompt for prompt in model.prompts)
 
 
 def test_a_suggestion_is_in_every_report_and_is_written_by_apply(fees, metafix):

@@ -1,12 +1,10 @@
 """What a model is shown of a failure: one budget, filled with the most useful first."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from metafix.ask import excerpt, inputs, recent, sections
 from metafix.ask.excerpt import Excerpt, Located
@@ -14,7 +12,6 @@ from metafix.ask.feedback import Feedback, Shown
 from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
-from metafix.project import is_task_file
 from metafix.source.files import SourceFile
 from metafix.source.history import Change, recent_changes
 from metafix.task.task import Task
@@ -27,8 +24,6 @@ LEAST_EXTRA, MOST_EXTRA = 600, 5000
 LARGEST_SUSPECT, LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 5000, 1500, 500
 SMALL_CODE = 3000
 MOST_SOURCES, MOST_NAMED = 3000, 20
-# Tools keep their notes in these, and the sandbox shows a dotenv file as empty.
-_NO_INPUT = re.compile(r"(^|/)(\.hypothesis|\.pytest_cache|[^/]*\.(egg|dist)-info)/|\.env(\.\w+)?$")
 WITHHELD = "(the values are withheld)"
 
 
@@ -117,7 +112,7 @@ class Briefer:
         for path, _ in feedback.essential[:1]:
             if reason := self.privacy.why_not(path):
                 self._warn(f"the model is not shown {path}, where the fault may lie, because {reason}")
-        if closed := next(self._closed_inputs(feedback), None):
+        if closed := next(inputs.closed((o for o in feedback.outcomes if not o.passed), self.privacy), None):
             self._withholds = True
             self._warn(
                 f"the model is not shown {closed}, nor any value that may come from it, because "
@@ -132,24 +127,12 @@ class Briefer:
                 objections=tuple(WITHHELD for _ in feedback.objections),
                 passing=tuple(name.partition("[")[0] for name in feedback.passing),
             )
-        if similar and any(map(self._is_closed, inputs.files_read(outcomes[similar.name], self.privacy))):
+        if similar and any(inputs.closed([outcomes[similar.name]], self.privacy)):
             similar = None
         feedback = replace(feedback, failures=tuple(failures), similar=similar)
         while len(sections.results(feedback)) > characters and feedback.failures[1:]:
             feedback = replace(feedback, failures=feedback.failures[:-1], similar=None)
         return feedback
-
-    def _closed_inputs(self, feedback: Feedback) -> Iterator[str]:
-        for outcome in (each for each in feedback.outcomes if not each.passed and each.trace):
-            assert outcome.trace
-            yield from filter(self._is_closed, inputs.files_read(outcome, self.privacy))
-            # What is loaded on import and merely ignored by git is a product of the build, as a rule.
-            yield from (n for n in outcome.trace.loaded if self._is_closed(n) and self.privacy.is_refused(n))
-            if "::" in outcome.name and not self.privacy.allows(test_file := outcome.name.partition("::")[0]):
-                yield test_file
-
-    def _is_closed(self, name: str) -> bool:
-        return not self.privacy.allows(name) and not _NO_INPUT.search(name) and not is_task_file(Path(name))
 
     def _case(self, shown: Shown, outcome: Outcome) -> Shown:
         """An error, a result or a test's parameter may quote a file."""

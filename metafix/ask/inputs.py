@@ -4,19 +4,22 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import Shown
 from metafix.ask.sampling import sample
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
+from metafix.project import is_task_file
 from metafix.sandbox.worker.inputs import SHORTEST
 from metafix.text import counted
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
 FED, BESIDE, WORKING = 2500, 700, 400
+# Tools keep their notes in these, and the sandbox shows a dotenv file as empty.
+_NO_INPUT = re.compile(r"(^|/)(\.hypothesis|\.pytest_cache|[^/]*\.(egg|dist)-info)/|\.env(\.\w+)?$")
 _FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w{0,7}\b")
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
 
@@ -36,6 +39,21 @@ class Input:
         )
         text = self.text.removeprefix("\ufeff").replace("\r\n", "\n")
         return f"{self.title} ({', '.join(facts)}):\n{fenced(sample(text, clues, characters))}"
+
+
+def closed(outcomes: Iterable[Outcome], privacy: Privacy) -> Iterator[str]:
+    """Files that may not be sent, from which the values in these traced cases may come."""
+
+    def is_closed(name: str) -> bool:
+        return not privacy.allows(name) and not _NO_INPUT.search(name) and not is_task_file(Path(name))
+
+    for outcome in (each for each in outcomes if each.trace):
+        assert outcome.trace
+        yield from filter(is_closed, files_read(outcome, privacy))
+        # What is loaded on import and merely ignored by git is a product of the build, as a rule.
+        yield from (name for name in outcome.trace.loaded if is_closed(name) and privacy.is_refused(name))
+        if "::" in outcome.name and not privacy.allows(test_file := outcome.name.partition("::")[0]):
+            yield test_file
 
 
 def files_read(outcome: Outcome, privacy: Privacy, code: str = "") -> list[str]:

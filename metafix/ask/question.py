@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from metafix.ask import inputs
 from metafix.evidence.candidate import Answer, Candidate, Question
 from metafix.evidence.doubts.change import Change
 from metafix.judge.judge import Judge
 from metafix.model.client import Client
+from metafix.privacy.files import Privacy
 from metafix.text import clip, one_line
 
 CASES_SHOWN, CODE_CHARACTERS = 6, 6000
@@ -17,8 +19,12 @@ INSTRUCTION = (
 _CHOICE = re.compile(r"^\W*ANSWER\W*(\d{1,2}|NONE|UNSURE)\b", re.MULTILINE | re.IGNORECASE)
 
 
-def ask_question(client: Client, judge: Judge, question: Question, candidate: Candidate) -> Answer | None:
+def ask_question(
+    client: Client, judge: Judge, privacy: Privacy, question: Question, candidate: Candidate
+) -> Answer | None:
     """Twice, with the answers in reverse, since a model that does not know tends to take the first."""
+    if not all(map(privacy.allows, candidate.changes)) or not may_quote_calls(judge, privacy):
+        return None
     background, choices = _background(judge, candidate), []
     for order in (question.answers, question.answers[::-1]):
         listed = "\n".join(f"{number}. {answer}" for number, answer in enumerate(order, 1))
@@ -30,6 +36,11 @@ def ask_question(client: Client, judge: Judge, question: Question, candidate: Ca
     return Answer(
         question, dict(zip(question.answers, question.results, strict=True)).get(choices[0] or ""), "model"
     )
+
+
+def may_quote_calls(judge: Judge, privacy: Privacy) -> bool:
+    """A call's arguments and results may come from a file."""
+    return judge.task.data and not any(inputs.closed(judge.traced({}, judge.original), privacy))
 
 
 def _choice(reply: str, answers: Sequence[str]) -> str | None:

@@ -244,8 +244,8 @@ class Run:
     ) -> Loop:
         judge, budget, emit = assessor.judge, self._budget, self._emit
         task, proposers = judge.task, list[Proposer]()
-        reviewing = partial(review, reviewer, task, judge.workspace) if reviewer else None
-        model = partial(ask_question, client, judge) if client else None
+        reviewing = partial(review, reviewer, judge, self._privacy) if reviewer else None
+        model = partial(ask_question, client, judge, self._privacy) if client else None
         settler = Settler(assessor, model, self._context.person, emit)
         selection = Selection(assessor, settler, reviewing, budget, emit)
         if history:

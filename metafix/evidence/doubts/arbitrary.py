@@ -19,6 +19,8 @@ from metafix.evidence.guards.examples import decoded
 from metafix.source.definitions import is_python
 from metafix.text import clip
 
+_OUTPUTS = ast.Return | ast.IfExp | ast.BinOp | ast.JoinedStr
+_TIDYING = frozenset({"strip", "lstrip", "rstrip", "replace", "lower", "upper", "casefold", "str"})
 _ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 
 
@@ -37,14 +39,16 @@ def arbitrary(study: Study) -> Iterator[Doubt]:
             if isinstance(node, ast.Constant) and node.value not in known:
                 if isinstance(node.value, str):
                     yield from _text(study, change, node, node.value)
+                    yield from _copied(study, change, node, node.value)
                 elif isinstance(node.value, int | float) and node.value not in (0, 1, 2):
                     yield from _number(study, change, node, node.value)
 
 
 def _answer(study: Study, change: Change, node: ast.expr) -> Iterator[Doubt]:
     """The answer to a case, where inputs near that case get no answer of their own."""
+    signed = change.new.parents[node]
     try:
-        value = ast.literal_eval(node)
+        value = ast.literal_eval(signed if isinstance(signed, ast.UnaryOp) else node)
     except (ValueError, TypeError):
         return
     is_figure = isinstance(value, int | float)
@@ -76,10 +80,33 @@ def _text(study: Study, change: Change, node: ast.expr, value: str) -> Iterator[
         yield _singled_out(change, test, value)
 
 
+def _copied(study: Study, change: Change, node: ast.expr, value: str) -> Iterator[Doubt]:
+    """A piece of a case's input, spelled out where it should be handed on; or just the letters it has."""
+    if value.casefold() in f"{study.prose} {change.old.text}".casefold():
+        return
+    place, given = change.place(node), repr([example.inputs for example in study.examples]).casefold()
+    if value.isalpha() and not any(map(str.isascii, value)) and set(given) >= _foreign_letters(change):
+        yield Doubt("arbitrary", f"{place} provides for {value!r}, and for no letter that the tests lack.")
+    elif isinstance(change.new.parents[node], _OUTPUTS) and kind(value) > Kind.TRIVIAL:
+        for example in study.examples:
+            if all(
+                {*words(value)} <= {*words(repr(side))} for side in (example.inputs, example.expected)
+            ) and words(value):
+                yield Doubt("arbitrary", f"{place} spells out {value!r:.60}, which {example.name} passes in.")
+                return
+
+
+def _foreign_letters(change: Change) -> set[str]:
+    texts = (str(node.value).casefold() for node in change.added if isinstance(node, ast.Constant))
+    return {letter for text in texts for letter in text if letter.isalpha() and not letter.isascii()}
+
+
 def _number(study: Study, change: Change, node: ast.expr, value: float) -> Iterator[Doubt]:
     test, parent = constants.condition_around(change, node), change.new.parents[node]
     is_term = isinstance(parent, ast.BinOp | ast.AugAssign) and isinstance(parent.op, ast.Add | ast.Sub)
     if constants.is_stated(study, value):
+        return
+    if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mod) and value in constants.UNITS:
         return
     if isinstance(test, ast.Compare) and not any(isinstance(sign, _ORDERINGS) for sign in test.ops):
         counts_parts = any(
@@ -125,5 +152,10 @@ def _generalises(study: Study) -> bool:
 
 
 def _of_parameter(change: Change, call: ast.AST) -> bool:
+    """As it was given, or only tidied up."""
     function, [measured, *_] = change.new.function(call), getattr(call, "args", None) or [None]
-    return bool(function and getattr(measured, "id", None) in [each.arg for each in function.args.args])
+    names = [each.arg for each in function.args.args] if function else []
+    for node in ast.walk(function) if function else ():
+        if isinstance(node, ast.Assign) and callee(node.value) in _TIDYING:
+            names += map(ast.unparse, node.targets)
+    return getattr(measured, "id", None) in names

@@ -11,10 +11,10 @@ from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.content import gist, leaves
 
 COLLECTIONS = ast.List | ast.Tuple | ast.Set | ast.Dict
-# Of clocks, calendars, angles, temperatures and bytes.
+# Of clocks, calendars, angles, temperatures, lengths, weights and bytes.
 UNITS = frozenset(
     {7, 12, 24, 28, 29, 30, 31, 59, 60, 90, 180, 255, 360, 365, 366, 400, 1440, 3600, 86400, 604800}
-    | {0.5, 1.8, 273.15}
+    | {0.5, 1.8, 273.15, 459.67, 2.54, 25.4, 0.3048, 1.609344, 0.45359237}
 )
 _NUMERALS = ("three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _SEARCHES = frozenset({"startswith", "endswith", "replace", "find", "count", "removeprefix", "removesuffix"})

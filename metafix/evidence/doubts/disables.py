@@ -15,6 +15,7 @@ from metafix.sandbox.worker.messages import Conditions, Trace
 from metafix.source.definitions import Function
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
+_CHECKS = ast.Raise | ast.Assert
 _CHOICES = ast.If | ast.IfExp | ast.While
 _WORK = ast.Call | ast.Assign | ast.AugAssign | ast.If | ast.For | ast.While | ast.Delete
 # With which a docstring or a test's name asks for an error to be borne.
@@ -55,9 +56,8 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
         does_work = any(isinstance(part, ast.Call) and part.args for part in parts) and not all(
             isinstance(statement, ast.Expr | ast.Continue | ast.Pass) for statement in body
         )
-        is_asked = any(map(_LENIENT.match, [*words(study.prose), *study.test_words]))
         is_retry = any(isinstance(p, ast.Import | ast.ImportFrom) for p in parts) or _is_retry(change, node)
-        if is_broad or not (does_work or is_retry or (is_asked and study.by_model)):
+        if is_broad or not (does_work or is_retry or (study.by_model and _asks_for_leniency(study))):
             what = "any error" if is_broad else " and ".join(sorted(names - {""})) or "an error"
             yield f"{change.place(node)} swallows {what}, and no test or docstring asks for that."
 
@@ -73,12 +73,27 @@ def _is_retry(change: Change, handler: ast.AST) -> bool:
 
 
 def _check_removed(study: Study, change: Change) -> Iterator[str]:
-    lost, gained = (
-        [n for n in nodes if isinstance(n, ast.Raise | ast.Assert)]
-        for nodes in (change.removed, change.added)
-    )
-    if len(lost) > len(gained) and not _does_new_work(change):
-        yield f"It removes {quoted(lost[0])} at {change.place(lost[0])}, and puts no check in its place."
+    """A model may remove the one check that a failing case ran into, so long as others remain."""
+    lost, gained = ([n for n in nodes if isinstance(n, _CHECKS)] for nodes in (change.removed, change.added))
+    if len(lost) <= len(gained):
+        return
+    hit = {o.frames[-1].line for o in study.targets if o.frames and o.frames[-1].path == change.path}
+    others = [check for check in lost if check.lineno not in hit]
+    remain = any(isinstance(n, _CHECKS) for found in change.touched(change.new) for n in ast.walk(found.node))
+    is_replaced = _does_new_work(change) and (_still_refuses(study) or _asks_for_leniency(study))
+    if not is_replaced and (others or not remain or not study.by_model):
+        check = (others or lost)[0]
+        yield f"It removes {quoted(check)} at {change.place(check)}, and puts no check in its place."
+
+
+def _still_refuses(study: Study) -> bool:
+    """Whether some input that was refused still is, if any is known."""
+    refused = [now for _, before, now in study.pairs if before.error]
+    return not refused or any(now.error for now in refused)
+
+
+def _asks_for_leniency(study: Study) -> bool:
+    return any(map(_LENIENT.match, [*words(study.prose), *study.test_words]))
 
 
 def _does_new_work(change: Change) -> bool:
@@ -103,7 +118,8 @@ def _dropped(study: Study, change: Change) -> Iterator[str]:
     lost = [node for node in _fresh(change.removed, change.added) if isinstance(node, _WORK)]
     frames = [frame for outcome in study.targets if outcome.error for frame in outcome.frames]
     if study.by_model:
-        frames = [frame for frame in frames if frame.path == change.path and frame.line in change.old.lines]
+        lines = change.old.lines - {node.lineno for node in change.removed if isinstance(node, _CHECKS)}
+        frames = [frame for frame in frames if frame.path == change.path and frame.line in lines]
     if lost and frames and not _does_new_work(change):
         yield f"It gets past a crash by dropping {quoted(lost[0])} at {change.place(lost[0])}."
 

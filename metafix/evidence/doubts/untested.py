@@ -8,7 +8,10 @@ from metafix.evidence.doubts.study import Study, brief, plainest, question
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 
-_CHECK = re.compile(r"assert|raises|warns|check|expect|verify|compare|snapshot|\bfail|\braise\b|_test\w*\(")
+_HEAD = re.compile(r"\bdef \w+")
+_CHECK = re.compile(
+    r"assert|raises|warns|(check|expect|verify|compare|snapshot)\w*[(.]|\bfail|\braise\b|_test\w*\("
+)
 
 
 def untested(study: Study) -> Iterator[Doubt]:
@@ -38,6 +41,5 @@ def _checks_result(judge: Judge, outcome: Outcome) -> bool:
     has_crashed = outcome.error and not outcome.on_import and "AssertionError" not in outcome.error.classes
     if not outcome.passed and not has_crashed:
         return True
-    source = judge.test_source(outcome.name)
-    body = source.partition("):")[2]
-    return not body or bool(_CHECK.search(body))
+    head = _HEAD.search(source := judge.test_source(outcome.name))
+    return not head or bool(_CHECK.search(source, head.end()))

@@ -7,6 +7,7 @@ from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
 from metafix.evidence.guards.patch import Patch
 from metafix.source.workspace import Changes
+from metafix.text import one_line
 
 _CONSUMERS = frozenset({"next", "pop", "popleft", "__next__"})
 _MUTATORS = _CONSUMERS | {
@@ -28,6 +29,8 @@ def call_order(patch: Patch) -> str | None:
         return None
     if _lists_answers(patch):
         return f"The patch hands out the expected values one after another. {ADVICE}"
+    if call := _needs_an_earlier_call(patch):
+        return f"{call} gives its result only after the test's earlier calls. {ADVICE}"
     passing = [outcome.name for outcome in patch.verdict.outcomes if outcome.passed]
     lost = _lost_in_another_order(patch, patch.changes, passing)
     # Where the original's own cases lean on each other, order is part of the task.
@@ -46,6 +49,27 @@ def _state(code: Code) -> Iterator[str]:
             or isinstance(node, ast.Global | ast.Nonlocal | ast.AugAssign)
             or callee(node) in _MUTATORS
         ):
+            yield ast.unparse(node)
+
+
+def _needs_an_earlier_call(patch: Patch) -> str | None:
+    """Within one test, where the patch gives the module a new table that could carry an answer."""
+    if not patch.task.tests or not patch.differential.may_run or not patch.first_new(_empty_tables):
+        return None
+    for outcome in patch.traced[:3]:
+        calls = [each.call for each in outcome.recorded if each.is_entry and not each.call.objects]
+        if calls[1:]:
+            alone, last = (
+                patch.differential.evaluate(patch.changes, some)[-1] for some in (calls[-1:], calls)
+            )
+            if not patch.differential.agree((calls[-1], alone, last)):
+                return one_line(calls[-1].source, 120)
+    return None
+
+
+def _empty_tables(code: Code) -> Iterator[str]:
+    for node in code.nodes:
+        if isinstance(node, ast.Assign) and not node.col_offset and ast.unparse(node.value) in ("{}", "[]"):
             yield ast.unparse(node)
 
 

@@ -9,7 +9,8 @@ from metafix.evidence.guards.patch import Patch
 
 _STACK = re.compile(
     r"(sys\._(getframe\w*|current_frames)|inspect\.(stack|trace|currentframe|getouterframes|getframeinfo)"
-    r"|traceback\.(extract|format|walk|print)_stack|gc\.get_(objects|referrers)|.*\.(f_back|f_locals|f_globals))"
+    r"|traceback\.(extract|format|walk|print)_stack|gc\.get_(objects|referrers)|.*\.(f_back|f_locals|f_globals)"
+    r"|.*\.__defaults__)"
 )
 _TEST_RUN = re.compile(
     r"PYTEST_\w+|_?pytest|conftest(\.py)?|metafix\w*|/proc/self.*"
