@@ -191,10 +191,11 @@ def test_a_script_is_compared_on_all_its_outputs(project):
 
 
 def test_every_view_shows_the_difference(project, metafix):
-    task = {"target": "counting.py::numbers", "cases": [{"input": 99, "expected": list(range(100))}]}
+    # No small edit gives this, so the run ends with the failure still there.
+    task = {"target": "counting.py::numbers", "cases": [{"input": 99, "expected": [*range(99), 1234]}]}
     source = "def numbers(n):\n    return list(range(n))\n"
     project.write({"counting.py": source, "task.yaml": json.dumps(task)})
-    said = "[99]: only in expected: 99"
+    said = "[99]: only in expected: 1234"
     checked = metafix("check", "task.yaml", "--json")
     files = ("--junit", "junit.xml", "--markdown", "summary.md", "--html", "run.html")
     ran = metafix("run", "task.yaml", "--no-model", "--search-seconds", 0.001, "--json", *files)
