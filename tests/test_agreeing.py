@@ -369,6 +369,24 @@ def test_a_search_that_runs_out_of_time_says_so(project, repair):
     assert (result.stop, result.reason) == ("budget", "the limit --search-seconds 0.2 was reached")
 
 
+def test_a_call_that_is_handed_to_a_thread_is_not_the_tests_own(project):
+    source = """
+        import asyncio
+        def fare(km): return 3 - 2 * km
+        async def quote(km):
+            await asyncio.to_thread(int)
+            return await asyncio.to_thread(fare, km)
+    """
+    tests = suite("assert asyncio.run(cabs.quote(4)) == 11", head="import asyncio")
+    project.write({"cabs.py": source, "task.yaml": "tests: tests"} | tests)
+    judge = project.judge()
+    recorded = judge.traced({}, judge.original)[1].recorded
+    assert [(each.call.source, each.is_entry) for each in recorded] == [
+        ("quote(4)", True),
+        ("fare(4)", False),
+    ]
+
+
 def test_calls_are_recorded_with_their_objects(project):
     source = """
         class Meter:

@@ -8,6 +8,7 @@ import inspect
 import math
 import os
 import pickle
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -29,6 +30,7 @@ class Recorder:
         self.calls: list[Recorded] = []
         self._names, self._most = names, most
         self._begun: Counter[CodeType | bool] = Counter()
+        self._thread = threading.get_ident()
 
     def begin(self, frame: FrameType) -> Callable[[FrameType, Any, BaseException | None], None] | None:
         """Takes the arguments now, before the function can change them. Gives what to call at its end."""
@@ -46,10 +48,16 @@ class Recorder:
 
     def _is_entry(self, frame: FrameType) -> bool:
         """A decorator's wrapper, which no expression names, does not count as a caller."""
+        if threading.get_ident() != self._thread and any(map(_is_under_way, self.calls)):
+            return False  # that call has handed this one to a thread
         caller = frame.f_back
         while caller and (not self._names[caller.f_code.co_filename] or caller.f_code.co_freevars):
             caller = caller.f_back
         return caller is None
+
+
+def _is_under_way(recorded: Recorded) -> bool:
+    return recorded.is_entry and recorded.value is UNFINISHED and not recorded.error
 
 
 def _finish(recorded: Recorded, frame: FrameType, value: Any, error: BaseException | None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import marshal
 import os
 import re
@@ -101,7 +102,7 @@ class Tracer:
             nonlocal error
             self._lines.add((name, frame.f_lineno))
             self._steps += 1
-            if event == "exception":
+            if event == "exception" and not _ends_an_await(code, argument[1]):
                 error = argument[1]
                 if error is not self._error:  # or it is only passing through
                     self._error = error
@@ -111,6 +112,10 @@ class Tracer:
             return on_line
 
         return on_line
+
+
+def _ends_an_await(code: CodeType, error: BaseException) -> bool:
+    return isinstance(error, StopIteration) and bool(code.co_flags & inspect.CO_COROUTINE)
 
 
 def _variables(frame: FrameType) -> dict[str, str]:
