@@ -3,7 +3,8 @@
 Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER [--every 4] [--calls 5]
 
 The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Every arm uses the same seeds, so all start from the
-same first reply. Finished records are kept in FOLDER/results.jsonl, and a second start goes on from there.
+same first reply, and --guess, so that no call goes on a doubt. Finished records are kept in
+FOLDER/results.jsonl, and a second start goes on from there.
 """
 
 import argparse
@@ -40,7 +41,7 @@ def attempt(record: corpus.Record, folder: Path, runs: list[list[str]]) -> dict[
     metafix = [sys.executable, "-m", "metafix"]
     results = []
     for flags in runs:
-        command = [*metafix, "run", "task.yaml", "--json", "--no-search", "--no-learn", *flags]
+        command = [*metafix, "run", "task.yaml", "--json", "--no-search", "--no-learn", "--guess", *flags]
         results.append(json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout))
         if results[-1]["status"] == "error":
             sys.exit(results[-1]["error"])
