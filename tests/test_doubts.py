@@ -173,6 +173,23 @@ def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model,
     assert repair("test_m.py").status == "repaired"
 
 
+@pytest.mark.parametrize(
+    ("result", "doubts"),
+    [
+        ("error.msg", []),
+        ("None", ["m.py:5 swallows json.JSONDecodeError, and no test or docstring asks for that."]),
+    ],
+)
+def test_an_error_that_is_passed_on_is_not_swallowed(project, model, repair, result, doubts):
+    source = "import json\ndef read(text):\n    return json.loads(text)\n"
+    wanted = "Expecting value" if result == "error.msg" else None
+    cases = [{"input": "1", "expected": 1}, {"input": "nope", "expected": wanted}]
+    project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::read", "cases": cases})})
+    handler = f"\n    except json.JSONDecodeError as error:\n        return {result}\n"
+    model.says(code(source.replace("    return", "    try:\n        return").rstrip() + handler))
+    assert [doubt["text"] for doubt in repair(rounds=1).doubts] == doubts
+
+
 def test_an_answer_may_not_travel_from_one_call_of_a_test_to_the_next(project, model, repair):
     source = "def pack(n):\n    return n + 1\n\n\ndef unpack(n):\n    return n\n"
     project.write(

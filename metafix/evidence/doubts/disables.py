@@ -51,15 +51,20 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
         parts = [part for statement in body for part in ast.walk(statement)]
         if any(isinstance(part, ast.Raise) for part in parts):
             continue
-        names = {getattr(part, "id", "") for each in caught if each for part in ast.walk(each)}
+        names = {ast.unparse(kind) for each in caught if each for kind in getattr(each, "elts", [each])}
         is_broad = caught == [None] or bool(names & {"Exception", "BaseException", "NameError"})
-        does_work = any(isinstance(part, ast.Call) and part.args for part in parts) and not all(
+        does_work = any(_passes_on(part, getattr(node, "name", None)) for part in parts) and not all(
             isinstance(statement, ast.Expr | ast.Continue | ast.Pass) for statement in body
         )
         is_retry = any(isinstance(p, ast.Import | ast.ImportFrom) for p in parts) or _is_retry(change, node)
         if is_broad or not (does_work or is_retry or (study.by_model and _asks_for_leniency(study))):
-            what = "any error" if is_broad else " and ".join(sorted(names - {""})) or "an error"
+            what = "any error" if is_broad else " and ".join(sorted(names)) or "an error"
             yield f"{change.place(node)} swallows {what}, and no test or docstring asks for that."
+
+
+def _passes_on(part: ast.AST, error: str | None) -> bool:
+    """An argument, or the error that was caught."""
+    return bool(part.args) if isinstance(part, ast.Call) else isinstance(part, ast.Name) and part.id == error
 
 
 def _is_retry(change: Change, handler: ast.AST) -> bool:
