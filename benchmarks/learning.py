@@ -67,7 +67,9 @@ def attempt_siblings(title: str, kinds: dict[str, tuple[Bug, Bug]], folder: Path
     for kind, (_, sibling) in kinds.items():
         grade, result = attempt(sibling, folder / kind, **flags)
         grades.append(grade)
-        print(f"{kind:<22}{grade:<12}{result.seconds:5.2f} s", flush=True)
+        print(
+            f"{kind:<22}{grade:<12}{result.seconds:5.2f} s", *(d["text"] for d in result.doubts), flush=True
+        )
     print(f"{title}: {grades.count('correct')} correct, {grades.count('wrong')} wrong of {len(grades)}\n")
 
 
