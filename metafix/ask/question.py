@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from metafix.ask import inputs
 from metafix.evidence.candidate import Answer, Candidate, Question
-from metafix.evidence.doubts.change import Change
+from metafix.evidence.doubts.change import by_file
 from metafix.judge.judge import Judge
 from metafix.model.client import Client
 from metafix.privacy.files import Privacy
@@ -51,9 +51,7 @@ def _choice(reply: str, answers: Sequence[str]) -> str | None:
 
 
 def _background(judge: Judge, candidate: Candidate) -> str:
-    changes = [
-        Change(path, judge.workspace.files[path].text, text) for path, text in candidate.changes.items()
-    ]
+    changes = by_file(judge.workspace, candidate.changes)
     code = "\n".join(found.source(each.old.text) for each in changes for found in each.touched(each.old))
     outcomes = sorted(judge.original.outcomes, key=lambda outcome: outcome.passed)[:CASES_SHOWN]
     cases = "\n".join(f"- {clip(o.given, 400)}\n  expected: {one_line(o.expected, 200)}" for o in outcomes)

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from metafix.source.definitions import Definition, Function, definitions, enclosing, is_python, parse
 from metafix.source.files import split_lines
+from metafix.source.workspace import Changes, Workspace
 from metafix.text import one_line
 
 
@@ -62,11 +63,11 @@ class Side:
 
 class Change:
     def __init__(self, path: str, old: str, new: str) -> None:
-        before, after = ([line.strip() for line in split_lines(text)] for text in (old, new))
+        old_lines, new_lines = split_lines(old), split_lines(new)
+        before, after = ([line.strip() for line in lines] for lines in (old_lines, new_lines))
         blocks = SequenceMatcher(None, before, after, autojunk=len(before) > 2000).get_matching_blocks()
         # Where each line that stays has gone.
         self.moved = {i + n + 1: j + n + 1 for i, j, size in blocks for n in range(size)}
-        old_lines, new_lines = split_lines(old), split_lines(new)
         same = {i: j for i, j in self.moved.items() if old_lines[i - 1] == new_lines[j - 1]}
         self.path = path
         self.old = Side(old, set(range(1, len(before) + 1)) - same.keys())
@@ -77,6 +78,11 @@ class Change:
     def names(self) -> set[str]:
         """Of the definitions that it touches."""
         return {found.name for side in (self.old, self.new) for found in side.definitions}
+
+    @cached_property
+    def old_span(self) -> set[int]:
+        """The lines of those definitions in the original."""
+        return {n for found in self.touched(self.old) for n in range(found.first_line, found.last_line + 1)}
 
     def touched(self, side: Side) -> list[Definition]:
         """Those definitions, as that side has them."""
@@ -89,6 +95,10 @@ class Change:
 
     def place(self, node: ast.AST) -> str:
         return f"{self.path}:{getattr(node, 'lineno', 1)}"
+
+
+def by_file(workspace: Workspace, changes: Changes) -> list[Change]:
+    return [Change(path, workspace.files[path].text, text) for path, text in changes.items()]
 
 
 def quoted(node: ast.AST) -> str:

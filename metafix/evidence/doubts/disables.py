@@ -168,8 +168,7 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
 
     judge, changes = study.judge, study.patch.changes
     witnesses = study.witnesses[:: len(study.witnesses) // MOST_WITNESSES + 1]
-    spans = [range(found.first_line, found.last_line + 1) for found in change.touched(change.old)]
-    ran = {line for line in lines(o.trace for o in witnesses) if any(line in span for span in spans)}
+    ran = lines(outcome.trace for outcome in witnesses) & change.old_span
     if not study.by_model:
         raises = {node.lineno for node in ast.walk(change.old.tree) if isinstance(node, ast.Raise)}
         crashes = (outcome.frames[-1] for outcome in study.targets if outcome.error and outcome.frames)

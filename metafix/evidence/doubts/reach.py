@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.study import Study, brief, plainest, question
+from metafix.evidence.doubts.study import Study, brief, question
 
 # A right patch changes some such inputs too, and one or two cases may have passed by luck.
 MOST_DRIFT, FEWEST_CASES = 0.5, 3
@@ -13,7 +13,7 @@ _ACCIDENTS = frozenset({"TypeError", "AttributeError", "LookupError", "NameError
 def reach(study: Study) -> Iterator[Doubt]:
     differential, passing = study.differential, study.judge.original.passing
     near = [pair for pair in study.pairs if pair[0].case in passing and pair[1].returned]
-    changed = plainest([pair for pair in near if not differential.agree(pair)])
+    changed = study.differing(near)
     crashed = [pair for pair in changed if differential.is_crash(pair[2])]
     if study.by_model:  # which may well mean to refuse more
         crashed = [pair for pair in crashed if not pair[2].error or _ACCIDENTS & {*pair[2].error.classes}]

@@ -9,13 +9,13 @@ from typing import Any
 
 from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Question
-from metafix.evidence.doubts.change import Change
+from metafix.evidence.doubts.change import Change, by_file
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import Patch
 from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Recorded, Result
-from metafix.source.definitions import is_python
+from metafix.source.definitions import Function, is_python
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -26,14 +26,9 @@ TRIAL_SECONDS = 1.0  # as the cases took on the original
 
 class Study:
     def __init__(self, patch: Patch, by_model: bool = False) -> None:
-        self.patch, self.judge, self.differential, self.by_model = (
-            patch,
-            patch.judge,
-            patch.differential,
-            by_model,
-        )
-        files = self.judge.workspace.files
-        self.changes = [Change(path, files[path].text, text) for path, text in patch.changes.items()]
+        self.patch, self.by_model = patch, by_model
+        self.judge, self.differential = patch.judge, patch.differential
+        self.changes = by_file(self.judge.workspace, patch.changes)
         self.alternatives: list[Changes] = []  # variants that pass too, which an answer may prefer
         self._trials = 0
 
@@ -50,17 +45,16 @@ class Study:
     @cached_property
     def witnesses(self) -> list[Outcome]:
         """Those that passed, and ran a definition that the patch changes."""
-        spans = [
-            (change.path, range(found.first_line, found.last_line + 1))
-            for change in self.changes
-            for found in change.touched(change.old)
-        ]
         return [
             outcome
             for outcome in self.before
             if outcome.passed
             and outcome.trace
-            and any(line in span for path, span in spans for line in outcome.trace.lines.get(path, ()))
+            and any(
+                line in each.old_span
+                for each in self.changes
+                for line in outcome.trace.lines.get(each.path, ())
+            )
         ]
 
     @cached_property
@@ -104,7 +98,9 @@ class Study:
             parts.append(ast.get_docstring(change.old.tree) or "")
             for found in change.touched(change.old):
                 for node in (found.node, found.owner and found.owner.node):
-                    parts += [ast.get_docstring(node) or ""] if isinstance(node, _DOCUMENTED) else []
+                    parts += (
+                        [ast.get_docstring(node) or ""] if isinstance(node, Function | ast.ClassDef) else []
+                    )
                 lines = change.old.text.split("\n")[max(0, found.first_line - 3) : found.last_line]
                 parts += re.findall(r"#(.*)", "\n".join(lines))
         return re.sub(r"(?m)^ *>>>.*(\n *\S.*)*", "", "\n\n".join(parts))
@@ -131,21 +127,19 @@ class Study:
         return {o.name for o in self.judge.run(variant, [o.name for o in outcomes], how) if not o.passed}
 
     def differences(self, other: Changes) -> list[Pair]:
-        """Between the patch and `other`, the plainest first."""
-        pairs = self.differential.pairs(self.patch.changes, other)
-        return plainest([pair for pair in pairs if not self.differential.agree(pair)])
+        """Between the patch and `other`."""
+        return self.differing(self.differential.pairs(self.patch.changes, other))
 
     def far_differences(self, other: Changes) -> list[Pair]:
         """Looks further if few calls speak for the patch and no input near them tells the two apart."""
         if (near := self.differences(other)) or not self.has_few_calls:
             return near
         pairs = self.differential.further_pairs(self.patch.changes, other)
-        return plainest(
-            [p for p in pairs if p[1].returned and p[2].returned and not self.differential.agree(p)]
-        )
+        return self.differing([pair for pair in pairs if pair[1].returned and pair[2].returned])
 
-
-_DOCUMENTED = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    def differing(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """The plainest first."""
+        return plainest([pair for pair in pairs if not self.differential.agree(pair)])
 
 
 def plainest(pairs: Sequence[Pair]) -> list[Pair]:

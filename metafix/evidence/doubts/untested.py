@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.study import Study, brief, plainest, question
+from metafix.evidence.doubts.study import Study, brief, question
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 
@@ -25,7 +25,7 @@ def untested(study: Study) -> Iterator[Doubt]:
         yield Doubt("untested", text, asked)
         # With nothing else to go by, what did not crash is taken to be right.
         sound = [pair for pair in study.pairs if pair[1].returned]
-        changed = plainest([pair for pair in sound if not study.differential.agree(pair)])
+        changed = study.differing(sound)
         if not study.by_model and 2 * len(changed) > len(sound):
             call, before, now = changed[0]
             text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
