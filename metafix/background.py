@@ -1,5 +1,7 @@
 """Work that goes on while its caller waits for something else."""
 
+import ast
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,3 +22,18 @@ def in_background(work: Callable[[], Value]) -> Future[Value]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def _one_at_a_time(function: Callable[..., Value]) -> Callable[..., Value]:
+    lock = threading.RLock()
+
+    def locked(*arguments: object, **options: object) -> Value:
+        with lock:
+            return function(*arguments, **options)
+
+    return locked
+
+
+# In these releases, two threads that parse at once can end in a SystemError (CPython's gh-106905).
+if sys.version_info < (3, 11, 8) or (3, 12) <= sys.version_info < (3, 12, 2):
+    ast.parse = _one_at_a_time(ast.parse)

@@ -1,5 +1,6 @@
 """Whatever goes wrong around a run, the source and the store stay whole."""
 
+import ast
 import ctypes
 import json
 import os
@@ -10,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import kills
@@ -18,6 +20,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from samples import CLEAN, FILES, REPAIRED, RIGHT
 
+from metafix.background import in_background
 from metafix.errors import SetupError
 from metafix.records import Result, Started, Version
 from metafix.source.files import write_atomically
@@ -207,3 +210,20 @@ def test_a_system_without_fork_is_refused_clearly(labels, monkeypatch):
     monkeypatch.delattr(os, "fork")
     with pytest.raises(SetupError, match="use WSL"):
         labels.judge()
+
+
+def test_two_threads_may_parse_at_once():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):  # which lets another thread run in the middle of a parse
+            time.sleep(0.001)
+
+    def parse_at(depth):
+        if depth:
+            return parse_at(depth - 1)
+        return [Cycle() is None or len(ast.parse("x = [1, 2]\n" * 300).body) for _ in range(30)]
+
+    parses = [in_background(partial(parse_at, depth)) for depth in (0, 9, 20)]
+    assert [each.result() for each in parses] == [[300] * 30] * 3
