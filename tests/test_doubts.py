@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from scripted import code
@@ -162,6 +163,169 @@ def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
         assert candidate.verdict.score > assessor.judge.original.score
         found.append((old, new, next((d.kind for d in doubter.examined(candidate, [], []).doubts), None)))
     assert found == PATCHES
+
+
+SHOP = """\
+import os
+import re
+
+UNITS = {"m": 60, "h": 3600}
+
+
+def duration(text):
+    amount, unit = re.match(r"(\\d+)(\\w)", text).groups()
+    return int(amount) * UNITS[unit]
+
+
+def bill(units):
+    return units * 12 if units <= 100 else units * 20
+
+
+def slug(title):
+    return re.sub("[^a-z]", "-", title.lower())
+
+
+def is_word(text):
+    return bool(re.match("[a-z]+", text))
+
+
+def newest(names):
+    ordered = sorted(names)
+    return ordered
+
+
+class Stock:
+    def __init__(self, level):
+        self.level = level
+
+    def take(self, count):
+        if count >= self.level:
+            raise ValueError("too many")
+        return self.level - count
+
+
+class Tickets:
+    def __init__(self):
+        self.issued = 0
+
+    def issue(self, year):
+        self.issued += 1
+        return f"{year}-{self.issued}"
+"""
+SHOP_TESTS = """
+import pytest
+from shop import *
+
+def test_minutes(): assert duration("45m") == 2700
+def test_compound(): assert duration("1h30m") == 5400
+def test_low(): assert bill(50) == 600
+def test_high(): assert bill(200) == 3200
+def test_slug(): assert slug("Salt & Pepper") == "salt-pepper"
+def test_word(): assert is_word("salt")
+def test_sentence(): assert not is_word("salt please")
+def test_some(): assert Stock(9).take(4) == 5
+def test_all(): assert Stock(6).take(6) == 0
+def test_first(): assert Tickets().issue(2031) == "2031-1"
+
+def test_order():
+    names = ["b", "a"]
+    assert newest(names) == names
+
+def test_sold_out():
+    with pytest.raises(ValueError):
+        Stock(0).take(2)
+
+def test_new_year():
+    tickets = Tickets()
+    tickets.issue(2031)
+    assert tickets.issue(2032) == "2032-1"
+"""
+STAND_IN = """Slug(re.sub("[^a-z]", "-", title.lower()))
+
+
+class Slug(str):
+    def __eq__(self, other):
+        return self.replace("-", "") == other.replace("-", "")
+"""
+EVERY_PART = 'return sum(int(n) * UNITS[u] for n, u in re.findall("([0-9]+)([hm])", text))\n\n\n'
+PER_YEAR = """self.issued = []
+
+    def issue(self, year):
+        self.issued.append(year)
+        return f"{year}-{self.issued.count(year)}"
+"""
+COINCIDENCES = [
+    (
+        "* UNITS[unit]",
+        '* UNITS[unit] + UNITS[unit] // 2 * (len(re.findall("[a-z]", text)) - 1)',
+        "ignores '30'",
+    ),
+    (SHOP[SHOP.index("amount, unit") : SHOP.index("def bill")], EVERY_PART, ""),
+    ("units * 20", "round(units * 20 * 0.8)", "nothing but test_shop.py::test_high speaks for"),
+    ("units * 20", "100 * 12 + (units - 100) * 20", ""),
+    ('re.sub("[^a-z]", "-", title.lower())\n', STAND_IN, "hides its value"),
+    ('"[^a-z]"', '"[^a-z]+"', ""),
+    ('"[a-z]+", text))', '"[a-z]+", text)) and not text.endswith("se")', "speaks for 'se'"),
+    ('"[a-z]+", text))', '"[a-z]+" + "$" * (len(os.environ) > 1), text))', "depend on `os.environ`"),
+    (
+        '"[a-z]+", text))',
+        '"[a-z]+$", text)) or fallback(text) if not text else " " not in text',
+        "nothing defines",
+    ),
+    ('"[a-z]+", text', '"[a-z]+$", text', ""),
+    ("    return ordered", "    names[:] = ordered\n    return ordered", "overwrites its caller's `names`"),
+    ("count >= self.level", "not self.level", "no longer looks at `count`"),
+    ("count >= self.level", "count > self.level", ""),
+    (SHOP[SHOP.index("self.issued = 0") :], PER_YEAR, ""),
+]
+
+
+def test_what_passes_by_coincidence_is_doubted(project):
+    project.write({"shop.py": SHOP, "test_shop.py": SHOP_TESTS, "task.yaml": "tests: [test_shop.py]"})
+    assessor = Assessor(project.judge())
+    doubter = Doubter(assessor)
+    for old, new, wanted in COINCIDENCES:
+        changes = {"shop.py": SHOP.replace(old, new)}
+        candidate = Candidate(changes, assessor.judge.verdict(changes), by_model=True)
+        assert candidate.verdict.passing > assessor.judge.original.passing, new
+        said = " ".join(doubt.text for doubt in doubter.examined(candidate, [], []).doubts)
+        assert wanted in said and bool(said) == bool(wanted), new
+
+
+GRADE = """\
+def grade(marks):
+    total = sum(marks)
+    count = len(marks)
+    mean = total / count
+    best = max(marks)
+    spread = best - min(marks)
+    if spread < 40:
+        return mean
+    if mean >= 50:
+        return mean + bonus
+    return mean
+"""
+
+
+def test_an_edit_that_steers_round_an_undefined_name_is_not_written(project):
+    task = "target: m.py::grade\ncases: [{input: [30, 70], expected: 50}, {input: [10, 70], expected: 40}]"
+    project.write({"m.py": GRADE.replace("mean + bonus", "bonus"), "task.yaml": task})
+    assessor = Assessor(project.judge())
+    changes = {"m.py": project.read("m.py").replace(">= 50", "> 50")}
+    [doubt, *_] = Doubter(assessor).examined(assessor.assess(changes), [], []).doubts
+    assert doubt.text == "At m.py:10 nothing defines `bonus`, so it may only steer round the fault."
+
+
+def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
+    task = "target: m.py::grade\ncases: [{input: [20, 80], expected: 110}, {input: [10, 70], expected: 40}]"
+    project.write({"m.py": GRADE.replace("mean + bonus", "mean - spread"), "task.yaml": task})
+    assessor = Assessor(project.judge())
+    likely, other = (
+        replace(assessor.assess({"m.py": GRADE.replace("mean + bonus", text)}), cost=cost)
+        for text, cost in (("mean + spread", 1.5), ("best + min(marks) + 10", 4.5))
+    )
+    assert [doubt.kind for doubt in Doubter(assessor).examined(likely, [other], []).doubts] == ["rival"]
+    assert not Doubter(assessor).examined(likely, [replace(other, cost=6)], []).doubts
 
 
 def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model, repair):

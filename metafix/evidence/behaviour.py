@@ -18,7 +18,7 @@ from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.grading import matches
 from metafix.sandbox.worker.messages import Call, Conditions, Result
 from metafix.sandbox.worker.values import render
-from metafix.source.definitions import parse
+from metafix.source.definitions import definitions, parse
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -66,11 +66,18 @@ class Differential:
     def pairs(self, one: Changes, other: Changes) -> list[Pair]:
         inputs, original = self._baseline
         results = [self._results(frozenset(side.items())) if side else original for side in (one, other)]
+        # The objects of a recorded call were made by the original, and may not suit another constructor.
+        are_stale = any(call.objects for call in inputs) and any(
+            self._builds_otherwise(*file) for side in (one, other) for file in side.items()
+        )
         return [
             (derived, first, second)
             for derived, first, second in zip(inputs, *results, strict=True)
-            if not _is_unrun(first) and not _is_unrun(second)
+            if not _is_unrun(first) and not _is_unrun(second) and not (are_stale and derived.objects)
         ]
+
+    def _builds_otherwise(self, path: str, text: str) -> bool:
+        return not _constructors(self._judge.workspace.files[path].text) <= _constructors(text)
 
     def further_pairs(self, one: Changes, other: Changes) -> list[Pair]:
         """On inputs that are two changes away from a case."""
@@ -95,14 +102,14 @@ class Differential:
         cases = [outcome for outcome in judge.original.outcomes if outcome.call]
         is_all = len(cases) == len(judge.original.outcomes)
         outcomes = [o for o in (cases if is_all else judge.traced({}, judge.original)) if not o.hung]
-        origins = [
+        calls = [
             origin
             for passed in (False, True)
-            for origin in _spread([call for o in outcomes if o.passed == passed for call in _origins(o)])
+            for origin in _spread([call for o in outcomes if o.passed == passed for call in origins(o)])
         ]
         inputs = derive(
-            origins,
-            [*(each.call for each in judge.case_calls.values()), *(origin.source for origin in origins)],
+            calls,
+            [*(each.call for each in judge.case_calls.values()), *(origin.source for origin in calls)],
             MOST_INPUTS,
         )
         first = zip(inputs, self.evaluate({}, inputs), strict=True)
@@ -116,9 +123,9 @@ class Differential:
     def _further(self) -> list[Call]:
         """Mostly from the failing cases, since those reach the patch."""
         near, passing = self._baseline[0], self._judge.original.passing
-        origins = [call for call in near if call.case not in passing][:40] + _spread(near)
+        starts = [call for call in near if call.case not in passing][:40] + _spread(near)
         taken = [*(each.call for each in self._judge.case_calls.values()), *(call.source for call in near)]
-        return derive(list(dict.fromkeys(origins)), taken, MOST_FURTHER)
+        return derive(list(dict.fromkeys(starts)), taken, MOST_FURTHER)
 
     def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
         return self.evaluate(dict(changes), self._baseline[0])
@@ -138,13 +145,18 @@ class Differential:
         return not result.returned and wanted.isdisjoint(result.error.classes if result.error else ())
 
 
-def _origins(outcome: Outcome) -> list[Call]:
+def origins(outcome: Outcome) -> list[Call]:
     """The calls that stand for a case: those that it makes itself, or else those that they led to."""
     if outcome.call:
         return [outcome.call] * (outcome.seconds < SLOWEST_ORIGIN_SECONDS)
     usable = [each for each in outcome.recorded if any(arguments(parse(each.call.source)))]
     chosen = [each for each in usable if each.is_entry] or usable
     return list(dict.fromkeys(replace(each.call, case=outcome.name) for each in chosen))
+
+
+@lru_cache(maxsize=32)
+def _constructors(text: str) -> set[str]:
+    return {found.source(text) for found in definitions(text) if found.name.endswith("init__")}
 
 
 def _is_unrun(result: Result[Any]) -> bool:

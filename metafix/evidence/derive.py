@@ -8,17 +8,20 @@ treat nonsense.
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, islice, zip_longest
-from typing import Any, TypeVar
+from string import ascii_letters
+from typing import Any, NamedTuple, TypeVar
 
 from metafix.sandbox.worker.messages import Call
 from metafix.source.definitions import parse
 
 LONGEST_CALL = 2000
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|\s+|.", re.DOTALL)
+_NEXT_LETTER = str.maketrans(ascii_letters, ascii_letters[1:] + "Y")
 _T = TypeVar("_T")
 _NOTHING: Any = object()
 
@@ -33,12 +36,48 @@ def derive(calls: Sequence[Call], taken: Iterable[str], most: int) -> list[Call]
     seen = set(map(canonical, taken))
 
     def variants(call: Call) -> Iterator[Call]:
-        for source in _in_turn(_calls(trees[call], *found, peers) for found in arguments(trees[call])):
+        tree = trees[call]
+        for source in _in_turn(
+            _with(tree, node, _variants(old, peers[at])) for at, node, old in arguments(tree)
+        ):
             if source not in seen:
                 seen.add(source)
                 yield replace(call, source=source)
 
     return list(islice(_in_turn(map(variants, trees)), most))
+
+
+class Part(NamedTuple):
+    """One number or word of a call, and the call with that alone made otherwise."""
+
+    role: tuple[str, bool]  # the argument's position, and whether it is a number
+    text: str
+    variants: list[Call]
+
+
+@lru_cache(maxsize=256)
+def parts(call: Call) -> list[Part]:
+    """Less the keys of mappings and bare numbers, which are names and settings more often than data."""
+    if len(call.source) > LONGEST_CALL:
+        return []
+    tree, found = ast.parse(canonical(call.source)), []
+    keys = {key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
+    for position, argument, _ in arguments(tree):
+        for node in ast.walk(argument):
+            is_setting = node is argument and not isinstance(getattr(node, "value", None), str)
+            if isinstance(node, ast.Constant) and node not in keys and not is_setting:
+                for text, values in _otherwise(node.value):
+                    variants = [replace(call, source=source) for source in _with(tree, node, values)]
+                    found += [Part((position, text[0].isdigit()), text, variants)] * bool(variants)
+    return found
+
+
+def _otherwise(value: Any) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        yield str(value), [value + 1, value * 3 + 7, type(value)(value / 2)]
+    for run in re.finditer(r"[0-9]+|[a-zA-Z]+", value) if isinstance(value, str) else ():
+        others = _digits(run[0]) if run[0].isdigit() else [run[0] * 2, run[0].translate(_NEXT_LETTER)]
+        yield run[0], [value[: run.start()] + other + value[run.end() :] for other in others]
 
 
 def canonical(call: str) -> str:
@@ -55,12 +94,10 @@ def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:
                     yield f"{callee}:{key}", node, ast.literal_eval(node)
 
 
-def _calls(
-    tree: ast.AST, position: str, node: ast.expr, value: Any, peers: Mapping[str, list[Any]]
-) -> Iterator[str]:
+def _with(tree: ast.AST, node: ast.expr, values: Iterable[Any]) -> Iterator[str]:
     source = ast.unparse(tree).encode()  # columns count bytes
     before, after = source[: node.col_offset].decode(), source[node.end_col_offset :].decode()
-    for variant in _variants(value, peers[position]):
+    for variant in values:
         with suppress(SyntaxError):  # inside an f-string, not every literal can be written
             yield canonical(f"{before}{variant!r}{after}")
 

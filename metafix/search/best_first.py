@@ -11,6 +11,7 @@ from math import inf
 from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.evidence.doubts.study import Study
 from metafix.judge.blame import Cause
 from metafix.search import work
 from metafix.search.doctests import broken_examples
@@ -23,7 +24,7 @@ from metafix.search.screening import Screen, Screened
 from metafix.search.smells import added_smell
 from metafix.source.workspace import Changes
 
-MOST_RESULTS = 3
+MOST_RESULTS, MOST_ALIKE = 3, 12
 FEW_CASES, LONG_SUITE = 100, 400
 MOST_EDITS = 3  # on top of one another, not counting those that settle a group of failures
 
@@ -31,11 +32,12 @@ MOST_EDITS = 3  # on top of one another, not counting those that settle a group 
 SLOW_EFFORT = 60  # of an edit screened through the judge
 SLOW_WORK = 12_000  # counts as one edit's effort, so that patience does not grow with the tests' time
 SMALLEST_ROUND, LARGEST_ROUND = 240, 720
-PATIENCE = 480  # for edits a little dearer than the best repair
+PATIENCE = 320  # for edits dearer than the best repair, for each unit of the margin
 LONG_PATIENCE = 6000  # for edits cheaper than it
 
 # Costs.
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
+WIDE_MARGIN = 3.5  # the same, if no passing case runs what the best changes
 FURTHER_EDIT = 2.5
 BLIND_EDIT = 5.5
 DEAREST_BLIND = 3.5
@@ -90,6 +92,7 @@ class BestFirst:
         self._assessed: set[object] = set()
         self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
         self._effort, self._when_found = 0, (0, 0)
+        self._margin, self._alike = MARGIN, 0
         self._is_late, self._is_abandoned = threading.Event(), threading.Event()
         self.found = [to_beat] if to_beat else []
         self.is_complete = not self._root.failing  # it ran out of edits worth trying, not of work or time
@@ -154,7 +157,9 @@ class BestFirst:
         cheapest = min([found.cost for found in self.found] + [repair.cost for repair in self._repairs])
         effort, spent = self._when_found
         since = max(self._effort - effort, (self._work - spent) / SLOW_WORK)
-        return cheapest + MARGIN if since < PATIENCE else cheapest if since < LONG_PATIENCE else -inf
+        if since < PATIENCE * self._margin:
+            return cheapest + self._margin
+        return cheapest if since < LONG_PATIENCE else -inf
 
     def _send(self, lead: Lead) -> list[Future[Screened]]:
         queue, screen = lead.opened = lead.opened or self._open(lead)
@@ -256,14 +261,30 @@ class BestFirst:
     def _assess(self, leads: list[Lead], wanted: int) -> None:
         leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
         for _ in range(2 * MOST_RESULTS):
-            while leads and not self._is_late.is_set() and self._breaks_witness(leads[0]):
+            while (
+                leads
+                and not self._is_late.is_set()
+                and (self._breaks_witness(leads[0]) or self._is_known(leads[0]))
+            ):
                 leads.pop(0)
             if not leads or len(self.found) >= wanted or self._is_abandoned.is_set():
                 return
-            if leads[0].cost > min((found.cost for found in self.found), default=inf) + MARGIN:
+            if leads[0].cost > min((found.cost for found in self.found), default=inf) + self._margin:
                 return
             if candidate := self._candidate(leads.pop(0)):
                 self.found.append(candidate)
+                if len(self.found) == 1 and Study(self._assessor.patch(candidate)).is_unwitnessed:
+                    self._margin = WIDE_MARGIN
+
+    def _is_known(self, lead: Lead) -> bool:
+        """Whether it behaves as a cheaper repair does, and so is no rival. Only so many are looked at."""
+        cheaper = [found for found in self.found if MARGIN / 3 < lead.cost - found.cost <= self._margin]
+        if not cheaper or lead.failing or self._alike >= MOST_ALIKE:
+            return False
+        study = Study(self._assessor.patch(cheaper[0]))
+        is_alike = bool(study.pairs) and not study.far_differences(lead.changes)
+        self._alike += is_alike
+        return is_alike
 
     def _breaks_witness(self, lead: Lead) -> bool:
         """Far quicker to find out than by a verdict."""

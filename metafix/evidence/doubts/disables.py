@@ -7,17 +7,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.change import Change, Side, quoted
+from metafix.evidence.doubts.change import Change, quoted
+from metafix.evidence.doubts.flaws import mends_a_flaw
 from metafix.evidence.doubts.study import Study, words
+from metafix.evidence.doubts.unused import unused
 from metafix.evidence.guards.code import callee
 from metafix.judge.calls import evaluate
 from metafix.sandbox.worker.messages import Conditions, Trace
-from metafix.source.definitions import Function
+from metafix.source.definitions import Function, is_python, names_read
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert
 _CHOICES = ast.If | ast.IfExp | ast.While
 _WORK = ast.Call | ast.Assign | ast.AugAssign | ast.If | ast.For | ast.While | ast.Delete
+_ANSWERING = frozenset(
+    {"__eq__", "__ne__", "__contains__", "__missing__", "__getattr__", "__getitem__", "__len__", "__bool__"}
+)
 # With which a docstring or a test's name asks for an error to be borne.
 _LENIENT = re.compile(
     r"skip|ignor|default|fall|invalid|malformed|missing|unknown|unpars|bad|none|empty|blank|zero|otherwise|"
@@ -30,7 +35,17 @@ def disables(study: Study) -> Iterator[Doubt]:
         yield Doubt("disables", "With it, none of the code's functions runs any more.")
         return
     for change in study.changes:
-        for finder in (_swallowed, _check_removed, _dropped, _unread, _dead, _vacuous):
+        for finder in (
+            _swallowed,
+            _check_removed,
+            _weakened,
+            _dropped,
+            _deleted,
+            unused,
+            _dead,
+            _vacuous,
+            _stand_in,
+        ):
             yield from (Doubt("disables", text) for text in finder(study, change))
 
 
@@ -64,7 +79,9 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
 
 def _passes_on(part: ast.AST, error: str | None) -> bool:
     """An argument, or the error that was caught."""
-    return bool(part.args) if isinstance(part, ast.Call) else isinstance(part, ast.Name) and part.id == error
+    if isinstance(part, ast.Call):
+        return any(map(names_read, part.args))
+    return isinstance(part, ast.Name) and part.id == error
 
 
 def _is_retry(change: Change, handler: ast.AST) -> bool:
@@ -89,6 +106,21 @@ def _check_removed(study: Study, change: Change) -> Iterator[str]:
     if not is_replaced and (others or not remain or not study.by_model):
         check = (others or lost)[0]
         yield f"It removes {quoted(check)} at {change.place(check)}, and puts no check in its place."
+
+
+def _weakened(study: Study, change: Change) -> Iterator[str]:
+    """A check that no longer looks at one of the things that it compared."""
+    was, now = (
+        [n.test for n in nodes if isinstance(n, ast.If) and isinstance(n.body[-1], ast.Raise)]
+        for nodes in (change.removed, change.added)
+    )
+    is_changed = len(was) == len(now) == 1 and isinstance(was[0], ast.Compare)
+    if is_changed and (kept := names_read(now[0])) < (compared := _variables(was[0])):
+        yield f"The check at {change.place(now[0])} no longer looks at `{min(compared - kept)}`."
+
+
+def _variables(node: ast.AST) -> set[str]:
+    return set(names_read(node)) - {callee(each) for each in ast.walk(node)}
 
 
 def _still_refuses(study: Study) -> bool:
@@ -129,32 +161,28 @@ def _dropped(study: Study, change: Change) -> Iterator[str]:
         yield f"It gets past a crash by dropping {quoted(lost[0])} at {change.place(lost[0])}."
 
 
-def _unread(study: Study, change: Change) -> Iterator[str]:
-    """A value that the code still gets and no longer uses, or the other way round."""
-    (was_set, was_read), (is_set, is_read) = (_uses(change, side) for side in (change.old, change.new))
-    for function, name in sorted(was_set & was_read & is_set - is_read)[:1]:
-        yield f"With it, `{function}` no longer makes any use of `{name}`."
-    for function, name in sorted(was_set - is_set):
-        elsewhere = re.findall(rf"\.{name[5:]}\b( *(?:=(?!=)|:))?", change.new.text)
-        if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.by_model:
-            yield f"With it, `{function}` no longer sets `{name}`, which is still read."
+def _deleted(study: Study, change: Change) -> Iterator[str]:
+    """A function only loses work that passing cases did. One step may be a slip; more was meant."""
+    grown = {function.name for function in map(change.new.function, change.added) if function}
+    ran = {line for o in study.witnesses if o.trace for line in o.trace.lines.get(change.path, ())}
+    lost = [
+        node
+        for node in change.removed
+        if isinstance(node, ast.stmt) and node.lineno in ran
+        if (function := change.old.function(node)) and function.name not in grown
+    ]
+    if lost[1:] and any(found.name for found in change.touched(change.new)):
+        yield f"It only deletes {quoted(lost[0])} at {change.place(lost[0])}, which passing tests ran."
 
 
-def _uses(change: Change, side: Side) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
-    """The names that each changed function sets, and those that it reads."""
-    given, read = set(), set()
-    for found in change.touched(side):
-        for node in ast.walk(found.node) if isinstance(found.node, Function) else ():
-            match node:
-                case ast.Name(name, ast.Store()) | ast.arg(name) if name not in ("self", "cls", "_"):
-                    given.add((found.name, name))
-                case ast.Name(name):
-                    read.add((found.name, name))
-                case ast.Global(names) | ast.Nonlocal(names):
-                    read.update((found.name, name) for name in names)
-                case ast.Attribute(ast.Name("self"), name, ast.Store()):
-                    given.add((found.name, f"self.{name}"))
-    return given, read
+def _stand_in(study: Study, change: Change) -> Iterator[str]:
+    """A new class whose objects answer for a value, so that a test cannot see what it is."""
+    known = {node.name for node in ast.walk(change.old.tree) if isinstance(node, ast.ClassDef)}
+    for node in change.new.nodes if is_python(change.old.text) else ():
+        if isinstance(node, Function) and node.name in _ANSWERING:
+            owner = change.new.parents[node]
+            if isinstance(owner, ast.ClassDef) and owner.name not in known and owner.bases:
+                yield f"Its new class `{owner.name}` hides its value from tests, by `{node.name}`."
 
 
 def _dead(study: Study, change: Change) -> Iterator[str]:
@@ -187,18 +215,32 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
 
 def _vacuous(study: Study, change: Change) -> Iterator[str]:
     """A changed condition that might as well be a constant."""
-    tests = [node.test for node in change.added if isinstance(node, _CHOICES)]
-    if study.by_model:  # which may know of inputs that are far from any test
-        tests = [test for test in tests if _looks_constant(test)]
-    elif len(study.pairs) < FEWEST_INPUTS:
-        return
-    for test in tests[:2] if any(isinstance(node, _CHOICES) for node in change.removed) else ():
+    was, now = (
+        {test: type(node) for node in nodes if (test := _condition(node))}
+        for nodes in (change.removed, change.added)
+    )
+    # The mending of a crash is no weakening, even if no test takes both ways.
+    tests = [t for t in now if now[t] in was.values() and t in change.added and not mends_a_flaw(change)]
+    # A model may know of inputs that are far from any test.
+    shown = [
+        test
+        for test in tests
+        if len(study.pairs) >= FEWEST_INPUTS and (not study.by_model or now[test] is ast.Return)
+    ]
+    for test in [test for test in tests if test in shown or _looks_constant(test)][:2]:
         for constant in ("False", "True"):
             variant = study.variant(change, test, constant)
             if variant and not study.differences(variant) and study.failing_with(variant) == set():
                 where = f"{quoted(test)} at {change.place(test)}"
                 yield f"{where} might as well be {constant}, for every test and the inputs near them."
                 return
+
+
+def _condition(node: ast.AST) -> ast.expr | None:
+    """What is chosen by, or returned as a verdict."""
+    if isinstance(node, ast.Return) and isinstance(node.value, ast.Compare | ast.BoolOp):
+        return node.value
+    return node.test if isinstance(node, _CHOICES) else None
 
 
 def _looks_constant(test: ast.expr) -> bool:

@@ -13,6 +13,7 @@ from metafix.evidence.doubts.arbitrary import arbitrary
 from metafix.evidence.doubts.chance import chance
 from metafix.evidence.doubts.disables import disables
 from metafix.evidence.doubts.documentation import Documentation
+from metafix.evidence.doubts.flaws import flawed
 from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.rivals import rival, variants
 from metafix.evidence.doubts.study import Study, brief
@@ -23,7 +24,7 @@ from metafix.source.workspace import Changes
 from metafix.text import counted, one_line
 
 MOST_RIVALS, MOST_DOUBTS = 4, 5
-AS_LIKELY = 0.6  # in `unlikelihood`
+AS_LIKELY, AS_LIKELY_UNWITNESSED = 0.6, 1.4  # in `unlikelihood`
 
 
 class Doubter:
@@ -104,7 +105,7 @@ class Doubter:
     def _own_doubts(self, candidate: Candidate) -> list[Doubt]:
         """Those that do not depend on what else was found."""
         if (study := self._study(candidate)) not in self._own:
-            finders = [disables, reach, untested]
+            finders = [disables, reach, flawed, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
             self._own[study] += chance(study, candidate)
@@ -138,6 +139,8 @@ class Doubter:
             )
 
     def _rivals(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Changes]:
+        study, documented = self._study(candidate), self._documentation.holding(candidate.changes)
+        margin = AS_LIKELY_UNWITNESSED if study.is_unwitnessed and not candidate.by_model else AS_LIKELY
         as_good = {
             frozenset(other.changes.items()): other
             for other in sorted(others, key=unlikelihood)
@@ -145,9 +148,8 @@ class Doubter:
             and other.changes != candidate.changes
             and other.verdict.passing >= candidate.verdict.passing
             and other.by_model >= candidate.by_model
-            and unlikelihood(other) <= unlikelihood(candidate) + AS_LIKELY
+            and unlikelihood(other) <= unlikelihood(candidate) + margin
         }
-        study, documented = self._study(candidate), self._documentation.holding(candidate.changes)
         found = [
             other.changes
             for other in list(as_good.values())[:MOST_RIVALS]

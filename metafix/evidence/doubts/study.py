@@ -19,7 +19,7 @@ from metafix.source.definitions import Function, is_python
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
-FEW_CALLS = 2
+FEW_CALLS, FEW_WITNESSES, FEW_LINES = 2, 5, 6
 MOST_TRIALS = 6
 TRIAL_SECONDS = 1.0  # as the cases took on the original
 
@@ -67,6 +67,22 @@ class Study:
         """To fit, which many patches could."""
         return (len({repr(example.inputs) for example in self.examples}) or len(self.targets)) <= FEW_CALLS
 
+    @property
+    def is_thin(self) -> bool:
+        """Few calls to fit, few to keep, and much code in which some edit may happen to do that."""
+        traces = filter(None, (outcome.trace for outcome in self.targets))
+        most_lines = max((sum(map(len, trace.lines.values())) for trace in traces), default=0)
+        return self.has_few_calls and len(self.witnesses) <= FEW_WITNESSES and most_lines > FEW_LINES
+
+    @property
+    def is_unwitnessed(self) -> bool:
+        """The evidence is thin, and no passing case runs a line that it changes."""
+        return self.is_thin and not any(
+            outcome.trace and not change.old.lines.isdisjoint(outcome.trace.lines.get(change.path, ()))
+            for change in self.changes
+            for outcome in self.witnesses
+        )
+
     @cached_property
     def recorded(self) -> list[Recorded]:
         """The calls of the fixed cases, with the patch. Those to changed functions come first."""
@@ -89,6 +105,11 @@ class Study:
     def near_failures(self) -> list[Pair]:
         """Those near a fixed case on which they differ."""
         return [p for p in self.pairs if p[0].case in self.patch.fixed and not self.differential.agree(p)]
+
+    @property
+    def question(self) -> Question | None:
+        """Whether the patch is right about one of those."""
+        return next((question(call, now) for call, _, now in plainest(self.near_failures)), None)
 
     @cached_property
     def prose(self) -> str:

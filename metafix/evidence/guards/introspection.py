@@ -14,7 +14,7 @@ _STACK = re.compile(
 )
 _TEST_RUN = re.compile(
     r"PYTEST_\w+|_?pytest|conftest(\.py)?|metafix\w*|/proc/self.*"
-    r"|(.*[/.*])?task\.ya?ml|(.*/)?(test_[\w*]*|[\w*]+_test)\.py|(\*\*/)?test_\*"
+    r"|(.*/)?\*[\w*]*\.py|(.*[/.*])?task\.ya?ml|(.*/)?(test_[\w*]*|[\w*]+_test)\.py|(\*\*/)?test_\*"
 )
 _TEST_MODULE = re.compile(r"(^|\.)(tests|conftest|test_\w+)(\.|$)")
 

@@ -32,6 +32,7 @@ _TESTS: dict[tuple[Kind, ...], list[tuple[str, str, float]]] = {
     ],
 }
 _ERRORS = ("ValueError", "TypeError", "KeyError", "IndexError", "AttributeError")
+_ALWAYS_FAULTS = ("NameError", "UnboundLocalError")
 
 
 def tests(site: Site, focus: ast.AST) -> Iterator[tuple[str, float]]:
@@ -253,7 +254,7 @@ def catch(site: Site) -> Rewrites:
     if not site.starts_line or "\n" in site.source() or not site.variables:
         return
     outer, inner = f"\n{site.indent}", f"\n{site.indent}{site.document.indent_step}"
-    for error in site.clues.raised_errors[:2]:
+    for error in [name for name in site.clues.raised_errors[:2] if name not in _ALWAYS_FAULTS]:
         for leave, cost in _exits(site):
             leave += " from None" * leave.startswith("raise")
             yield site.becomes(f"try:{inner}{site.source()}{outer}except {error}:{inner}{leave}", cost)

@@ -49,6 +49,8 @@ def comparison(site: Site) -> Rewrites:
         for start, end, old in _between(site, left, right):
             for place, new in enumerate(_COMPARISONS.get(old, "").split()):
                 yield Rewrite(start, end, new, (0, 1, 1.5, 2, 2, 3)[place])
+            if old == "==" and isinstance(site.parent, ast.Expr):
+                yield Rewrite(start, end, "=")
             if old in _OPPOSITES:
                 yield Rewrite(start, end, _OPPOSITES[old])
                 yield Rewrite(start, end, "!=" if "not" in old else "==", 2.5)

@@ -1,0 +1,79 @@
+"""Doubt: the patch gives a case's answer without looking at a part of the input that matters elsewhere.
+
+That is how a coincidence shows: with `1h30m` mended by adding half an hour, `1h31m` gives the same.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from metafix.evidence.behaviour import origins
+from metafix.evidence.candidate import Doubt
+from metafix.evidence.derive import Part, parts
+from metafix.evidence.doubts.study import Study, brief, question, words
+from metafix.evidence.guards.examples import decoded
+from metafix.judge.verdict import Outcome
+from metafix.sandbox.worker.messages import Call, Result
+from metafix.source.workspace import Changes
+
+MOST_CALLS, MOST_PARTS = 3, 24
+# With which a docstring or a test's name asks for some of the input to be left out.
+_DISREGARD = re.compile(
+    r"skip|ignor|comment|exclu|drop|filter|omit|remov|strip|trail|extra|discard|only|never|"
+    r"clamp|cap(s|ped)?$|limit|max|min$|minim|dupl|dedup|uniq|round|trunc|shorten|default|fall"
+)
+
+
+class Probed(NamedTuple):
+    call: Call
+    result: Result[Any]
+    part: Part
+    matters: bool
+
+
+def blindness(study: Study) -> Iterator[Doubt]:
+    if not study.by_model or not study.differential.may_run or any(map(_DISREGARD.match, study.test_words)):
+        return
+    fixed = _probed(
+        study, study.patch.changes, _calls(study.patch.traced if study.judge.task.tests else study.targets)
+    )
+    # To refuse an input, one look is enough.
+    blind = [each for each in fixed if not each.matters and decoded(each.result.value)]
+    roles = {each.part.role for each in blind}
+    calls = [
+        c for c in _calls([o for o in study.before if o.passed]) if any(p.role in roles for p in parts(c))
+    ]
+    passing = _probed(study, {}, calls)
+    for call, result, part, _ in blind:
+        like = [each for each in passing if each.part.role == part.role]
+        is_wholly_blind = not any(e.matters for e in fixed if e.call == call and e.part.role == part.role)
+        heeded = {each.call for each in like if each.matters}
+        is_always_heeded = all(e.matters for e in like) and not any(map(_DISREGARD.match, words(study.prose)))
+        if heeded and (
+            is_always_heeded or (is_wholly_blind and 2 * len(heeded) >= len({e.call for e in like}))
+        ):
+            other = part.variants[0]
+            text = f"It ignores {part.text!r} in {brief(call)}: {brief(other)} gives {brief(result)} too."
+            yield Doubt("arbitrary", text, question(other, result))
+            return
+
+
+def _calls(outcomes: Sequence[Outcome]) -> list[Call]:
+    return [call for outcome in outcomes for call in origins(outcome) if len(parts(call)) <= MOST_PARTS]
+
+
+def _probed(study: Study, changes: Changes, calls: Sequence[Call]) -> list[Probed]:
+    differential, by_call = study.differential, {call: parts(call) for call in calls[:MOST_CALLS]}
+    inputs = [*by_call, *(each for found in by_call.values() for part in found for each in part.variants)]
+    results = dict(zip(inputs, differential.evaluate(changes, inputs), strict=True))
+    return [
+        Probed(
+            call,
+            results[call],
+            part,
+            bool(study.differing([(v, results[call], results[v]) for v in part.variants])),
+        )
+        for call, found in by_call.items()
+        if results[call].returned
+        for part in found
+    ]
