@@ -316,6 +316,16 @@ def test_an_edit_that_steers_round_an_undefined_name_is_not_written(project):
     assert doubt.text == "At m.py:10 nothing defines `bonus`, so it may only steer round the fault."
 
 
+def test_a_term_that_always_holds_disables_its_check(project):
+    source = "def fee(total, member):\n    return 0 if member and total > 10 else 5\n"
+    cases = [{"args": [20, False], "expected": 0}, {"args": [8, True], "expected": 5}]
+    project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::fee", "cases": cases})})
+    assessor = Assessor(project.judge())
+    candidate = assessor.assess({"m.py": source.replace("member and", "member is not None and")})
+    [doubt] = Doubter(assessor).examined(candidate, [], []).doubts
+    assert doubt.text.startswith("`member is not None` at m.py:2 might as well be True")
+
+
 def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
     task = "target: m.py::grade\ncases: [{input: [20, 80], expected: 110}, {input: [10, 70], expected: 40}]"
     project.write({"m.py": GRADE.replace("mean + bonus", "mean - spread"), "task.yaml": task})

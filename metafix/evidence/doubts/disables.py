@@ -18,7 +18,6 @@ from metafix.source.definitions import Function, is_python, names_read
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert
-_CHOICES = ast.If | ast.IfExp | ast.While
 _WORK = ast.Call | ast.Assign | ast.AugAssign | ast.If | ast.For | ast.While | ast.Delete
 _ANSWERING = frozenset(
     {"__eq__", "__ne__", "__contains__", "__missing__", "__getattr__", "__getitem__", "__len__", "__bool__"}
@@ -214,19 +213,15 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
 
 
 def _vacuous(study: Study, change: Change) -> Iterator[str]:
-    """A changed condition that might as well be a constant."""
+    """A changed condition, or a changed term of one, that might as well be a constant."""
     was, now = (
-        {test: type(node) for node in nodes if (test := _condition(node))}
-        for nodes in (change.removed, change.added)
+        {test: type(n) for n in nodes for test in _conditions(n)} for nodes in (change.removed, change.added)
     )
     # The mending of a crash is no weakening, even if no test takes both ways.
     tests = [t for t in now if now[t] in was.values() and t in change.added and not mends_a_flaw(change)]
     # A model may know of inputs that are far from any test.
-    shown = [
-        test
-        for test in tests
-        if len(study.pairs) >= FEWEST_INPUTS and (not study.by_model or now[test] is ast.Return)
-    ]
+    is_explored = len(study.pairs) >= FEWEST_INPUTS
+    shown = [test for test in tests if is_explored and (not study.by_model or now[test] is ast.Return)]
     for test in [test for test in tests if test in shown or _looks_constant(test)][:2]:
         for constant in ("False", "True"):
             variant = study.variant(change, test, constant)
@@ -236,11 +231,19 @@ def _vacuous(study: Study, change: Change) -> Iterator[str]:
                 return
 
 
-def _condition(node: ast.AST) -> ast.expr | None:
-    """What is chosen by, or returned as a verdict."""
-    if isinstance(node, ast.Return) and isinstance(node.value, ast.Compare | ast.BoolOp):
-        return node.value
-    return node.test if isinstance(node, _CHOICES) else None
+def _conditions(node: ast.AST) -> list[ast.expr]:
+    """What is chosen by, or returned as a verdict; or the terms of that."""
+    match node:
+        case (
+            ast.Return(ast.Compare() | ast.BoolOp() as test)
+            | ast.If(test)
+            | ast.IfExp(test)
+            | ast.While(test)
+        ):
+            return [test]
+        case ast.BoolOp(_, terms):
+            return [term for term in terms if isinstance(term, ast.Compare)]
+    return []
 
 
 def _looks_constant(test: ast.expr) -> bool:
