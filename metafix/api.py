@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metafix import project
@@ -22,7 +23,8 @@ from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
 from metafix.store.store import Store
-from metafix.task.discover import Request, discover
+from metafix.task.command import read_command
+from metafix.task.discover import Request, are_paths, as_before, discover, from_command
 from metafix.task.options import read_project_settings, resolve_options
 from metafix.task.task import Task
 
@@ -42,16 +44,24 @@ class Repairer:
         self.store_folder = project.store_folder(self.root, self.options.snapshots)
         self._answers: dict[str | None, bool] = {}  # by run
 
-    def requests(self, paths: Sequence[str]) -> list[Request]:
+    def requests(
+        self,
+        paths: Sequence[str],
+        after_dashes: Sequence[str] = (),
+        choice: Sequence[str] = (),
+        stdin: Path | None = None,
+    ) -> list[Request]:
+        """With nothing named, the project's task files or else its suite. `choice` is -k and -m."""
         if self.options.resume and not Store.exists(self.store_folder):
             raise SetupError("there is no run to resume: nothing has been run here yet")
-        if self.options.resume and not paths:
+        if self.options.resume and not (paths or after_dashes or choice):
             with Store(self.store_folder) as store:
-                started = store.history(store.find(self.options.resume)).started
-            paths = [os.path.join(self.root, path) for path in started.paths]
-        if not paths:
-            raise SetupError("name a task file, a folder or a pytest file, such as: metafix run task.yaml")
-        return discover(paths, self.root)
+                return [as_before(store.history(store.find(self.options.resume)).started, self.root)]
+        if not after_dashes or are_paths(after_dashes, self.root, self.options.python):
+            return discover([*paths, *after_dashes], self.root, choice)
+        if paths:
+            raise SetupError(f"give either paths or a command after `--`, not both; leave out {paths[0]}")
+        return [from_command(read_command(after_dashes, Path.cwd(), stdin), self.root, choice)]
 
     def load(self, request: Request) -> Task:
         return request.load(self.root, self._settings, self.options)
@@ -82,8 +92,7 @@ class Repairer:
 
     def apply(self, store: Store, history: History, version: Version) -> Result:
         """Raises Refused unless the version still applies and passes."""
-        [request, *_] = discover([os.path.join(self.root, path) for path in history.started.paths], self.root)
-        return apply_version(self.load(request), store, history, version)
+        return apply_version(self.load(as_before(history.started, self.root)), store, history, version)
 
     def evolution(
         self, paths: Sequence[str], totals: Mapping[str, float | None], listener: Listener

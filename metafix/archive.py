@@ -12,6 +12,7 @@ from metafix.text import counted
 
 REX_CONFIDENCE = 20
 FAILURES_KEPT = 20
+OUTPUT_KEPT = 600
 TRIES_OF_A_LEAD = 2
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
 MENDABLE = frozenset({"gate", "review", "other tests", "answer"})
@@ -167,6 +168,8 @@ def describe(outcome: Outcome) -> dict[str, str]:
         "expected": outcome.expected,
         "actual": outcome.actual,
         "difference": outcome.difference,
+        "place": "{}:{}, in {}".format(*outcome.frames[-1]) if outcome.frames else "",
+        "output": outcome.output[-OUTPUT_KEPT:] * (outcome.given == outcome.name),  # of a command
     }
 
 

@@ -1,12 +1,8 @@
 """Where the user's project is, and which of its files are what."""
 
 import os
-import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-
-from metafix.errors import SetupError
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
@@ -28,18 +24,6 @@ def store_folder(root: Path, snapshots: Path | None) -> Path:
 
 def relative(path: Path, root: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
-
-
-def find_python(chosen: str | None, *folders: Path) -> Path:
-    """The project's interpreter. Links stay unresolved, since a link is what makes a virtual environment."""
-    if chosen:
-        if found := shutil.which(chosen) or shutil.which(Path(chosen, "bin", "python")):
-            return Path(found).absolute()
-        raise SetupError(f"--python: {chosen} is not an interpreter or a virtual environment")
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    environments = ([Path(active)] if active else []) + [folder / ".venv" for folder in folders]
-    interpreters = (environment / "bin" / "python" for environment in environments)
-    return next((python for python in interpreters if python.exists()), Path(sys.executable))
 
 
 def walk(folder: Path) -> Iterator[Path]:

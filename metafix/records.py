@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 Status = Literal["passing", "repaired", "improved", "unrepaired", "error"]
 Stop = Literal[
@@ -28,6 +28,12 @@ class SetAside:
     cause: str
     remedy: str
     keeps_pytest_red: bool = False
+
+
+class Place(TypedDict):
+    path: str
+    line: int  # in the original
+    name: str  # of the definition there
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,18 @@ class Result:
     test_may_be_wrong: str | None = None  # why
     tests_written: list[str] = field(default_factory=list)
     cause: str | None = None  # the commit or uncommitted hunk after which the targets fail
+    kind: Literal["cases", "tests", "command"] = "cases"
+    failed: list[dict[str, str]] = field(default_factory=list)  # the first of the original's failures
+    failed_count: int = 0
+    # The next five are about `diff`, or about `suggestion` if there is no other patch.
+    places: list[Place] = field(default_factory=list)  # what it changes; with no patch, the likeliest lines
+    found_by: Literal["search", "learned", "model"] | None = None
+    explanation: str = ""  # the model's own
+    checks: dict[str, Any] = field(default_factory=dict)  # how many `mended`, `kept`, `other_tests`; `gates`
+    output: dict[str, str] = field(default_factory=dict)  # what a script now gives: "stdout", and its files
+    edits_tried: int = 0  # by the search
+    nearest: str = ""  # what became of the model's last patch, if the task is not met
+    repeat: str = ""  # the command, from the project's root
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -86,6 +104,9 @@ class Started:
     cases: list[str]
     digests: dict[str, str]  # of the editable files
     time: float
+    command: list[str] = field(default_factory=list)  # in place of `paths`, what to give `run` after `--`
+    folder: str = "."  # in which the command runs
+    stdin: str = ""  # the file that it reads
 
 
 @dataclass(frozen=True)
@@ -136,8 +157,16 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Effort:
+    tried: int = 0  # edits and patches
+    calls: int = 0
+    cost: float | None = 0.0
+
+
+@dataclass(frozen=True)
 class Activity:
     text: str
+    effort: Callable[[], Effort] = field(default=Effort, compare=False)  # the run's, whenever it is asked
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class Levels:
         """`level` revises the guidance of the level below, which then acts on it in the same way."""
         if level == 1:
             return
-        self._emit(Activity(f"level {level} is reflecting"))
+        self._emit(Activity("asking the model why it is stuck"))
         pupil = level - 1
         reflection = self._reflect(self._prompt(level, situation))
         before = self.guidance[pupil]

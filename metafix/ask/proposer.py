@@ -135,8 +135,7 @@ class ModelProposer:
 
     def _reflect(self, round: int) -> None:
         if not self._levels.escalate(self._situation(round)):
-            limits = self._limits
-            raise Ended("plateau", f"no progress in --patience {limits.patience} at --depth {limits.depth}")
+            raise Ended("plateau", "the model has stopped making progress")
         self._fruitless = 0
         if self._levels.level >= RESTART_LEVEL:
             self._archive.restart()

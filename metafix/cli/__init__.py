@@ -35,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Start with `metafix run tests/`, or `metafix init FILE::FUNC` if there are no tests yet.",
+    epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
 )
 for command in (
     run.run,
@@ -68,7 +68,7 @@ def _overview(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Repair a Python script from its tests."""
+    """Repair Python code from its tests, or from a crash."""
 
 
 def main() -> None:

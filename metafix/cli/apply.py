@@ -21,8 +21,9 @@ def apply(
     By default, that of the last run that found a patch. It is written only if it still applies and passes.
     """
     from metafix.api import Repairer
+    from metafix.report.account import account_of
     from metafix.report.screen import err, out
-    from metafix.report.terminal import show_result
+    from metafix.report.terminal import show_account
 
     with open_store(snapshots) as store:
         found = store.find(run) if run else store.last(with_patch=True)
@@ -44,7 +45,5 @@ def apply(
     if as_json:
         out().json(result.to_json())
     else:
-        out().diff(result.diff)
-        out().line()
-        show_result(out(), result)
+        show_account(out(), account_of(result))
     raise typer.Exit(result.exit_code)

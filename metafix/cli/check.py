@@ -1,17 +1,17 @@
 """`metafix check`."""
 
-from typing import Annotated
-
 import typer
-from typer import Argument
 
 from metafix.cli import flags
+from metafix.cli.naming import requested
 
 
 def check(
-    paths: Annotated[
-        list[str], Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
-    ],
+    context: typer.Context,
+    paths: flags.Paths = None,
+    keyword: flags.Keyword = None,
+    markers: flags.Markers = None,
+    hint: flags.Hint = None,
     as_json: flags.Json = False,
     prompt: flags.Prompt = False,
     since: flags.Since = None,
@@ -28,14 +28,12 @@ def check(
 ) -> None:
     """Judge the code as it stands, and show what fails and where."""
     given = dict(locals())
-    from metafix.api import Repairer
     from metafix.report import screen
     from metafix.report.feedback import show_check
-    from metafix.task.options import Options
 
-    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
+    repairer, requests = requested(given)
     code = 0
-    for request in repairer.requests(paths):
+    for request in requests:
         checked = repairer.check(request, prompt)
         code = max(code, checked["exit_code"])
         for warning in checked["warnings"]:

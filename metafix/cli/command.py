@@ -7,16 +7,21 @@ from typing import Any
 from typer.core import TyperCommand
 
 MOST_FOR_ONE_LIST = 12
+AFTER_DASHES = "metafix.after_dashes"
+TAKE_A_COMMAND = ("run", "check")
 
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spare_defaults(self.get_params(ctx))
+        if "--" in args and self.name in TAKE_A_COMMAND:
+            args, ctx.meta[AFTER_DASHES] = args[: args.index("--")], args[args.index("--") + 1 :]
         return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """In a shell's manual, braces mean a choice and not a required argument."""
-        return [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
+        pieces = [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
+        return pieces + ["[-- COMMAND...]"] * (self.name in TAKE_A_COMMAND)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         parameters = self.get_params(ctx)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+TARGETS = "What to repair"
 RESULTS = "Results and reports"
 BATCH = "Batches"
 METHOD = "Model and search"
@@ -25,6 +26,14 @@ def command_flag(section: str | None, usage: str, help: str, **more: Any) -> Any
 
 
 Switch = bool | None
+
+Paths = Annotated[
+    list[str] | None,
+    Argument(metavar="[PATH]...", help="Task files, folders of them, or pytest paths. Default: the project."),
+]
+Keyword = Annotated[str | None, flag(TARGETS, "-k EXPR", "Choose the tests by name, as pytest does.")]
+Markers = Annotated[str | None, flag(TARGETS, "-m EXPR", "Choose the tests by marker, as pytest does.")]
+Hint = Annotated[list[str] | None, flag(TARGETS, "--hint TEXT", "What you know of the fault, for the model.")]
 
 DryRun = Annotated[Switch, flag(RESULTS, "--dry-run", "Write no source; print the patch.")]
 Guess = Annotated[Switch, flag(RESULTS, "--guess", "Write a patch even if it has doubts.")]

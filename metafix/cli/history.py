@@ -59,18 +59,33 @@ def log(
             raise typer.Exit(2)
 
 
-def show(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
-    """Show one version whole: its prompt, reply, patch and failures.
+def show(
+    run: RunName = None,
+    version: VersionName = None,
+    markdown: flags.Markdown = None,
+    html: flags.Html = None,
+    snapshots: flags.Snapshots = None,
+) -> None:
+    """Show a run's account, or one version with its prompt and reply.
 
-    By default, the best version of the last run.
+    By default, the account of the last run.
     """
-    from metafix.report.history import show_version
+    from metafix.report.account import account_of
+    from metafix.report.files import Report, ReportFiles
+    from metafix.report.history import show_version, stored_result
     from metafix.report.screen import out
+    from metafix.report.terminal import show_account
 
     with open_store(snapshots) as store:
+        files = ReportFiles({"markdown": markdown, "html": html}, store.database.path.parent)
         history = store.history(store.find(run or "last"))
-    newest = history.versions[-1].number if history.versions else 0
-    show_version(out(), history, find_version(history, version, history.result.best_version or newest))
+    result = stored_result(history)
+    if version is not None:
+        show_version(out(), history, find_version(history, version, 0))
+    elif not markdown and not html:
+        show_account(out(), account_of(result))
+    if not files.write(Report([result], result.seconds, b"", lambda: [history])):
+        raise typer.Exit(2)
 
 
 def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
@@ -157,7 +172,7 @@ def open_store(snapshots: Path | None) -> "Store":
         if store.last():
             return store
         store.database.close()
-    nothing("No runs yet. Start one with `metafix run task.yaml`.")
+    nothing("No runs yet. Start one with `metafix run`.")
 
 
 def nothing(message: str) -> NoReturn:

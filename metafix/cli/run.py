@@ -1,20 +1,21 @@
 """`metafix run`."""
 
 import sys
-from typing import Annotated
 
 import typer
-from typer import Argument
 
 from metafix import interrupts
 from metafix.cli import flags
+from metafix.cli.naming import requested
 from metafix.errors import SetupError
 
 
 def run(
-    paths: Annotated[
-        list[str] | None, Argument(metavar="PATH", help="Task files, folders of them, or pytest paths.")
-    ] = None,
+    context: typer.Context,
+    paths: flags.Paths = None,
+    keyword: flags.Keyword = None,
+    markers: flags.Markers = None,
+    hint: flags.Hint = None,
     dry_run: flags.DryRun = None,
     guess: flags.Guess = None,
     write_tests: flags.WriteTests = None,
@@ -56,10 +57,12 @@ def run(
     no_sandbox: flags.NoSandbox = None,
     snapshots: flags.Snapshots = None,
 ) -> None:
-    """Repair code until its cases pass, and leave the best version on disk.
+    """Repair code from its failing tests, its cases or a crash.
 
     \b
-      metafix run tests/test_dates.py
+      metafix run                           the task files, else the pytest suite
+      metafix run tests/test_dates.py -k offsets
+      metafix run -- python etl.py in.csv   a command that crashes
       metafix run task.yaml --dry-run
       metafix run tasks/ --jobs 4 --total-cost 2 --html report.html
 
@@ -68,16 +71,14 @@ def run(
     bad usage or set-up, 3 if the endpoint failed, and 4 for a fault in metafix.
     """
     given = dict(locals())
-    from metafix.api import Repairer
     from metafix.batch.batch import Batch
     from metafix.batch.plan import in_shard
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView, is_attended
-    from metafix.task.options import Options, total_limits
+    from metafix.task.options import total_limits
 
     jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
-    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
-    requests = repairer.requests(paths or [])
+    repairer, requests = requested(given)
     requests = requests if shard is None else in_shard(requests, shard)
     files = ReportFiles(
         {"patch": patch, "junit": junit, "markdown": markdown, "html": html}, repairer.store_folder

@@ -30,13 +30,13 @@ class Assessor:
         self.original = Candidate({}, judge.original)
         self.differential = Differential(judge)
         self._patches: dict[object, Patch] = {}
-        self._gates = Gates(judge.task, judge.sandbox)
+        self.gates = Gates(judge.task, judge.sandbox)
         self.formatter = Formatter(judge.sandbox, judge.workspace)
         self.whole_change = WholeChange(judge)
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.judge.warnings, *self._gates.warnings, *self.formatter.warnings]
+        return [*self.judge.warnings, *self.gates.warnings, *self.formatter.warnings]
 
     def assess(
         self,
@@ -57,7 +57,7 @@ class Assessor:
             self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
-            refusals = self._gates.objections(changes)
+            refusals = self.gates.objections(changes)
             # A gate may ask for no more than the project's format.
             if refusals and not is_formatted and (tidy := self.formatter.formatted(changes)) != changes:
                 return self.assess(tidy, by_model, deadline, is_formatted=True)

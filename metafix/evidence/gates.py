@@ -19,7 +19,7 @@ class Gates:
     def __init__(self, task: Task, sandbox: Sandbox) -> None:
         self._sandbox, self._seconds = sandbox, task.limits.round_seconds
         self.warnings: list[str] = []
-        self._enforced: list[str] = []
+        self.enforced: list[str] = []
         # A command's paths start from the file that names it.
         is_project_wide = task.gates and task.gates == read_project_settings(task.root).gates
         self._folder = task.root if is_project_wide else task.folder
@@ -31,7 +31,7 @@ class Gates:
                     f"install it beside {task.python}"
                 )
             if code == 0:
-                self._enforced.append(command)
+                self.enforced.append(command)
             else:
                 said = one_line(output, 200)
                 self.warnings.append(
@@ -39,7 +39,7 @@ class Gates:
                 )
 
     def objections(self, changes: Changes) -> list[Objection]:
-        for command in self._enforced:
+        for command in self.enforced:
             code, output = self._run(command, changes)
             if code != 0:
                 reason = f"`{command}` passed before this change and must still pass. It now says:\n{output}"

@@ -17,7 +17,7 @@ from metafix.sandbox.worker.grading import describe_check, grade
 from metafix.sandbox.worker.messages import Call, Conditions, Job, Result, Signature
 from metafix.sandbox.worker.values import encode, render
 from metafix.source.workspace import Changes
-from metafix.task.reader import is_number, meaning
+from metafix.task.reader import is_nearly_number, is_number, meaning
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.task.validation import nearest
@@ -62,12 +62,18 @@ class CallSuite(Suite):
         return Call(source, self._target.module, self._file, case=case)
 
     def quoting_advice(self, failures: Sequence[Outcome]) -> list[str]:
-        """For a bare number that the function seems to want as text."""
+        """For a bare number that the function seems to want as text, and for text that is nearly a number."""
         advice = []
         for failure in failures:
             case = self._cases.get(failure.name)
             if not case:
                 continue
+            gives_number = self._signature.returns_number or type(failure.got) in (int, float)
+            if gives_number and is_nearly_number(case.expected):
+                advice.append(
+                    f"{self._task.places[case.name]}: {case.expected} is read as text, but the function "
+                    "gives a number; write it with no separator, plus sign or leading zero"
+                )
             call = ast.parse(self.calls[case.name].call, mode="eval").body
             given = [case.input, *case.args, *case.kwargs.values()]
             passed = {node.value for node in ast.walk(call) if isinstance(node, ast.Constant)}

@@ -14,6 +14,7 @@ from metafix.judge import limits
 from metafix.judge.baseline import FLAKY, STEADY_IT, Baseline, Experiments, sort
 from metafix.judge.calls import CallSuite
 from metafix.judge.causes import Causes
+from metafix.judge.commands import CommandSuite
 from metafix.judge.other_tests import OtherTests
 from metafix.judge.prompts import Ask, PromptSuite
 from metafix.judge.pytests import PytestSuite
@@ -64,7 +65,7 @@ class Judge:
             self.worker = on_failure.enter_context(Worker(self.sandbox, self.workspace))
             self.fresh_worker = on_failure.enter_context(Worker(self.sandbox, self.workspace, fresh=True))
             self._cases, self._holdout = self._suite(task.cases), self._suite(task.holdout)
-            self._tests = PytestSuite(task, task.tests) if task.tests else None
+            self._tests = PytestSuite(task, task.pytest_args) if task.tests else None
             self.suites: list[Suite] = list(filter(None, [self._cases, self._tests]))
             self.original = self._judge_original()
             self._baseline.drop(unreadable)
@@ -129,6 +130,17 @@ class Judge:
         runs = suite.run(self.worker, changes, suite.names, self.conditions) if suite else []
         return tuple(outcome.passed for outcome in runs)
 
+    def output(self, changes: Changes) -> dict[str, str]:
+        """What a script that crashed now prints and writes, where no case says what it should."""
+        failed = [outcome.name for outcome in self.original.failures]
+        if not isinstance(self._cases, ScriptSuite):
+            return {}
+        return self._cases.output(self.worker, changes, failed, self.conditions)
+
+    def other_tests_passed(self, changes: Changes) -> int:
+        """In the last verdict."""
+        return self._other_tests.passed.get(frozenset(changes.items()), 0)
+
     def run(
         self,
         changes: Changes,
@@ -167,6 +179,8 @@ class Judge:
 
     def _suite(self, cases: Sequence[Case]) -> Suite | None:
         target = self.task.target
+        if cases and self.task.command:
+            return CommandSuite(self.task, self.task.command)
         if not cases or not target:
             return None
         if target.kind == "prompt":
@@ -184,7 +198,10 @@ class Judge:
             outcome
             for suite in self.suites
             for outcome in suite.baseline(
-                self.worker, replace(limits.for_original(task.limits, suite is self._tests), watch=True)
+                self.worker,
+                replace(
+                    limits.for_original(task.limits, suite is self._tests or bool(task.command)), watch=True
+                ),
             )
         ]
         self._seconds, self._first = time.monotonic() - started, {outcome.name: outcome for outcome in first}

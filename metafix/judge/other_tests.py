@@ -24,6 +24,7 @@ class OtherTests:
         self._suite = PytestSuite(task, ())
         self._original: list[Outcome] | None = None
         self.warnings: list[str] = []
+        self.passed: dict[object, int] = {}  # how many, by the changes
 
     def objection(self, worker: Worker, changes: Changes) -> Objection | None:
         if not self._may_notice(worker, changes):
@@ -31,6 +32,7 @@ class OtherTests:
         # The candidate goes first: if all pass, the original need not run.
         found = self._suite.discover(worker, changes, self._how, self._named)
         failed = [outcome for outcome in found if not outcome.passed]
+        self.passed[frozenset(changes.items())] = len(found) - len(failed)
         if not failed or self._end_alike(worker, failed):
             return None
         if self._original is None:
@@ -66,6 +68,8 @@ class OtherTests:
         if self._task.tests:
             return True
         files = [p for p in project.walk(self._tree) if any(map(p.match, project.TEST_FILES)) and p.is_file()]
+        if self._task.command:
+            return bool(files)
         stems = "|".join(re.escape(PurePosixPath(path).stem) for path in changes)
         importing = re.compile(rf"^\s*(from|import) .*\b({stems})\b", re.MULTILINE)
         is_named = any(importing.search(file.read_text(errors="replace")) for file in files)

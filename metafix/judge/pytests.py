@@ -19,6 +19,7 @@ from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
 from metafix.sandbox.worker.values import is_whole
 from metafix.source.workspace import Changes
+from metafix.task.command import EXAMPLE
 from metafix.task.task import Task
 from metafix.text import clip
 
@@ -38,7 +39,7 @@ class PytestSuite(Suite):
     """What cannot be collected is one case, which passes when the tests that it turns out to hold do."""
 
     def __init__(self, task: Task, paths: Sequence[str]) -> None:
-        """With no `paths`, it is the suite that a bare `pytest` runs at the top of the project."""
+        """`paths` may hold options too. With none, it is what a bare `pytest` runs at the project's top."""
         self._task, self._paths = task, paths
         self.names: list[str] = []
         self.survey = Survey({}, [], [], None)
@@ -48,6 +49,10 @@ class PytestSuite(Suite):
 
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
         outcomes, task = self.discover(worker, {}, how), self._task
+        if not outcomes:
+            is_chosen = task.pytest_args not in ((), task.tests)
+            advice = f"; to repair a script from its crash, give the command, as in: {EXAMPLE}"
+            raise SetupError(f"{task.label}: pytest found no tests there" + advice * (not is_chosen))
         if copy := self.survey.installed_copy:
             name, origin, own = copy
             raise SetupError(
@@ -76,9 +81,7 @@ class PytestSuite(Suite):
         # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.
         self._start_seconds = 10 + 4 * overhead
         if not reply.results:
-            if not self._paths:
-                return []
-            raise SetupError(f"{self._task.label}: pytest found no tests there")
+            return []
         on_import = [need for need in reply.needs if need.path]
         outcomes = [self._outcome(replace(each, needs=each.needs + on_import)) for each in reply.results]
         self.names = [outcome.name for outcome in outcomes]
@@ -136,7 +139,7 @@ class PytestSuite(Suite):
         return Job("pytests", list(items), how, defaults | options)
 
     def _shown(self, name: str) -> str:
-        return " ".join(self._paths) or name if name == EVERYTHING else name
+        return " ".join(self._paths and self._task.tests) or name if name == EVERYTHING else name
 
     def _container(self, name: str) -> str:
         return EVERYTHING if name == self._shown(EVERYTHING) and self.names == [name] else name

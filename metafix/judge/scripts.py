@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from metafix.judge.differences.comparison import Comparison
@@ -18,6 +19,8 @@ from metafix.source.workspace import Changes
 from metafix.task.schema import Case
 from metafix.task.task import Task
 
+OUTPUT_SHOWN = 2000
+
 
 class _Demand(NamedTuple):
     expected: str
@@ -29,22 +32,41 @@ class _Demand(NamedTuple):
 
 class ScriptSuite(Suite):
     def __init__(self, task: Task, cases: Sequence[Case]) -> None:
-        assert task.target
-        self._path, self._file = task.target.path, relative(task.target.path, task.root)
-        self._cases = {case.name: case for case in cases}
-        # Relative imports work only as `python -m package.script` would run them.
-        is_module = any(line.lstrip().startswith(b"from .") for line in self._path.read_bytes().splitlines())
-        self._package = task.target.module.rpartition(".")[0] if is_module else None
+        self._task, self._cases = task, {case.name: case for case in cases}
         self.names = list(self._cases)
 
     def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
         cases = [self._cases[name] for name in names]
+        return list(map(self._outcome, cases, self._results(worker, changes, cases, how)))
+
+    def output(
+        self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions
+    ) -> dict[str, str]:
+        """Of the first of those cases that asks for no output: the start of stdout and of each new file."""
+        cases = [case for name, case in self._cases.items() if name in names]
+        unasked = [case for case in cases if not _texts(case, None) and not case.checks][:1]
+        results = self._results(worker, changes, unasked, how, shows_files=True) if unasked else []
+        runs = [result.value for result in results if result.value]
+        texts = {name: text for run in runs for name, text in {"stdout": run.stdout, **run.files}.items()}
+        return {name: text[:OUTPUT_SHOWN] for name, text in texts.items() if text is not None}
+
+    @cached_property
+    def _options(self) -> dict[str, object]:
+        target = self._task.target
+        assert target
+        # Relative imports work only as `python -m package.script` would run them.
+        is_module = any(line.lstrip().startswith(b"from .") for line in target.path.read_bytes().splitlines())
+        package = target.module.rpartition(".")[0] if is_module else None
+        return {"path": relative(target.path, self._task.root), "package": package}
+
+    def _results(
+        self, worker: Worker, changes: Changes, cases: Sequence[Case], how: Conditions, **options: object
+    ) -> list[Result[ScriptRun]]:
         items = [
             {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}
             for case in cases
         ]
-        job = Job("scripts", items, how, {"path": self._file, "package": self._package})
-        return list(map(self._outcome, cases, worker.run(job, changes, ScriptRun).results))
+        return worker.run(Job("scripts", items, how, self._options | options), changes, ScriptRun).results
 
     def _outcome(self, case: Case, result: Result[ScriptRun]) -> Outcome:
         stdout = result.value.stdout if result.value else ""
@@ -70,8 +92,9 @@ class ScriptSuite(Suite):
 
     def _command(self, case: Case) -> str:
         inputs = [f"stdin {case.stdin!r}"] if case.stdin else []
-        inputs += [f"file {name} {text!r}" for name, text in case.files.items()]
-        command = shlex.join(["python", self._path.name, *case.argv])
+        inputs += [f"file {name} {text!r}" for name, text in case.files.items() if text is not None]
+        assert self._task.target
+        command = shlex.join(["python", self._task.target.path.name, *case.argv])
         return f"{command} with {', '.join(inputs)}" if inputs else command
 
 

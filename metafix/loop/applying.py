@@ -7,6 +7,7 @@ from metafix.archive import describe
 from metafix.errors import Refused, Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.loop import facts
 from metafix.loop.outcome import FAILURES_LISTED
 from metafix.loop.run import make_client, make_judge
 from metafix.loop.writing import write_files
@@ -40,11 +41,12 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         if not changes:
             raise Refused("it is on disk already", exit_code=0)
         assessor = Assessor(judge)
-        verdict = _judged(assessor, assessor.assess(changes, version.by_model), version).verdict
+        candidate = _judged(assessor, assessor.assess(changes, version.by_model), version)
+        verdict, told = candidate.verdict, facts.with_patch(history.result, assessor, candidate, version)
         is_red = any(each.keeps_pytest_red for each in judge.set_aside)
     is_met = verdict.meets(task.limits.threshold)
     result = replace(
-        history.result,
+        told,
         status="repaired" if is_met else "improved",
         stop="solved" if is_met else "exhausted",
         reason=f"version {version.number} was written by `metafix apply`",

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from metafix.archive import Judged, describe
+from metafix.archive import Archive, Judged, describe
 from metafix.evidence.assessor import Assessor
-from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.candidate import Doubt
+from metafix.loop import facts
 from metafix.loop.loop import Loop
 from metafix.loop.selection import Selection
 from metafix.proposer import Ended
 from metafix.records import Result, Status
 from metafix.source.diff import unified
+from metafix.text import one_line
 
 FAILURES_LISTED = 10
 IN_DOUBT = Ended("doubt", "a patch was found, but it may be a guess")
@@ -36,7 +37,7 @@ def chosen(selection: Selection, assessor: Assessor) -> tuple[Judged, Judged | N
 def concluded(
     result: Result, loop: Loop, assessor: Assessor, best: Judged, suggestion: Judged | None, ended: Ended
 ) -> Result:
-    verdict, behaviour, judge = best.candidate.verdict, best.candidate.behaviour, assessor.judge
+    verdict, judge = best.candidate.verdict, assessor.judge
     archive, settler, threshold = loop.selection.archive, loop.selection.settler, judge.task.limits.threshold
     is_met, foremost = verdict.meets(threshold), suggestion or best
     if is_met:
@@ -54,6 +55,11 @@ def concluded(
     objections = (f"{o.source}: {o.reason}" for n in archive.judged for o in n.candidate.verdict.objections)
     holdout, doubts = foremost.candidate.verdict.holdout or verdict.holdout, foremost.candidate.doubts
     is_believed = is_met and not doubts
+    shown = foremost if best is archive.root else best
+    if shown is archive.root:
+        result = facts.without_patch(result, judge)
+    else:
+        result = facts.with_patch(result, assessor, shown.candidate, shown.version)
     return replace(
         result,
         status=status,
@@ -70,16 +76,9 @@ def concluded(
         failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
         tried=[effort for proposer in loop.proposers for effort in proposer.effort()],
         objections=list(dict.fromkeys(objections)),
-        behaviour={
-            "tried": behaviour.tried,
-            "changed": behaviour.changed,
-            "examples": as_yaml(behaviour.examples),
-        }
-        if behaviour and behaviour.tried
-        else None,
         rival=next((doubt.text for doubt in doubts if doubt.kind == "rival"), None),
         set_aside=list(map(asdict, judge.set_aside)),
-        uncovered=list(best.candidate.uncovered),
+        nearest="" if is_met else _last_attempt(archive),
         dropped=list(foremost.candidate.dropped),
         suggestion=_diff(best, suggestion) if suggestion else "",
         suggestion_version=suggestion.version.number if suggestion else None,
@@ -88,6 +87,18 @@ def concluded(
         answers=[{"call": a.question.call.source, "answer": a.text, "by": a.by} for a in settler.answers],
         test_may_be_wrong=None if is_believed else settler.doubter.why_test_may_be_wrong(foremost.candidate),
     )
+
+
+def _last_attempt(archive: Archive) -> str:
+    """By the model. One that was refused is told of among the objections."""
+    original = archive.root.candidate.verdict
+    attempts = [node.candidate.verdict for node in archive.judged if node.candidate.by_model]
+    verdict = next((each for each in reversed(attempts) if each.failures), None)
+    if not verdict:
+        return ""
+    broken = verdict.broken_since(original)
+    first = next(each for each in verdict.failures if not broken or each.name in broken)
+    return f"{'broke' if broken else 'still failed'} `{first.name}`: {one_line(first.actual, 200)}"
 
 
 def _questions(doubts: Sequence[Doubt]) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from functools import partial
 from secrets import token_hex
 
 from metafix import interrupts, project
+from metafix.archive import describe
 from metafix.ask.levels import Levels
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.question import ask_question
@@ -17,10 +18,10 @@ from metafix.evidence.assessor import Assessor
 from metafix.judge.blame import Cause, blame
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, NothingToJudge
-from metafix.loop import new_tests, resume
+from metafix.loop import facts, new_tests, resume
 from metafix.loop.experience import Experience
 from metafix.loop.loop import Loop
-from metafix.loop.outcome import chosen, concluded
+from metafix.loop.outcome import FAILURES_LISTED, chosen, concluded
 from metafix.loop.selection import Selection
 from metafix.loop.settling import Oracle, Settler
 from metafix.loop.writing import write_version
@@ -32,6 +33,7 @@ from metafix.privacy.secrets import Secrets
 from metafix.proposer import Proposer
 from metafix.records import (
     Activity,
+    Effort,
     Event,
     History,
     Listener,
@@ -130,7 +132,7 @@ class Run:
         reviewer = self._reviewer(client)
         on_disk = Workspace(task.root, task.edit)
         workspace, history = self._starting_point(on_disk)
-        self._emit(Activity("judging the original"))
+        self._emit(Activity("running the command" if task.command else "running the tests"))
         with make_judge(task, client, workspace) as judge:
             assessor = Assessor(judge)
             for warning in assessor.warnings:
@@ -217,6 +219,11 @@ class Run:
             digests={path: digest(file.data) for path, file in judge.workspace.files.items()},
             time=history.started.time if history else time.time(),
         )
+        if command := task.command:
+            folder, stdin = (p and project.relative(p, task.root) for p in (command.folder, command.stdin))
+            started = replace(started, command=list(command.words), folder=folder or ".", stdin=stdin or "")
+        elif task.pytest_args != task.tests:
+            started = replace(started, command=["pytest", *task.pytest_args])
         self._result = replace(
             self._result,
             run=started.run,
@@ -224,12 +231,19 @@ class Run:
             score_before=verdict.score,
             score_after=verdict.score,
             model=client.name if client else None,
+            kind="command" if task.command else "tests" if task.tests else "cases",
+            failed=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
+            failed_count=len(verdict.failures),
+            repeat=facts.repeat_command(task, started, client.name if client else None),
         )
         self._emit(started)
         return started.run
 
     def _blame(self, judge: Judge) -> Cause | None:
-        cause = blame(judge) if judge.original.failures and not self._task.is_prompt else None
+        if not judge.original.failures or self._task.is_prompt:
+            return None
+        self._emit(Activity("looking for the change that broke it"))
+        cause = blame(judge)
         self._result = replace(self._result, cause=cause.text if cause else None)
         return cause
 
@@ -277,11 +291,18 @@ class Run:
             cost_usd=None if spent.cost is None else round(max(spent.cost, 0), 8),
             seconds=round(self._budget.seconds, 2),
             warnings=list(self._warnings),
+            edits_tried=sum(list(self.edits_tried.values())),  # a copy, as the search may be counting
         )
         if not loop:
             return result
         best = loop.selection.archive.best.version
         return replace(result, rounds=loop.round, best_version=best.number, score_after=best.score)
+
+    def _effort(self) -> Effort:
+        patches = (
+            sum(node.candidate.by_model for node in self._loop.selection.archive.judged) if self._loop else 0
+        )
+        return Effort(self._so_far().edits_tried + patches, self._budget.paid.calls, self._budget.paid.cost)
 
     def _finish(self, result: Result) -> Result:
         result = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
@@ -305,7 +326,11 @@ class Run:
             raise KeyboardInterrupt
         if isinstance(event, Notice) and event.is_warning:
             return self._warn(event.text)
-        event = event if isinstance(event, Activity) else self._secrets.masked(event)
+        event = (
+            replace(event, effort=self._effort)
+            if isinstance(event, Activity)
+            else self._secrets.masked(event)
+        )
         if run := self._result.run:
             self._store.record(run, event)
             if isinstance(event, Started | Version | Revision):

@@ -61,7 +61,7 @@ class Selection:
         return True
 
     def _examine(self, node: Judged) -> None:
-        self._emit(Activity(f"examining version {node.version.number}"))
+        self._emit(Activity(f"looking for reasons to doubt version {node.version.number}"))
         # The version keeps its number: its reply still shows what the model wrote.
         candidate = node.candidate
         if node not in self._minimised:
@@ -84,7 +84,7 @@ class Selection:
                 self.archive.add(draft, self.archive.root, self._assessor.assess(changes, by_model))
 
     def _confirm(self, node: Judged) -> None:
-        self._emit(Activity(f"confirming version {node.version.number}"))
+        self._emit(Activity(f"running every test on version {node.version.number}"))
         self._confirmed.add(node)
         candidate = self._assessor.confirm(node.candidate)
         self.archive.update(node, self._reviewed(candidate, node.version.number))
@@ -124,7 +124,7 @@ class Selection:
     def _add(self, draft: Version, parent: Judged, changes: Changes | None) -> Judged | None:
         if changes is None or self.archive.twin(changes):
             return None
-        self._emit(Activity(f"round {draft.round}: judging"))
+        self._emit(Activity(f"round {draft.round}: testing a patch"))
         candidate = self._assessor.assess(changes, by_model=True, deadline=self._budget.deadline)
         old = parent.candidate
         if candidate.verdict.progress == old.verdict.progress and not candidate.verdict.objections:

@@ -32,7 +32,8 @@ class Budget:
     _lock = threading.Condition()
 
     def __init__(self, limits: Limits, batch: "Budget | None" = None, flag: str = "--") -> None:
-        self.spent = Spend()
+        self.spent = Spend()  # with what is held for the calls under way
+        self.paid = Spend()
         self._limits, self._flag = limits, flag
         self._chain: list[Budget] = [self, batch] if batch else [self]
         self._unsettled = 0  # calls
@@ -51,7 +52,7 @@ class Budget:
         return any(each._limits.cost for each in self._chain)
 
     def carry_over(self, spent: Spend, seconds: float) -> None:
-        self.spent = self.spent.plus(spent)
+        self.spent, self.paid = self.spent.plus(spent), self.paid.plus(spent)
         self._started -= seconds
 
     def check_time(self) -> None:
@@ -87,6 +88,7 @@ class Budget:
         with self._lock:
             for each in self._chain:
                 each.spent = each.spent.plus(held, -1).plus(used)
+                each.paid = each.paid.plus(used)
                 each._unsettled -= 1
             self._lock.notify_all()
 

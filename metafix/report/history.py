@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len, set_cell_size
 
 from metafix.privacy.secrets import Secrets
 from metafix.records import History, Result, Revision, Started, Version
 from metafix.report import summary
+from metafix.report.account import account_of
+from metafix.report.failures import item_of
 from metafix.report.screen import Part, Screen, visible
-from metafix.report.terminal import describe_revision, status_part, version_parts
+from metafix.report.terminal import describe_revision, show_account, status_part, version_parts
 from metafix.source.diff import unified
 from metafix.text import counted, one_line
 
@@ -34,13 +37,9 @@ def _when(started: Started) -> str:
 
 def show_run(screen: Screen, history: History) -> None:
     result = history.result
-    screen.line(status_part(result), f" {result.task}  {summary.scores(result)}")
+    show_account(screen, account_of(result).only("error", "doubts", "set aside"))
     screen.field("run", f"{result.run}, {_when(history.started)}" + f", {result.model}" * bool(result.model))
-    if cause := summary.cause(result):
-        screen.field("stopped", cause)
-    for name, text in summary.describe_doubts(result):
-        screen.field(name, text)
-    screen.field("spent", summary.spend(result))
+    screen.field("spent", f"{counted(result.rounds, 'round')}, {summary.spend(result)}")
     screen.line()
     rows = list(tree(history.versions))
     width = max((len(branch) for branch, _ in rows), default=0)
@@ -137,19 +136,28 @@ def show_version(screen: Screen, history: History, version: Version) -> None:
     screen.field("outcome", version.note)
     if version.parent is not None:
         screen.field("spent", f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s")
+    if version.after:
+        screen.line()
+        screen.diff(shown_patch(version))
+        screen.line()
     for source, reason in version.objections:
         screen.field("objection", f"{source}: {reason}")
     for kind, text in version.doubts:
         screen.field("doubt", f"{kind}: {text}")
     for failure in version.failures:
-        screen.field("fails", summary.describe_failure(failure))
+        screen.field("fails", str(item_of(failure)))
     _show_guidance(screen, [revision for revision in history.revisions if revision.round < version.round])
     for heading, text in (("prompt", version.prompt), ("reply", version.reply)):
         if text:
             screen.line("\n", (heading, "bold"), "\n", text)
-    if version.after:
-        screen.line("\n", ("patch", "bold"))
-        screen.diff(shown_patch(version))
+
+
+def stored_result(history: History) -> Result:
+    """A run that an earlier release stored has the original's failures only in its first version."""
+    result, original = history.result, history.version(0)
+    if result.failed or not original:
+        return result
+    return replace(result, failed=original.failures, failed_count=sum(score < 1 for score in original.scores))
 
 
 def shown_patch(version: Version) -> str:

@@ -1,5 +1,6 @@
 """One page that needs nothing else: no script, no font, no request."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ from markupsafe import Markup
 from metafix.records import History, Result, Version
 from metafix.report import history as views
 from metafix.report import summary
+from metafix.report.account import account_of
+from metafix.report.failures import item_of
 from metafix.report.screen import diff_style, visible
+from metafix.report.terminal import describe_revision
 from metafix.text import clip, counted, one_line
 
 OPEN_ROWS = 20
@@ -34,6 +38,10 @@ def render(results: Sequence[Result], histories: Sequence[History], seconds: flo
         histories={history.started.run: history for history in histories},
         seconds=seconds,
         summary=summary,
+        account_of=account_of,
+        item_of=item_of,
+        describe_revision=describe_revision,
+        spans=_spans,
         tree=views.tree,
         chart=_chart,
         grid=_grid,
@@ -45,6 +53,11 @@ def render(results: Sequence[Result], histories: Sequence[History], seconds: flo
 
 def _shown(value: Any) -> Any:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _spans(text: str) -> list[str]:
+    """Prose and code by turns."""
+    return re.split("`([^`]+)`", clip(text, 2000))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from metafix.records import Result
 from metafix.report import summary
+from metafix.report.account import account_of
 from metafix.report.screen import visible
 from metafix.text import clip
 
@@ -16,7 +17,8 @@ def render(results: Sequence[Result], seconds: float) -> bytes:
     kinds = list(map(_kind, results))
     totals = {"name": "metafix", "tests": str(len(results)), "time": f"{seconds:.2f}"}
     totals |= {total: str(kinds.count(kind)) for total, kind in _COUNTED_AS.items()}
-    root = Element("testsuites", totals)
+    # The schema gives `skipped` to a suite only.
+    root = Element("testsuites", {name: value for name, value in totals.items() if name != "skipped"})
     SubElement(root, "testsuite", totals).extend(map(_test, results))
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
@@ -30,12 +32,12 @@ def _kind(result: Result) -> str | None:
 
 def _test(result: Result) -> Element:
     test = Element("testcase", classname="metafix", name=visible(result.task), time=f"{result.seconds:.2f}")
-    findings = visible(summary.findings(result))
-    if kind := _kind(result):
-        message = visible(summary.cause(result)) or summary.status(result)
-        SubElement(test, kind, message=message, type=result.stop).text = findings
-    heading = f"{summary.status(result)} {summary.scores(result)}".removesuffix(" -")
-    suggestion = result.suggestion and f"Suggested, and not written:\n{result.suggestion}"
-    output = "\n".join(filter(None, [heading, "" if kind else findings, visible(result.diff + suggestion)]))
-    SubElement(test, "system-out").text = clip(output, LONGEST_OUTPUT)
+    account = account_of(result)
+    lines = [f"{account.status}: {account.headline}".removesuffix(": ")]
+    lines += ("\n".join([f"\n{each.label}:", *map(str, each.items)]) for each in account.sections)
+    kind, message = _kind(result), visible(summary.cause(result)) or account.status
+    holder = (
+        SubElement(test, kind, message=message, type=result.stop) if kind else SubElement(test, "system-out")
+    )
+    holder.text = clip(visible("\n".join(lines)), LONGEST_OUTPUT)
     return test

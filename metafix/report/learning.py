@@ -40,8 +40,11 @@ def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
     for rule in _listed(screen, "Mined rules", stats["rules"]):
         record = f"repaired {rule['repaired']} of the {counted(rule['tried'], 'run')} that tried it"
         screen.line(f"{rule['name']}  {rule['state']}; {record}")
-        screen.field("in string" if rule["in_string"] else "before", rule["before"], "red")
-        screen.field("after", "\n".join([*rule["imports"], rule["after"]]), "green")
+        screen.field(
+            "in string" if rule["in_string"] else "before",
+            [(line, "red") for line in rule["before"].split("\n")],
+        )
+        screen.field("after", [(line, "green") for line in [*rule["imports"], *rule["after"].split("\n")]])
     if order := sorted(stats["order"], key=stats["order"].get):
         screen.line("\n", ("Built-in rules", "bold"))
         screen.field("sooner", ", ".join(name for name in order if stats["order"][name] < 0) or "none")

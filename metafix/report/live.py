@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from rich.prompt import Confirm, Prompt
@@ -12,10 +13,13 @@ from metafix.privacy.secrets import Secrets
 from metafix.project import find_root
 from metafix.records import Activity, Event, Notice, Result, Revision, Started, Version
 from metafix.report import screen
+from metafix.report.account import Label, account_of
 from metafix.report.progress import ProgressDisplay
-from metafix.report.terminal import describe_revision, show_batch, show_result, version_parts
+from metafix.report.terminal import describe_revision, show_account, show_batch
 from metafix.source.diff import from_here
-from metafix.text import counted, one_line
+from metafix.text import one_line
+
+SAID_ALREADY: tuple[Label, ...] = ("error", "warnings")  # on stderr, as they arose
 
 
 def is_attended() -> bool:
@@ -35,7 +39,7 @@ class LiveView:
         self._places = {task: f"[{n}/{len(tasks)}] " for n, task in enumerate(tasks, 1)}
         self._is_batch = len(tasks) != 1
         self._as_json, self._dry_run, self._interleaved = as_json, dry_run, interleaved
-        self._progress = ProgressDisplay(self._err.console, len(tasks))
+        self._progress = ProgressDisplay(self._err, len(tasks))
         self._said: set[object] = set()
 
     def __enter__(self) -> Self:
@@ -49,16 +53,16 @@ class LiveView:
         line = self._err.line
         place = (self._places[task] * self._is_batch, "dim")
         margin = place if self._interleaved else ""
+        clock = (f"  {self._progress.elapsed:>5}  ", "dim")
         match event:
-            case Activity(text):
-                self._progress.working(task, text)
+            case Activity():
+                self._progress.working(task, event)
             case Started():
-                line(place, (event.task, "bold"), f": run {event.run}, {counted(len(event.cases), 'case')}")
-            case Version() if self._is_news((task, event.number, event.note)):
-                round = f"round {event.round}" if event.round else ""
-                line(margin, f"  {round:<9}", *version_parts(event))
+                line(place, (event.task, "bold"), (f"  run {event.run}", "dim"))
+            case Version() if self._is_news((task, event.number, news := _news(event))):
+                line(margin, clock, news)
             case Revision():
-                line(margin, f"  round {event.round:<3}", (describe_revision(event), "magenta"))
+                line(margin, clock, (describe_revision(event), "magenta"))
             case Notice(text, is_warning) if self._is_news(text):
                 line(margin if is_warning else "", ("warning: " * is_warning, "yellow"), text)
             case Result():
@@ -69,8 +73,7 @@ class LiveView:
     def ask(self, question: Result | Revision) -> bool:
         with self._progress.hidden():
             if isinstance(question, Result):
-                self._err.diff(question.diff)
-                show_result(self._err, question, with_advice=False)
+                show_account(self._err, account_of(question).without("warnings", "repeat", "next"))
             else:
                 self._err.line(describe_revision(question), *(f"\n  - {rule}" for rule in question.rules))
             prompt = "Write this patch?" if isinstance(question, Result) else "Use this guidance?"
@@ -96,21 +99,27 @@ class LiveView:
 
     def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
         """A dry run's patch comes once and whole, so that the output can go to `git apply`."""
-        if patch and not self._as_json and (self._dry_run or not self._is_batch):
-            patch, advice = from_here(patch, find_root())
-            if advice and self._dry_run:
-                self._err.warning(advice)
-            if self._dry_run:
-                self._out.patch(patch)
-            else:  # it is there to be read, and often in a log
-                text = patch.decode(errors="replace")
-                masked = Secrets().mask(text)
-                self._out.patch(patch if masked == text else masked.encode())
-            self._out.line()
+        is_shown = bool(patch) and not self._as_json
         if self._is_batch:
+            if is_shown and self._dry_run:
+                self._print_patch(patch)
+                self._out.line()
             show_batch(self._err if self._as_json else self._out, results, seconds)
         elif not self._as_json and (results[0].run or not results[0].error):
-            show_result(self._out, results[0])
+            self._err.line()
+            account = account_of(results[0]).without(*SAID_ALREADY)
+            show_account(self._out, account, partial(self._print_patch, patch) if is_shown else None)
+
+    def _print_patch(self, patch: bytes) -> None:
+        patch, advice = from_here(patch, find_root())
+        if self._dry_run:
+            if advice:
+                self._err.warning(advice)
+            self._out.patch(patch)
+        else:  # it is there to be read, and often in a log
+            text = patch.decode(errors="replace")
+            masked = Secrets().mask(text)
+            self._out.patch(patch if masked == text else masked.encode())
 
     def _show(self, result: Result) -> None:
         for warning in filter(self._is_news, result.warnings):
@@ -121,12 +130,29 @@ class LiveView:
         if self._as_json:
             self._out.json(result.to_json())
         elif self._is_batch and result.run and (result.status != "passing" or result.set_aside):
-            if result.written:
-                self._out.diff(result.diff)
-            show_result(self._out, result, with_advice=not (self._dry_run and result.exit_code == 0))
+            account = account_of(result).without(*SAID_ALREADY)
+            show_account(self._out, account if result.written else account.without("patch"))
             self._out.line()
 
     def _is_news(self, item: object) -> bool:
         is_news = item not in self._said
         self._said.add(item)
         return is_news
+
+
+def _news(version: Version) -> tuple[str, str]:
+    """A line and its style."""
+    passing = f"{version.scores.count(1):,} of {len(version.scores):,} pass"
+    if not version.number:
+        return passing, ""
+    who = "the model" if version.by_model or version.prompt else "the search"
+    head = f"round {version.round}, version {version.number}, by {who}: "
+    if version.objections or version.doubts:
+        return head + one_line(version.note, 110), "red" if version.objections else "yellow"
+    if version.score is None:
+        return head + one_line(version.note, 110), "dim"
+    return (
+        (head + passing, "green")
+        if version.is_best
+        else (f"{head}{passing}; {one_line(version.note, 90)}", "dim")
+    )

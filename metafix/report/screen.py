@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -18,6 +19,8 @@ _CONTROLS = re.compile(
 # GitHub runs a line that starts with `::`, and `##[...]` anywhere in a line.
 _CI_COMMANDS = re.compile(r"^([^\S\n]*:)(:)|(##)(\[|vso\[)", re.MULTILINE)
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+
+MARGIN = 15
 
 Part = str | tuple[str, str]
 
@@ -47,8 +50,16 @@ class Screen:
         else:  # rich would turn tabs into spaces
             self._print(inert("".join(text for text, _ in pairs)))
 
-    def field(self, name: str, text: str, style: str = "") -> None:
-        self.line((f"  {name:<10} ", "dim"), (text.rstrip("\n").replace("\n", "\n" + " " * 13), style))
+    def field(self, name: str, body: str | Sequence[tuple[str, str]], style: str = "dim") -> None:
+        """`body` is text, or lines and their styles. `style` is the name's."""
+        lines = [(line, "") for line in body.rstrip("\n").split("\n")] if isinstance(body, str) else body
+        for index, line in enumerate(lines):
+            self.line((f"  {name * (not index)}".ljust(MARGIN), style), line)
+
+    def wrapped(self, text: str) -> list[str]:
+        """To fit beside a field's name. In a pipe a sentence stays on one line, for grep."""
+        width = max(self.console.width - MARGIN, 40) if self.console.is_terminal else sys.maxsize
+        return textwrap.wrap(visible(text), width, break_long_words=False, break_on_hyphens=False)
 
     def json(self, data: Any) -> None:
         # The same value to a JSON reader, but no command to a CI runner.

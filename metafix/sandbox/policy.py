@@ -65,6 +65,7 @@ class Policy:
         settings = [folder / name for folder in tree.parents for name in SETTINGS]
         self._around = repository = self._repository(tree)
         self._named = [*map(Path, SYSTEM), *libraries, *programs, *settings, repository, WORKER, task.python]
+        self._named += [path for path in _inputs(task) if not any(map(path.is_relative_to, self.areas))]
         self._named = [path for path in self._named if os.path.exists(path) and path.parent != path]
         self.readable = {path.resolve() for path in self._named}
         prefixes = [folder for folder in libraries if (folder / "bin").is_dir() and (folder / "lib").is_dir()]
@@ -156,6 +157,14 @@ def is_secret(path: Path) -> bool:
 
 def search_path(variable: str) -> list[Path]:
     return [Path(entry).absolute() for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+
+
+def _inputs(task: Task) -> Iterator[Path]:
+    """The files that the user's own command names, wherever they are."""
+    if command := task.command:
+        named = (command.folder / argument.rpartition("=")[2] for argument in command.arguments)
+        paths = (Path(os.path.normpath(path)) for path in [*named, *filter(None, [command.stdin])])
+        yield from (path for path in paths if os.path.isfile(path) and not is_secret(path))
 
 
 def _outermost(folders: Iterable[Path]) -> list[Path]:

@@ -34,12 +34,6 @@ def from_here(patch: bytes, root: Path) -> tuple[bytes, str | None]:
     return moved, outside and f"{outside} is outside this folder, so apply with `git apply --unsafe-paths`"
 
 
-def lines_changed(patch: str) -> tuple[int, int]:
-    """Lines added and removed."""
-    lines = [line for line in patch.split("\n") if not line.startswith(("--- a/", "+++ b/"))]
-    return sum(line.startswith("+") for line in lines), sum(line.startswith("-") for line in lines)
-
-
 def _name(path: str) -> bytes:
     # Git reads a name with spaces up to a tab.
     return os.fsencode(path) + (b"\t" if " " in path else b"")

@@ -1,16 +1,19 @@
-"""Builds a Task from a task file or from pytest paths."""
+"""Builds a Task from a task file, from pytest's arguments or from a command."""
 
 import glob
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from metafix import project
 from metafix.errors import SetupError
 from metafix.task import reader, schema
+from metafix.task.command import EXAMPLE, Command
 from metafix.task.options import Options, ProjectSettings
+from metafix.task.python import find_python
 from metafix.task.schema import Case, Limits, ModelSettings, TaskFile
 from metafix.task.task import Kind, Target, Task
 from metafix.task.validation import nearest, place, validated
@@ -26,26 +29,46 @@ def load_task(path: Path, root: Path, settings: ProjectSettings, options: Option
     try:
         if not (data := reader.parse(saved, label)):
             raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
-        return _Loader(label, data, path, root).task(settings, options)
+        return _Loader(label, data, path.parent, root, path).task(settings, options)
     except SetupError as error:
         raise SetupError(f"{error}{reader.pasting_advice(saved, label)}") from None
 
 
-def pytest_task(tests: Sequence[str], root: Path, settings: ProjectSettings, options: Options) -> Task:
-    parts = (test.partition("::") for test in tests)
-    from_root = [project.relative(Path(path).resolve(), root) + mark + node for path, mark, node in parts]
-    return _Loader(" ".join(from_root), {"tests": from_root}, None, root).task(settings, options)
+def pytest_task(
+    label: str,
+    tests: Sequence[str],
+    arguments: Sequence[str],
+    root: Path,
+    settings: ProjectSettings,
+    options: Options,
+) -> Task:
+    task = _Loader(label, {"tests": tests or ["."]}, root, root).task(settings, options)
+    return replace(task, pytest_args=tuple(arguments))
+
+
+def command_task(command: Command, root: Path, settings: ProjectSettings, options: Options) -> Task:
+    """One case, which wants the command to exit with 0."""
+    chosen, folder = options.python or command.chosen_python, command.folder
+    python = find_python(chosen, folder, root, default=command.interpreter or None)
+    script = command.script(python)
+    if script and not chosen and not command.interpreter and (script.parent / "python").is_file():
+        python = script.parent / "python"  # an installed program runs in the environment that holds it
+    is_own = script and script.suffix == ".py" and not script.is_relative_to(python.parent)
+    task = _Loader(command.text, {"target": str(script)} if is_own else {}, folder, root).task(
+        settings, options
+    )
+    case = Case.model_construct(name=command.text, argv=command.arguments)
+    return replace(task, python=python, command=command, cases=(case,), places={case.name: command.text})
 
 
 class _Loader:
-    def __init__(self, label: str, data: Any, file: Path | None, root: Path) -> None:
-        self._label, self._data, self._file, self._root = label, data, file, root
-        self._folder = file.parent if file else root
+    def __init__(self, label: str, data: Any, folder: Path, root: Path, file: Path | None = None) -> None:
+        self._label, self._data, self._folder, self._root, self._file = label, data, folder, root, file
         self._spec = validated(TaskFile, data, label)
 
     def task(self, settings: ProjectSettings, options: Options) -> Task:
         spec = self._spec
-        if not spec.cases and not spec.tests:
+        if self._file and not spec.cases and not spec.tests:
             raise self._error("the task has no cases; add 'cases' or 'tests'", "cases")
         for index, test in enumerate(spec.tests):
             if not os.path.exists(self._folder / test.partition("::")[0]):
@@ -66,14 +89,16 @@ class _Loader:
             root=self._root,
             folder=self._folder,
             file=self._file,
-            python=project.find_python(options.python, self._folder, self._tree()),
+            python=find_python(options.python, self._folder, self._tree()),
             target=target,
             goal=spec.goal.strip(),
-            hints=chosen("hints"),
+            hints=(*chosen("hints"), *options.hint),
             cases=self._cases("cases", target, places),
             holdout=self._cases("holdout", target, places),
             places=places,
             tests=spec.tests,
+            pytest_args=spec.tests,
+            command=None,
             edit=self._editable(target, chosen("edit"), self._folder if spec.edit else self._root),
             gates=chosen("gates"),
             # A task may hold back more than its project does, but never less.
@@ -122,6 +147,9 @@ class _Loader:
             assert target
             if fault := _misfit(case, target.kind):
                 raise self._error(fault, key, index)
+            for file, text in case.files.items():
+                if text is None and not os.path.exists(self._folder / file):
+                    raise self._error(f"there is no file {file} beside the task", key, index)
             name = case.name.strip() or f"{key.removesuffix('s')} {index + 1}"
             if name in places:
                 raise self._error(f"the name '{name}' is already used at {places[name]}", key, index)
@@ -134,20 +162,25 @@ class _Loader:
             return (target.path,)
         if patterns:
             found = [path for pattern in patterns for path in self._matching(pattern, base)]
-        elif target:
+        elif target and self._file:
             package = target.import_root / target.path.relative_to(target.import_root).parts[0]
             found = [target.path, *project.walk(package)]
         else:
-            found = list(project.walk(self._tree()))
+            found = [*([target.path] if target else []), *project.walk(self._tree())]
         test_files = {(self._folder / test.partition("::")[0]).resolve() for test in self._spec.tests}
         # Beside plain cases, a folder called tests that holds the task itself holds the code as well.
-        within = self._tree() if self._spec.tests else self._folder
+        within = self._folder if self._file and not self._spec.tests else self._tree()
         by_real_path: dict[Path, Path] = {}
         for path in found:
             is_code = path.suffix == ".py" and path.is_file() and path.resolve() not in test_files
             is_target = target and path == target.path and not self._spec.tests
             if is_code and (is_target or not project.is_test_or_setup(path, within)):
                 by_real_path.setdefault(path.resolve(), path)
+        if not by_real_path and not self._file:
+            raise SetupError(
+                f"{self._tree()} has no Python file to edit, besides tests; run metafix in your project, "
+                f"or give it a command that crashes: {EXAMPLE}"
+            )
         if not by_real_path:
             raise self._error("there is no Python file to edit; tests and their set-up never change", "edit")
         return tuple(by_real_path.values())
@@ -168,7 +201,7 @@ def _misfit(case: Case, kind: Kind) -> str | None:
     if stray := sorted(case.model_fields_set - allowed):
         hint = "; name a function as file.py::function" if kind == "script" else ""
         return f"'{stray[0]}' does not apply to a {kind} target{hint}"
-    if not any(map(case.has, schema.EXPECTATIONS)):
+    if kind != "script" and not any(map(case.has, schema.EXPECTATIONS)):
         return f"this case expects nothing; add {' or '.join(k for k in schema.EXPECTATIONS if k in allowed)}"
     if kind == "function" and not any(map(case.has, ("input", "args", "kwargs", "call"))):
         return "this case has no input; add input, args, kwargs or call (args: [] for no arguments)"

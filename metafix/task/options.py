@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from metafix.errors import SetupError
-from metafix.task.schema import Count, Defaults, Limits, Section
+from metafix.task.schema import Count, Defaults, Limits, Section, Texts
 from metafix.task.validation import validated
 
 
@@ -55,6 +55,7 @@ class Options(Method, Limits):
     snapshots: Path | None = None
     resume: str | None = None
     since: str | None = None
+    hint: Texts = ()
 
     def limits(self) -> dict[str, Any]:
         return self.model_dump(include=set(Limits.model_fields), exclude_unset=True)

@@ -60,6 +60,12 @@ def is_number(value: object) -> bool:
     return isinstance(value, Plain) and bool(_NUMBER.fullmatch(value))
 
 
+def is_nearly_number(value: object) -> bool:
+    """Such as 1,000 or 007, which stay text."""
+    is_text = isinstance(value, Plain) and not is_number(value)
+    return is_text and bool(re.fullmatch(r"[-+]?\.?\d[\d.,_ ]*", str(value)))
+
+
 def meaning(value: Any) -> Any:
     """Plain data: an unquoted scalar is null, a boolean or a number only where JSON would read it so."""
     if isinstance(value, Plain):

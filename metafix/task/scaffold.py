@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from metafix import project
 from metafix.errors import SetupError
 from metafix.source.definitions import Function, definitions, parse
 from metafix.source.workspace import Workspace
+from metafix.task.command import is_program
 from metafix.task.examples import Case, Examples
 from metafix.task.validation import nearest
 from metafix.text import one_line
@@ -28,6 +30,11 @@ class Scaffold:
 def write_task(target: str, output: Path | None) -> Scaffold:
     file, _, name = target.partition("::")
     name = name.removesuffix("()").replace("::", ".")
+    if not name and is_program(Path(file)):
+        raise SetupError(
+            f"a crash needs no task: metafix run -- python {shlex.quote(file)} ARGS; "
+            f"for a task about one function, name it: metafix init {shlex.quote(file)}::FUNCTION"
+        )
     if not file.endswith(".py") or not name:
         raise SetupError(f"{target}: name a file and a function, such as dates.py::normalize_date")
     source = Path(file)

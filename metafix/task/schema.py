@@ -58,11 +58,25 @@ def _inner_path(name: str) -> str:
     return name
 
 
+def _on_disk(value: Any) -> Any:
+    """A list may hold names, and mappings for the files that are spelled out."""
+    entries = _listed(value)
+    if not isinstance(entries, list) or not all(isinstance(each, str | dict) for each in entries):
+        return value
+    mappings = (each if isinstance(each, dict) else {each: None} for each in entries)
+    return {name: text for mapping in mappings for name, text in mapping.items()}
+
+
 _Scalar = str | float | bool
 Text = Annotated[str, BeforeValidator(lambda value: value, json_schema_input_type=_Scalar)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=_Scalar | list[_Scalar])]
 Python = Annotated[str, BeforeValidator(_python, json_schema_input_type=Any), AfterValidator(_expression)]
-Files = dict[Annotated[str, AfterValidator(_inner_path)], Text]
+FileName = Annotated[str, AfterValidator(_inner_path)]
+Files = dict[FileName, Text]
+GivenFiles = Annotated[
+    dict[FileName, Text | None],  # None for one that is on disk
+    BeforeValidator(_on_disk, json_schema_input_type=Files | list[str | Files] | str),
+]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -141,7 +155,9 @@ class Case(Section):
     tolerance: Tolerance | None = Field(None, description="Relative tolerance for floats.")
     argv: tuple[Text, ...] = Field((), description="A script's arguments.")
     stdin: Text = Field("", description="A script's standard input.")
-    files: Files = Field({}, description="Files in the script's working folder, by name.")
+    files: GivenFiles = Field(
+        {}, description="The script's files: texts by name, or a list of those on disk."
+    )
     stdout: Text | None = Field(None, description="What the script must print.")
     exit_code: int = Field(0, description="The script's exit code.")
     output_files: Files = Field({}, description="Files that the script must leave, by name.")

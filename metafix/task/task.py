@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from metafix.task.command import Command
 from metafix.task.options import Options
 from metafix.task.schema import Case, Guard, Limits, ModelSettings
 
@@ -25,7 +26,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Task:
-    label: str  # the task file, or the pytest paths, relative to the root
+    label: str  # the task file or the pytest paths, relative to the root; or the command
     root: Path
     folder: Path  # what relative paths start from, and where cases run
     file: Path | None
@@ -37,6 +38,8 @@ class Task:
     holdout: tuple[Case, ...]
     places: dict[str, str]  # "file:line" by case name
     tests: tuple[str, ...]  # relative to `folder`
+    pytest_args: tuple[str, ...]  # the same with any options; none for the suite that a bare pytest runs
+    command: Command | None  # whose crash is the one case
     edit: tuple[Path, ...]
     gates: tuple[str, ...]
     exclude: tuple[str, ...]

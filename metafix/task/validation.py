@@ -76,4 +76,6 @@ def _unknown_key(key: str, section: type[BaseModel]) -> str:
     valid = [field.alias or name for name, field in section.model_fields.items()]
     if guess := nearest(key, valid):
         return f"unknown key '{key}'; did you mean '{guess}'?"
+    if not key.isidentifier() and "-" not in key:
+        return f"unknown key '{key}'; between braces a comma ends a value, so quote a value that holds one"
     return f"unknown key '{key}'; the keys here are {', '.join(valid)}"

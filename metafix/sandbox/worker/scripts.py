@@ -1,4 +1,8 @@
-"""Runner: each item is one run of a script: its `argv`, `stdin`, `files` and the `outputs` to read back."""
+"""Runner: each item is one run of a script: its `argv`, `stdin`, `files` and the `outputs` to read back.
+
+With `in_place` it is the user's own command, which runs in the project's folder, and may name a `module`
+and a file as its `stdin`. With `shows_files`, the start of each file that it writes is read back too.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,16 @@ import gc
 import io
 import os
 import pickle
+import runpy
+import shutil
 import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -25,40 +33,64 @@ from .messages import Job, Result, ScriptRun
 from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
 from .project import Project
 
+MOST_FILES_SHOWN = 3
+
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     prepare_children(project, instruments.tracer.log if instruments.tracer else "", [])
     channel.ready()
-    path = os.path.join(project.root, job.options["path"])
     for item in job.items:
         folder = Path(tempfile.mkdtemp())
-        _lay_out(item, folder, Path(project.folder))
+        _lay_out(item, folder, project, job.options)
         # A process for each case: only so are its modules fresh, and `os._exit` an ordinary way to end.
         child = os.fork()
         if child == 0:
-            _become_script([path, *item["argv"]], job.options["package"], folder, instruments)
+            main = partial(_start, job.options, item["argv"], project)
+            _become_script(main, folder, instruments, job.options.get("shows_files", False))
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = folder / "report"
-        result, libraries = pickle.loads(report.read_bytes()) if report.exists() else (Result(), [])
+        result, libraries, made = pickle.loads(report.read_bytes()) if report.exists() else (Result(), [], {})
         channel.share_libraries(libraries)
-        channel.send(_completed(result, item, folder, exit_code))
+        result = _completed(result, item, folder, exit_code)
+        if result.value:
+            result.value.files.update(made)
+        channel.send(result)
 
 
-def _lay_out(item: dict[str, Any], folder: Path, home: Path) -> None:
+def _lay_out(item: dict[str, Any], folder: Path, project: Project, options: dict[str, Any]) -> None:
+    home = Path(project.folder)
+    if options.get("stdin"):
+        (folder / "stdin").symlink_to(_in_view(options["stdin"], project))
+    else:
+        (folder / "stdin").write_bytes(item["stdin"].encode(errors="surrogatepass"))
+    if options.get("in_place"):
+        (folder / "work").symlink_to(home)
+        return
     (folder / "work").mkdir()
-    (folder / "stdin").write_bytes(item["stdin"].encode(errors="surrogatepass"))
     for name, text in item["files"].items():
-        path = folder / "work" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode(errors="surrogatepass"))
+        if text is not None:
+            path = folder / "work" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode(errors="surrogatepass"))
     # An argument may name a file beside the task. One that the case expects the script to make must be new.
-    for name in (os.path.normpath(argument.rpartition("=")[2]) for argument in item["argv"]):
+    named = (os.path.normpath(argument.rpartition("=")[2]) for argument in item["argv"])
+    inputs = [name for name in named if not any(Path(out).is_relative_to(name) for out in item["outputs"])]
+    for name in [*item["files"], *inputs]:
         path = folder / "work" / name
-        is_output = any(Path(output).is_relative_to(name) for output in item["outputs"])
-        if not name.startswith(("..", "/")) and not is_output and os.path.exists(home / name):
-            with suppress(OSError):  # the case gives a file of that name
+        if not name.startswith(("..", "/")) and os.path.exists(home / name) and not path.exists():
+            with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.symlink_to(home / name)
+                if name in item["files"] and (home / name).is_file():  # the script may change it
+                    shutil.copyfile(home / name, path)
+                else:
+                    path.symlink_to(home / name)
+
+
+def _in_view(argument: str, project: Project) -> str:
+    """Where the view is a copy, an absolute path into the project must lead there too."""
+    option, equals, path = argument.rpartition("=")
+    is_inside = any(Path(path).is_relative_to(area) for area in project.setup.areas)
+    return option + equals + project.seen(path) if is_inside else argument
 
 
 def _completed(result: Result[Any], item: dict[str, Any], folder: Path, exit_code: int) -> Result[ScriptRun]:
@@ -82,35 +114,73 @@ def _tail(path: Path, size: int) -> str | None:
         return file.read().decode(errors="backslashreplace")
 
 
-def _become_script(argv: list[str], package: str | None, folder: Path, instruments: Instruments) -> NoReturn:
+def _become_script(
+    main: Callable[[], int | BaseException], folder: Path, instruments: Instruments, shows_files: bool
+) -> NoReturn:
     exit_code, itself = 1, os.getpid()
     try:
         for number, name in enumerate(("stdin", "stdout", "stderr")):
-            os.dup2(os.open(folder / name, os.O_RDWR | os.O_CREAT | os.O_APPEND), number)
+            mode = os.O_RDWR | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY
+            os.dup2(os.open(folder / name, mode), number)
             stream = getattr(sys, name)
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
         os.chdir(folder / "work")
-        sys.argv = argv
-        result = instruments.run(lambda: _run_main(argv[0], package))
+        written: dict[str, str] = {}
+        if shows_files:
+            sys.addaudithook(partial(_note_write, written))
+        result = instruments.run(main)
         if isinstance(result.value, BaseException):
             result = replace(instruments.failure(result.value), on_import=True, trace=result.trace)
         exit_code = 1 if result.value is None else int(result.value)  # type: ignore[arg-type]
         _shut_down()
         if os.getpid() == itself:
             libraries = instruments.watcher.new_libraries() if instruments.watcher else []
-            (folder / "report").write_bytes(pickle.dumps((result, libraries)))
+            report = result, libraries, _starts(written)
+            (folder / "report").write_bytes(pickle.dumps(report))
     finally:
         os._exit(exit_code)
 
 
-def _run_main(path: str, package: str | None) -> int | BaseException:
-    """The exit code, or why the script could not be loaded."""
+def _note_write(written: dict[str, str], event: str, arguments: tuple[Any, ...]) -> None:
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    with suppress(TypeError):  # a descriptor
+        if is_write or event == "os.rename":
+            name = os.fsdecode(arguments[0 if is_write else 1])
+            if "__pycache__" not in name:
+                written[name] = os.path.abspath(name)
+
+
+def _starts(written: dict[str, str]) -> dict[str, str]:
+    starts = {}
+    for name in [name for name, path in written.items() if os.path.isfile(path)][:MOST_FILES_SHOWN]:
+        with suppress(OSError), open(written[name], "rb") as file:
+            data = file.read(OUTPUT_KEPT)
+            starts[name] = "(not text)" if b"\0" in data else data.decode(errors="replace")
+    return starts
+
+
+def _start(options: dict[str, Any], arguments: list[str], project: Project) -> int | BaseException:
+    path, package = os.path.normpath(os.path.join(project.root, options["path"])), options.get("package")
+    sys.argv = [path, *arguments]
+    if options.get("in_place"):  # it must find no module that it would not find outside
+        del sys.path[: len(project.setup.import_path)]
+        sys.argv[1:] = [_in_view(argument, project) for argument in arguments]
+        if not project.is_own(path) or not os.path.exists(path):  # an installed program stays where it is
+            path = sys.argv[0] = os.path.normpath(os.path.join(project.setup.root, options["path"]))
     main = sys.modules["__main__"] = ModuleType("__main__")
+    if module := options.get("module"):
+        sys.path.insert(0, os.getcwd())
+        return _run_main(partial(runpy.run_module, module, run_name="__main__", alter_sys=True))
     vars(main).update(__file__=path, __package__=package, __builtins__=builtins)
     if not package:
         sys.path.insert(0, os.path.dirname(path))
+    return _run_main(lambda: exec(SourceFileLoader("__main__", path).get_code("__main__") or "", vars(main)))
+
+
+def _run_main(main: Callable[[], object]) -> int | BaseException:
+    """The exit code, or why the script could not be loaded."""
     try:
-        exec(SourceFileLoader("__main__", path).get_code("__main__") or "", vars(main))
+        main()
     except SystemExit as end:
         if end.code is None or isinstance(end.code, int):
             return (end.code or 0) % 256
@@ -126,7 +196,8 @@ def _run_main(path: str, package: str | None) -> int | BaseException:
 def _is_failure_to_load(error: BaseException) -> bool:
     """Whether it arose before any function of the script was called."""
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    theirs = [code for code in codes if not code.co_filename.startswith(("<", os.path.dirname(__file__)))]
+    plumbing = ("<", os.path.dirname(__file__), runpy.__file__)
+    theirs = [code for code in codes if not code.co_filename.startswith(plumbing)]
     return all(code.co_name == "<module>" for code in theirs)
 
 

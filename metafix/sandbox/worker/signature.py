@@ -15,6 +15,7 @@ from .observe import Instruments, Output
 from .project import Project
 
 _TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\[str,None(Type)?\]")
+_NUMBER = re.compile(r"(<class'|Optional\[|None\|)?(int|float)('>|\]|\|None)?")
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
@@ -42,6 +43,7 @@ def _describe(module: ModuleType, name: str) -> Signature:
         constructor_needs=_required(owner) if needs_instance else [],
         parameters=[(each.name, each.kind.name, _is_text(each.annotation)) for each in parameters],
         returns_text=_is_text(signature.return_annotation),
+        returns_number=bool(_NUMBER.fullmatch(_spelled(signature.return_annotation))),
     )
 
 
@@ -61,5 +63,8 @@ def _required(kind: type) -> list[str]:
 
 
 def _is_text(annotation: Any) -> bool:
-    spelled = str(annotation).replace(" ", "").replace("typing.", "").strip("'\"")
-    return bool(_TEXT.fullmatch(spelled))
+    return bool(_TEXT.fullmatch(_spelled(annotation)))
+
+
+def _spelled(annotation: Any) -> str:
+    return str(annotation).replace(" ", "").replace("typing.", "").strip("'\"")

@@ -1,0 +1,96 @@
+"""What a reviewer is told besides the patch: where, by whom, what was checked, how to repeat it."""
+
+import ast
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+
+from metafix.ask.reply import blocks
+from metafix.evidence.assessor import Assessor
+from metafix.evidence.behaviour import as_yaml
+from metafix.evidence.candidate import Candidate
+from metafix.judge.judge import Judge
+from metafix.judge.locate import locate
+from metafix.records import Place, Result, Started, Version
+from metafix.source.definitions import enclosing, is_docstring
+from metafix.source.hunks import hunks
+from metafix.task.task import Task
+from metafix.text import one_line
+
+MOST_PLACES, MOST_SUSPECTS = 10, 3
+LONGEST_EXPLANATION = 600
+
+
+def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version: Version) -> Result:
+    judge, changes, behaviour = assessor.judge, candidate.changes, candidate.behaviour
+    changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, changes)]
+    return replace(
+        result,
+        places=_places(judge, changed)[:MOST_PLACES],
+        found_by="model" if candidate.by_model else "learned" if version.strategy == "learned" else "search",
+        explanation=_explanation(version.reply),
+        checks={
+            "mended": len(candidate.verdict.passing - judge.original.passing),
+            "kept": len(judge.original.passing),
+            "other_tests": judge.other_tests_passed(changes),
+            "gates": assessor.gates.enforced,
+        },
+        output=judge.output(changes),
+        uncovered=list(candidate.uncovered),
+        behaviour={
+            "tried": behaviour.tried,
+            "changed": behaviour.changed,
+            "examples": as_yaml(behaviour.examples),
+        }
+        if behaviour and behaviour.tried
+        else None,
+    )
+
+
+def without_patch(result: Result, judge: Judge) -> Result:
+    if not judge.original.failures or judge.task.is_prompt:
+        return result
+    suspects = locate(judge.workspace, {}, judge.traced({}, judge.original))
+    likeliest = [(each.path, each.line) for each in suspects if not is_docstring(each.definition.node)]
+    return replace(result, places=_places(judge, likeliest[:MOST_PLACES])[:MOST_SUSPECTS])
+
+
+def repeat_command(task: Task, started: Started, model: str | None) -> str:
+    """From the project's root, with the flags that bear on which patch is found."""
+    options = task.options
+    values = {
+        "--model": [model],
+        "--hint": options.hint,
+        "--since": [options.since],
+        "--env": options.env,
+    }
+    words = [word for flag, given in values.items() for value in given if value for word in (flag, value)]
+    switches = ("no_model", "no_search", "no_sandbox", "guess")
+    words += [f"--{name.replace('_', '-')}" for name in switches if getattr(options, name)]
+    if task.command:
+        move = f"cd {shlex.quote(started.folder)} && " * (started.folder != ".")
+        return f"{move}{shlex.join(['metafix', 'run', *words])} -- {task.command.text}"
+    return shlex.join(
+        ["metafix", "run", *words, *(["--", *started.command] if started.command else started.paths)]
+    )
+
+
+def _places(judge: Judge, lines: Iterable[tuple[str, int]]) -> list[Place]:
+    """One for each definition. An import is only there for the sake of some other line."""
+    places: dict[tuple[str, str], Place] = {}
+    imports: list[Place] = []
+    for path, line in lines:
+        found = enclosing(judge.workspace.files[path].text, line) if path.endswith(".py") else None
+        place = Place(path=path, line=line, name=found.name if found else "")
+        if not found or isinstance(found.node, ast.Import | ast.ImportFrom):
+            imports.append(place)
+        else:
+            places.setdefault((path, found.name), place)
+    return list(places.values()) or imports
+
+
+def _explanation(reply: str) -> str:
+    """What the model said before its patch. A last sentence that only introduces the code is left out."""
+    said = next((block.prose for block in blocks(reply) if block.language != "probe"), "")
+    said = " ".join(said.rpartition("</think>")[2].split())
+    return one_line(said[: said.rfind(". ") + 1] if said.endswith(":") else said, LONGEST_EXPLANATION)

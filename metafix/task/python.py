@@ -1,0 +1,81 @@
+"""Finds the interpreter that has the project's packages, where uv, Poetry, Pipenv, conda and venv put it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from metafix.errors import SetupError
+
+FOLDERS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default")
+# Tools that keep a project's environment elsewhere: the file that betrays each, and how to ask it.
+MANAGERS = {"poetry.lock": ("poetry", "env", "info", "--path"), "Pipfile": ("pipenv", "--venv")}
+# What pipx and `uv tool` leave in an environment that holds one program and none of a project's packages.
+TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml")
+
+
+def find_python(chosen: str | None, *folders: Path, default: str | None = None) -> Path:
+    """Links stay unresolved, since a link is what makes a virtual environment."""
+    if chosen:
+        if found := shutil.which(chosen) or shutil.which(Path(chosen, "bin", "python")):
+            return Path(found).absolute()
+        raise SetupError(f"--python: {chosen} is not an interpreter or a virtual environment")
+    interpreters = (environment / "bin" / "python" for environment in _environments(folders))
+    if python := next(filter(os.path.exists, interpreters), None):
+        return python
+    default = default or os.environ.get("METAFIX_FALLBACK_PYTHON") or _system_python()
+    return Path((default and shutil.which(default)) or sys.executable).absolute()
+
+
+def _environments(folders: tuple[Path, ...]) -> Iterator[Path]:
+    """Lazily, since asking a manager takes a while."""
+    conda = os.environ.get("CONDA_PREFIX")
+    is_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"  # which every new shell activates
+    yield from map(Path, filter(None, [os.environ.get("VIRTUAL_ENV"), None if is_base else conda]))
+    for folder in dict.fromkeys([*folders, *_workspace(folders[-1])]):
+        yield from (folder / name for name in (os.environ.get("UV_PROJECT_ENVIRONMENT"), *FOLDERS) if name)
+        for mark, question in MANAGERS.items():
+            if (folder / mark).is_file() and (answer := _asked(question, folder)):
+                yield Path(answer)
+        yield from _conda_environments(folder)
+    yield from map(Path, filter(None, [conda]))
+
+
+def _workspace(tree: Path) -> Iterator[Path]:
+    """The members of a uv workspace, or of any monorepo, share an environment above them."""
+    for folder in () if (tree / ".git").exists() else tree.parents:
+        if (folder / ".git").exists() or (folder / "uv.lock").is_file():
+            yield folder
+            return
+
+
+def _conda_environments(folder: Path) -> Iterator[Path]:
+    for file in folder.glob("environment.y*ml"):
+        with suppress(OSError):
+            names = re.findall(r"""^name:\s*["']?([\w.-]+)""", file.read_text(errors="replace"), re.M)
+            known = (Path.home() / ".conda/environments.txt").read_text(errors="replace").splitlines()
+            yield from (path for path in map(Path, known) if path.name in names)
+
+
+def _system_python() -> str | None:
+    """The one on the PATH, if metafix was installed apart and that one can run tests."""
+    if not any(Path(sys.prefix, mark).exists() for mark in TOOL_MARKS):
+        return None
+    question = "import importlib.util as u; print(u.find_spec('pytest') or '')"
+    return next((name for name in ("python", "python3") if _asked((name, "-c", question), Path("/"))), None)
+
+
+@cache
+def _asked(command: tuple[str, ...], folder: Path) -> str:
+    """The last line that it prints; nothing if it is not installed, or fails."""
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
+        )
+        return os.fsdecode(done.stdout).strip().rpartition("\n")[2]
+    return ""
