@@ -3,8 +3,9 @@ description: Repair Python code from its tests, and report what changed.
 
 inputs:
   paths:
-    description: Task files, folders of them, or pytest paths, one on each line.
-    required: true
+    description: Task files, folders of them, or pytest paths, one on each line. By default, the whole project.
+  command:
+    description: In place of paths, a Python command that crashes.
   working-directory:
     description: Where the paths start from.
     default: .
@@ -15,7 +16,7 @@ inputs:
   model:
     description: The model's name.
   python:
-    description: The project's interpreter. By default the active environment, else .venv, else python3.
+    description: The project's interpreter. By default its environment, else the python3 on the job's PATH.
   dry-run:
     description: If true, change no file. The patch is still saved.
   jobs:
@@ -26,6 +27,10 @@ inputs:
     description: Most US dollars for all tasks.
   total-seconds:
     description: Time for all tasks.
+  token:
+    description: A token that may push and open pull requests. With it, each patch is proposed as one.
+  reports:
+    description: The reports of an earlier job. Nothing is repaired, and their patches are proposed.
 
 outputs:
   exit-code:
@@ -34,9 +39,15 @@ outputs:
   changed:
     description: true if there is a patch, even one that leaves a task unmet.
     value: ${{ steps.run.outputs.changed }}
+  suggested:
+    description: true if there is a patch that may be a guess.
+    value: ${{ steps.run.outputs.suggested }}
   reports:
-    description: A folder outside the checkout with fix.patch, summary.md, junit.xml and report.html.
+    description: A folder outside the checkout with fix.patch, summary.md, junit.xml, report.html and proposals.json.
     value: ${{ steps.run.outputs.reports }}
+  pull-requests:
+    description: Their addresses, separated by spaces.
+    value: ${{ steps.propose.outputs.pull-requests }}
 
 runs:
   using: composite
@@ -52,6 +63,7 @@ runs:
     - id: install
       name: Install metafix
       shell: bash
+      working-directory: ${{ runner.temp }} # in the checkout, `-m venv` could find a module of the project's
       env:
         OWN_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
@@ -62,10 +74,12 @@ runs:
     # Inputs arrive as variables. Written into the script, they would be run as shell code.
     - id: run
       name: Run metafix
+      if: ${{ !inputs.reports }}
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_COMMAND: ${{ inputs.command }}
         INPUT_API_KEY: ${{ inputs.api-key }}
         INPUT_BASE_URL: ${{ inputs.base-url }}
         INPUT_MODEL: ${{ inputs.model }}
@@ -76,26 +90,15 @@ runs:
         INPUT_TOTAL_COST: ${{ inputs.total-cost }}
         INPUT_TOTAL_SECONDS: ${{ inputs.total-seconds }}
       run: |
-        # An empty input leaves the job's own variable as it is.
-        for name in OPENAI_{API_KEY,BASE_URL} METAFIX_{MODEL,PYTHON,DRY_RUN,JOBS,SHARD,TOTAL_COST,TOTAL_SECONDS}; do
-          input="INPUT_${name#*_}"
-          if [[ -n "${!input}" ]]; then export "$name=${!input}"; fi
-        done
-        # A job usually installs the project's dependencies straight into the python3 on its PATH.
-        if [[ -z "${METAFIX_PYTHON:-}${VIRTUAL_ENV:-}${CONDA_PREFIX:-}" && ! -d .venv && ! -d "$GITHUB_WORKSPACE/.venv" ]]; then
-          export METAFIX_PYTHON=python3
-        fi
-        paths=()
-        while read -r path; do
-          if [[ -n "$path" ]]; then paths+=("$path"); fi
-        done <<< "$INPUT_PATHS"
+        "$RUNNER_TEMP/metafix-venv/bin/python" -P -m metafix.ci.action repair
 
-        reports="$(mktemp -d "$RUNNER_TEMP/metafix-reports.XXXXXX")"
-        code=0
-        "$RUNNER_TEMP/metafix-venv/bin/metafix" run \
-          --patch "$reports/fix.patch" --markdown "$reports/summary.md" \
-          --junit "$reports/junit.xml" --html "$reports/report.html" -- "${paths[@]}" || code=$?
-
-        if [[ -s "$reports/fix.patch" ]]; then changed=true; else changed=false; fi
-        printf '%s\n' "exit-code=$code" "changed=$changed" "reports=$reports" >> "$GITHUB_OUTPUT"
-        exit "$code"
+    - id: propose
+      name: Propose the patches
+      if: ${{ !cancelled() && inputs.token && (inputs.reports || steps.run.outputs.reports) }}
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_REPORTS: ${{ inputs.reports || steps.run.outputs.reports }}
+        INPUT_TOKEN: ${{ inputs.token }}
+      run: |
+        "$RUNNER_TEMP/metafix-venv/bin/python" -P -m metafix.ci.action propose

@@ -1,124 +1,193 @@
-"""The action's and the documented pipelines' own shell steps, run as a runner would run them."""
+"""The action's and the written pipelines' own shell steps, run as a runner would run them."""
 
 import os
-import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import samples
 import yaml
 from commandline import git
+from github import ACTION, REPOSITORY, ROOT, STEPS, Api, Runner
+from scripted import code
 
-ROOT = Path(__file__).parent.parent
-ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
-STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
-WORKFLOW, GITLAB = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(encoding="utf-8"), re.S)
-JOBS = yaml.safe_load(WORKFLOW)["jobs"]
-BIN = Path(sys.executable).parent
-
-
-class Runner:
-    def __init__(self, temp, workspace):
-        self.temp = temp
-        self.variables = {
-            "PATH": os.pathsep.join([str(temp / "bin"), str(BIN), os.environ["PATH"]]),
-            "RUNNER_TEMP": str(temp),
-            "GITHUB_WORKSPACE": str(workspace),
-            "GITHUB_ACTION_PATH": str(ROOT),
-            "GITHUB_OUTPUT": str(temp / "output"),
-            "GITHUB_STEP_SUMMARY": str(temp / "step-summary"),
-            "GITHUB_REF_NAME": "main",
-        }
-
-    def shell(self, script, **variables):
-        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
-        environment = os.environ | self.variables | variables
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-
-    def act(self, inputs, **variables):
-        """The action's last step, with this environment in place of the one that it installs."""
-        (self.temp / "metafix-venv").symlink_to(BIN.parent)
-        for name, expression in STEPS["run"]["env"].items():
-            variables[name] = inputs.get(re.fullmatch(r"\$\{\{ inputs\.(\S+) }}", expression)[1], "")
-        done = self.shell(STEPS["run"]["run"], **variables)
-        return done, dict(line.split("=", 1) for line in (self.temp / "output").read_text().splitlines())
-
-    def stand_in(self, path, script=""):
-        """A program that would need the network. Gives the file in which it notes its arguments."""
-        program = self.temp / path
-        program.parent.mkdir(parents=True, exist_ok=True)
-        program.write_text(f'#!/bin/sh\necho "$@" >> "$0.calls"\n{script}\n')
-        program.chmod(0o755)
-        return Path(f"{program}.calls")
+FEES = {
+    "fees.py": "def fee(total):\n    return 5\n",
+    "fees.task.yaml": "target: fees.py::fee\ncases: [{input: 40, expected: 5}, {input: 50, expected: 0}]\n",
+}
+GUESS = "def fee(total):\n    return 0 if total > 44 else 5\n"
 
 
 @pytest.fixture
 def runner(project, tmp_path):
     (tmp_path / "runner temp").mkdir()
-    return Runner(tmp_path / "runner temp", project.root)
+    with Api() as api:
+        yield Runner(tmp_path / "runner temp", project.root, api)
+        api.shutdown()
+
+
+@pytest.fixture
+def reports(metafix, runner):
+    """Of a dry run, without the cost of a process."""
+
+    def made(*arguments):
+        folder = runner.temp / "reports"
+        metafix.run("--dry-run", "--rounds=1", "--proposals", folder / "proposals.json", *arguments)
+        return folder
+
+    return made
 
 
 def test_a_repair_becomes_a_pull_request(labels, model, runner, tmp_path, monkeypatch):
     labels.write({"my tasks/bad.task.yaml": ""})
-    git("init", "--initial-branch", "main")
-    git("add", ".")
-    git("commit", "--message", "Start")
-    git("clone", ".", tmp_path / "second job")
+    runner.push()
     model.says(samples.RIGHT)
-
     inputs = {"paths": "task.yaml\n\n  my tasks\n", "api-key": "sk-for-the-test", "jobs": "2"}
-    done, outputs = runner.act(inputs, METAFIX_NO_SEARCH="true")
+    done, outputs = runner.step("run", inputs, METAFIX_NO_SEARCH="true")
     assert (done.returncode, outputs["exit-code"], outputs["changed"]) == (2, "2", "true")
-    assert outputs.keys() == ACTION["outputs"].keys()
+    assert {*outputs, "pull-requests"} == ACTION["outputs"].keys()
     assert model.keys == ["Bearer sk-for-the-test"] and model.requests[0]["model"] == "scripted"
-    assert sorted(os.listdir(outputs["reports"])) == ["fix.patch", "junit.xml", "report.html", "summary.md"]
+    assert {"fix.patch", "junit.xml", "report.html", "summary.md"} < set(os.listdir(outputs["reports"]))
     assert "1 repaired, 1 in error" in (runner.temp / "step-summary").read_text(encoding="utf-8")
     assert git("status", "--porcelain") == b" M labels.py\n"
+    assert "\n::error file=labels.py,line=6,title=metafix%3A repaired::`padded`%0A" in done.stderr
 
-    shutil.copytree(outputs["reports"], runner.temp / "metafix")
-    calls = runner.stand_in("bin/gh")
+    git("clone", "--depth=1", "--branch=main", runner.origin.as_uri(), tmp_path / "second job")
     monkeypatch.chdir(tmp_path / "second job")
-    assert runner.shell(JOBS["propose"]["steps"][-1]["run"]).returncode == 0
-    assert git("-C", labels.root, "show", "metafix/main:labels.py").decode() == samples.REPAIRED
-    assert re.search("^pr create --head metafix/main --base main .*summary.md$", calls.read_text(), re.M)
+    assert runner.propose(outputs["reports"]).returncode == 0
+    [pull] = runner.api.pulls
+    assert (pull["title"], pull["base"], pull["draft"]) == ("Repair clean", "main", False)
+    assert runner.file_of(pull, "labels.py") == samples.REPAIRED and "#### Failed" in pull["body"]
+    assert not git("status", "--porcelain")
+
+
+def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, model, runner, reports):
+    labels.write(FEES)
+    runner.push()
+    model.says(lambda prompt: code(GUESS) if "fee(50)" in prompt else samples.RIGHT)
+    assert runner.propose(reports()).returncode == 0
+    guess, repair = runner.api.pulls
+    assert (guess["draft"], guess["title"], repair["draft"]) == (True, "Suggestion for fee", False)
+    assert "45 passes too" in guess["body"] and runner.file_of(guess, "fees.py") == GUESS
+    assert runner.file_of(repair, "fees.py") == FEES["fees.py"]
+
+    # With cases that pin the bound, the suggestion gives way to a repair.
+    labels.write({"fees.task.yaml": FEES["fees.task.yaml"] + "goal: Orders over 44 are free.\n"})
+    labels.write({"task.yaml": samples.TASK + "  - {name: loud, input: RED, expected: red}\n"})
+    runner.push()
+    assert "Updated pull/2" in runner.propose(reports()).stderr
+    assert [(pull["state"], pull["draft"]) for pull in runner.api.pulls] == [
+        ("closed", True),
+        ("open", False),
+        ("open", False),
+    ]
+    assert "4 failing cases" in repair["body"]
+
+
+def test_what_people_did_to_a_pull_request_stands(labels, model, runner, reports):
+    runner.push()
+    model.says(samples.RIGHT)
+    runner.propose(folder := reports())
+    [pull] = runner.api.pulls
+    pull["state"] = "closed"
+    assert "turned down" in runner.propose(folder).stderr and len(runner.api.pulls) == 1
+
+    pull["state"] = "open"
+    git("push", "--force", "origin", f"main:{pull['head']['ref']}")
+    assert "Someone has added" in runner.propose(folder).stderr
+    assert runner.file_of(pull, "labels.py") == samples.CLEAN
+
+
+def test_a_project_in_a_subfolder_is_patched_there(project, model, runner, reports, monkeypatch):
+    project.write({f"lib/{name}": text for name, text in (samples.FILES | {"pyproject.toml": ""}).items()})
+    runner.push()
+    monkeypatch.chdir("lib")
+    model.says(samples.RIGHT)
+    assert runner.propose(reports()).returncode == 0
+    assert runner.file_of(runner.api.pulls[0], "lib/labels.py") == samples.REPAIRED
+
+
+def test_a_fork_gets_no_pull_request_and_no_secret(labels, model, runner, reports):
+    runner.push()
+    model.says(samples.RIGHT)
+    folder, head = reports(), {"ref": "mine", "sha": runner.variables["GITHUB_SHA"]}
+    runner.is_for("pull_request", {"pull_request": {"head": head | {"repo": {"full_name": "other/labels"}}}})
+    assert runner.propose(folder).returncode == 0 and not runner.api.pulls
+
+    runner.variables["GITHUB_EVENT_NAME"] = "pull_request_target"
+    done, _ = runner.step("run", {"api-key": "sk-for-the-test"})
+    assert (done.returncode, len(model.requests)) == (2, 1) and "use `pull_request`" in done.stderr
+
+    runner.is_for("pull_request", {"pull_request": {"head": head | {"repo": {"full_name": REPOSITORY}}}})
+    runner.propose(folder)
+    assert [pull["base"] for pull in runner.api.pulls] == ["mine"]
+
+
+def test_a_token_that_may_not_write_is_named(labels, model, runner, reports):
+    runner.push()
+    model.says(samples.RIGHT)
+    done, _ = runner.step("propose", {"reports": reports(), "token": "another"})
+    assert done.returncode == 2 and "pull-requests: write" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_inputs_are_never_shell_code_or_flags(labels, runner):
     inputs = dict.fromkeys(("model", "base-url", "api-key"), '"; touch ran; "$(touch ran)')
-    done, outputs = runner.act(inputs | {"paths": "--no-sandbox\n$(touch ran)"})
+    done, outputs = runner.step("run", inputs | {"paths": "--no-sandbox\n$(touch ran)"})
     assert (done.returncode, outputs["changed"]) == (2, "false")
     assert "--no-sandbox: no such file" in done.stderr and not Path("ran").exists()
-
-    steps = [*STEPS.values(), *(step for job in JOBS.values() for step in job["steps"])]
-    assert not any("${{" in step.get("run", "") for step in steps)
+    assert not any("${{" in step.get("run", "") for step in STEPS.values())
 
 
-def test_the_action_installs_its_own_checkout(runner):
-    runner.stand_in("python")
-    calls = runner.stand_in("metafix-venv/bin/pip")
-    assert runner.shell(STEPS["install"]["run"], OWN_PYTHON=str(runner.temp / "python")).returncode == 0
-    assert calls.read_text().endswith(f"--constraint {ROOT}/requirements.lock {ROOT}\n")
+def test_the_action_installs_its_own_checkout(runner, tmp_path):
+    programs = [tmp_path / "python", tmp_path / "metafix-venv/bin/pip"]
+    for program in programs:
+        program.parent.mkdir(parents=True, exist_ok=True)
+        program.write_text('#!/bin/sh\necho "$@"\n')
+        program.chmod(0o755)
+    done = runner.shell(STEPS["install"]["run"], OWN_PYTHON=str(programs[0]), RUNNER_TEMP=str(tmp_path))
+    assert done.stdout.endswith(f"--constraint {ROOT}/requirements.lock {ROOT}\n")
 
 
-def test_the_gitlab_job_leaves_its_artifacts(project, runner, bare_pytest):
+def test_the_gitlab_job_leaves_its_artifacts(project, runner, metafix, bare_pytest):
     tests = "from m import double\ndef test_double():\n    assert [double(3), double(5)] == [6, 10]\n"
     project.write({"m.py": "def double(n):\n    return n + 2\n", "tests/test_m.py": tests})
-    job = yaml.safe_load(GITLAB)["repair"]
-    assert runner.shell("\n".join(job["script"]), **job["variables"]).returncode == 0
-    assert 'failures="0"' in project.read(job["artifacts"]["reports"]["junit"])
-    git("apply", "reports/fix.patch")
+    assert metafix("init", "--ci", "gitlab").code == 0
+    job = yaml.safe_load(project.read(".gitlab-ci.yml"))["metafix"]
+    done = runner.shell("\n".join(job["script"]), CI_PROJECT_DIR=str(project.root), **job["variables"])
+    assert done.returncode == 0 and 'failures="0"' in project.read(job["artifacts"]["reports"]["junit"])
+    git("apply", "metafix-reports/fix.patch")
     assert "n * 2" in project.read("m.py")
+    assert "Add `include: .gitlab/metafix.yml`" in metafix("init", "--ci", "gitlab").out
+
+
+@pytest.mark.parametrize(
+    ("files", "install"),
+    [
+        ({"uv.lock": ""}, "uv sync"),
+        ({"poetry.lock": ""}, "poetry install"),
+        ({"requirements-dev.txt": ""}, "pip install --requirement requirements-dev.txt pytest"),
+        ({"pyproject.toml": "[project.optional-dependencies]\ntest = []"}, "--editable '.[test]' pytest"),
+    ],
+)
+def test_the_workflow_installs_as_the_project_does(project, metafix, files, install):
+    project.write(files)
+    git("init", "--initial-branch", "trunk")
+    assert metafix("init", "--ci", "github").code == 0
+    workflow = yaml.safe_load(project.read(".github/workflows/repair.yml"))
+    assert workflow[True]["push"]["branches"] == ["trunk"]  # YAML reads `on` as true
+    assert install in workflow["jobs"]["repair"]["steps"][2]["run"]
+    assert "exists already" in metafix("init", "--ci", "github").err
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(project):
-    workflow = WORKFLOW.replace("OWNER/metafix@COMMIT", "./")
-    project.write(
-        {".github/workflows/repair.yml": workflow, "action.yml": (ROOT / "action.yml").read_bytes()}
-    )
+@pytest.mark.parametrize("folder", [".", "my lib"])
+def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(project, metafix, monkeypatch, folder):
+    project.write({"action.yml": (ROOT / "action.yml").read_bytes(), f"{folder}/pyproject.toml": ""})
     git("init")
+    monkeypatch.chdir(folder)
+    metafix("init", "--ci", "github")
+    path = ".github/workflows/repair.yml"
+    project.write({path: project.read(path).replace("OWNER/metafix@COMMIT", "./")})
     done = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")

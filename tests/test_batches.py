@@ -215,7 +215,7 @@ def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
     assert [result["exit_code"] for result in done.results.values()] == [0, exit_code, exit_code]
     assert "n + n" in shared.read("shared.py") and "-n" not in shared.read("shared.py")
     assert shared.read("fix.patch") == done.results["a.task.yaml"]["diff"]
-    totals = ElementTree.parse("j.xml").getroot().attrib
+    totals = ElementTree.parse("j.xml").find("testsuite").attrib
     assert (totals["tests"], totals["errors"], totals["skipped"]) == ("3", "1", "1")
 
     model.says(NEGATE)

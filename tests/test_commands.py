@@ -171,7 +171,7 @@ def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
     process = start("--approve", "--json", stdin=terminal)
     out, err = process.communicate(timeout=120)
     os.close(keyboard), os.close(terminal)
-    assert err.index("+    return text.strip()") < err.index("4 of 4 pass") < err.index("Write this patch?")
+    assert err.index("+    return text.strip()") < err.index("still passes") < err.index("Write this patch?")
     assert (process.returncode, labels.read("labels.py")) == (code, left)
     assert json.loads(out)["stop"] == ("declined" if code else "solved")
 

@@ -49,13 +49,27 @@ def test_the_commands_run(block, examples, metafix):
         assert done.code in ((0, 1) if command == "check" else (0,)), f"{line}\n{done.out}{done.err}"
 
 
-@pytest.mark.parametrize("block", blocks("python"))
+def test_the_walk_through_goes_as_told(project, metafix, bare_pytest):
+    shutil.copytree(ROOT / "examples/orders", project.root, dirs_exist_ok=True)
+    page = PAGES[ROOT / "docs/walkthrough.md"]
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.S | re.M):
+        if language == "python":
+            project.write({"tests/test_november.py": block})
+        for command, *excerpts in map(str.splitlines, block.split("$ metafix ")[1:]):
+            done = metafix(*shlex.split(command))
+            assert done.code in (0, 1) and re.search(".*".join(map(re.escape, excerpts)), done.out, re.S), (
+                done
+            )
+    assert "%d.%m.%Y" in project.read("pull-request.md") and "%d.%m.%Y" not in project.read("orders.py")
+
+
+@pytest.mark.parametrize("block", blocks("python", lambda block: block.startswith("import metafix")))
 def test_the_python_runs(block, examples, capsys):
     exec(block, {})
     assert capsys.readouterr().out.startswith("--- a/")
 
 
-@pytest.mark.parametrize("block", blocks("yaml", lambda block: not block.startswith("# .git")))
+@pytest.mark.parametrize("block", blocks("yaml"))
 def test_the_task_files_load(block, examples):
     is_whole = block.startswith(("target:", "tests:"))
     task = examples.write({"task.yaml": block if is_whole else TASK + block}).task()
@@ -79,7 +93,8 @@ def test_every_command_flag_and_key_is_named():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page]):
-        headings = re.findall(r"^#+ (.*)", PAGES[(page.parent / name).resolve() if name else page], re.M)
+        text = (page.parent / name if name else page).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
         ]

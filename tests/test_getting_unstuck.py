@@ -154,8 +154,8 @@ def test_level_two_revises_the_guidance(labels, model, repair, last_run, cli):
     result = repair(candidates=1)
     assert (result.status, result.rounds, result.model_calls) == ("repaired", 3, 4)
     assert [(each.level, each.action) for each in last_run().revisions] == [(1, "revised"), (1, "kept")]
-    for command in ("log", "show"):
-        shown = cli(command, "last").stdout
+    for command in (["log", "last"], ["show", "last", result.best_version]):
+        shown = cli(*command).stdout
         assert "revised: nothing changes" in shown and "- Chain the string methods." in shown
 
 

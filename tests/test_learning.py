@@ -83,9 +83,10 @@ def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
     assert (best.rules, best.verdict.score) == ((rule.name,), 1)
 
 
-def test_no_learn_neither_reads_nor_writes(taught, repair, stats):
+def test_no_learn_neither_reads_nor_writes(taught, model, repair, stats):
     before = stats()
-    assert repair("feeds.task.yaml", no_search=False, no_model=True, search_seconds=1).status == "unrepaired"
+    model.says(code('import html\ndef headline(entry):\n    return html.unescape(entry["title"]).upper()'))
+    assert repair("feeds.task.yaml", no_search=False).found_by == "model"  # the mined rule would go first
     assert stats() == before
 
 

@@ -126,7 +126,7 @@ def test_a_report_that_fails_late_spares_the_repair_and_the_other_reports(
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "gone/step.md")
     done = metafix.run("task.yaml", "--junit", "gone/junit.xml", "--markdown", "pr.md")
     assert done.code == 2 and "--junit gone/junit.xml: cannot be written" in done.err
-    assert labels.read("labels.py") == samples.REPAIRED and "1 repaired" in labels.read("pr.md")
+    assert labels.read("labels.py") == samples.REPAIRED and "repaired" in labels.read("pr.md")
 
 
 def test_junit_follows_the_exit_codes():

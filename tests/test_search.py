@@ -162,7 +162,8 @@ def test_holdout_values_are_no_ingredients(project):
     cases = {"cases": [{"input": 0, "checks": {"matches": r"^\d{5}$"}}]}
     task = {"target": "m.py::f", **cases, "holdout": [{"input": 0, "expected": 73519}]}
     project.write({"m.py": source, "task.yaml": json.dumps(task)})
-    assert search(search_seconds=1).status != "repaired" and "73519" not in project.read("m.py")
+    result = search()
+    assert result.stop != "budget" and "73519" not in result.diff + result.suggestion
 
 
 def test_with_no_key_it_says_how_to_add_a_model(project, cli):

@@ -170,7 +170,7 @@ def test_the_schema_accepts_the_examples_and_catches_mistakes(validator):
 
 def test_every_flag_of_run_has_its_variable():
     for option in typer.main.get_command(app).commands["run"].params:
-        if option.param_type_name == "option" and option.name not in Options.model_fields:
+        if option.opts[0].startswith("--") and option.name not in Options.model_fields:
             assert option.envvar == f"METAFIX_{option.opts[0][2:].replace('-', '_').upper()}"
 
 

@@ -42,7 +42,7 @@ def test_all_that_it_printed_is_still_printed(printed, metafix):
 def test_its_versions_can_be_shown_and_restored(printed, metafix, labels):
     run = next(result for result in printed["log --json"] if result["task"] == "task.yaml")
     assert "Trim, lower and join." in metafix("log", run["run"]).out
-    assert "Guidance: Trim" in metafix("show", run["run"]).out
+    assert "Guidance: Trim" in metafix("show", run["run"], run["best_version"]).out
     metafix("rollback", run["run"], run["best_version"])
     assert labels.read("labels.py") == REPAIRED
     metafix("rollback", run["run"])

@@ -44,6 +44,9 @@ Prompt = Annotated[bool, command_flag(RESULTS, "--prompt", "Print what a model w
 Patch = Annotated[Path | None, command_flag(RESULTS, "--patch FILE", "Save one patch for `git apply`.")]
 Junit = Annotated[Path | None, command_flag(RESULTS, "--junit FILE", "Save JUnit XML, one test a task.")]
 Markdown = Annotated[Path | None, command_flag(RESULTS, "--markdown FILE", "Save a pull request's summary.")]
+Proposals = Annotated[
+    Path | None, command_flag(RESULTS, "--proposals FILE", "Save each patch as a pull request, in JSON.")
+]
 Html = Annotated[Path | None, command_flag(RESULTS, "--html FILE", "Save a self-contained page.")]
 
 Jobs = Annotated[int, command_flag(BATCH, "--jobs N", "Tasks to run at once (1).")]

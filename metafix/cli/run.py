@@ -25,6 +25,7 @@ def run(
     junit: flags.Junit = None,
     markdown: flags.Markdown = None,
     html: flags.Html = None,
+    proposals: flags.Proposals = None,
     jobs: flags.Jobs = 1,
     shard: flags.Shard = None,
     total_cost: flags.TotalCost = None,
@@ -66,13 +67,14 @@ def run(
       metafix run task.yaml --dry-run
       metafix run tasks/ --jobs 4 --total-cost 2 --html report.html
 
-    Every flag is also a variable: --case-seconds is METAFIX_CASE_SECONDS. A model needs OPENAI_API_KEY,
+    Every long flag is also a variable: --case-seconds is METAFIX_CASE_SECONDS. A model needs OPENAI_API_KEY,
     or OPENAI_BASE_URL for a local one. The exit code is 0 if every task is met, 1 if one is not, 2 for
     bad usage or set-up, 3 if the endpoint failed, and 4 for a fault in metafix.
     """
     given = dict(locals())
     from metafix.batch.batch import Batch
     from metafix.batch.plan import in_shard
+    from metafix.report.annotations import annotate
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView, is_attended
     from metafix.task.options import total_limits
@@ -81,7 +83,8 @@ def run(
     repairer, requests = requested(given)
     requests = requests if shard is None else in_shard(requests, shard)
     files = ReportFiles(
-        {"patch": patch, "junit": junit, "markdown": markdown, "html": html}, repairer.store_folder
+        {"patch": patch, "junit": junit, "markdown": markdown, "html": html, "proposals": proposals},
+        repairer.store_folder,
     )
     tasks = [request.label for request in requests]
     with LiveView(tasks, as_json=as_json, dry_run=repairer.options.dry_run, interleaved=jobs > 1) as view:
@@ -91,10 +94,11 @@ def run(
         )
         batch.run(jobs)
     with interrupts.uninterrupted():
-        report = Report(batch.results, batch.seconds, batch.patch, batch.histories)
+        report = Report(batch.results, batch.seconds, batch.patch, batch.histories, repairer.root)
         is_saved = files.write(report)
         add_to_step_summary(report)
     view.close(report.results, report.patch, report.seconds)
+    annotate(report.results, repairer.root)
     raise typer.Exit(max(batch.exit_code, 0 if is_saved else 2))
 
 

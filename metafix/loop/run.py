@@ -46,6 +46,7 @@ from metafix.records import (
 )
 from metafix.search import Search
 from metafix.search.proposer import LearnedRulesProposer, SearchProposer
+from metafix.source.files import clear_leftovers
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
 from metafix.task.task import Task
@@ -130,6 +131,8 @@ class Run:
         self._budget.check_time()
         client = make_client(task, self._budget, self._warn, secrets=self._secrets)
         reviewer = self._reviewer(client)
+        if not options.dry_run:
+            clear_leftovers(task.edit)
         on_disk = Workspace(task.root, task.edit)
         workspace, history = self._starting_point(on_disk)
         self._emit(Activity("running the command" if task.command else "running the tests"))

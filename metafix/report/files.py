@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.records import History, Result
-from metafix.report import junit, markdown
+from metafix.report import junit, markdown, proposals
 from metafix.report.screen import err
 from metafix.source.files import write_atomically
 
@@ -21,7 +21,8 @@ class Report:
     results: Sequence[Result]
     seconds: float
     patch: bytes
-    histories: Callable[[], Sequence[History]]  # read only for the page that needs them
+    histories: Callable[[], Sequence[History]]  # read only for the reports that need them
+    root: Path = Path()
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ FORMATS = {
         lambda report: markdown.render(report.results, report.seconds).encode(), markdown.OPENING, ()
     ),
     "html": Format(_html, "<!doctype html>", (".html", ".htm")),
+    "proposals": Format(
+        lambda report: proposals.render(report.histories(), report.root), proposals.OPENING, ()
+    ),
 }
 
 

@@ -8,8 +8,8 @@ import shutil
 import tempfile
 import tokenize
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -68,13 +68,30 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
             undo.pop_all()
 
 
+def clear_leftovers(paths: Iterable[Path]) -> None:
+    """Removes what a killed `write_atomically` staged beside these files. A live one holds a lock on each."""
+    for folder in {path.resolve().parent for path in paths}:
+        for leftover in folder.glob(".*.py.????????.metafix"):
+            with suppress(OSError), leftover.open("rb") as file:
+                _lock(file.fileno())
+                leftover.unlink()
+
+
+def _lock(handle: int) -> None:
+    import fcntl  # Windows has none, and must get as far as being told to use WSL
+
+    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 def _staged(path: Path, data: bytes, cleanup: ExitStack) -> Path:
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".metafix")
+    cleanup.callback(os.close, handle)
     cleanup.callback(Path(name).unlink, missing_ok=True)
-    with open(handle, "wb") as file:
+    with suppress(OSError, ImportError):  # not every file system has locks
+        _lock(handle)
+    with open(handle, "wb", closefd=False) as file:
         file.write(data)
-        file.flush()
-        os.fsync(handle)
+    os.fsync(handle)
     _copy_ownership(path, Path(name))
     return Path(name)
 

@@ -54,6 +54,23 @@ def commit_of(root: Path, since: str) -> str:
         raise SetupError(f"--since {since}: no such commit; a shallow clone may lack it ({error})") from None
 
 
+def path_in_repository(root: Path) -> str:
+    """Empty at its top, and outside any."""
+    try:
+        return os.fsdecode(_git(root, "rev-parse", "--show-prefix")).rstrip("/\n")
+    except SetupError:
+        return ""
+
+
+def default_branch(root: Path) -> str:
+    """The remote's, or else the one that is checked out."""
+    for reference in ("refs/remotes/origin/HEAD", "HEAD"):
+        with suppress(SetupError):
+            if name := os.fsdecode(_git(root, "symbolic-ref", "--quiet", "--short", reference)).strip():
+                return name.removeprefix("origin/")
+    return "main"
+
+
 def ignored(root: Path, paths: Iterable[str]) -> set[str] | None:
     """Those of `paths` that git ignores; None if it cannot say."""
     with suppress(SetupError):

@@ -23,13 +23,20 @@ def find_python(chosen: str | None, *folders: Path, default: str | None = None) 
     """Links stay unresolved, since a link is what makes a virtual environment."""
     if chosen:
         if found := shutil.which(chosen) or shutil.which(Path(chosen, "bin", "python")):
-            return Path(found).absolute()
+            return _behind_shim(Path(found).absolute(), folders[0])
         raise SetupError(f"--python: {chosen} is not an interpreter or a virtual environment")
     interpreters = (environment / "bin" / "python" for environment in _environments(folders))
     if python := next(filter(os.path.exists, interpreters), None):
         return python
     default = default or os.environ.get("METAFIX_FALLBACK_PYTHON") or _system_python()
-    return Path((default and shutil.which(default)) or sys.executable).absolute()
+    return _behind_shim(Path((default and shutil.which(default)) or sys.executable).absolute(), folders[0])
+
+
+def _behind_shim(python: Path, folder: Path) -> Path:
+    """pyenv, asdf and mise choose an interpreter by files that the sandbox would hide."""
+    is_shim = python.parent.name == "shims"
+    answer = is_shim and _asked((str(python), "-Ic", "import sys; print(sys.executable)"), folder)
+    return Path(answer) if answer else python
 
 
 def _environments(folders: tuple[Path, ...]) -> Iterator[Path]:

@@ -21,7 +21,8 @@ def untested(study: Study) -> Iterator[Doubt]:
         calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
         results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
         asked = question(calls[0], results[0]) if results and results[0].returned else None
-        text = f"{cases[0].name} checks no result, so the only evidence is that it no longer crashes."
+        who = "Nothing checks the" if study.judge.task.command else f"{cases[0].name} checks no"
+        text = f"{who} result, so the only evidence is that it no longer crashes."
         yield Doubt("untested", text, asked)
         # With nothing else to go by, what did not crash is taken to be right.
         sound = [pair for pair in study.pairs if pair[1].returned]

@@ -1,0 +1,1 @@
+"""What metafix does for a CI service: workflows, and pull requests."""

@@ -1,0 +1,122 @@
+"""The steps of the GitHub action: `repair` and `propose`. Its inputs arrive as INPUT_ variables."""
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+from subprocess import call
+
+from pydantic import TypeAdapter
+
+from metafix.ci.github import Event
+from metafix.ci.pull_requests import PREFIX, PullRequests
+from metafix.errors import SetupError
+from metafix.report.annotations import command
+from metafix.report.proposals import Proposal
+
+REPORTS = {
+    "patch": "fix.patch",
+    "markdown": "summary.md",
+    "junit": "junit.xml",
+    "html": "report.html",
+    "proposals": "proposals.json",
+}
+# Inputs that stand for a variable. An empty one leaves the job's own as it is.
+VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "METAFIX_MODEL", "METAFIX_PYTHON", "METAFIX_DRY_RUN")
+VARIABLES_OF_A_BATCH = ("METAFIX_JOBS", "METAFIX_SHARD", "METAFIX_TOTAL_COST", "METAFIX_TOTAL_SECONDS")
+
+
+def repair() -> int:
+    event = Event()
+    if event.is_from_fork and event.has_secrets:
+        raise SetupError("this event gives a fork's code your secrets; use `pull_request` for forks")
+    given = {name: _input(name.partition("_")[2]) for name in (*VARIABLES, *VARIABLES_OF_A_BATCH)}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("INPUT_")}
+    # A job usually installs the project's packages straight into the Python on its PATH.
+    environment |= {"METAFIX_FALLBACK_PYTHON": "python3"} | {
+        name: value for name, value in given.items() if value
+    }
+    words, folder = _words(), Path(tempfile.mkdtemp(prefix="metafix-reports.", dir=os.environ["RUNNER_TEMP"]))
+    flags = [f"--{flag}={folder / name}" for flag, name in REPORTS.items()]
+    code = call([sys.executable, "-P", "-m", "metafix", "run", *flags, "--", *words], env=environment)
+    changed = (folder / REPORTS["patch"]).is_file() and (folder / REPORTS["patch"]).stat().st_size > 0
+    suggested = any(proposal.is_draft for proposal in _proposals(folder))
+    _output(
+        {
+            "exit-code": code,
+            "changed": str(changed).lower(),
+            "suggested": str(suggested).lower(),
+            "reports": folder,
+        }
+    )
+    return code
+
+
+def propose() -> int:
+    event, folder = Event(), Path(_input("REPORTS"))
+    if not folder.is_dir():
+        raise SetupError(f"reports: {folder} is not a folder; download the repair job's artifact to it")
+    proposals = _proposals(folder)
+    if event.is_from_fork or event.is_tag or event.branch.startswith(PREFIX):
+        command(
+            "notice",
+            "No pull request is opened for a fork, a tag or a branch of metafix's own.",
+            title="metafix",
+        )
+        return 0
+    code, addresses = 0, []
+    pull_requests = PullRequests(event, _input("TOKEN")) if proposals else None
+    for proposal in proposals:
+        try:
+            assert pull_requests
+            done, pull = pull_requests.propose(proposal)
+            addresses.append(pull["html_url"])
+            command("notice", f"{done} {pull['html_url']}", title=proposal.title)
+        except SetupError as error:  # which is no reason to hold up the others
+            command("error", str(error), title=proposal.title)
+            code = 2
+    _output({"pull-requests": " ".join(addresses)})
+    return code
+
+
+def _input(name: str) -> str:
+    return os.environ.get(f"INPUT_{name}", "").strip()
+
+
+def _words() -> list[str]:
+    paths = [line.strip() for line in _input("PATHS").splitlines() if line.strip()]
+    if paths and _input("COMMAND"):
+        raise SetupError("give either `paths` or `command`, not both")
+    try:
+        return paths or shlex.split(_input("COMMAND"))
+    except ValueError as error:
+        raise SetupError(f"command: {error}") from None
+
+
+def _proposals(folder: Path) -> list[Proposal]:
+    """At any depth, since the artifacts of several shards come in a folder each."""
+    reader = TypeAdapter(dict[str, list[Proposal]])
+    try:
+        files = sorted(folder.rglob(REPORTS["proposals"]))
+        return [
+            each
+            for file in files
+            for each in reader.validate_python(json.loads(file.read_bytes()))["proposals"]
+        ]
+    except (ValueError, KeyError):
+        raise SetupError(f"{folder} holds a {REPORTS['proposals']} that this metafix did not write") from None
+
+
+def _output(values: dict[str, object]) -> None:
+    with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as file:
+        file.writelines(f"{name}={value}\n" for name, value in values.items())
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit({"repair": repair, "propose": propose}[sys.argv[1]]())
+    except SetupError as error:
+        command("error", str(error), title="metafix")
+        sys.exit(2)
