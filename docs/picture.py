@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 DOCS = Path(__file__).parent
-COLUMNS = 104
+COLUMNS = 122
 
 
 def run_in_a_copy() -> str:
