@@ -18,13 +18,15 @@ COLUMNS = 122
 def run_in_a_copy() -> str:
     settings = ("OPENAI_", "AZURE_OPENAI_", "METAFIX_", "NO_COLOR")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
-    environment |= {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": str(COLUMNS)}
+    environment |= {"TERM": "xterm", "COLUMNS": str(COLUMNS)}
     test = re.findall(r"```python\n(.*?)```", (DOCS / "walkthrough.md").read_text(encoding="utf-8"), re.S)[0]
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(DOCS.parent / "examples/orders", folder, dirs_exist_ok=True)
         Path(folder, "tests/test_november.py").write_text(test, encoding="utf-8")
+        screen, terminal = os.openpty()  # into a pipe, a patch goes without colour
         command = [sys.executable, "-m", "metafix", "run"]
-        return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+        subprocess.run(command, cwd=folder, env=environment, stdout=terminal, check=True)
+        return os.read(screen, 4096).decode().replace("\r\n", "\n")
 
 
 if __name__ == "__main__":

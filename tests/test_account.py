@@ -60,3 +60,25 @@ def test_a_log_hears_of_a_long_wait_in_plain_lines(labels, model, metafix, monke
     said = metafix.run("--candidates=1").err
     assert re.search(r"^ +\d:\d\d  .*1 change tried, \d model calls?, cost unknown$", said, re.M)
     assert "\x1b" not in said and "\r" not in said
+
+
+def test_a_finished_rename_counts_truly_and_names_what_no_test_ran(project, metafix, bare_pytest):
+    use = (
+        "from text import slug\n\n\ndef url(t):\n    return slug(t)\n\n\ndef anchor(t):\n    return slug(t)\n"
+    )
+    test = "from links import url\ndef test_url():\n    assert url('A') == 'a'\n"
+    project.write({"text.py": "def slug(t):\n    return t.lower()\n", "links.py": use, "test_links.py": test})
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    project.write({"text.py": project.read("text.py").replace("slug", "slugify")})
+    git("commit", "-am", "Rename slug to slugify, for_good")
+    assert metafix("run", "--no-learn", "--markdown", "pull.md").code == 0
+    pull = project.read("pull.md")
+    assert pull.startswith(
+        "## metafix: repaired `url, anchor`\n\n1 test file that would not load now passes."
+    )
+    assert (
+        "`Rename slug to slugify, for_good`" in pull and "No test covers the change at `links.py:9`" in pull
+    )
+    assert "other test" not in pull and str(project.root) not in pull

@@ -100,6 +100,11 @@ def test_a_crash_is_only_suggested_with_the_output_that_it_now_gives(etl, model,
     assert metafix("apply").code == 0 and 'replace(",", "")' in etl.read("etl.py")
 
 
+def test_the_search_looks_past_the_edits_that_only_hide_a_crash(etl, metafix):
+    [result] = metafix("run", "--json", "--no-learn", "--", "python", "etl.py", "in.txt").results.values()
+    assert result["suggestion"] and result["output"]["stdout"] == "summed to 1205.0\n"
+
+
 def test_a_crash_is_not_mended_at_the_cost_of_a_test(etl, model, metafix):
     test = "import pytest, etl\ndef test_list():\n    pytest.raises(ValueError, etl.amount, '1,2')\n"
     etl.write({"tests/test_etl.py": test})
@@ -126,6 +131,7 @@ def test_a_command_reads_the_file_that_it_was_redirected_from(etl, cli):
     ("arguments", "advice"),
     [
         ("run etl.py in.txt", "metafix run -- python etl.py in.txt"),
+        ("run python etl.py in.txt", "metafix run -- python etl.py in.txt"),
         ("init etl.py", "metafix run -- python etl.py ARGS"),
         ("run -- python -c pass", "give python a script or -m MODULE"),
         ("run -- DEBUG=1 python etl.py", "before `metafix`"),

@@ -70,7 +70,9 @@ def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
     except OSError as error:
         raise SetupError(f"{path} cannot be written ({error.strerror})") from None
     steps = ["Check that its install commands give the tests what they need."]
-    steps += ["Replace OWNER/metafix and COMMIT with where metafix is kept."] * ("OWNER/metafix" in text)
+    steps += ["Replace OWNER/metafix and COMMIT with the GitHub repository and commit of your metafix."] * (
+        "OWNER/metafix" in text
+    )
     if service == "github":
         steps.append("In Settings, Actions, General, allow Actions to create pull requests.")
     elif not is_whole_pipeline:

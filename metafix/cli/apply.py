@@ -1,5 +1,7 @@
 """`metafix apply`."""
 
+from dataclasses import replace
+
 import typer
 
 from metafix.cli import flags
@@ -45,5 +47,7 @@ def apply(
     if as_json:
         out().json(result.to_json())
     else:
-        show_account(out(), account_of(result))
+        account = account_of(result).only("checked", "still fails", "set aside", "next")
+        written = f"wrote {', '.join(result.files)}"
+        show_account(out(), replace(account, status=result.status, headline=written))
     raise typer.Exit(result.exit_code)

@@ -73,7 +73,7 @@ def show(
     from metafix.report.account import account_of
     from metafix.report.files import Report, ReportFiles
     from metafix.report.history import show_version, stored_result
-    from metafix.report.screen import out
+    from metafix.report.screen import err, out
     from metafix.report.terminal import show_account
 
     with open_store(snapshots) as store:
@@ -86,6 +86,8 @@ def show(
         show_account(out(), account_of(result))
     if not files.write(Report([result], result.seconds, b"", lambda: [history])):
         raise typer.Exit(2)
+    for path in filter(None, [markdown, html]):
+        err().line(f"Wrote {path}.")
 
 
 def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:

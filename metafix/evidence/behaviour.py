@@ -57,6 +57,7 @@ class Differential:
             new_crashes=len(crashed) / max(len(settled), 1),
             drift=len(drifted) / max(len(settled), 1),
             examples=tuple(map(_difference, _telling(crashed, drifted, changed))),
+            mended=sum(p not in drifted and p[2].returned and not p[1].returned for p in changed),
         )
 
     def differ_near_failures(self, one: Changes, other: Changes) -> bool:

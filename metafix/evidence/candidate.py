@@ -30,6 +30,7 @@ class Behaviour:
     new_crashes: float = 0.0  # share of the inputs like the passing cases that now crash and did not before
     drift: float = 0.0  # share of the inputs like the passing cases whose result changed
     examples: tuple[Difference, ...] = ()
+    mended: int = 0  # of those changed, the inputs like the failing cases that had no result before
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,9 @@ class OtherTests:
         # The candidate goes first: if all pass, the original need not run.
         found = self._suite.discover(worker, changes, self._how, self._named)
         failed = [outcome for outcome in found if not outcome.passed]
-        self.passed[frozenset(changes.items())] = len(found) - len(failed)
+        self.passed[frozenset(changes.items())] = sum(
+            each.passed and each.name.partition("::")[0] not in self._named for each in found
+        )
         if not failed or self._end_alike(worker, failed):
             return None
         if self._original is None:

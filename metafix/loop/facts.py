@@ -2,17 +2,19 @@
 
 import ast
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from metafix.ask.reply import blocks
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.doubts.change import by_file
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.records import Place, Result, Started, Version
-from metafix.source.definitions import enclosing, is_docstring
+from metafix.source.definitions import Function, enclosing, is_docstring
 from metafix.source.hunks import hunks
 from metafix.task.task import Task
 from metafix.text import one_line
@@ -23,6 +25,7 @@ LONGEST_EXPLANATION = 600
 
 def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version: Version) -> Result:
     judge, changes, behaviour = assessor.judge, candidate.changes, candidate.behaviour
+    fixed = candidate.verdict.passing - judge.original.passing
     changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, changes)]
     return replace(
         result,
@@ -30,16 +33,18 @@ def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version
         found_by="model" if candidate.by_model else "learned" if version.strategy == "learned" else "search",
         explanation=_explanation(version.reply),
         checks={
-            "mended": len(candidate.verdict.passing - judge.original.passing),
+            "mended": len(fixed),
+            "files": sum(name.endswith(".py") for name in fixed) if judge.task.tests else 0,
             "kept": len(judge.original.passing),
             "other_tests": judge.other_tests_passed(changes),
             "gates": assessor.gates.enforced,
         },
         output=judge.output(changes),
-        uncovered=list(candidate.uncovered),
+        uncovered=list(candidate.uncovered or _never_run(assessor, candidate)),
         behaviour={
             "tried": behaviour.tried,
             "changed": behaviour.changed,
+            "mended": behaviour.mended,
             "examples": as_yaml(behaviour.examples),
         }
         if behaviour and behaviour.tried
@@ -73,6 +78,24 @@ def repeat_command(task: Task, started: Started, model: str | None) -> str:
     return shlex.join(
         ["metafix", "run", *words, *(["--", *started.command] if started.command else started.paths)]
     )
+
+
+def _never_run(assessor: Assessor, candidate: Candidate) -> Iterator[str]:
+    """A rename is carried to every use and never minimised, so only coverage shows which are untested."""
+    patch = assessor.patch(candidate)
+    traces = [each.trace for each in patch.traced if each.trace] if candidate.is_indivisible else []
+    for change in by_file(patch.judge.workspace, patch.changes) if len(traces) == len(patch.fixed) else ():
+        ran = {line for trace in traces for line in trace.lines.get(change.path, ())}
+        for found in change.new.definitions:
+            if isinstance(found.node, Function) and ran.isdisjoint(
+                range(found.node.body[0].lineno, found.last_line + 1)
+            ):
+                lines = (n for n in sorted(change.old.lines) if _name_at(change.old.text, n) == found.name)
+                yield from (f"{change.path}:{line}" for line in islice(lines, 1))
+
+
+def _name_at(text: str, line: int) -> str:
+    return found.name if (found := enclosing(text, line)) else ""
 
 
 def _places(judge: Judge, lines: Iterable[tuple[str, int]]) -> list[Place]:

@@ -235,7 +235,10 @@ class Run:
             score_after=verdict.score,
             model=client.name if client else None,
             kind="command" if task.command else "tests" if task.tests else "cases",
-            failed=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
+            failed=[
+                {key: text.replace(f"{task.root}/", "") for key, text in describe(outcome).items()}
+                for outcome in verdict.failures[:FAILURES_LISTED]
+            ],
             failed_count=len(verdict.failures),
             repeat=facts.repeat_command(task, started, client.name if client else None),
         )

@@ -1,5 +1,6 @@
 """One account of a run, in a reviewer's order. The terminal, Markdown, HTML and JUnit all render this."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -72,7 +73,7 @@ def account_of(result: Result) -> Account:
 
 def headline(result: Result) -> str:
     status, noun = summary.status(result), summary.noun(result)
-    total, failed, mended = result.cases["total"], result.failed_count, result.checks.get("mended", 0)
+    total, mended = result.cases["total"], result.checks.get("mended", 0)
     if status == "suggested":
         return "this patch may be a guess, and needs a person's judgement"
     if status == "passing" and result.kind == "command":
@@ -81,12 +82,22 @@ def headline(result: Result) -> str:
         return f"{result.cases['passed']:,} of {counted(total, noun)} pass, so nothing was changed"
     if status == "unrepaired" or not mended:
         return summary.cause(result) if not result.error else ""
-    some = f"{mended:,} of " * (mended < failed)
-    done = f"{some}{counted(failed, f'failing {noun}')} now pass{'es' * (mended == 1)}"
-    done = "the command no longer crashes" if result.kind == "command" else done
+    done = _mended(result)
     if status == "not written":
         return f"{done}, but {summary.cause(result)}"
     return done + ", but the patch may be a guess" * (status == "guessed")
+
+
+def _mended(result: Result) -> str:
+    if result.kind == "command":
+        return "the command no longer crashes"
+    mended, files = result.checks["mended"], result.checks.get("files", 0)
+    some = f"{mended - files:,} of " * (mended < result.failed_count)
+    parts = [some + counted(result.failed_count - files, f"failing {summary.noun(result)}")] * (
+        mended > files
+    )
+    parts += [f"{counted(files, 'test file')} that would not load"] * bool(files)
+    return f"{' and '.join(parts)} now pass{'es' * (mended == 1)}"
 
 
 def _sections(result: Result) -> Iterator[tuple[Label, Iterator[Item] | Sequence[Item]]]:
@@ -124,11 +135,16 @@ def _sections(result: Result) -> Iterator[tuple[Label, Iterator[Item] | Sequence
 def _cause(result: Result, has_patch: bool) -> Iterator[Item]:
     if result.places:
         listed = "; ".join(map(place_text, result.places))
-        is_sure = has_patch and not (result.doubts and result.found_by and not result.diff)
+        is_sure = has_patch and not result.doubts
         opening = "The fault is at" if is_sure else "The patch blames" if has_patch else "Most likely at"
         yield Item(f"{opening} {listed}.")
     if result.cause:
-        yield Item(f"It was broken by {result.cause}.")
+        change, _, place = result.cause.rpartition(", at ")
+        is_said = any(place == "{path}:{line}".format(**each) for each in result.places)
+        titled = re.sub(
+            '"(.*)"', lambda title: f"`{title[1].replace('`', '')}`", change if is_said else result.cause
+        )
+        yield Item(f"It was broken by {titled}.")
     if result.explanation and has_patch:
         yield Item(f"The model says: {result.explanation}")
 
@@ -152,8 +168,7 @@ def _checked(result: Result) -> Iterator[Item]:
     if not checks:  # as runs were once stored
         yield Item(f"{result.cases['passed']:,} of {counted(result.cases['total'], noun)} pass.")
     elif not result.diff:  # otherwise the headline has said it
-        mended = f"{checks['mended']:,} of {counted(result.failed_count, f'failing {noun}')}"
-        yield Item("It stops the crash." if result.kind == "command" else f"It mends {mended}.")
+        yield Item(f"With it, {_mended(result)}.")
     if kept := checks.get("kept"):
         yield Item(f"The {counted(kept, noun)} that passed before still pass{'es' * (kept == 1)}.")
     if others := checks.get("other_tests"):
@@ -162,22 +177,32 @@ def _checked(result: Result) -> Iterator[Item]:
     if result.holdout["total"]:
         yield Item("Of the holdout cases, {passed:,} of {total:,} pass.".format(**result.holdout))
     yield from (Item(f"`{gate}` still passes.") for gate in checks.get("gates", ()))
-    if behaviour and not behaviour["changed"]:
-        yield Item(f"It changes no result on {counted(behaviour['tried'], 'similar input')}.")
+    if behaviour and not _departs(result):
+        but = f", but for {behaviour['changed']:,} that no longer raise" * bool(behaviour["changed"])
+        yield Item(f"On {counted(behaviour['tried'], 'made-up input')} it does as before{but}.")
     yield from (Item(f"Tests were added to {path}.") for path in result.tests_written)
     for each in result.answers:
         call, answer = one_line(each["call"], 200), one_line(each["answer"], 160)
         yield Item(f"The {each['by']} was asked what `{call}` should give, and said `{answer}`.")
 
 
+def _departs(result: Result) -> bool:
+    """Whether it does more to made-up inputs than stop the crash that it is meant to."""
+    return bool(result.behaviour and result.behaviour["changed"] > result.behaviour.get("mended", 0))
+
+
 def _unchecked(result: Result) -> Iterator[Item]:
     behaviour, noun = result.behaviour, summary.noun(result)
     if result.uncovered:
         yield Item(f"No {noun} covers the change at {', '.join(result.uncovered)}.")
-    if behaviour and behaviour["changed"]:
-        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'similar input')}"
-        text = f"It changes the result on {changed}, which no {noun} covers"
-        yield Item(f"{text}:", behaviour["examples"], "yaml") if behaviour["examples"] else Item(f"{text}.")
+    if behaviour and _departs(result):
+        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
+        text = f"It changes the result on {changed}, which no {noun} covers."
+        yield Item(
+            text + " Are these new results right?" * bool(behaviour["examples"]),
+            behaviour["examples"],
+            "yaml",
+        )
     elif not behaviour:
         yield Item("No other input was tried.")
     if result.kind == "command" and not result.checks.get("other_tests"):
@@ -191,8 +216,8 @@ def _tried(result: Result) -> Iterator[Item]:
     if result.nearest:
         yield Item(f"The model's last attempt {result.nearest}.")
     for objection in result.objections[:REFUSALS_SHOWN]:
-        source, _, reason = objection.partition(": ")
-        yield Item(f"A patch was refused ({source}): {one_line(reason, 240)}")
+        reason = objection.partition(": ")[2].partition(". ")[0]  # the rest is advice to the model
+        yield Item(f"A patch was refused. {one_line(reason, 240).removesuffix('.')}.")
     if result.diff and result.status == "improved":
         yield Item(f"It stopped because {summary.cause(result)}.")
 

@@ -35,7 +35,10 @@ def _going_on(result: Result) -> Iterator[Item]:
     elif result.test_may_be_wrong:
         yield _step("Check the test before the code, then:", again(""))
     elif stop == "doubt":
-        yield _step("If the suggestion is right, write it:", f"metafix apply {run}")
+        yield _step(
+            "Add a test that settles it, and run again. Or, if the suggestion is right:",
+            f"metafix apply {run}",
+        )
     elif stop == "exhausted" and result.cases["passed"] == result.cases["total"]:
         yield _step("Move a holdout case that fails into `cases`, then:", again(""))
     elif stop == "contradiction":
@@ -49,7 +52,11 @@ def _going_on(result: Result) -> Iterator[Item]:
     elif stop == "budget" and (limit := _LIMIT.search(result.reason)):
         yield _step("To go on:", f"{resume} {limit[1]} {2 * float(limit[2]) or 1:.12g}")
     elif stop != "invalid" and not result.model:
-        text = "This needs a model. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one, then:"
+        if result.kind == "command":
+            yield _step(
+                "The search does better with a test of the right result. Add one, then:", "metafix run"
+            )
+        text = "For a model to try, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one, then:"
         yield _step(text, again(""))
     elif stop != "invalid":
         yield _step("Say what you know, or name a stronger --model:", again('--hint "WHAT CHANGED"'))

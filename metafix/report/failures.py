@@ -38,4 +38,10 @@ def item_of(failure: Failure) -> Item:
         lines += [f"expected {one_line(expected, LONGEST_LINE)}"] * bool(expected)
         lines.append(f"got      {one_line(failure['actual'], LONGEST_LINE)}")
     lines += [f"at {failure['place']}"] if failure.get("place") else []
-    return Item(f"`{one_line(name, 160)}`", "\n".join(lines + failure.get("difference", "").splitlines()))
+    lines += (line for line in failure.get("difference", "").splitlines() if not _repeats(line, lines))
+    return Item(f"`{one_line(name, 160)}`", "\n".join(lines))
+
+
+def _repeats(line: str, said: Sequence[str]) -> bool:
+    """A short value is quoted whole in its difference too."""
+    return line.replace("actual", "got", 1).split() in (each.split() for each in said[:3])

@@ -24,7 +24,8 @@ _PLAIN = re.compile(r"(?!GH-)\(?([^\W\d_]+(['-][^\W\d_]+)*|\d[\d,]*(\.\d+)?%?)\)
 def render(results: Sequence[Result], seconds: float) -> str:
     if len(results) == 1:
         account = _for_a_reviewer(results[0])
-        head = f"{OPENING}{account.status} {_code(account.task)}\n"
+        subject = summary.subject(results[0]) if results[0].diff or results[0].suggestion else account.task
+        head = f"{OPENING}{account.status} {_code(subject)}\n"
         return head + _within(MOST_BYTES, list(_body(account)), "\n{} left out for length.\n", "more part")
     ordered = sorted(results, key=lambda result: (not result.diff, result.exit_code == 0))
     head = f"{OPENING}{summary.tally(results)}\n\n{summary.total_spend(results, seconds)}\n"

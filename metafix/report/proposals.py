@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from metafix.records import History, Result
-from metafix.report import markdown
+from metafix.report import markdown, summary
 from metafix.report.screen import visible
 from metafix.source.diff import unified
 from metafix.source.history import path_in_repository
@@ -57,6 +57,5 @@ def _proposal(history: History, folder: str) -> Iterator[Proposal]:
 
 
 def _title(result: Result, is_draft: bool) -> str:
-    places = list(dict.fromkeys(place["name"] or place["path"] for place in result.places))
-    what = ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3) or result.task
+    what = summary.subject(result)
     return visible(one_line(f"{'Suggestion for' if is_draft else 'Repair'} {what}", 100))

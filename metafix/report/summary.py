@@ -38,6 +38,12 @@ def noun(result: Result) -> str:
     return "case" if result.kind == "cases" else "test"
 
 
+def subject(result: Result) -> str:
+    """What its patch changes."""
+    places = list(dict.fromkeys(place["name"] or place["path"] for place in result.places))
+    return ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3) or result.task
+
+
 def _red(result: Result) -> list[str]:
     return [each["name"] for each in result.set_aside if each["keeps_pytest_red"]]
 

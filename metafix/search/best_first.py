@@ -12,6 +12,7 @@ from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
 from metafix.evidence.doubts.study import Study
+from metafix.evidence.doubts.untested import why_hiding
 from metafix.judge.blame import Cause
 from metafix.search import work
 from metafix.search.doctests import broken_examples
@@ -323,6 +324,9 @@ class BestFirst:
         for _, screen in filter(None, (each.opened for each in self._leads)):
             screen.keep(self._witnesses)
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
+            return None
+        # There are many ways to hide a crash, and most are cheaper than mending it.
+        if why_hiding(Study(self._assessor.patch(candidate))):
             return None
         cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
         rules = self._trials.labelled(lead.rules, changes)

@@ -188,7 +188,11 @@ def _inputs(outcome: Outcome) -> list[str]:
         node for call in calls for node in ast.walk(parse(call.source)) if isinstance(node, ast.Constant)
     )
     texts = _texts_in([node.value for node in constants])
-    return texts or list(outcome.inputs) or [call.source for call in calls]
+    # What a conversion choked on may have come from a file.
+    refused = (
+        _quoted(outcome.error.message) if outcome.error and "ValueError" in outcome.error.classes else []
+    )
+    return refused + (texts or list(outcome.inputs) or [call.source for call in calls])
 
 
 def _leaves(value: object) -> Iterator[object]:

@@ -31,9 +31,11 @@ class SearchProposer:
     def why_done(self) -> Ended | None:
         if self._next_base():
             return None
-        if self._search.ran_out:
+        if self._search.ran_out and self._search.is_timed:
             return Ended("budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached")
-        return Ended("exhausted", "the search found no edit that meets the task")
+        if self._search.ran_out:
+            return Ended("budget", "the search found no small edit that mends it in the time that it had")
+        return Ended("exhausted", "the search found no small edit that mends it")
 
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
         while base := self._next_base():

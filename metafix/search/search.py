@@ -50,6 +50,7 @@ class Search:
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
         self.seconds, self._clock_seconds = _budget(assessor.judge)
+        self.is_timed = "search_seconds" in assessor.judge.task.limits.model_fields_set
         self.ran_out = self.is_thorough = False
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:

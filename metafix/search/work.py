@@ -15,7 +15,7 @@ FORK, SESSION, CASE, TEST, LOST_FORK = 300_000, 2_500_000, 2000, 30_000, 5_000_0
 
 def start(judge: Judge) -> int:
     """Of a fork, up to its first case."""
-    return SESSION if judge.task.tests else FORK
+    return SESSION if judge.task.tests else FORK * bool(judge.calls)
 
 
 def of_run(judge: Judge, outcomes: Sequence[Outcome]) -> int:

@@ -56,7 +56,9 @@ def discover(paths: Sequence[str], root: Path, choice: Sequence[str] = ()) -> li
         elif path.suffix.lower() in (".yaml", ".yml"):
             files.append(path)
         elif not os.path.exists(path):
-            raise SetupError(f"{given}: no such file or folder")
+            is_command = given == paths[0] and re.fullmatch(r"pytest|python[\d.]*|uv|poetry", given)
+            advice = f"; a command goes after two dashes: metafix run -- {shlex.join(paths)}"
+            raise SetupError(f"{given}: no such file or folder" + advice * bool(is_command))
         elif is_program(path):
             command = shlex.join(["python", *paths[paths.index(given) :]])
             raise SetupError(f"{given} holds no tests; to repair it from a crash: metafix run -- {command}")

@@ -45,8 +45,8 @@ jobs:
           working-directory: << folder|quoted >>
           {% endif %}
           api-key: ${{ secrets.OPENAI_API_KEY }}
-          dry-run: true
-          total-cost: 1
+          dry-run: true # the patch goes into a pull request, by the job below
+          total-cost: 1 # US dollars
           total-seconds: 900
       # A failure that is not repaired fails the step above. What was learned and found is still worth keeping.
       - if: ${{ !cancelled() }}

@@ -24,7 +24,7 @@ def chance(study: Study, candidate: Candidate) -> Iterator[Doubt]:
         return
     is_backed = is_named or not study.is_thin or candidate.cost <= LIKELY_COST
     if not all(_undoes_a_slip(change, is_backed) for change in study.changes):
-        text = "It is an unlikely edit, and had only one or two calls to fit, so it may pass by chance."
+        text = "Only one or two examples fail without it, and of many edits tried, one may fit by chance."
         yield Doubt("arbitrary", text, study.question)
 
 

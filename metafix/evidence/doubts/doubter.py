@@ -17,7 +17,7 @@ from metafix.evidence.doubts.flaws import flawed
 from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.rivals import rival, variants
 from metafix.evidence.doubts.study import Study, brief
-from metafix.evidence.doubts.untested import untested
+from metafix.evidence.doubts.untested import untested, why_hiding
 from metafix.judge.verdict import Objection, Outcome
 from metafix.source import history
 from metafix.source.workspace import Changes
@@ -46,12 +46,11 @@ class Doubter:
             is_alike = other.doubts and other.is_safe and other.verdict.passing == candidate.verdict.passing
             if is_alike and not study.differences(other.changes):
                 return replace(candidate, doubts=other.doubts)
-        own = self._own_doubts(candidate)
-        if why := self._why_worthless(study, own):
+        if why := why_hiding(study) or self._why_dated(study):
             return candidate.objected(
                 [Objection("disables", f"{why} That hides the failure; mend its cause.")]
             )
-        contrary = self._contradicted(candidate.changes, answers)
+        own, contrary = self._own_doubts(candidate), self._contradicted(candidate.changes, answers)
         if told := next((answer for answer in contrary if answer.by == "user"), None):
             return candidate.objected(
                 [Objection("answer", f"{told.question.call.source} must give {told.text}")]
@@ -111,11 +110,7 @@ class Doubter:
             self._own[study] += chance(study, candidate)
         return self._own[study]
 
-    def _why_worthless(self, study: Study, own: Sequence[Doubt]) -> str | None:
-        """Why a patch is not even worth suggesting."""
-        kinds = {doubt.kind for doubt in own}
-        if "untested" in kinds:
-            return next((doubt.text for doubt in own if doubt.kind in ("disables", "reach")), None)
+    def _why_dated(self, study: Study) -> str | None:
         if self._stale and not study.by_model and self._stale[0].name in study.patch.fixed:
             case, days = self._stale
             if not all(clock.passes_at(self._judge, study.patch.changes, [case], days)):

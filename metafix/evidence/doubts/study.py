@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -164,8 +165,17 @@ class Study:
 
 
 def plainest(pairs: Sequence[Pair]) -> list[Pair]:
-    """Two values make a clearer question than a value and an error."""
-    return sorted(pairs, key=lambda pair: (sum(not side.returned for side in pair[1:]), len(pair[0].source)))
+    """Two values make a clearer question than a value and an error, and so does an input of a usual form."""
+    forms = {call: re.sub("[a-zA-Z]+", "a", re.sub(r"\d+", "0", call.source)) for call, _, _ in pairs}
+    usual = Counter(forms.values())
+    return sorted(
+        pairs,
+        key=lambda pair: (
+            sum(not side.returned for side in pair[1:]),
+            -usual[forms[pair[0]]],
+            len(pair[0].source),
+        ),
+    )
 
 
 def question(call: Call, *results: Result[Any]) -> Question:

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from metafix.evidence.candidate import Doubt
+from metafix.evidence.doubts.disables import disables
+from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
+from metafix.source.files import split_lines
 
 _HEAD = re.compile(r"\bdef \w+")
 _CHECK = re.compile(
@@ -15,22 +19,50 @@ _CHECK = re.compile(
 
 
 def untested(study: Study) -> Iterator[Doubt]:
-    """A model has read the code, so for its patch a passing test of the same code is evidence too."""
-    cases = [*study.targets, *study.witnesses * study.by_model]
-    if cases and not any(_checks_result(study.judge, outcome) for outcome in cases):
+    if cases := _unchecked(study):
         calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
         results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
         asked = question(calls[0], results[0]) if results and results[0].returned else None
         who = "Nothing checks the" if study.judge.task.command else f"{cases[0].name} checks no"
         text = f"{who} result, so the only evidence is that it no longer crashes."
         yield Doubt("untested", text, asked)
-        # With nothing else to go by, what did not crash is taken to be right.
-        sound = [pair for pair in study.pairs if pair[1].returned]
-        changed = study.differing(sound)
-        if not study.by_model and 2 * len(changed) > len(sound):
-            call, before, now = changed[0]
-            text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
-            yield Doubt("reach", text)
+
+
+def why_hiding(study: Study) -> str | None:
+    """Why a patch that only stops a crash is not even worth suggesting."""
+    signs = (
+        chain(_bypassed(study), _overreach(study), disables(study), reach(study)) if _unchecked(study) else ()
+    )
+    return next((doubt.text for doubt in signs), None)
+
+
+def _unchecked(study: Study) -> list[Outcome]:
+    """A model has read the code, so for its patch a passing test of the same code is evidence too."""
+    cases = [*study.targets, *study.witnesses * study.by_model]
+    return [] if any(_checks_result(study.judge, outcome) for outcome in cases) else cases
+
+
+def _bypassed(study: Study) -> Iterator[Doubt]:
+    """The line that crashed is as it was, and has merely stopped running."""
+    crashes = [outcome.frames[-1] for outcome in study.targets if outcome.frames and not study.by_model]
+    moved = {change.path: change.moved for change in study.changes}
+    traces = [outcome.trace for outcome in study.patch.traced if outcome.trace]
+    for frame in crashes:
+        line = moved[frame.path].get(frame.line) if frame.path in moved else frame.line
+        file = study.judge.workspace.files.get(frame.path)
+        is_accident = file and not split_lines(file.text)[frame.line - 1].lstrip().startswith("raise ")
+        if line and is_accident and not any(line in trace.lines.get(frame.path, ()) for trace in traces):
+            yield Doubt("disables", f"With it, {frame.path}:{frame.line}, which crashed, never runs.")
+
+
+def _overreach(study: Study) -> Iterator[Doubt]:
+    """With nothing else to go by, what did not crash is taken to be right."""
+    sound = [pair for pair in study.pairs if pair[1].returned]
+    changed = study.differing(sound)
+    if changed and not study.by_model:
+        call, before, now = changed[0]
+        text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
+        yield Doubt("reach", text)
 
 
 def _checks_result(judge: Judge, outcome: Outcome) -> bool:
