@@ -20,7 +20,10 @@ REPEATS = 20
 
 class OtherTests:
     def __init__(self, task: Task, tree: Path, named: Collection[str], how: Conditions) -> None:
-        self._task, self._tree, self._named, self._how = task, tree, named, how
+        self._task, self._tree, self._named, self._how = task, tree, set(named), how
+        if task.pytest_args == task.tests and not any("::" in path for path in task.tests):
+            # Whole files need not even be collected.
+            self._named |= {name.partition("::")[0] for name in named}
         self._suite = PytestSuite(task, ())
         self._original: list[Outcome] | None = None
         self.warnings: list[str] = []

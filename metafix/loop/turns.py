@@ -26,6 +26,8 @@ def in_turn(
                 following.start_after(proposer.head_start)
             try:
                 for batch in turn.batches():
+                    if following:
+                        following.hold()  # this batch may spare it its turn
                     yield batch
                     if until():
                         stop.set()
@@ -54,6 +56,10 @@ class _Turn:
             return [] if batch is None else [batch]
 
         self._early = in_background(first_batch)
+
+    def hold(self) -> None:
+        """Unless it has started already, it waits for its turn."""
+        self._has_come.set()
 
     def batches(self) -> Iterator[Sequence[Proposal]]:
         self._has_come.set()

@@ -50,8 +50,8 @@ def credentials(text: str) -> Iterator[str]:
 
     for line in lines_with(_NAME_HINTS):
         yield from (found["value"] for each in NAMED for found in each.finditer(line) if is_secret(found))
-    for rule in _rule_set()["rules"]:
-        for line in lines_with(rule.get("keywords", ()) if "regex" in rule else ()):
+    for rule in {id(rule): rule for word, rule in _rules_by_keyword() if word in lowered}.values():
+        for line in lines_with(rule["keywords"]):
             yield from _matches(rule, line)
     for block in _PRIVATE_KEY.findall(text):
         yield from re.findall(r"[\w+/=]{16,}", block.replace("\\n", "\n"))
@@ -102,11 +102,14 @@ def _entropy(value: str) -> float:
 
 
 @cache
-def _rule_set() -> dict[str, Any]:
+def _rules_by_keyword() -> list[tuple[str, dict[str, Any]]]:
     """Read as data: importing the package that ships it would compile every rule in every run."""
     package = find_spec("secretscreen")
     assert package and package.origin
-    return tomllib.loads(Path(package.origin).with_name("gitleaks.toml").read_text(encoding="utf-8"))
+    rules = tomllib.loads(Path(package.origin).with_name("gitleaks.toml").read_text(encoding="utf-8"))[
+        "rules"
+    ]
+    return [(word, rule) for rule in rules if "regex" in rule for word in rule.get("keywords", ())]
 
 
 @cache

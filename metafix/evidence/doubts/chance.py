@@ -23,7 +23,8 @@ def chance(study: Study, candidate: Candidate) -> Iterator[Doubt]:
     if candidate.cost <= LIKELY_COST and (is_named or not study.is_unwitnessed):
         return
     is_backed = is_named or not study.is_thin or candidate.cost <= LIKELY_COST
-    if not all(_undoes_a_slip(change, is_backed) for change in study.changes):
+    only_moves = study.is_thin and not any(change.added or change.removed for change in study.changes)
+    if only_moves or not all(_undoes_a_slip(change, is_backed) for change in study.changes):
         text = "Only one or two examples fail without it, and of many edits tried, one may fit by chance."
         yield Doubt("arbitrary", text, study.question)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from metafix.evidence.behaviour import origins
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change, quoted
 from metafix.evidence.doubts.flaws import mends_a_flaw
@@ -202,9 +203,11 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
         ran |= {frame.line for frame in crashes if frame.path == change.path} - raises
     left = {change.moved[line] for line in ran if line in change.moved}
     left -= lines(outcome.trace for outcome in study.patch.traced)
-    if left and (inputs := [call for call, _, _ in study.pairs]):
-        how = Conditions(0.2, total_seconds=2, trace=True)
-        left -= lines(each.trace for each in evaluate(judge.worker, changes, inputs, how, judge.task.imports))
+    inputs, how = [call for call, _, _ in study.pairs], Conditions(0.2, total_seconds=2, trace=True)
+    # Tracing is slow, and the cases' own calls mostly settle it.
+    for calls in ([call for outcome in witnesses for call in origins(outcome)], inputs):
+        if left and calls and inputs:
+            left -= lines(r.trace for r in evaluate(judge.worker, changes, calls, how, judge.task.imports))
     if left and witnesses:
         again = judge.run(changes, [o.name for o in witnesses], replace(judge.conditions, trace=True))
         left -= lines(outcome.trace for outcome in again)

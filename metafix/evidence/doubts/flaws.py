@@ -1,6 +1,7 @@
 """Doubt: a flaw that a linter would see, which the patch brings in or steers round."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from metafix.evidence.doubts.study import Study
 from metafix.source.definitions import Function, enclosing, is_python, parse
 
 _MISSING = frozenset({"NameError", "AttributeError"})
+_BUILT_IN = frozenset(name for name, each in vars(builtins).items() if callable(each))
 
 
 class Flaw(NamedTuple):
@@ -65,8 +67,13 @@ def _findings(text: str) -> Iterator[tuple[int, str, bool]]:
     fields = {
         node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
     }
+    variables = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    variables.update(node.arg for node in nodes if isinstance(node, ast.arg))
+    functions = {*_BUILT_IN, *(node.name for node in tree.body if isinstance(node, Function))} - variables
     for node in nodes:
         match node:
+            case ast.Compare(ast.Name(name)) if name in functions:
+                yield node.lineno, f"the function `{name}` is compared, not called", True
             case ast.Expr(ast.Compare() | ast.Tuple() | ast.Name()):
                 yield node.lineno, "a statement does nothing", True
             case ast.Attribute(ast.Name("self"), name, ast.Store()) if name not in fields:

@@ -53,7 +53,7 @@ class Run(Plugin):
         self._compared: list[Any] = []
         self._stop: BaseException | None = None
         self._last: Result[TestRun] | None = None
-        self._is_narrow = job.options["narrow"]
+        self._is_narrow, self._left_out = job.options["narrow"], set(job.options["left_out"])
         self._files = {
             Path(os.path.normpath(f"{project.root}/{i['name'].partition('::')[0]}")) for i in job.items
         }
@@ -80,6 +80,8 @@ class Run(Plugin):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if os.path.relpath(collection_path, self.project.root) in self._left_out:
+            return True
         is_needed = collection_path in self._files or collection_path in self._folders
         return True if self._is_narrow and not is_needed and collection_path.stem != "__init__" else None
 
@@ -118,10 +120,9 @@ class Run(Plugin):
     def _expanded(self, item: dict[str, Any], collected: dict[str, Any]) -> list[dict[str, Any]]:
         if not item.get("is_container"):
             return [item]
-        left_out = set(self.job.options["left_out"])
         names = [name for name in [*self.uncollected, *collected] if is_inside(name, item["name"])]
         around = [{"name": item["name"]}] * any(is_inside(item["name"], name) for name in self.uncollected)
-        return [{"name": name} for name in names if name not in left_out] or around
+        return [{"name": name} for name in names if name not in self._left_out] or around
 
     def _observed(self, item: Any, following: Any, is_renamed: bool) -> tuple[Result[TestRun], bool]:
         """The result, and whether fixtures may be half torn down."""

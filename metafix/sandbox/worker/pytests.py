@@ -1,8 +1,9 @@
 """Runner: pytest on the job's `paths`, or with none at the top of the project.
 
 An item has a `name`. It is one test, with its `position` among its function's tests if its id may vary from
-run to run; or, with `is_container`, whatever pytest collects under that name, except the tests `left_out`.
-With `plans`, the items are batches of edits to screen on the tests among the `cases`, as in `screen.py`.
+run to run; or, with `is_container`, whatever pytest collects under that name, but for the tests and files
+`left_out`. With `plans`, the items are batches of edits to screen on the tests among the `cases`, as in
+`screen.py`.
 """
 
 from __future__ import annotations

@@ -164,8 +164,10 @@ def variable(site: Site) -> Rewrites:
     if node.id in names:
         alike = most_alike(node.id, [name for name in names if name.isidentifier()], 9)
         yield from (site.becomes(name, 0.3 * place) for place, name in enumerate(alike))
-    elif node.id not in vars(builtins):  # perhaps misspelt
+    elif node.id not in vars(builtins):  # perhaps misspelt, or pasted from another function
         yield from (site.becomes(name) for name in get_close_matches(node.id, [*site.variables, *names]))
+        if site.clues.in_failures(f"name '{node.id}' is not defined"):
+            yield from (site.becomes(name, 0.1 * place - 1) for place, name in enumerate(site.variables))
 
 
 def exchange(site: Site) -> Rewrites:
