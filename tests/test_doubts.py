@@ -536,3 +536,18 @@ def test_the_holdout_is_judged_once_and_steers_nothing(project, model, repair):
     result = repair()
     assert (result.stop, result.model_calls, result.written) == ("doubt", 1, False)
     assert "fails 1 of 1 holdout case" in result.doubts[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new", "cases", "sign"),
+    [
+        ("return int(float('.' + x) * 1000000)", "000)", "001)", {"501902": 501902, "5": 500000}, "1000001"),
+        ("return 'none' if y is None else x", "y is", "filter is", {"a": "a"}, "`filter` is compared"),
+    ],
+)
+def test_an_edit_that_nobody_would_make_is_in_doubt(project, body, old, new, cases, sign):
+    source, cases = f"def f(x):\n    {body}\n", [{"input": x, "expected": y} for x, y in cases.items()]
+    project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
+    assessor = Assessor(project.judge())
+    candidate = assessor.assess({"m.py": source.replace(old, new)})
+    assert any(sign in doubt.text for doubt in Doubter(assessor).examined(candidate, [], []).doubts)

@@ -11,11 +11,11 @@ from math import inf
 from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.evidence.doubts.documentation import Documentation
 from metafix.evidence.doubts.study import Study
 from metafix.evidence.doubts.untested import why_hiding
 from metafix.judge.blame import Cause
 from metafix.search import work
-from metafix.search.doctests import broken_examples
 from metafix.search.edit import Edit
 from metafix.search.guesses.trials import Trials
 from metafix.search.pool import WorkerPool
@@ -87,6 +87,7 @@ class BestFirst:
         self._assessor, self._judge, self._base = assessor, assessor.judge, base
         self._method, self._tried, self._work = method, tried, 0
         self._pool = WorkerPool(self._judge)
+        self._documentation = Documentation(self._judge, assessor.differential)
         self._root = Lead(base.changes, frozenset(outcome.name for outcome in base.verdict.failures))
         self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
         self._followed: Counter[frozenset[str]] = Counter()
@@ -328,7 +329,7 @@ class BestFirst:
         # There are many ways to hide a crash, and most are cheaper than mending it.
         if why_hiding(Study(self._assessor.patch(candidate))):
             return None
-        cost = lead.cost + BROKEN_EXAMPLE * broken_examples(self._judge, changes)
+        cost = lead.cost + BROKEN_EXAMPLE * bool(self._documentation.broken_by(changes))
         rules = self._trials.labelled(lead.rules, changes)
         return replace(candidate, cost=cost, rules=rules, is_indivisible=lead.is_guessed)
 

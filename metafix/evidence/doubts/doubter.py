@@ -91,7 +91,9 @@ class Doubter:
         }
         holding = self._documentation.holding({})
         disputed = [each for each in holding if each.call.source in made]
-        disputed += self._documentation.broken_by(candidate.changes)
+        # Where a search has put in or cut out code, a broken example speaks against that, not the test.
+        if candidate.by_model or all(len(c.added) == len(c.removed) for c in self._study(candidate).changes):
+            disputed += self._documentation.broken_by(candidate.changes)
         if not disputed or self._has_changed(disputed[0].call.path):
             return None
         return f"the code has not changed of late, and does as its docstring says: {disputed[0]}."

@@ -44,7 +44,9 @@ def _moved(study: Study, change: Change, node: ast.expr, value: float) -> Iterat
     """Tries the numbers beside it. One case can pin a number that was there, but not justify a new one."""
     step = 1 if isinstance(value, int) else abs(value) / 10
     has = f"{change.place(node)} has {value!r} in {quoted(change.new.parents[node])}"
-    replaces = any(isinstance(n, ast.Constant) and isinstance(n.value, int | float) for n in change.removed)
+    replaces = [
+        n.value for n in change.removed if isinstance(n, ast.Constant) and isinstance(n.value, int | float)
+    ]
     witnesses: set[str] = set()
     for other in (round(value + step, 12), round(value - step, 12)):
         is_text = isinstance(getattr(node, "value", None), str)
@@ -63,7 +65,10 @@ def _moved(study: Study, change: Change, node: ast.expr, value: float) -> Iterat
     answers = {gist(example.expected) for example in study.patch.examples if example.name in witnesses}
     # A rate or a price has few digits, and a fitted one has as many as it takes.
     is_slip = replaces and (isinstance(value, int) or float(f"{value:.2g}") == value)
-    if (len(answers) or len(witnesses)) < 2 and not is_slip and not _is_position(change, node, value):
+    # Nobody types 1000 or 3600 by accident for the number beside it.
+    if any(old > 99 and abs(old - value) < old / 100 and old == float(f"{old:.2g}") for old in replaces):
+        yield Doubt("arbitrary", f"{has}, where the round number beside it was surely meant.", study.question)
+    elif (len(answers) or len(witnesses)) < 2 and not is_slip and not _is_position(change, node, value):
         yield Doubt(
             "arbitrary", f"{has}, and nothing but {min(witnesses)} speaks for that number.", study.question
         )
