@@ -75,6 +75,10 @@ def functions(code: Files, are_methods: bool) -> list[tuple[str, ast.FunctionDef
 def rename(code: Files, tests: Files, rng: random.Random, is_method: bool) -> Fault:
     path, node = rng.choice(functions(code, is_method))
     old, new = node.name, f"{rng.choice(NEW_NAMES)}_{rng.choice(NEW_NAMES)}"
+    written = "".join(tests.values())
+    is_foreign = {*re.findall(rf"(\w+)\.{old}\b", written)} & sys.stdlib_module_names or hasattr(Path, old)
+    if is_foreign or re.search(rf"\b{old} ?=", written):
+        raise IndexError  # something else has the name too, and renaming by text would break that
     changed = {path: code[path].replace(f"def {old}(", f"def {new}(")}
     changed |= {name: re.sub(rf"\b{old}\b(?![./])", new, text) for name, text in tests.items()}
 
@@ -147,6 +151,9 @@ class Library:
             with tarfile.open(f"{self.tree}.tar.gz") as archive:
                 archive.extractall(folder, filter="data")
             self.git("init")
+            (self.tree / ".gitignore").unlink(
+                missing_ok=True
+            )  # or a generated module would never be restored
             (self.tree / ".git/info/exclude").write_text("__pycache__\nsnapshots\n")
             self.commit("Import")
             self.git("tag", "sound")

@@ -5,6 +5,7 @@ import subprocess
 import textwrap
 
 import pytest
+from commandline import git
 
 import metafix
 from metafix.judge.blame import Cause
@@ -254,3 +255,19 @@ def test_a_trace_has_the_words_that_a_called_function_documents(project):
     project.write({"library.py": library, "m.py": source, "task.yaml": task(([1, 5, 2], 2), ([4, 3], 3))})
     judge = project.judge()
     assert judge.traced({}, judge.original)[0].trace.options == {"pick": {"keep": ["first", "last"]}}
+
+
+@pytest.mark.parametrize("is_module", [False, True])
+def test_a_rename_that_the_tests_followed_is_named_and_finished(project, bare_pytest, is_module):
+    use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"
+    test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1') == parse('1')\n"
+    project.write({"p/__init__.py": use, "p/money.py": MONEY, "test_p.py": test})
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    old, new = ("money", "amounts") if is_module else ("parse", "read")
+    git("mv", "p/money.py", "p/amounts.py") if is_module else project.write({"p/money.py": RENAMED})
+    project.write({"test_p.py": test.replace(old, new)})
+    git("commit", "-am", "Rename it")
+    result = metafix.repair("test_p.py", no_learn=True)
+    assert "Rename it" in result.cause and project.read("p/__init__.py") == use.replace(old, new)

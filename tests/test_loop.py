@@ -1,11 +1,16 @@
 import os
 import shutil
 import stat
+import time
+from math import inf
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, TASK, WORSE, returning, useless
 from scripted import code, completion, error
+
+from metafix.loop.turns import in_turn
 
 ROOT = Path(__file__).parent.parent
 
@@ -227,3 +232,18 @@ def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
     assert (result.status, result.model_calls) == ("repaired", 1)
     assert labels.read("labels.py") == REPAIRED
     assert last_run().version(result.best_version).strategy == "search"
+
+
+def test_nobody_starts_a_turn_while_an_answer_that_came_in_time_is_judged():
+    begun = []
+
+    def proposer(name, head_start):
+        def propose(round, stop):
+            begun.append(name)
+            yield []
+
+        return SimpleNamespace(head_start=head_start, prepare=lambda: None, propose=propose)
+
+    for _ in in_turn([proposer("model", 0.3), proposer("search", inf)], 1, until=lambda: True):
+        time.sleep(0.4)
+    assert begun == ["model"]

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
+from metafix.source.definitions import definitions
 from metafix.source.files import split_lines
 from metafix.source.history import Change, recent_changes
 from metafix.source.hunks import Hunk, applied, file_hunks
@@ -39,9 +40,10 @@ def blame(judge: Judge) -> Cause | None:
     def mended_by(version: Changes | None) -> set[str]:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
 
-    earlier: dict[str, str] = {}
+    earlier, missed = dict[str, str](), set(map(_missed, failures))
     for change in recent_changes(workspace.root, judge.task.options.since):
-        if any(_is_missed(old, outcome) for old in change.moved.values() for outcome in targets):
+        # The tests may have followed a rename, and then no earlier version passes them.
+        if not missed.isdisjoint(_taken_away(change)):
             return Cause(change)
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own
@@ -59,11 +61,19 @@ def blame(judge: Judge) -> Cause | None:
     return None
 
 
-def _is_missed(path: str, outcome: Outcome) -> bool:
-    """Whether the case fails for want of the module that this file was."""
+def _missed(outcome: Outcome) -> str:
+    """The name for want of which the case fails."""
     error = outcome.error
-    wanted = (error.missing.name if error.missing else error.module) if error else ""
-    return path.endswith(".py") and wanted.rpartition(".")[2] == PurePosixPath(path).stem
+    return ((error.missing.name if error.missing else error.module) if error else "").rpartition(".")[2]
+
+
+def _taken_away(change: Change) -> Iterator[str]:
+    """The names of the modules that it moved, and of the definitions that it renamed."""
+    yield from (PurePosixPath(path).stem for path in change.moved.values() if path.endswith(".py"))
+    sides = [texts for path, texts in change.files.items() if path.endswith(".py")]
+    before, after = ({found.short_name for texts in sides for found in definitions(texts[i])} for i in (0, 1))
+    if any(name in new for name in after - before for _, new in sides if "def test" in new):
+        yield from filter(None, before - after)
 
 
 def _undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:

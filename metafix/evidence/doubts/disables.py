@@ -15,7 +15,7 @@ from metafix.evidence.doubts.unused import unused
 from metafix.evidence.guards.code import callee
 from metafix.judge.calls import evaluate
 from metafix.sandbox.worker.messages import Conditions, Trace
-from metafix.source.definitions import Function, is_python, names_read
+from metafix.source.definitions import Function, enclosing, is_python, names_read
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert
@@ -201,6 +201,8 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
         raises = {node.lineno for node in ast.walk(change.old.tree) if isinstance(node, ast.Raise)}
         crashes = (outcome.frames[-1] for outcome in study.targets if outcome.error and outcome.frames)
         ran |= {frame.line for frame in crashes if frame.path == change.path} - raises
+    # A line outside any function, such as a part of an import, runs only for the first case.
+    ran = {n for n in ran if (home := enclosing(change.old.text, n)) and isinstance(home.node, Function)}
     left = {change.moved[line] for line in ran if line in change.moved}
     left -= lines(outcome.trace for outcome in study.patch.traced)
     inputs, how = [call for call, _, _ in study.pairs], Conditions(0.2, total_seconds=2, trace=True)

@@ -33,8 +33,8 @@ def _missing(error: BaseException, frame: FrameType) -> Missing | None:
     if isinstance(error, ModuleNotFoundError):
         return Missing("module", error.name or "")
     if isinstance(error, ImportError) and (found := re.match(r"cannot import name '(\w+)'", message)):
-        owner = error.name or ""
-        return Missing("global", found[1], _nearest(found[1], dir(sys.modules[owner])), owner)
+        owner = error.name or ""  # which is forgotten again if this stopped its own import
+        return Missing("global", found[1], _nearest(found[1], dir(sys.modules.get(owner))), owner)
     if isinstance(error, NameError) and (found := re.search(r"'(\w+)'", message)):
         known = [*frame.f_locals, *frame.f_globals, *frame.f_builtins]
         return Missing("variable", found[1], _nearest(found[1], known))
