@@ -260,7 +260,7 @@ def test_a_trace_has_the_words_that_a_called_function_documents(project):
 @pytest.mark.parametrize("is_module", [False, True])
 def test_a_rename_that_the_tests_followed_is_named_and_finished(project, bare_pytest, is_module):
     use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"
-    test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1') == parse('1')\n"
+    test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1')\n"
     project.write({"p/__init__.py": use, "p/money.py": MONEY, "test_p.py": test})
     git("init")
     git("add", ".")

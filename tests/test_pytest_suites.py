@@ -1,6 +1,7 @@
 """Judging by a project's own pytest tests."""
 
 import pytest
+from scripted import code
 
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions
@@ -286,3 +287,17 @@ def test_cases_and_tests_are_judged_together(project):
     judge = judged(project, {"tests/test_calc.py": TEST, "task.yaml": task})
     assert [outcome.score for outcome in judge.original.outcomes] == [1, 0]
     assert judge.verdict({"calc.py": FIXED}).score == 1
+
+
+def test_parameters_from_a_set_survive_another_hash_seed(project, model, repair, bare_pytest):
+    test = """
+        import pytest
+        from words import size
+
+        @pytest.mark.parametrize("word, wanted", {(w, (len(w),)) for w in "a bb ccc dd e fff gg".split()})
+        def test_size(word, wanted):
+            assert (size(word),) == wanted
+        """
+    project.write({"words.py": "def size(word):\n    return min(len(word), 2)\n", "test_words.py": test})
+    model.says(code("def size(word):\n    return len(word)"))
+    assert repair("test_words.py", rounds=1).status == "repaired"

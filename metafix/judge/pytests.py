@@ -44,7 +44,9 @@ class PytestSuite(Suite):
         self.names: list[str] = []
         self.survey = Survey({}, [], [], None)
         self.beyond_repair: dict[str, Outcome] = {}  # in a file that a candidate has made collectable
-        self._renamed: dict[str, bool] = {}  # whether a test's id holds a time, say, and varies by itself
+        # Functions whose tests' ids vary by themselves: they hold a time, say, or follow the order of a set.
+        self._varying: set[str] = set()
+        self._looked_up: set[tuple[bool, str]] = set()  # on the original, and whether with another hash seed
         self._start_seconds = float(COLLECTING_SECONDS)
 
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
@@ -98,9 +100,9 @@ class PytestSuite(Suite):
     def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
         results = self._results(worker, changes, names, how)
         missing = [r.name for r in results if r.value and r.value.ending == "missing"]
-        if changes and (unexplained := [name for name in missing if name not in self._renamed]):
+        if changes and (unexplained := [n for n in missing if (worker.is_fresh, n) not in self._looked_up]):
             self._results(worker, {}, unexplained, how)
-            if any(map(self._renamed.get, unexplained)):
+            if any(map(self._varies, unexplained)):
                 results = self._results(worker, changes, names, how)
         by_name: dict[str, deque[Outcome]] = defaultdict(deque)
         for result in results:
@@ -118,7 +120,8 @@ class PytestSuite(Suite):
             # A candidate must not get rid of a failing parameter by putting another in its place.
             {
                 "name": name,
-                "position": tests[name].position if not changes or self._renamed.get(name) else None,
+                "position": tests[name].position if not changes or self._varies(name) else None,
+                "is_shuffled": worker.is_fresh and self._varies(name),
             }
             if name in tests
             else {"name": self._container(name), "is_container": True}
@@ -130,9 +133,13 @@ class PytestSuite(Suite):
             self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
         ).results
         for result in () if changes else results:
-            is_renamed = bool(result.value and result.value.is_renamed)
-            self._renamed[result.name] = self._renamed.get(result.name) or is_renamed
+            self._looked_up.add((worker.is_fresh, result.name))
+            if result.value and result.value.is_renamed:
+                self._varying.add(result.name.partition("[")[0])
         return results
+
+    def _varies(self, name: str) -> bool:
+        return name.partition("[")[0] in self._varying
 
     def job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
         defaults = {"paths": self._paths, "narrow": False, "survey": False, "left_out": []}

@@ -106,7 +106,8 @@ class Doubter:
     def _own_doubts(self, candidate: Candidate) -> list[Doubt]:
         """Those that do not depend on what else was found."""
         if (study := self._study(candidate)) not in self._own:
-            finders = [disables, reach, flawed, untested]
+            # Following a rename respells what is there, even where no test shows what it is for.
+            finders = [disables] * (candidate.rules != ("carry",)) + [reach, flawed, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
             self._own[study] += chance(study, candidate)

@@ -97,7 +97,9 @@ class Run(Plugin):
     def pytest_runtestloop(self, session: Any) -> bool:
         collected = self.named(session.items)
         wanted = [each for item in self.job.items for each in self._expanded(item, collected)]
-        items = [find(collected, each["name"], each.get("position")) for each in wanted]
+        items = [
+            find(collected, each["name"], each.get("position"), each.get("is_shuffled")) for each in wanted
+        ]
         is_survey = self.job.options["survey"]
         self.has_started = True
         # pytest asks every plugin for an explanation, so its own can only be stopped here.
@@ -199,8 +201,9 @@ class Run(Plugin):
         return explain(config, op, left, right) if max(lengths, default=0) < LONGEST_EXPLAINED else [""]
 
 
-def find(collected: dict[str, Any], name: str, position: int | None) -> Any:
-    if name in collected or position is None:
+def find(collected: dict[str, Any], name: str, position: int | None, is_shuffled: object = False) -> Any:
+    """Among shuffled tests an id may be taken by chance, and only positions reach each test once."""
+    if (name in collected and not is_shuffled) or position is None:
         return collected.get(name)
     siblings = [item for other, item in collected.items() if function_of(other) == function_of(name)]
     return siblings[position] if position < len(siblings) else None
