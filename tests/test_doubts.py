@@ -551,3 +551,12 @@ def test_an_edit_that_nobody_would_make_is_in_doubt(project, body, old, new, cas
     assessor = Assessor(project.judge())
     candidate = assessor.assess({"m.py": source.replace(old, new)})
     assert any(sign in doubt.text for doubt in Doubter(assessor).examined(candidate, [], []).doubts)
+
+
+def test_a_patch_that_mends_only_some_uses_of_a_name_is_no_rival(project):
+    source = "LIMIT = 5\ndef f(n):\n    if n % 2:\n        return n + CAP\n    return n - CAP\n"
+    project.write({"m.py": source, "task.yaml": "target: m.py::f\ncases: [{input: 1, expected: 6}]"})
+    assessor = Assessor(project.judge())
+    whole, part = (assessor.assess({"m.py": source.replace("CAP", "LIMIT", uses)}) for uses in (2, 1))
+    assert "rival" not in [doubt.kind for doubt in Doubter(assessor).examined(whole, [part], []).doubts]
+    assert "rival" in [doubt.kind for doubt in Doubter(assessor).examined(part, [whole], []).doubts]

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from metafix.evidence.assessor import Assessor
+from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts import clock
@@ -66,7 +67,9 @@ class Doubter:
         answered = {answer.question.call for answer in answers}
         doubts += (doubt for doubt in own if not doubt.question or doubt.question.call not in answered)
         rivals = (each for each in self._rivals(candidate, others) if not self._contradicted(each, answers))
-        differences = [pair for each in rivals for pair in study.far_differences(each)]
+        differences = [
+            p for each in rivals for p in study.far_differences(each) if not _is_unmended(study, p)
+        ]
         doubts += (doubt for doubt in rival(differences) if not self._restores(candidate))
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
@@ -205,3 +208,12 @@ class Doubter:
     @cached_property
     def _stale(self) -> tuple[Outcome, int] | None:
         return clock.passed_earlier(self._judge)
+
+
+def _is_unmended(study: Study, pair: Pair) -> bool:
+    """The rival still looks for the very name that the failing cases missed."""
+    missed = {o.error.missing.name for o in study.targets if o.error and o.error.missing}
+    _, ours, theirs = pair
+    return ours.returned and bool(
+        theirs.error and theirs.error.missing and theirs.error.missing.name in missed
+    )
