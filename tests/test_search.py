@@ -212,3 +212,25 @@ def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(projec
     suspects = json.loads(cli("check", "task.yaml", "--json").stdout)["suspects"]
     scores = {suspect["code"]: suspect["score"] for suspect in suspects}
     assert scores["if size < 10:"] > 0.9
+
+
+def test_an_object_that_merely_equals_the_answer_is_passed_over(project, bare_pytest):
+    source = """
+        class Code:
+            def __init__(self, text):
+                self.text = text
+
+            def __eq__(self, other):
+                return self.text.replace("~", "").upper() == other
+
+            def shown(self):
+                return self.text.upper()
+
+
+        def f(text):
+            return Code(text).shown()
+        """
+    rows = [("ab", "AB"), ("cd", "CD"), ("e~f", "EF"), ("g~h~i", "GHI"), ("jk~l", "JKL")]
+    test = "import m\n" + "".join(f"def test_{b}():\n    assert m.f({a!r}) == {b!r}\n" for a, b in rows)
+    project.write({"m.py": source, "test_m.py": test})
+    assert metafix.repair("test_m.py", no_learn=True).written and ".shown()" in project.read("m.py")

@@ -12,6 +12,7 @@ from metafix.errors import Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
 from metafix.evidence.doubts.documentation import Documentation
+from metafix.evidence.doubts.reach import retypes
 from metafix.evidence.doubts.study import Study
 from metafix.evidence.doubts.untested import why_hiding
 from metafix.judge.blame import Cause
@@ -326,8 +327,8 @@ class BestFirst:
             screen.keep(self._witnesses)
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
-        # There are many ways to hide a crash, and most are cheaper than mending it.
-        if why_hiding(Study(self._assessor.patch(candidate))):
+        # There are many ways to hide a failure, and most are cheaper than mending it.
+        if why_hiding(study := Study(self._assessor.patch(candidate))) or retypes(study):
             return None
         cost = lead.cost + BROKEN_EXAMPLE * bool(self._documentation.broken_by(changes))
         rules = self._trials.labelled(lead.rules, changes)

@@ -24,6 +24,17 @@ def reach(study: Study) -> Iterator[Doubt]:
         yield from _effects(study, change)
 
 
+def retypes(study: Study) -> bool:
+    """Whether plain results near the passing cases all become objects, which pass by a loose `==`."""
+    passing = study.judge.original.passing
+    near = [
+        (a.value, b.value) for call, a, b in study.pairs if call.case in passing and a.returned and b.returned
+    ]
+    return bool(near) and all(
+        isinstance(was, str | int | float) and isinstance(now, dict) for was, now in near
+    )
+
+
 def _effects(study: Study, change: Change) -> Iterator[Doubt]:
     """Results are all that the derived inputs show, so these are read from the code."""
     if not is_python(change.old.text):
