@@ -88,7 +88,8 @@ def main() -> None:
         for kind, (lesson, _) in kinds.items():
             result = teach(lesson, root / "lessons" / kind, snapshots=options.leave)
             if result.status != "repaired":
-                sys.exit(f"the lesson {kind} was not accepted: {result.error or result.objections}")
+                why = result.error or result.objections or result.doubts
+                sys.exit(f"the lesson {kind} was not accepted: {why}")
         if not options.leave:
             attempt_siblings("with mined rules", kinds, root / "siblings")
 

@@ -560,3 +560,14 @@ def test_a_patch_that_mends_only_some_uses_of_a_name_is_no_rival(project):
     whole, part = (assessor.assess({"m.py": source.replace("CAP", "LIMIT", uses)}) for uses in (2, 1))
     assert "rival" not in [doubt.kind for doubt in Doubter(assessor).examined(whole, [part], []).doubts]
     assert "rival" in [doubt.kind for doubt in Doubter(assessor).examined(part, [whole], []).doubts]
+
+
+def test_leaving_out_what_the_cases_want_left_out_is_no_blindness(project, model, repair):
+    cases = [
+        {"input": "tea\nmilk", "expected": ["tea", "milk"]},
+        {"input": "# food\njam", "expected": ["jam"]},
+    ]
+    task = json.dumps({"target": "m.py::names", "cases": cases})
+    project.write({"m.py": "def names(text):\n    return text.splitlines()\n", "task.yaml": task})
+    model.says(code("def names(text):\n    return [n for n in text.splitlines() if not n.startswith('#')]"))
+    assert repair(rounds=1).written

@@ -12,7 +12,7 @@ from metafix.evidence.candidate import Doubt
 from metafix.evidence.derive import Part, parts
 from metafix.evidence.doubts.study import Study, brief, question, words
 from metafix.evidence.guards.examples import decoded
-from metafix.judge.verdict import Outcome
+from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Changes
 
@@ -37,8 +37,7 @@ def blindness(study: Study) -> Iterator[Doubt]:
     fixed = _probed(
         study, study.patch.changes, _calls(study.patch.traced if study.judge.task.tests else study.targets)
     )
-    # To refuse an input, one look is enough.
-    blind = [each for each in fixed if not each.matters and decoded(each.result.value)]
+    blind = [each for each in fixed if not each.matters and not _is_natural(study, each)]
     roles = {each.part.role for each in blind}
     calls = [
         c for c in _calls([o for o in study.before if o.passed]) if any(p.role in roles for p in parts(c))
@@ -56,6 +55,16 @@ def blindness(study: Study) -> Iterator[Doubt]:
             text = f"It ignores {part.text!r} in {brief(call)}: {brief(other)} gives {brief(result)} too."
             yield Doubt("arbitrary", text, question(other, result))
             return
+
+
+def _is_natural(study: Study, blind: Probed) -> bool:
+    """A verdict, a small count or a refusal says little of its input. Or the part was to be left out."""
+    answer = decoded(blind.result.value)
+    has_caught = any(o.trace and o.trace.raised for o in study.patch.traced if o.name == blind.call.case)
+    if not answer or answer in (1, 2, 3) or has_caught:
+        return True
+    [before] = study.differential.evaluate({}, [blind.call])
+    return before.returned and blind.part.text in told(before) and blind.part.text not in told(blind.result)
 
 
 def _calls(outcomes: Sequence[Outcome]) -> list[Call]:
