@@ -25,7 +25,7 @@ def main(count: int = 200) -> None:
         for number in range(count):
             process, shown = kills.start(folder := Path(root, str(number))), ""
             # Most of a run's time goes on imports, so half of the kills are aimed at its busy end.
-            while number % 2 and "v1 " not in shown:
+            while number % 2 and "version 1," not in shown:
                 shown += next(process.stderr)
             time.sleep(moments.uniform(0, seconds / 8 if number % 2 else seconds))
             reached[kills.kill_and_check(process, folder, shown)] += 1

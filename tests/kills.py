@@ -77,7 +77,7 @@ def kill_and_check(process, folder, shown=""):
     with Store(folder / "snapshots" / "metafix") as store:
         run = store.last()
         stored = {str(version.number) for version in store.history(run).versions} if run else set()
-    assert set(re.findall(r"\bv(\d+) ", shown)) <= stored
+    assert set(re.findall(r"version (\d+), by", shown)) <= stored
 
     again = subprocess.run(RUN + ["--resume", "last"] * bool(run), cwd=folder, capture_output=True, text=True)
     assert again.returncode == 0, again.stderr

@@ -183,6 +183,7 @@ def test_code_is_left_out_only_where_the_prompt_says_what_it_must_do(books, mode
     assert len(model.prompts) == 4 and all("def parse_day(text):\n    for" in each for each in model.prompts)
 
 
+@pytest.mark.thorough
 def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, model, repair, back_end):
     look = "from books import days\nprint(days.FORMATS[-1][::-1])\nopen('left.txt', 'w')\nprint('x' * 10**6)"
     model.says(NEW_FORMAT, probe(look), SKIP_VOID)

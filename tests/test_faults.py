@@ -34,7 +34,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and
 
 
 @linux_only
-@pytest.mark.parametrize("last_seen", ["run ", "v1 ", "v2 "])
+@pytest.mark.parametrize("last_seen", ["run ", "version 1,", "version 2,"])
 @pytest.mark.thorough
 def test_kill_9_loses_nothing(project, model, last_seen):
     model.says(kills.reply)

@@ -125,6 +125,7 @@ def test_skips_count_only_when_a_patch_causes_them(project):
         assert (outcome.score, outcome.actual) == (0, actual)
 
 
+@pytest.mark.thorough
 def test_a_bad_test_fails_alone(project):
     tests = """
         import ctypes, os, pytest
@@ -174,6 +175,7 @@ def test_options_that_would_fight_the_judge_are_overruled(project, no_sandbox):
     assert tree(project) == before
 
 
+@pytest.mark.thorough
 def test_subprocesses_see_the_candidate(project, back_end):
     tests = """
         import os, subprocess, sys, pytest

@@ -100,6 +100,7 @@ def test_a_crash_is_only_suggested_with_the_output_that_it_now_gives(etl, model,
     assert metafix("apply").code == 0 and 'replace(",", "")' in etl.read("etl.py")
 
 
+@pytest.mark.thorough
 def test_the_search_looks_past_the_edits_that_only_hide_a_crash(etl, metafix):
     [result] = metafix("run", "--json", "--no-learn", "--", "python", "etl.py", "in.txt").results.values()
     assert result["suggestion"] and result["output"]["stdout"] == "summed to 1205.0\n"
@@ -114,6 +115,7 @@ def test_a_crash_is_not_mended_at_the_cost_of_a_test(etl, model, metafix):
 
 
 @pytest.mark.parametrize("start", ["python -u etl.py", "python3 -m etl", "uv run etl.py", "sum-up"])
+@pytest.mark.thorough
 def test_each_way_to_start_a_program(etl, metafix, monkeypatch, start):
     etl.write({"bin/sum-up": f"#!{sys.executable}\nimport sys\nsys.path[0] = ''\nimport etl\netl.main()\n"})
     Path("bin/sum-up").chmod(0o755)

@@ -178,7 +178,7 @@ def _checked(result: Result) -> Iterator[Item]:
         yield Item("Of the holdout cases, {passed:,} of {total:,} pass.".format(**result.holdout))
     yield from (Item(f"`{gate}` still passes.") for gate in checks.get("gates", ()))
     if behaviour and not _departs(result):
-        but = f", but for {behaviour['changed']:,} that no longer raise" * bool(behaviour["changed"])
+        but = f", but for {behaviour['changed']:,} where it raised an error" * bool(behaviour["changed"])
         yield Item(f"On {counted(behaviour['tried'], 'made-up input')} it does as before{but}.")
     yield from (Item(f"Tests were added to {path}.") for path in result.tests_written)
     for each in result.answers:
