@@ -151,9 +151,8 @@ class Library:
             with tarfile.open(f"{self.tree}.tar.gz") as archive:
                 archive.extractall(folder, filter="data")
             self.git("init")
-            (self.tree / ".gitignore").unlink(
-                missing_ok=True
-            )  # or a generated module would never be restored
+            # An ignored module, such as a generated one, would never be restored.
+            (self.tree / ".gitignore").unlink(missing_ok=True)
             (self.tree / ".git/info/exclude").write_text("__pycache__\nsnapshots\n")
             self.commit("Import")
             self.git("tag", "sound")

@@ -177,7 +177,7 @@ def test_the_workflow_installs_as_the_project_does(project, metafix, files, inst
     workflow = yaml.safe_load(project.read(".github/workflows/repair.yml"))
     assert workflow[True]["push"]["branches"] == ["trunk"]  # YAML reads `on` as true
     assert install in workflow["jobs"]["repair"]["steps"][2]["run"]
-    assert "exists already" in metafix("init", "--ci", "github").err
+    assert "already exists" in metafix("init", "--ci", "github").err
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")

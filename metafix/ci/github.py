@@ -6,7 +6,6 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +49,12 @@ class Api:
 
     def pulls(self, base: str) -> Iterator[Any]:
         """Open and closed, the newest first."""
-        for page in count(1):
+        for page in range(1, MOST_PAGES + 1):
             found = self._ask(
                 "GET", "pulls", params={"base": base, "state": "all", "per_page": PAGE, "page": page}
             )
             yield from found
-            if len(found) < PAGE or page == MOST_PAGES:
+            if len(found) < PAGE:
                 return
 
     def open(self, **fields: object) -> Any:

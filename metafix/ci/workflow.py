@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from metafix.errors import SetupError
 from metafix.source import history
 from metafix.task.python import find_python
+from metafix.task.scaffold import write_new
 
 FILES = {"github": ".github/workflows/repair.yml", "gitlab": ".gitlab/metafix.yml"}
 UNKNOWN_SOURCE = "https://github.com/OWNER/metafix", "COMMIT"
@@ -61,18 +62,12 @@ def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
         python=_python_version(root),
         install=_install(root),
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise SetupError(f"{path} exists already; name another file with --output") from None
-    except OSError as error:
-        raise SetupError(f"{path} cannot be written ({error.strerror})") from None
+    write_new(path, text)
     steps = ["Check that its install commands give the tests what they need."]
-    steps += ["Replace OWNER/metafix and COMMIT with the GitHub repository and commit of your metafix."] * (
-        "OWNER/metafix" in text
-    )
+    if "OWNER/metafix" in text:
+        steps.append(
+            "Replace OWNER/metafix and COMMIT with the GitHub repository and commit of your metafix."
+        )
     if service == "github":
         steps.append("In Settings, Actions, General, allow Actions to create pull requests.")
     elif not is_whole_pipeline:

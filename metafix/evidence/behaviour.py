@@ -48,7 +48,8 @@ class Differential:
         pairs = self.pairs({}, changes)
         changed = [pair for pair in pairs if not self.agree(pair)]
         # Near a failing case the original is known to be wrong, so change there says nothing bad.
-        settled = [pair for pair in pairs if pair[0].case in self._judge.original.passing]
+        passing = self._judge.original.passing
+        settled = [pair for pair in pairs if pair[0].case in passing]
         drifted = [pair for pair in settled if not self.agree(pair)]
         crashed = [pair for pair in drifted if pair[1].returned and self.is_crash(pair[2])]
         return Behaviour(
@@ -57,7 +58,9 @@ class Differential:
             new_crashes=len(crashed) / max(len(settled), 1),
             drift=len(drifted) / max(len(settled), 1),
             examples=tuple(map(_difference, _telling(crashed, drifted, changed))),
-            mended=sum(p not in drifted and p[2].returned and not p[1].returned for p in changed),
+            mended=sum(
+                c.case not in passing and now.returned and not was.returned for c, was, now in changed
+            ),
         )
 
     def differ_near_failures(self, one: Changes, other: Changes) -> bool:

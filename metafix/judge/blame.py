@@ -40,10 +40,10 @@ def blame(judge: Judge) -> Cause | None:
     def mended_by(version: Changes | None) -> set[str]:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
 
-    earlier, missed = dict[str, str](), set(map(_missed, failures))
+    earlier, missed = dict[str, str](), set(map(_missed, failures)) - {""}
     for change in recent_changes(workspace.root, judge.task.options.since):
         # The tests may have followed a rename, and then no earlier version passes them.
-        if not missed.isdisjoint(_taken_away(change)):
+        if missed and not missed.isdisjoint(_taken_away(change)):
             return Cause(change)
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own

@@ -16,7 +16,17 @@ from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions, Fault, Job, Result, Survey, Test, TestRun, is_inside
+from metafix.sandbox.worker.messages import (
+    Conditions,
+    Fault,
+    Job,
+    Result,
+    Survey,
+    Test,
+    TestRun,
+    function_of,
+    is_inside,
+)
 from metafix.sandbox.worker.values import is_whole
 from metafix.source.workspace import Changes
 from metafix.task.command import EXAMPLE
@@ -135,11 +145,11 @@ class PytestSuite(Suite):
         for result in () if changes else results:
             self._looked_up.add((worker.is_fresh, result.name))
             if result.value and result.value.is_renamed:
-                self._varying.add(result.name.partition("[")[0])
+                self._varying.add(function_of(result.name))
         return results
 
     def _varies(self, name: str) -> bool:
-        return name.partition("[")[0] in self._varying
+        return function_of(name) in self._varying
 
     def job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
         defaults = {"paths": self._paths, "narrow": False, "survey": False, "left_out": []}

@@ -148,9 +148,8 @@ def _news(version: Version) -> tuple[str, str]:
     who = "the model" if version.by_model or version.prompt else "the search"
     head = f"round {version.round}, version {version.number}, by {who}: "
     if version.objections or version.doubts:
-        note = (
-            version.note.partition(". ")[0] if version.objections else "in doubt"
-        )  # the account has the rest
+        # The account has the rest.
+        note = version.note.partition(". ")[0] if version.objections else "in doubt"
         return head + one_line(note, 110), "red" if version.objections else "yellow"
     if version.score is None:
         return head + one_line(version.note, 110), "dim"

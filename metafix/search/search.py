@@ -24,10 +24,10 @@ SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they 
 POLL_SECONDS = 0.03
 
 
-def _budget(judge: Judge) -> tuple[float, float]:
+def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
     """In seconds: of work, and on the clock."""
     limits = judge.task.limits
-    if "search_seconds" in limits.model_fields_set:
+    if is_timed:
         return limits.search_seconds, min(limits.search_seconds, limits.round_seconds)
     seconds = limits.search_seconds * (1 if judge.calls and not judge.task.tests else 2)
     suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
@@ -49,8 +49,8 @@ class Search:
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
-        self.seconds, self._clock_seconds = _budget(assessor.judge)
         self.is_timed = "search_seconds" in assessor.judge.task.limits.model_fields_set
+        self.seconds, self._clock_seconds = _budget(assessor.judge, self.is_timed)
         self.ran_out = self.is_thorough = False
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:

@@ -48,6 +48,11 @@ def write_task(target: str, output: Path | None) -> Scaffold:
         raise SetupError(f"{file}:{function.lineno}: the doctests of {name} are malformed: {error}") from None
     from_task = project.relative(source.parent.resolve() / source.name, path.parent.resolve())
     text = _text(f"{from_task}::{name}", name, function, examples)
+    write_new(path, text)
+    return Scaffold(path, len(examples.cases), len(examples.skipped))
+
+
+def write_new(path: Path, text: str) -> None:
     try:
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
@@ -57,7 +62,6 @@ def write_task(target: str, output: Path | None) -> Scaffold:
         raise SetupError(f"{path} already exists; name another file with --output") from None
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
-    return Scaffold(path, len(examples.cases), len(examples.skipped))
 
 
 def _find(source: Path, name: str) -> Function:

@@ -37,7 +37,10 @@ def blindness(study: Study) -> Iterator[Doubt]:
     fixed = _probed(
         study, study.patch.changes, _calls(study.patch.traced if study.judge.task.tests else study.targets)
     )
-    blind = [each for each in fixed if not each.matters and not _is_natural(study, each)]
+    blind = [each for each in fixed if not each.matters and not _says_little(study, each)]
+    asked = list(dict.fromkeys(each.call for each in blind))
+    before = dict(zip(asked, study.differential.evaluate({}, asked), strict=True))
+    blind = [each for each in blind if not _was_to_be_left_out(each, before[each.call])]
     roles = {each.part.role for each in blind}
     calls = [
         c for c in _calls([o for o in study.before if o.passed]) if any(p.role in roles for p in parts(c))
@@ -57,13 +60,14 @@ def blindness(study: Study) -> Iterator[Doubt]:
             return
 
 
-def _is_natural(study: Study, blind: Probed) -> bool:
-    """A verdict, a small count or a refusal says little of its input. Or the part was to be left out."""
+def _says_little(study: Study, blind: Probed) -> bool:
+    """Of its input, as a verdict, a small count or a refusal does."""
     answer = decoded(blind.result.value)
     has_caught = any(o.trace and o.trace.raised for o in study.patch.traced if o.name == blind.call.case)
-    if not answer or answer in (1, 2, 3) or has_caught:
-        return True
-    [before] = study.differential.evaluate({}, [blind.call])
+    return not answer or answer in (1, 2, 3) or has_caught
+
+
+def _was_to_be_left_out(blind: Probed, before: Result[Any]) -> bool:
     return before.returned and blind.part.text in told(before) and blind.part.text not in told(blind.result)
 
 

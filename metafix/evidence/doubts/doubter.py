@@ -18,7 +18,7 @@ from metafix.evidence.doubts.flaws import flawed
 from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.rivals import rival, variants
 from metafix.evidence.doubts.study import Study, brief
-from metafix.evidence.doubts.untested import untested, why_hiding
+from metafix.evidence.doubts.untested import unchecked, untested, why_hiding
 from metafix.judge.verdict import Objection, Outcome
 from metafix.source import history
 from metafix.source.workspace import Changes
@@ -110,7 +110,9 @@ class Doubter:
         """Those that do not depend on what else was found."""
         if (study := self._study(candidate)) not in self._own:
             # Following a rename respells what is there, even where no test shows what it is for.
-            finders = [disables] * (candidate.rules != ("carry",)) + [reach, flawed, untested]
+            finders = [disables] * (candidate.rules != ("carry",)) + [reach]
+            # For an untested patch `why_hiding` has tried those two, and found nothing.
+            finders = [*finders * (not unchecked(study)), flawed, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
             self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
             self._own[study] += chance(study, candidate)

@@ -19,7 +19,7 @@ _CHECK = re.compile(
 
 
 def untested(study: Study) -> Iterator[Doubt]:
-    if cases := _unchecked(study):
+    if cases := unchecked(study):
         calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
         results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
         asked = question(calls[0], results[0]) if results and results[0].returned else None
@@ -31,12 +31,12 @@ def untested(study: Study) -> Iterator[Doubt]:
 def why_hiding(study: Study) -> str | None:
     """Why a patch that only stops a crash is not even worth suggesting."""
     signs = (
-        chain(_bypassed(study), _overreach(study), disables(study), reach(study)) if _unchecked(study) else ()
+        chain(_bypassed(study), _overreach(study), disables(study), reach(study)) if unchecked(study) else ()
     )
     return next((doubt.text for doubt in signs), None)
 
 
-def _unchecked(study: Study) -> list[Outcome]:
+def unchecked(study: Study) -> list[Outcome]:
     """A model has read the code, so for its patch a passing test of the same code is evidence too."""
     cases = [*study.targets, *study.witnesses * study.by_model]
     return [] if any(_checks_result(study.judge, outcome) for outcome in cases) else cases

@@ -218,6 +218,11 @@ class Screening:
     work: int  # in steps
 
 
+def function_of(name: str) -> str:
+    file, mark, rest = name.partition("::")
+    return file + mark + rest.partition("[")[0]
+
+
 def is_inside(test: str, container: str) -> bool:
     """`container` names a class, a file, a folder, or with "." everything."""
     return container in (".", test) or test.startswith((f"{container}::", f"{container}/"))

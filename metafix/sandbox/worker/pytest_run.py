@@ -16,11 +16,11 @@ import pytest
 
 from .assertions import compared_in, encoded
 from .channel import Channel
-from .messages import Error, Job, Result, TestRun, is_inside
+from .messages import Error, Job, Result, TestRun, function_of, is_inside
 from .observe import OUTPUT_KEPT, Instruments, OutOfTime
 from .project import Project
 from .pytest_plugin import Plugin, Wrapper, skip_reason
-from .pytest_survey import doctest_of, function_of, survey
+from .pytest_survey import doctest_of, survey
 from .tracing import Tracer
 from .values import brief, render
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .messages import Survey, Test
+from .messages import Survey, Test, function_of
 from .project import Project, file_of, is_standard
 
 MOST_TEXTS, LONGEST_TEXT = 12, 600
@@ -37,11 +37,6 @@ def survey(project: Project, config: Any, collected: dict[str, Any]) -> Survey:
         project.protect(path)
     imported = [name for name, _ in project.editable_modules()]
     return Survey(tests, project.protected, imported, _installed_copy(project, bool(imported)))
-
-
-def function_of(name: str) -> str:
-    file, mark, rest = name.partition("::")
-    return file + mark + rest.partition("[")[0]
 
 
 def doctest_of(item: Any) -> str | None:
