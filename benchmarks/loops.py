@@ -1,86 +1,171 @@
-"""Compares ways of spending the same number of model calls, with the search off.
+"""Takes the loop apart: ways of spending the same number of model calls, with the search off.
 
-Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER [--every 4] [--calls 5]
+Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER {develop,judge} [--calls 3] [--arms NAME...] [--jobs 1]
 
-The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Every arm uses the same seeds, so all start from the
-same first reply, and --guess, so that no call goes on a doubt. Finished records are kept in
-FOLDER/results.jsonl, and a second start goes on from there.
+The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Runs take --guess, so that no call goes on a doubt.
+Whichever arm sends a prompt for the nth time in a run gets the same reply, which pairs the arms and spares
+most calls. Replies and grades are kept in FOLDER, and a second start goes on from there.
 """
 
 import argparse
 import json
-import subprocess
-import sys
+import os
+import threading
+import urllib.request
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import corpus
 
+from metafix.background import as_finished
+from metafix.learn.learner import Learner
+from metafix.learn.noise import rate
+from metafix.loop.experience import Experience
+from metafix.loop.run import Context, Run
+from metafix.parts import policy
+from metafix.parts.seams import Choice, Turn
+from metafix.store.store import Store, digest
+from metafix.task.load import load_task
+from metafix.task.options import read_project_settings, resolve_options
+
 # A small model on a CPU is slow, and rambles on after its code until it is stopped.
 SETTINGS = """
 [tool.metafix]
 model = { max_tokens = 400, extra_body = { stop = ["\\n```\\n\\n"] } }
-round-seconds = 900
+round-seconds = 3000
 case-seconds = 1
 """
+NO_REFLECTION = {"patience": 99}
 
 
-def arms(calls: int) -> dict[str, list[list[str]]]:
-    """The flags of each run; an arm stops at its first run that succeeds."""
-    budget = ["--calls", str(calls), "--rounds", str(calls), "--seed", "0"]
-    return {
-        "retry": [["--rounds", "1", "--dry-run", "--seed", str(seed)] for seed in range(calls)],
-        "plain": [[*budget, "--depth", "1", "--patience", str(calls)]],
-        "full": [budget],
-    }
+def once(strategy: str) -> Any:
+    """Retrying, but for the second call."""
+    return lambda turn: Choice(0, [strategy if len(turn.calls) == 1 else "patch"], recalls=False)
 
 
-def attempt(record: corpus.Record, folder: Path, runs: list[list[str]]) -> dict[str, Any]:
-    corpus.make(record, folder)
-    (folder / "pyproject.toml").write_text(SETTINGS)
-    metafix = [sys.executable, "-m", "metafix"]
-    results = []
-    for flags in runs:
-        command = [*metafix, "run", "task.yaml", "--json", "--no-search", "--no-learn", "--guess", *flags]
-        results.append(json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout))
-        if results[-1]["status"] == "error":
-            sys.exit(results[-1]["error"])
-        if results[-1]["status"] == "repaired":
-            put_on_disk = [*metafix, "rollback", "last", str(results[-1]["best_version"])]
-            subprocess.run(put_on_disk, cwd=folder, capture_output=True, check=True)
-            break
-    spent = {key: sum(result[key] for result in results) for key in ("model_calls", "tokens")}
-    return {"grade": corpus.grade(record, folder), **spent}
+def in_rotation(turn: Turn) -> Choice:
+    """Every strategy in turn, two at once, each told of the attempts so far."""
+    failures = Counter(call.strategy for call in turn.calls if call.fate != "best so far")
+    names = sorted((way.name for way in turn.ways), key=failures.__getitem__)
+    return Choice(policy.choose(turn).parent, names, 1 + turn.has_failed)
+
+
+@dataclass(frozen=True)
+class Arm:
+    policy: Any
+    flags: dict[str, Any] = field(default_factory=NO_REFLECTION.copy)
+    learns: bool = False  # from the records before it
+
+
+ARMS = {
+    "retry": Arm(once("patch")),
+    "feedback": Arm(lambda turn: Choice(policy.choose(turn).parent, ["patch"])),
+    "rewrite": Arm(once("rewrite")),
+    "diagnose": Arm(once("diagnose")),
+    "fill": Arm(once("fill")),
+    "reflection": Arm(once("patch"), {"patience": 1}),
+    "reflection+lessons": Arm(once("patch"), {"patience": 1}, learns=True),
+    "rotation": Arm(in_rotation, {"patience": 2}),
+    "default": Arm(policy.choose, {}),
+    "default+bandit": Arm(policy.choose, {}, learns=True),
+}
+
+
+class Pairing(ThreadingHTTPServer):
+    """Stands before the model, and seeds each call by how often its run has sent that prompt."""
+
+    def __init__(self, upstream: str, replies: Path) -> None:
+        super().__init__(("127.0.0.1", 0), Forwarding)
+        self.upstream, self.replies, self.sent = upstream, replies, Counter[tuple[str, str]]()
+        replies.mkdir(exist_ok=True)
+
+
+class Forwarding(BaseHTTPRequestHandler):
+    server: Pairing
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.sent[key := (self.path, json.dumps(body["messages"]))] += 1
+        request = json.dumps(body | {"seed": self.server.sent[key]}).encode()
+        if not (reply := self.server.replies / digest(request)).exists():
+            headers = {
+                name: value for name in ("Content-Type", "Authorization") if (value := self.headers[name])
+            }
+            asked = urllib.request.Request(f"{self.server.upstream}/chat/completions", request, headers)
+            reply.write_bytes(urllib.request.urlopen(asked).read())
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(reply.read_bytes())
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def attempt(record: corpus.Record, folder: Path, arm: Arm, flags: dict[str, Any]) -> dict[str, Any]:
+    corpus.make(record, root := folder / record["id"])
+    (root / "pyproject.toml").write_text(SETTINGS)
+    settings = read_project_settings(root)
+    task = load_task(root / "task.yaml", root, settings, resolve_options(settings, flags | arm.flags))
+    with Store(folder) as store:
+        learner = Learner(task, store)
+        method = (learner.recall() if arm.learns else Experience()).method
+        result = Run(task, store, Context()).execute(Experience(replace(method, policy=arm.policy)))
+        if result.error:
+            raise SystemExit(result.error)
+        learner.learn(result, {}, None)
+    return {"grade": corpus.grade(record, root), "calls": result.model_calls, "tokens": result.tokens}
+
+
+def report(rows: dict[str, dict[str, Any]], ids: list[str], arms: list[str]) -> None:
+    for arm in arms:
+        own = [rows[f"{arm} {id}"] for id in ids]
+        right, retried = ({i for i in ids if rows[f"{a} {i}"]["grade"] == "correct"} for a in (arm, "retry"))
+        print(
+            f"{arm:<19}{len(right):>3} of {len(ids)} correct, {rate(len(right), len(ids))}; "
+            f"{sum(row['grade'] == 'wrong' for row in own)} wrong; "
+            f"against retrying +{len(right - retried)} -{len(retried - right)}; "
+            f"{sum(row['calls'] for row in own)} calls, {sum(row['tokens'] for row in own):,} tokens"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--every", type=int, default=4, help="take every Nth record, from the first")
-    parser.add_argument("--calls", type=int, default=5)
+    parser.add_argument("records", choices=["develop", "judge"], help="three in every eight, or the others")
+    parser.add_argument("--calls", type=int, default=3)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--jobs", type=int, default=1, help="records at once, for a server that batches")
     options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    log = options.folder / "results.jsonl"
-    log.touch()
-    for record in corpus.read(options.corpus)[:: options.every]:
-        if record["id"] not in {row["id"] for row in corpus.read(log)}:
-            row = {"id": record["id"]}
-            for arm, runs in arms(options.calls).items():
-                # The arms' first calls are the same call, so one that succeeds need not be made again.
-                is_settled = "retry" in row and row["retry"]["model_calls"] == 1
-                row[arm] = (
-                    row["retry"] if is_settled else attempt(record, options.folder / arm / record["id"], runs)
+    folder = options.folder.resolve() / f"{options.records}-{options.calls}"
+    folder.mkdir(parents=True, exist_ok=True)
+    server = Pairing(os.environ["OPENAI_BASE_URL"], folder.with_name("replies"))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    numbered = enumerate(corpus.read(options.corpus))
+    records = [each for n, each in numbered if (n % 8 in (0, 2, 4)) == (options.records == "develop")]
+    arms, rows = list(dict.fromkeys(["retry", *options.arms])), {}
+
+    def run(arms: list[str], record: corpus.Record) -> None:
+        for arm in arms:
+            key, first = f"{arm} {record['id']}", rows.get(f"retry {record['id']}", {})
+            if not (kept := folder / f"{key}.json").exists():
+                url = f"http://127.0.0.1:{server.server_port}/{arm}/{record['id']}"
+                flags = {"calls": options.calls, "base_url": url, "no_search": True, "guess": True, "seed": 0}
+                # Unless it learns, every arm opens with the same call.
+                is_settled = first.get("calls") == 1 and not ARMS[arm].learns
+                kept.write_text(
+                    json.dumps(first if is_settled else attempt(record, folder / arm, ARMS[arm], flags))
                 )
-            with log.open("a") as file:
-                print(json.dumps(row), file=file)
-    rows = corpus.read(log)
-    print(f"{len(rows)} records, at most {options.calls} calls each")
-    for arm in arms(options.calls):
-        grades = [row[arm]["grade"] for row in rows]
-        calls, tokens = (sum(row[arm][key] for row in rows) for key in ("model_calls", "tokens"))
-        tally = f"{grades.count('correct')} correct, {grades.count('wrong')} wrong"
-        print(f"{arm:<6} {tally}, {calls} calls, {tokens:,} tokens")
+            rows[key] = json.loads(kept.read_text())
+
+    for learns, jobs in ((False, options.jobs), (True, 1)):
+        list(as_finished(partial(run, [arm for arm in arms if ARMS[arm].learns == learns]), records, jobs))
+    report(rows, [record["id"] for record in records], arms)
 
 
 if __name__ == "__main__":

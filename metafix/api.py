@@ -1,8 +1,8 @@
 """Repairing as a library call. The command line is a thin layer over this."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,22 +14,24 @@ from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import Judge, NothingToJudge
 from metafix.learn.learner import Learner, run_and_learn
+from metafix.learn.practice.attempts import Exercise, state_of
 from metafix.loop.applying import apply_version
 from metafix.loop.experience import Experience
 from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
-from metafix.records import History, Listener, Result, Revision, Version
+from metafix.records import History, Listener, Result, Revision, Started, Version
 from metafix.source.history import commit_of
 from metafix.store.store import Store
 from metafix.task.command import read_command
-from metafix.task.discover import Request, are_paths, as_before, discover, from_command
-from metafix.task.options import read_project_settings, resolve_options
+from metafix.task.discover import Request, are_paths, as_before, discover, from_command, holds_only_source
+from metafix.task.options import read_project_settings, resolve_options, share_of
 from metafix.task.task import Task
 
 if TYPE_CHECKING:
     from metafix.learn.evolve.evolution import Evolution
+    from metafix.learn.practice.practice import Practice
 
 
 class Repairer:
@@ -94,14 +96,66 @@ class Repairer:
         """Raises Refused unless the version still applies and passes."""
         return apply_version(self.load(as_before(history.started, self.root)), store, history, version)
 
+    @contextmanager
+    def practice(
+        self,
+        paths: Sequence[str],
+        choice: Sequence[str],
+        count: int,
+        shard: str | None,
+        jobs: int | None,
+        totals: Mapping[str, float | None],
+        listener: Listener,
+    ) -> Iterator["Practice"]:
+        """With its faults planted. Every shard plants them all, so that the shares are of the same faults."""
+        from metafix.learn.practice.practice import Practice
+
+        share, sources = (
+            share_of(shard or "1/1"),
+            [path for path in paths if holds_only_source(Path(path), self.root)],
+        )
+        requests = self.requests([path for path in paths if path not in sources], choice=choice)
+        tasks = list(map(self.load, requests))
+        with Store(self.store_folder) as store:
+            practice = Practice(store, tasks, jobs, totals, listener)
+            practice.plant(count, [Path(path).resolve() for path in sources])
+            practice.exercises, practice.uncaught = practice.exercises[share], practice.uncaught[share]
+            yield practice
+
+    @contextmanager
     def evolution(
-        self, paths: Sequence[str], totals: Mapping[str, float | None], listener: Listener
-    ) -> AbstractContextManager["Evolution"]:
-        """`totals` cap its calls, tokens, cost and seconds."""
+        self,
+        paths: Sequence[str],
+        totals: Mapping[str, float | None],
+        listener: Listener,
+        is_keyless: bool = False,
+        jobs: int | None = None,
+    ) -> Iterator["Evolution"]:
+        """With no `paths`, on the tasks of practice. `totals` cap its calls, tokens, cost and seconds."""
         from metafix.learn.evolve.start import evolution
 
-        tasks = [self.load(request) for request in self.requests(paths)]
-        return evolution(tasks, self.store_folder, totals, listener)
+        tasks = list(map(self.load, self.requests(paths))) if paths else []
+        exercises = [Exercise(task, state_of(task)) for task in tasks] or self.practised()
+        with (
+            Store(self.store_folder) as store,
+            evolution(store, exercises, is_keyless, jobs, totals, listener) as it,
+        ):
+            yield it
+
+    def practised(self) -> list[Exercise]:
+        """The tasks that practice has made, as far as the code still allows them."""
+        from metafix.learn.practice.practice import stored
+
+        def load(paths: Sequence[str]) -> Task:
+            is_pytest = paths[0] == "pytest"
+            started = Started("", "", list(paths), [], {}, 0, list(paths) * is_pytest)
+            return self.load(as_before(started, self.root))
+
+        if Store.exists(self.store_folder):
+            with Store(self.store_folder) as store:
+                if exercises := list(stored(store.database, load)):
+                    return exercises
+        raise SetupError("there are no tasks to learn from; make some with `metafix practice --count 100`")
 
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""

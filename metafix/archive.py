@@ -1,6 +1,5 @@
-"""Every version of a run, and the choice of which to build on."""
+"""Every version of a run, and which of them are worth building on."""
 
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +9,8 @@ from metafix.records import Listener, Version
 from metafix.source.workspace import Changes, Workspace
 from metafix.text import counted
 
-REX_CONFIDENCE = 20
 FAILURES_KEPT = 20
 OUTPUT_KEPT = 600
-TRIES_OF_A_LEAD = 2
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
 MENDABLE = frozenset({"gate", "review", "other tests", "answer"})
 
@@ -101,24 +98,10 @@ class Archive:
         )
         self._emit(node.version)
 
-    def choose_parent(self, rng: random.Random) -> Judged:
-        """A fresh lead; else by the REx rule: good versions are likelier, less so each time they fail."""
-        parents = list(self._parents())
-        leads = [
-            node
-            for node in parents
-            if node.has_advanced and node.candidate.is_safe and node.candidate.by_model
-        ]
-        lead = max(reversed(leads), key=lambda node: node.candidate.verdict.progress, default=None)
-        if lead and lead.failed_refinements < TRIES_OF_A_LEAD:
-            return lead
-
-        def draw(node: Judged) -> float:
-            quality = node.candidate.verdict.score
-            doubt = REX_CONFIDENCE * (1 - quality) + node.failed_refinements
-            return rng.betavariate(1 + REX_CONFIDENCE * quality, 1 + doubt)
-
-        return max(parents, key=draw)
+    @property
+    def parents(self) -> dict[int, Judged]:
+        """Those that may be built on, by number."""
+        return {node.version.number: node for node in self._parents()}
 
     def restart(self) -> None:
         """From here on, only the original and newer versions are built on. The best is still the best."""

@@ -1,13 +1,21 @@
 """Work that goes on while its caller waits for something else."""
 
 import ast
+import os
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_background(work: Callable[[], Value]) -> Future[Value]:
@@ -22,6 +30,18 @@ def in_background(work: Callable[[], Value]) -> Future[Value]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def as_finished(
+    work: Callable[[Item], Value], items: Iterable[Item], jobs: int
+) -> Iterator[tuple[Item, Value]]:
+    """`jobs` at a time. An item is taken only when there is room for it."""
+    waiting, running = iter(items), dict[Future[Value], Item]()
+    while running := running | {
+        in_background(partial(work, item)): item for item in islice(waiting, jobs - len(running))
+    }:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future), future.result()
 
 
 def _one_at_a_time(function: Callable[..., Value]) -> Callable[..., Value]:

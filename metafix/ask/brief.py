@@ -13,7 +13,7 @@ from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.source.files import SourceFile
-from metafix.source.history import Change, recent_changes
+from metafix.source.history import Change
 from metafix.task.task import Task
 
 # In characters. More would fit in most windows, but it would seldom help and always cost.
@@ -146,7 +146,7 @@ class Briefer:
 
     @cached_property
     def _changes(self) -> Sequence[Change]:
-        return recent_changes(self._task.root, self._task.options.since)
+        return self._task.recent_changes()
 
     @cached_property
     def _on_disk(self) -> dict[str, str]:

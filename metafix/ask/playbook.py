@@ -1,5 +1,6 @@
-"""Strategies as data: prompt templates and their parameters."""
+"""All that `evolve` may change, as text: prompt templates, their parameters, and the source of the parts."""
 
+import ast
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,10 +10,14 @@ from pathlib import Path
 from string import Template
 from typing import Any, Literal, get_args
 
+from metafix import parts
+
 View = Literal["whole", "signature", "hole"]
 REPAIR_SECTIONS = ("code", "goal", "results", "examples", "notes", "subject")
 IMPROVER_SECTIONS = ("files", "record", "earlier")
-MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE = 8, 4, 6000
+MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE, LONGEST_PART = 8, 4, 6000, 40_000
+PARTS = {"search_pass.py": "propose", "policy.py": "choose", "improver.py": "prompt"}  # and their functions
+FOR_THE_SEARCH, FOR_THE_IMPROVER = {"search_pass.py", "rules.toml"}, {"improver.py", "improve.md"}
 # The review guards patches, and no trial exercises the others.
 _NOT_EVOLVED = ("review.md", "reflect.md", "shorten.md", "prompt_system.md", "prompt_patch.md")
 
@@ -43,7 +48,7 @@ PROMPT_STRATEGY = Strategy("patch", "prompt_patch.md")
 
 @dataclass(frozen=True)
 class Playbook:
-    """Templates only substitute `$names`, so one that came from a store or a model cannot run anything."""
+    """It runs nothing that came from a store or a model: a template only substitutes `$names`."""
 
     files: Mapping[str, str]
 
@@ -65,10 +70,13 @@ class Playbook:
     def with_files(self, files: Mapping[str, str]) -> "Playbook":
         """Raises ValueError, with a message for the files' author, if a run could not use the result."""
         for name, text in files.items():
-            if name in _NOT_EVOLVED or not re.fullmatch(r"[\w-]+\.md|(strategies|rules)\.toml", name):
+            is_data = re.fullmatch(r"[\w-]+\.md|(strategies|rules)\.toml", name) and name not in _NOT_EVOLVED
+            if not is_data and name not in PARTS:
                 raise ValueError(f"{name} is not a file that may change")
-            if not 0 < len(text.strip()) <= LONGEST_FILE:
-                raise ValueError(f"{name} must hold between 1 and {LONGEST_FILE} characters")
+            if not 0 < len(text.strip()) <= (longest := LONGEST_FILE if is_data else LONGEST_PART):
+                raise ValueError(f"{name} must hold between 1 and {longest} characters")
+            if not is_data:
+                _check_syntax(name, text)
         playbook = Playbook({**self.files, **files})
         playbook._check_strategies()
         playbook._check_template("system.md", ())
@@ -104,7 +112,19 @@ class Playbook:
             raise ValueError(f"{name} must hold ${sections[0]}")
 
 
+def _check_syntax(name: str, source: str) -> None:
+    try:
+        ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"{name} is not Python: {error}") from None
+
+
+def source_of(part: str) -> str:
+    return Path(parts.__file__).with_name(part).read_text(encoding="utf-8")
+
+
 @cache
 def built_in() -> Playbook:
     folder = Path(__file__).with_name("prompts")
-    return Playbook({path.name: path.read_text(encoding="utf-8") for path in sorted(folder.iterdir())})
+    prompts = {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.iterdir())}
+    return Playbook(prompts | {name: source_of(name) for name in PARTS})

@@ -1,4 +1,4 @@
-"""The model as a proposer: which strategies, on which parent, with which notes, and when to reflect."""
+"""The model as a proposer: it asks as the policy chooses, with notes on the run, and reflects when stuck."""
 
 import random
 import threading
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from metafix.archive import Archive, Judged, Node, symptoms
 from metafix.ask import monitor, sections
@@ -19,6 +20,8 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Verdict
 from metafix.model.budget import OutOfBudget
 from metafix.model.client import Client
+from metafix.parts import policy
+from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
 from metafix.proposer import Ended, Proposal
 from metafix.records import Activity, Listener, Notice, Version
@@ -38,6 +41,7 @@ class Method:
     playbook: Playbook = field(default_factory=built_in)
     strategies: Sequence[Strategy] = ()  # the playbook's, most promising first; empty for its own order
     lessons: Callable[[str], Sequence[str]] = lambda failure: ()  # advice for a failure like this one
+    policy: Callable[[Turn], Choice] = policy.choose
 
     def strategies_for(self, task: Task) -> Sequence[Strategy]:
         return [PROMPT_STRATEGY] if task.is_prompt else self.strategies or self.playbook.strategies
@@ -91,11 +95,12 @@ class ModelProposer:
         if self._fruitless >= self._limits.patience:
             self._reflect(round - 1)
         self._emit(Activity(f"round {round}: asking {self._client.name}"))
-        parent = self._archive.choose_parent(self._rng)
+        choice = self._method.policy(self._turn())
+        parent = self._archive.parents[choice.parent]
         feedback = gather(self._judge, parent.candidate)
         self._client.prepare()
         for _ in range(1 + OVERFLOWS_RETRIED):  # each overflow teaches the client how much fits
-            exchanges, errors = self._ask(parent, self._briefer.brief(feedback, self._client.room))
+            exchanges, errors = self._ask(choice, parent, self._briefer.brief(feedback, self._client.room))
             if errors or any(each.replies[0].finish != "overflow" for each in exchanges):
                 break
         if exchanges:
@@ -116,15 +121,22 @@ class ModelProposer:
     def effort(self) -> list[str]:
         return [f"{strategy} ({counted(times, 'call')})" for strategy, times in self._calls.items()]
 
-    def _ask(self, parent: Judged, brief: Brief) -> tuple[list[Exchange], list[BaseException]]:
+    def _ask(
+        self, choice: Choice, parent: Judged, brief: Brief
+    ) -> tuple[list[Exchange], list[BaseException]]:
         advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
         advice += self._method.advice(parent.candidate.verdict, brief)
         advice += [BUILT_ON] * parent.candidate.is_further
-        strategies = self._choose(brief)
+        strategies = self._to_ask(choice, brief)
         ask = partial(self._prompter.ask, self._client, parent=parent.candidate.changes, brief=brief)
         calls = [
             in_background(
-                partial(ask, each, notes=[self._tried(each, brief), *advice], share=len(strategies))
+                partial(
+                    ask,
+                    each,
+                    notes=[self._tried(each, brief) * choice.recalls, *advice],
+                    share=len(strategies),
+                )
             )
             for each in strategies
         ]
@@ -167,20 +179,37 @@ class ModelProposer:
         ]
         return monitor.note(attempts, self._judge.workspace, brief.withholds)
 
-    def _choose(self, brief: Brief) -> list[Strategy]:
-        """The strategies that have failed least in this run; the plain loop keeps to the first."""
+    def _turn(self) -> Turn:
+        parents = [
+            Parent(
+                number,
+                node.candidate.verdict.progress,
+                node.has_advanced and node.candidate.is_safe and node.candidate.by_model,
+                node.failed_refinements,
+            )
+            for number, node in self._archive.parents.items()
+        ]
+        ways = [Way(each.name, each.view != "whole", each.candidates) for each in self._strategies]
+        calls = [Call(node.version.strategy, _fate(node)) for node in self._attempts()]
+        has_failed = bool(self._fruitless or self._levels.level > 1)
+        return Turn(parents, ways, calls, has_failed, self._rng.getrandbits(32))
+
+    def _to_ask(self, choice: Choice, brief: Brief) -> list[Strategy]:
+        """The plain loop keeps to the first strategy that suits the task."""
         task = self._judge.task
-        usable = [strategy for strategy in self._strategies if self._prompter.suits(strategy, brief)]
-        if task.limits.depth == 1:
-            count = task.options.candidates or 1
-        else:
-            failures = Counter(node.version.strategy for node in self._attempts() if not node.version.is_best)
-            usable.sort(key=lambda strategy: failures[strategy.name])
-            has_failed = self._fruitless or self._levels.level > 1
-            # Two calls at once save time, but where prompts are long they cost too much.
-            wanted = 2 if has_failed else usable[0].candidates
-            count = task.options.candidates or (wanted if brief.is_self_contained else 1)
-        return [usable[index % len(usable)] for index in range(count)]
+        usable = {each.name: each for each in self._strategies if self._prompter.suits(each, brief)}
+        is_plain = task.limits.depth == 1
+        chosen = [] if is_plain else [usable[name] for name in choice.strategies if name in usable]
+        chosen = chosen or list(usable.values())
+        # Calls at once save time, but where prompts are long they cost too much.
+        count = task.options.candidates or (choice.at_once if brief.is_self_contained and not is_plain else 1)
+        return [chosen[index % len(chosen)] for index in range(count)]
+
+
+def _fate(node: Node) -> Literal["best so far", "failed", "repeated", "unusable"]:
+    if node.candidate:
+        return "best so far" if node.version.is_best else "failed"
+    return "repeated" if node.repeats else "unusable"
 
 
 def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]:

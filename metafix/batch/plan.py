@@ -1,14 +1,13 @@
 """Which tasks this machine takes, and which of them may run side by side."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from metafix.api import Repairer
-from metafix.errors import SetupError
 from metafix.task.discover import Request
+from metafix.task.options import share_of
 from metafix.task.task import Task
 
 
@@ -26,11 +25,7 @@ class Job:
 
 def in_shard(requests: Sequence[Request], shard: str) -> list[Request]:
     """Dealt like cards in the order of their names, which are the same in every checkout."""
-    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard.strip())
-    index, count = map(int, match.groups()) if match else (0, 0)
-    if not 1 <= index <= count:
-        raise SetupError(f"--shard must be I/N with I from 1 to N, such as 2/4, not '{shard}'")
-    return sorted(requests, key=lambda request: request.label)[index - 1 :: count]
+    return sorted(requests, key=lambda request: request.label)[share_of(shard)]
 
 
 def ready(waiting: Iterable[Job], running: Iterable[Job]) -> Iterator[Job]:

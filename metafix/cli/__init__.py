@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from metafix import interrupts
-from metafix.cli import apply, check, history, learning, run, starting
+from metafix.cli import apply, check, history, learning, practice, run, starting
 from metafix.cli.command import Command, spare_defaults
 from metafix.errors import ModelError, SetupError
 
@@ -47,6 +47,7 @@ for command in (
     history.rollback,
     history.prune,
     *starting.COMMANDS,
+    practice.practice,
     *learning.COMMANDS,
 ):
     # Without `short_help`, the list of commands cuts each sentence off.

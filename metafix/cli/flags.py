@@ -50,6 +50,9 @@ Proposals = Annotated[
 Html = Annotated[Path | None, command_flag(RESULTS, "--html FILE", "Save a self-contained page.")]
 
 Jobs = Annotated[int, command_flag(BATCH, "--jobs N", "Tasks to run at once (1).")]
+TrialJobs = Annotated[
+    int | None, flag(BATCH, "--jobs N", "Tasks at once (one a core; with a model, 1).", min=1)
+]
 Shard = Annotated[str | None, command_flag(BATCH, "--shard I/N", "Take the Ith of N shares of the tasks.")]
 TotalCost = Annotated[float | None, command_flag(BATCH, "--total-cost USD", "Most money for all tasks.")]
 TotalSeconds = Annotated[float | None, command_flag(BATCH, "--total-seconds S", "Time for all tasks.")]

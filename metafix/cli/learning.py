@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 from typer import Argument
@@ -11,12 +11,12 @@ from typer import Argument
 from metafix import interrupts, project
 from metafix.cli import flags
 from metafix.cli.flags import LIMITS, RESULTS, flag
+from metafix.cli.practice import repairer_of, tell
 from metafix.errors import SetupError
 from metafix.text import counted
 
 if TYPE_CHECKING:
     from metafix.learn.evolve.archive import Edition
-    from metafix.records import Event
     from metafix.store.store import Store
 
 ARCHIVE = "Versions"
@@ -30,13 +30,15 @@ def stats(
         flag(
             None,
             "--forget WHAT",
-            "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, all.",
+            "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, all.",
         ),
     ] = None,
+    revoke: Annotated[int | None, flag(None, "--revoke N", "Take an evolved version out of force.")] = None,
     snapshots: flags.Snapshots = None,
 ) -> None:
     """Show what has been learned, or forget some of it."""
     from metafix.learn import stats as learned
+    from metafix.learn.evolve import archive
     from metafix.report.learning import show_stats
     from metafix.report.screen import err, out
 
@@ -44,6 +46,9 @@ def stats(
         if forget is not None:
             learned.forget(store.database, forget)
             err().line(f"Forgot {forget}. The history of runs is untouched.")
+        elif revoke is not None:
+            left = archive.revoke(store.database, revoke, "with --revoke")
+            err().line(f"Revoked version {revoke}; version {left.number} is in force.")
         elif as_json:
             out().json(learned.gather(store.database))
         else:
@@ -79,7 +84,8 @@ def export(
 
 def evolve(
     paths: Annotated[
-        list[str] | None, Argument(metavar="[TASKS]...", help="Task files or folders of them.")
+        list[str] | None,
+        Argument(metavar="[TASKS]...", help="Task files or folders of them. Default: those of `practice`."),
     ] = None,
     approve: Annotated[bool, flag(RESULTS, "--approve", "Ask before adopting a version that won.")] = False,
     as_json: flags.Json = False,
@@ -98,6 +104,11 @@ def evolve(
     total_seconds: Annotated[float | None, flag(BUDGET, "--total-seconds S", "Most time.")] = None,
     calls: Annotated[int, flag(LIMITS, "--calls N", "Most model calls (3).", min=1, show_default=False)] = 3,
     round_seconds: flags.RoundSeconds = None,
+    trials: Annotated[
+        Literal["keyless", "model"] | None,
+        flag(flags.METHOD, "--trials HOW", "keyless (the default for practice's tasks), or model."),
+    ] = None,
+    jobs: flags.TrialJobs = None,
     search_seconds: flags.SearchSeconds = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
@@ -106,30 +117,29 @@ def evolve(
     python: flags.Python = None,
     snapshots: flags.Snapshots = None,
 ) -> None:
-    """Have the model improve the prompts and rules that repairs use.
+    """Have the model improve the code, prompts and rules that repairs use.
 
     A version is adopted only if it beats the present one on tasks that the model has not seen.
     No task's files are written.
     """
     given = dict(locals())
-    if [bool(paths), list_all, show is not None, adopt is not None, revert].count(True) != 1:
+    managing = [list_all, show is not None, adopt is not None, revert]
+    if sum([bool(paths), *managing]) > 1:
         raise SetupError("name the tasks to evolve on, or give one of --list, --show, --adopt and --revert")
-    if not paths:
+    if any(managing):
         with _open(snapshots) as store:
             return _manage(store, show, adopt, revert, as_json)
     if approve and not sys.stdin.isatty():
         raise SetupError("--approve needs a terminal to ask on")
     try:
-        _evolve(paths, given)
+        _evolve(paths or [], given)
     except KeyboardInterrupt as interrupt:
         raise typer.Exit(interrupts.exit_code(interrupt)) from None
 
 
 def _evolve(paths: list[str], given: dict[str, Any]) -> None:
-    from metafix.api import Repairer
     from metafix.report import learning as views
     from metafix.report.screen import err, out
-    from metafix.task.options import Options
 
     def report(edition: "Edition") -> None:
         if given["as_json"]:
@@ -137,9 +147,9 @@ def _evolve(paths: list[str], given: dict[str, Any]) -> None:
         else:
             views.show_edition(out(), edition)
 
-    repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
+    is_keyless = given["trials"] == "keyless" if given["trials"] else not paths
     totals = {name: given[f"total_{name}"] for name in ("calls", "tokens", "cost", "seconds")}
-    with repairer.evolution(paths, totals, _tell) as evolution:
+    with repairer_of(given).evolution(paths, totals, tell, is_keyless, given["jobs"]) as evolution:
         reason = evolution.run(given["proposals"], _ask if given["approve"] else lambda edition: True, report)
     spent = evolution.budget.spent
     err().line(
@@ -169,14 +179,6 @@ def _manage(store: "Store", show: int | None, adopt: int | None, revert: bool, a
         views.show_edition(out(), editions[0])
         if editions[0].status == "broken":
             out().field("reply", editions[0].reply)
-
-
-def _tell(event: "Event") -> None:
-    from metafix.records import Notice
-    from metafix.report.screen import err
-
-    if isinstance(event, Notice):
-        err().line(("warning: " * event.is_warning, "yellow"), event.text)
 
 
 def _ask(edition: "Edition") -> bool:

@@ -9,7 +9,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import definitions
 from metafix.source.files import split_lines
-from metafix.source.history import Change, recent_changes
+from metafix.source.history import Change
 from metafix.source.hunks import Hunk, applied, file_hunks
 from metafix.source.workspace import Changes, Workspace
 
@@ -41,14 +41,14 @@ def blame(judge: Judge) -> Cause | None:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
 
     earlier, missed = dict[str, str](), set(map(_missed, failures)) - {""}
-    for change in recent_changes(workspace.root, judge.task.options.since):
+    for change in judge.task.recent_changes():
         # The tests may have followed a rename, and then no earlier version passes them.
         if missed and not missed.isdisjoint(_taken_away(change)):
             return Cause(change)
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own
         if own and (mended := mended_by(earlier)):
-            every = list(_undoing(workspace, change))
+            every = list(undoing(workspace, change))
             is_whole = all(
                 workspace.files[path].text == old for path, old in earlier.items() if path not in own
             )
@@ -76,7 +76,7 @@ def _taken_away(change: Change) -> Iterator[str]:
         yield from filter(None, before - after)
 
 
-def _undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
+def undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
     """The change's hunks in reverse, except where later work has touched their lines."""
     for path, (before, after) in sorted(change.files.items()):
         if before and path in workspace.files:

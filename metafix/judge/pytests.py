@@ -56,7 +56,7 @@ class PytestSuite(Suite):
         self.beyond_repair: dict[str, Outcome] = {}  # in a file that a candidate has made collectable
         # Functions whose tests' ids vary by themselves: they hold a time, say, or follow the order of a set.
         self._varying: set[str] = set()
-        self._looked_up: set[tuple[bool, str]] = set()  # on the original, and whether with another hash seed
+        self._looked_up: set[tuple[Worker, str]] = set()  # on the original; each process may differ
         self._start_seconds = float(COLLECTING_SECONDS)
 
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
@@ -110,7 +110,7 @@ class PytestSuite(Suite):
     def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
         results = self._results(worker, changes, names, how)
         missing = [r.name for r in results if r.value and r.value.ending == "missing"]
-        if changes and (unexplained := [n for n in missing if (worker.is_fresh, n) not in self._looked_up]):
+        if changes and (unexplained := [n for n in missing if (worker, n) not in self._looked_up]):
             self._results(worker, {}, unexplained, how)
             if any(map(self._varies, unexplained)):
                 results = self._results(worker, changes, names, how)
@@ -143,7 +143,7 @@ class PytestSuite(Suite):
             self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
         ).results
         for result in () if changes else results:
-            self._looked_up.add((worker.is_fresh, result.name))
+            self._looked_up.add((worker, result.name))
             if result.value and result.value.is_renamed:
                 self._varying.add(function_of(result.name))
         return results

@@ -39,7 +39,7 @@ class Episode(NamedTuple):
 def was_cut_short(result: Result) -> bool:
     """By the endpoint, the user or a batch's limit, which says nothing about how it would have ended."""
     if result.stop == "budget":
-        return not re.match(r"the limit --(?!total-)", result.reason)
+        return not re.match(r"the limit --(?!total-)|the search ", result.reason)
     return result.stop in ("model_error", "interrupted", "invalid")
 
 

@@ -1,17 +1,21 @@
 """A run with a memory: what earlier runs give it, and what it leaves for later ones."""
 
+import json
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from metafix import interrupts
-from metafix.ask.playbook import Playbook
+from metafix.ask.playbook import PARTS, Playbook
 from metafix.ask.proposer import Method
 from metafix.errors import SetupError
 from metafix.learn import bandit, episodes, lessons, outcomes
 from metafix.learn.episodes import Episode, storable
 from metafix.learn.evolve import archive, watchdog
+from metafix.learn.evolve.archive import Edition
+from metafix.learn.evolve.parts import Parts, why_not_run
+from metafix.learn.practice.attempts import Contestant
 from metafix.learn.rules import book
 from metafix.learn.rules.pattern import Pattern, read_rules
 from metafix.loop.experience import Experience
@@ -39,11 +43,12 @@ def run_and_learn(task: Task, store: Store, context: Context, answers: Mapping[s
     result = run.execute(learner.recall())
     with interrupts.uninterrupted():
         learner.learn(result, run.edits_tried, answers.get(result.run))
-        if warnings := [notice.text for notice in learner.notices if notice.is_warning]:
+        notices = learner.closing_notices()
+        if warnings := [notice.text for notice in notices if notice.is_warning]:
             result = replace(result, warnings=[*result.warnings, *warnings])
             with suppress(SetupError):
                 store.record(result.run or "", result)
-        for notice in learner.notices:
+        for notice in notices:
             context.listener(notice)
         context.listener(result)
     return result
@@ -58,10 +63,23 @@ def rules_of(playbook: Playbook, mined: Sequence[tuple[Pattern, float]] = ()) ->
     return [as_rule(pattern, cost) for pattern, cost in costs.items()]
 
 
+def contestant_of(edition: Edition, parts: Parts, learned: Experience | None = None) -> Contestant:
+    """A version, with what has been `learned` under it or by itself."""
+    playbook = edition.playbook
+    experience = learned or Experience(
+        Method(playbook, playbook.strategies, policy=parts.choose), rules_of(playbook), {}, parts.search_pass
+    )
+    rules, order = [(rule.name, rule.cost) for rule in experience.rules], experience.method.strategies
+    searching = [experience.search_pass and edition.files["search_pass.py"], rules, experience.weights]
+    asking = [edition.files, [strategy.name for strategy in order]]
+    return Contestant(json.dumps(searching, sort_keys=True), json.dumps(asking, sort_keys=True), experience)
+
+
 class Learner:
     def __init__(self, task: Task, store: Store) -> None:
         self._task, self._store, self._database = task, store, store.database
         self._version = archive.BUILT_IN
+        self._parts = Parts([], task)
         self.notices: dict[Notice, None] = {}
 
     def recall(self) -> Experience:
@@ -70,6 +88,16 @@ class Learner:
                 return self._experience()
         self._version = archive.BUILT_IN
         return Experience()
+
+    def contestant(self) -> Contestant:
+        experience = self.recall()
+        return contestant_of(self._version, self._parts, experience)
+
+    def closing_notices(self) -> list[Notice]:
+        """Takes out of force any version whose code has failed."""
+        for number, failure in self._parts.failures.items():
+            self.notices[Notice(archive.fall_back(self._database, number, str(failure)), True)] = None
+        return list(self.notices)
 
     def learn(self, result: Result, tried: Mapping[str, int], answer: bool | None) -> None:
         is_withheld = result.stop == "declined" and answer is None  # by a batch, not by a person
@@ -102,10 +130,16 @@ class Learner:
         order = bandit.order(list(strategies), recent, random.Random(task.options.seed))
         disowned = book.disowned_on(database, storable(task.label))
         rules = rules_of(playbook, book.in_use(book.mined(database)))
+        if not self._version.files.keys().isdisjoint(PARTS):
+            if reason := why_not_run(task):
+                self.notices[Notice(f"evolved code is not used, since {reason}", is_warning=True)] = None
+            else:
+                self._parts = Parts(archive.lineage(database, self._version), task)
         return Experience(
-            Method(playbook, [strategies[name] for name in order], self._lessons),
+            Method(playbook, [strategies[name] for name in order], self._lessons, self._parts.choose),
             [rule for rule in rules if rule.name not in disowned],
             book.shifts(database),
+            self._parts.search_pass,
         )
 
     def _lessons(self, failure: str) -> Sequence[str]:

@@ -24,6 +24,7 @@ _FORGETTING = {
     "lessons": ["DELETE FROM lessons"],
     "strategies": ["DELETE FROM outcomes"],
     "playbooks": ["DELETE FROM playbooks", "DELETE FROM switches"],
+    "practice": ["DELETE FROM faults", "DELETE FROM attempts"],
 }
 _FORGETTING["all"] = [*chain(*_FORGETTING.values()), "DELETE FROM episodes", "DELETE FROM signals"]
 
@@ -42,6 +43,10 @@ def gather(database: Database) -> dict[str, Any]:
             name: round(shift, 2) for name, shift in book.shifts(database).items() if abs(shift) >= 0.1
         },
         "lessons": [asdict(lesson) for lesson in lessons.every(database)],
+        "evolved": [
+            {key: value for key, value in asdict(each).items() if key not in ("files", "reply", "shown")}
+            for each in reversed(archive.lineage(database, edition))
+        ],
         "weakest": _weakest(strategies, edition),
     }
 

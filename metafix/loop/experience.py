@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from metafix.ask.proposer import Method
 from metafix.search import Rule
+from metafix.search.passes import Pass
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,4 @@ class Experience:
     method: Method = field(default_factory=Method)
     rules: Sequence[Rule] = ()  # searched before the first call
     weights: Mapping[str, float] = field(default_factory=dict)  # of search rules, by name
+    search_pass: Pass | None = None

@@ -197,7 +197,7 @@ class Run:
 
     def _starting_point(self, on_disk: Workspace) -> tuple[Workspace, History | None]:
         if not self._task.options.resume:
-            return on_disk, None
+            return on_disk.with_changes(self._task.planted), None
         history = self._store.history(self._store.find(self._task.options.resume))
         run, earlier = history.started.run, history.result
         if history.started.task != self._task.label:
@@ -279,7 +279,7 @@ class Run:
                 )
             )
         if not task.options.no_search and not task.is_prompt:
-            search = Search(assessor, experience.rules, experience.weights, cause)
+            search = Search(assessor, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
             proposers.append(SearchProposer(search, selection.archive, budget, emit))
             if experience.rules and not history:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from metafix.learn.evolve.archive import Edition, Score
+from metafix.learn.evolve.archive import Edition
 from metafix.report.screen import Screen
 from metafix.text import counted, one_line
 
@@ -26,7 +26,7 @@ def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
         ]
         for row in stats["trend"]
     ]
-    _table(screen, "Trend", ["since", "runs", "repaired", "with no call", "tokens", "seconds"], trend)
+    screen.table("Trend", ["since", "runs", "repaired", "with no call", "tokens", "seconds"], trend)
     strategies = [
         [
             f"{row['model']}  {row['strategy']}",
@@ -36,8 +36,8 @@ def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
         ]
         for row in stats["strategies"]
     ]
-    _table(screen, "Strategies", ["model and strategy", "asked", "repaired", "tokens", "seconds"], strategies)
-    for rule in _listed(screen, "Mined rules", stats["rules"]):
+    screen.table("Strategies", ["model and strategy", "asked", "repaired", "tokens", "seconds"], strategies)
+    for rule in screen.heading("Mined rules", stats["rules"], MOST_LISTED):
         record = f"repaired {rule['repaired']} of the {counted(rule['tried'], 'run')} that tried it"
         screen.line(f"{rule['name']}  {rule['state']}; {record}")
         screen.field(
@@ -49,10 +49,16 @@ def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
         screen.line("\n", ("Built-in rules", "bold"))
         screen.field("sooner", ", ".join(name for name in order if stats["order"][name] < 0) or "none")
         screen.field("later", ", ".join(name for name in order[::-1] if stats["order"][name] > 0) or "none")
-    for lesson in _listed(screen, "Lessons", stats["lessons"]):
+    for lesson in screen.heading("Lessons", stats["lessons"], MOST_LISTED):
         screen.line(f"{lesson['name']}  from run {lesson['run']}")
         screen.field("problem", lesson["problem"])
         screen.field("remedy", lesson["remedy"])
+    for version in stats["evolved"]:
+        screen.line("\n", (f"Version {version['number']}", "bold"), f", from version {version['parent']}")
+        for name in ("idea", "why"):
+            screen.field(name, version[name])
+        screen.field("undo", f"metafix stats --revoke {version['number']}")
+        screen.diff(version["diff"])
     if worst := stats["weakest"]:
         screen.line(
             "\n",
@@ -79,8 +85,8 @@ def show_edition(screen: Screen, edition: Edition) -> None:
     fields = {
         "idea": edition.idea,
         "why": edition.why,
-        "seen": _score(edition.seen),
-        "unseen": _score(edition.unseen),
+        "seen": edition.seen.figures if edition.seen else "",
+        "unseen": edition.unseen.figures if edition.unseen else "",
     }
     for name, text in fields.items():
         if text:
@@ -92,34 +98,6 @@ def show_edition(screen: Screen, edition: Edition) -> None:
 
 def edition_json(edition: Edition, in_force: bool) -> dict[str, Any]:
     return asdict(edition) | {"in_force": in_force}
-
-
-def _score(score: Score | None) -> str:
-    if not score:
-        return ""
-    return (
-        f"repaired {score.repaired} of {score.tasks} in {counted(score.calls, 'call')}; "
-        f"its parent {score.parent_repaired} in {score.parent_calls}"
-    )
-
-
-def _table(screen: Screen, title: str, heads: list[str], rows: list[list[str]]) -> None:
-    if not rows:
-        return
-    screen.line("\n", (title, "bold"))
-    first, *widths = (max(map(len, column)) for column in zip(heads, *rows, strict=True))
-    for name, *cells in (heads, *rows):
-        text = name.ljust(first) + "".join(
-            cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True)
-        )
-        screen.line((text, "dim" if name is heads[0] else ""))
-
-
-def _listed(screen: Screen, title: str, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if items:
-        rest = f" (the first {MOST_LISTED} of {len(items):,}; --json has all)" * (len(items) > MOST_LISTED)
-        screen.line("\n", (title, "bold"), rest)
-    return items[:MOST_LISTED]
 
 
 def _spend(row: dict[str, Any]) -> list[str]:

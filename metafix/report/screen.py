@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 from rich.console import Console
 from rich.text import Text
@@ -22,6 +22,7 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "
 
 MARGIN = 15
 
+Item = TypeVar("Item")
 Part = str | tuple[str, str]
 
 
@@ -55,6 +56,19 @@ class Screen:
         lines = [(line, "") for line in body.rstrip("\n").split("\n")] if isinstance(body, str) else body
         for index, line in enumerate(lines):
             self.line((f"  {name * (not index)}".ljust(MARGIN), style), line)
+
+    def heading(self, title: str, items: Sequence[Item], most: int) -> Sequence[Item]:
+        """Over a list, unless it is empty. Returns the items to show."""
+        if items:
+            rest = f" (the first {most} of {len(items):,}; --json has all)" * (len(items) > most)
+            self.line("\n", (title, "bold"), rest)
+        return items[:most]
+
+    def table(self, title: str, heads: list[str], rows: list[list[str]]) -> None:
+        first, *widths = (max(map(len, column)) for column in zip(heads, *rows, strict=True))
+        for name, *cells in [heads, *rows] if self.heading(title, rows, len(rows)) else ():
+            figures = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
+            self.line((name.ljust(first) + figures, "dim" if name is heads[0] else ""))
 
     def wrapped(self, text: str) -> list[str]:
         """To fit beside a field's name. In a pipe a sentence stays on one line, for grep."""

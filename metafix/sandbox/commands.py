@@ -36,11 +36,11 @@ def run_command(
         import_path=[*sandbox.import_path, sandbox.tree / "src", sandbox.tree],
         policy=policy,
     )
-    code, output = _finish(process, seconds, given)
+    code, output = finish(process, seconds, given)
     return code, output.replace(f"{process.prefix}{sandbox.tree}/", "").strip()
 
 
-def _finish(process: Process, seconds: float, given: bytes) -> tuple[int | None, str]:
+def finish(process: Process, seconds: float, given: bytes, most: int = OUTPUT_READ) -> tuple[int | None, str]:
     stdin, stdout = process.popen.stdin, process.popen.stdout
     assert stdin and stdout
     end, printed = time.monotonic() + seconds, bytearray()
@@ -52,7 +52,7 @@ def _finish(process: Process, seconds: float, given: bytes) -> tuple[int | None,
             if not chunk:
                 break
             printed += chunk
-            del printed[OUTPUT_READ // 2 : -OUTPUT_READ // 2]
+            del printed[most // 2 : -most // 2]
         return process.popen.wait(max(end - time.monotonic(), 0)), printed.decode(errors="replace")
     except subprocess.TimeoutExpired:
         return None, printed.decode(errors="replace") + f"\nit did not finish within {seconds:g} s"

@@ -149,6 +149,27 @@ class Policy:
         return found
 
 
+class BarePolicy(Policy):
+    """For code that has no business with a project: the system's libraries, and what is `needed`."""
+
+    def __init__(self, needed: Iterable[Path], hidden: Iterable[Path]) -> None:
+        self._home, self.areas, self.editable = Path.home().resolve(), [], []
+        libraries = [Path(name) for name in SYSTEM if name.startswith(("/lib", "/nix"))]
+        named = [
+            *libraries,
+            Path("/usr/lib"),
+            Path("/usr/lib64"),
+            Path("/usr/local/lib"),
+            Path("/etc/ld.so.cache"),
+        ]
+        self._named = [
+            path for path in [*named, *needed, *search_path("LD_LIBRARY_PATH")] if os.path.exists(path)
+        ]
+        self.readable = {path.resolve() for path in self._named}
+        unwanted = [*hidden, *self._home.glob(".*"), *_unix_listeners()]
+        self.hidden = {path.resolve() for path in unwanted if os.path.exists(path)} - self.readable
+
+
 def is_secret(path: Path) -> bool:
     is_store = path.name == "metafix" and path.parent.name == "snapshots"
     holds_values = is_dotenv(path) and path.suffix not in TEMPLATES

@@ -19,6 +19,7 @@ from metafix.judge.blame import Cause
 from metafix.search import work
 from metafix.search.edit import Edit
 from metafix.search.guesses.trials import Trials
+from metafix.search.passes import Pass, problem_of
 from metafix.search.pool import WorkerPool
 from metafix.search.queue import EditQueue
 from metafix.search.rule import Rule
@@ -74,6 +75,7 @@ class Method:
     cause: Cause | None
     guesses: bool = True  # try those first
     is_thorough: bool = False  # judge each candidate on every test, however many there are
+    search_pass: Pass | None = None
 
 
 class BestFirst:
@@ -194,6 +196,8 @@ class BestFirst:
             self._method.rules,
             self._method.cause.undoing if self._method.cause else (),
         )
+        if lead is self._root and self._method.search_pass:
+            queue.add(self._method.search_pass(problem_of(judge, lead.changes, traced, queue)))
         return queue, Screen(judge, lead.changes, traced, queue.document)
 
     def _take_up(self, lead: Lead, screened: Screened) -> None:

@@ -30,7 +30,10 @@ class Document:
 
     def line_span(self, node: ast.stmt) -> Span:
         """Whole lines, from the first decorator to the last line's end."""
-        return self._starts[Definition("", node).first_line - 1], self._starts[node.end_lineno or node.lineno]
+        return self.lines_span(Definition("", node).first_line, node.end_lineno or node.lineno)
+
+    def lines_span(self, first: int, last: int) -> Span:
+        return self._starts[first - 1], self._starts[last]
 
     def line_source(self, node: ast.stmt) -> str:
         start, end = self.line_span(node)

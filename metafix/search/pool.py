@@ -1,12 +1,11 @@
 """The workers that a search runs candidates on: one for each core, started only if the search lasts."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
-from metafix.background import in_background
+from metafix.background import cores, in_background
 from metafix.judge.judge import Judge
 from metafix.judge.tracing import CALLS_OF_A_PASS, HANG_SECONDS, MOST_HUNG_TRACED
 from metafix.judge.verdict import Outcome, Verdict
@@ -24,9 +23,8 @@ class WorkerPool:
     """Which worker runs a round may depend on the clock, since it has no bearing on the result."""
 
     def __init__(self, judge: Judge) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._judge = judge
-        self._workers = [Worker(judge.sandbox, judge.workspace) for _ in range(min(cores, MOST_WORKERS))]
+        self._workers = [Worker(judge.sandbox, judge.workspace) for _ in range(min(cores(), MOST_WORKERS))]
         # The judge's worker cannot be closed when the search is stopped, so it gets only what is soon done.
         self._may_borrow = all(each.hung or each.seconds < QUICK_SECONDS for each in judge.original.failures)
         self._sent = 0

@@ -3,12 +3,13 @@
 import ast
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf, log2
 from typing import NamedTuple
 
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
+from metafix.parts import seams
 from metafix.search.clues import Clues
 from metafix.search.document import Document
 from metafix.search.edit import Edit, Splice, Unit
@@ -23,6 +24,7 @@ SIBLING_COST = 2.5
 MOST_SIBLINGS = 6
 LARGE_TABLE = 8
 UNBLAMED = 1.0
+PASS, CHEAPEST = "evolved", 1.0  # the rule that a search pass's edits go by, and their least cost
 
 
 class Place(NamedTuple):
@@ -72,6 +74,7 @@ class EditQueue:
             for each in locate(workspace, changes, traced)
             if is_python(workspace.text(each.path, changes))
         ]
+        self.suspects = suspects
         self._lines = {(suspect.path, suspect.line) for suspect in suspects}
         # A failing case with no trace may run any line.
         untraced = frozenset(one.name for one in traced if not one.passed and not one.trace)
@@ -116,6 +119,34 @@ class EditQueue:
         if (following := work.rule + 1) < len(self._rules):
             self._push(work.cost + self._rules[following].cost, Visit(work.places, work.cost, following))
         return None
+
+    def add(self, edits: Iterable[seams.Edit]) -> None:
+        """A search pass's. Each answers for the cases that reach the suspect line nearest to it."""
+        by_path = {path: [each for each in self.suspects if each.path == path] for path, _ in self._lines}
+        for edit in edits:
+            holders = (
+                each
+                for each in by_path.get(edit.path, ())
+                if each.definition.first_line <= edit.first <= edit.last + 1 <= each.definition.last_line + 1
+            )
+            if suspect := min(
+                holders, key=lambda each: (abs(each.line - edit.first), each.line), default=None
+            ):
+                unit = self._scope(suspect)[0]
+                start, end = unit.document.lines_span(edit.first, edit.last)
+                text = edit.text.removesuffix("\n") + "\n" * bool(edit.text)
+                text = "\n" * (unit.document.text[start - 1 : start] not in "\n") + text
+                if text != unit.document.text[start:end]:
+                    splice, cost = Splice(start, end, text, unit), max(edit.cost, CHEAPEST)
+                    lines = frozenset([suspect.line])
+                    self._push(cost, Edit(PASS, cost, (splice,), (), self._cases[suspect.cases], lines))
+
+    def values(self, suspect: FaultLocation) -> dict[str, str]:
+        """Of the variables in its definition."""
+        found: dict[str, str] = {}
+        for line in range(suspect.definition.first_line, suspect.definition.last_line + 1):
+            found |= self._values.get((suspect.path, line), {})
+        return found
 
     def put_back(self, edits: Sequence[Edit]) -> None:
         for edit in edits:
@@ -196,9 +227,7 @@ class EditQueue:
         node = suspect.definition.node
         if node not in self._scopes:
             document = self.document(suspect.path)
-            values: dict[str, str] = {}
-            for line in range(suspect.definition.first_line, suspect.definition.last_line + 1):
-                values |= self._values.get((suspect.path, line), {})
+            values = self.values(suspect)
             self._scopes[node] = Unit.around(document, suspect.line), Scope(document, node, values)
         return self._scopes[node]
 

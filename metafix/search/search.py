@@ -16,6 +16,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.limits import judging_seconds
 from metafix.search import work
 from metafix.search.best_first import BestFirst, Method
+from metafix.search.passes import Pass
 from metafix.search.rule import Rule
 from metafix.search.rules import RULES
 
@@ -42,10 +43,11 @@ class Search:
         extra_rules: Sequence[Rule] = (),
         weights: Mapping[str, float] | None = None,
         cause: Cause | None = None,
+        search_pass: Pass | None = None,
     ) -> None:
         """`weights` are added to the costs of the rules that they name."""
         self._assessor, self._extra_rules, self._weights = assessor, extra_rules, weights or {}
-        self._cause = cause
+        self._cause, self._pass = cause, search_pass
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
@@ -89,7 +91,10 @@ class Search:
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
         guesses = rules is not self._extra_rules
-        method = Method(weighted, seconds * work.PER_SECOND, self._cause, guesses, self.is_thorough)
+        search_pass = self._pass if guesses else None
+        method = Method(
+            weighted, seconds * work.PER_SECOND, self._cause, guesses, self.is_thorough, search_pass
+        )
         walk = BestFirst(self._assessor, base, method, self.tried, to_beat)
         deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.

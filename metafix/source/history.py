@@ -30,11 +30,11 @@ class Change:
         return f'commit {self.commit} "{self.subject}"' if self.commit else "the uncommitted changes"
 
 
-def recent_changes(root: Path, since: str | None = None) -> list[Change]:
+def recent_changes(root: Path, since: str | None = None, commits: int = RECENT_COMMITS) -> list[Change]:
     """Newest first. A merge counts as one change. Without git there are none, unless `since` insists."""
     span = [f"--max-count={MOST_COMMITS}", f"{commit_of(root, since)}..HEAD"] if since else []
     with suppress(SetupError):
-        span = span or [f"--max-count={RECENT_COMMITS}"]
+        span = span or [f"--max-count={commits}"]
         log = _git(root, "log", "--first-parent", "--no-show-signature", "--format=%h%x00%P%x00%s", *span)
         entries = [line.decode(errors="replace").split("\0") for line in log.splitlines()]
         changes = [Change("", "", *_files(root, "HEAD"))]

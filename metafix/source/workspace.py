@@ -1,6 +1,7 @@
 """The files that may change, as they were when the run began."""
 
 import ast
+import copy
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -30,6 +31,15 @@ class Workspace:
                 self.unreadable[name] = f"cannot be read as text ({error})", "save it as UTF-8"
             else:
                 self.files[name] = file
+
+    def with_changes(self, changes: Changes) -> "Workspace":
+        """As if they had been on disk."""
+        changed = {
+            path: SourceFile(self.files[path].path, data) for path, data in self.after(changes).items()
+        }
+        other = copy.copy(self)
+        other.files = self.files | changed
+        return other
 
     def text(self, path: str, changes: Changes) -> str:
         return changes[path] if path in changes else self.files[path].text

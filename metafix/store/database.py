@@ -1,15 +1,19 @@
 """Opening the SQLite file, bringing it up to date, and explaining its failures."""
 
+import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from metafix.errors import SetupError
 from metafix.store.migrations import APPLICATION_ID, MIGRATIONS
+from metafix.text import one_line
 
+Record = TypeVar("Record")
 FILE_NAME = "metafix.sqlite"
 WAIT_SECONDS = 60
 
@@ -47,6 +51,15 @@ class Database:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
 
+    def loaded(self, kind: type[Record], text: str) -> Record:
+        """A dataclass that was stored as JSON."""
+        from pydantic import TypeAdapter  # slow to load, and reading the history does without it
+
+        try:
+            return TypeAdapter(kind).validate_python(json.loads(text))
+        except (ValueError, TypeError) as error:
+            raise self.damaged(one_line(str(error), 200)) from None
+
     def damaged(self, cause: object) -> SetupError:
         return SetupError(
             f"the store {self.path} is damaged ({cause}). "
@@ -69,6 +82,21 @@ class Database:
     def _migrate(self) -> None:
         if self._format() == len(MIGRATIONS):
             return
+        if not os.access(self.path, os.W_OK) or not os.access(self.path.parent, os.W_OK):
+            return self._migrate_a_copy()
+        self._apply_migrations()
+
+    def _migrate_a_copy(self) -> None:
+        """An older store that cannot be written can still be read."""
+        copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        with self._explained():
+            self._connection.backup(copy)
+        self.close()
+        self._connection = copy
+        self._apply_migrations()
+        self.rows("PRAGMA query_only = 1")
+
+    def _apply_migrations(self) -> None:
         with self.transaction():
             # Read again: another run may have got here first.
             for migration in MIGRATIONS[self._format() :]:

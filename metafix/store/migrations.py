@@ -70,4 +70,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE playbooks (number INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL)",
         "CREATE TABLE switches (playbook INTEGER NOT NULL, time REAL NOT NULL, is_adoption INTEGER NOT NULL)",
     ),
+    (
+        "CREATE TABLE faults (name TEXT PRIMARY KEY, state TEXT NOT NULL, is_caught INTEGER,"
+        " record TEXT NOT NULL)",
+        "CREATE TABLE attempts (name TEXT PRIMARY KEY, task TEXT NOT NULL, state TEXT NOT NULL,"
+        " record TEXT NOT NULL)",
+        "CREATE TABLE adapters (number INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL)",
+    ),
 )

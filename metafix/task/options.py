@@ -1,6 +1,7 @@
 """How to run, as opposed to what to repair. Precedence: flag, variable, task file, pyproject, default."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -79,6 +80,14 @@ def total_limits(**totals: float | None) -> Limits:
         return Limits.model_validate(totals)
     except ValidationError as error:
         raise SetupError("--total-{} {}".format(*_first_problem(error))) from None
+
+
+def share_of(shard: str) -> slice:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard.strip())
+    index, count = map(int, match.groups()) if match else (0, 0)
+    if not 1 <= index <= count:
+        raise SetupError(f"--shard must be I/N with I from 1 to N, such as 2/4, not '{shard}'")
+    return slice(index - 1, None, count)
 
 
 def read_project_settings(root: Path) -> ProjectSettings:

@@ -1,9 +1,11 @@
 """A task, with every path resolved and every default applied."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from metafix.source.history import Change, recent_changes
+from metafix.source.workspace import Changes
 from metafix.task.command import Command
 from metafix.task.options import Options
 from metafix.task.schema import Case, Guard, Limits, ModelSettings
@@ -50,6 +52,11 @@ class Task:
     model: ModelSettings
     limits: Limits
     options: Options
+    planted: Changes = field(default_factory=dict)  # a fault to practise on, which is never on disk
+
+    def recent_changes(self) -> list[Change]:
+        """A planted fault has no history, and the project's own would give the answer away."""
+        return [] if self.planted else recent_changes(self.root, self.options.since)
 
     @property
     def is_prompt(self) -> bool:

@@ -205,7 +205,7 @@ class Doubter:
 
     @cached_property
     def _recent(self) -> list[history.Change]:
-        return history.recent_changes(self._judge.task.root, self._judge.task.options.since)
+        return self._judge.task.recent_changes()
 
     @cached_property
     def _stale(self) -> tuple[Outcome, int] | None:

@@ -1,1 +1,1 @@
-"""Improving the playbook by trial, and taking back a version that does not hold up."""
+"""Improving the prompts and the parts by trial, and taking back a version that does not hold up."""

@@ -2,12 +2,14 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 from metafix.ask.playbook import Playbook, built_in
 from metafix.errors import SetupError
+from metafix.learn.trial import Score
 from metafix.store.database import Database
 
 ADOPTIONS_A_DAY = 3
@@ -15,23 +17,6 @@ DAY_SECONDS = 24 * 60 * 60
 
 # "held" has won its trial and awaits adoption; "unfinished" had its trial cut short.
 Status = Literal["built in", "broken", "refused", "unfinished", "held", "adopted", "reverted"]
-
-
-@dataclass(frozen=True)
-class Score:
-    """A version against its parent, task by task."""
-
-    tasks: int = 0
-    wins: int = 0
-    losses: int = 0
-    repaired: int = 0
-    parent_repaired: int = 0
-    calls: int = 0
-    parent_calls: int = 0
-
-    @property
-    def summary(self) -> str:
-        return f"won {self.wins} and lost {self.losses} of {self.tasks}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +61,15 @@ def find(database: Database, number: int) -> Edition:
     for row in database.rows("SELECT number, record FROM playbooks WHERE number = ?", str(number)):
         return _loaded(database, *row)
     raise SetupError(f"there is no version {number}; `metafix evolve --list` lists them")
+
+
+def lineage(database: Database, edition: Edition) -> list[Edition]:
+    """The version and its ancestors, the newest first, without the built-in one."""
+    found = []
+    while edition.parent is not None:
+        found.append(edition)
+        edition = find(database, edition.parent)
+    return found
 
 
 def every(database: Database) -> list[Edition]:
@@ -135,10 +129,25 @@ def revert(database: Database, why: str) -> Edition:
     return update(database, replace(edition, status="reverted", why=why))
 
 
+def revoke(database: Database, number: int, why: str) -> Edition:
+    """Reverts a version, and those that were built on it. Returns the one that is then in force."""
+    with database.transaction():
+        if find(database, number) not in lineage(database, current(database)):
+            raise SetupError(f"version {number} is not an evolved version that is in force")
+        while (latest := current(database).number) >= number:
+            revert(database, why if latest == number else f"it was built on version {number}")
+        return current(database)
+
+
+def fall_back(database: Database, number: int, why: str) -> str:
+    """For a version whose code has failed. Returns what to tell the user."""
+    with suppress(SetupError):  # another run has got here first, or the store is read-only
+        revoke(database, number, why)
+    return f"version {number} gave way to its parent: {why}"
+
+
 def _loaded(database: Database, number: int, record: str) -> Edition:
-    try:
-        data = json.loads(record)
-        scores = {part: data[part] and Score(**data[part]) for part in ("seen", "unseen")}
-        return Edition(**data | scores | {"number": number})
-    except (ValueError, TypeError, KeyError) as error:
-        raise database.damaged(error) from None
+    edition = replace(database.loaded(Edition, record), number=number)
+    if edition.parent is None or not 0 <= edition.parent < number:
+        raise database.damaged(f"version {number} has no earlier parent")
+    return edition

@@ -1,14 +1,13 @@
 """Setting an evolution up: its tasks, its model and its own budget."""
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
+from metafix.background import cores
 from metafix.errors import SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.learn.evolve.evolution import Evolution
-from metafix.learn.evolve.trial import Trials
+from metafix.learn.practice.attempts import Attempts, Exercise
 from metafix.loop.run import make_client, make_judge
 from metafix.model.budget import Budget
 from metafix.records import Listener, Notice
@@ -19,23 +18,30 @@ from metafix.task.task import Task
 
 @contextmanager
 def evolution(
-    tasks: Sequence[Task], folder: Path, totals: Mapping[str, float | None], emit: Listener
+    store: Store,
+    exercises: Sequence[Exercise],
+    is_keyless: bool,
+    jobs: int | None,
+    totals: Mapping[str, float | None],
+    emit: Listener,
 ) -> Iterator[Evolution]:
     """Whatever is wrong with the set-up is found here, before any paid call."""
-    budget = Budget(total_limits(**totals), flag="--total-")
-    if tasks[0].options.no_learn:
+    budget, task = Budget(total_limits(**totals), flag="--total-"), exercises[0].task
+    if task.options.no_learn:
         raise SetupError("learning is turned off here (no_learn), so no run would use an evolved playbook")
-    client = make_client(tasks[0], budget, lambda text: emit(Notice(text, is_warning=True)))
+    if is_keyless and task.options.no_search:
+        raise SetupError("with --no-search the trials need the model; add --trials model")
+    client = make_client(task, budget, lambda text: emit(Notice(text, is_warning=True)))
     if not client:
         raise SetupError("evolve needs a model; set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one")
     usable = []
-    for task in tasks:
-        if reason := _unfit(task):
-            emit(Notice(f"Leaving out {task.label}: {reason}"))
+    for exercise in exercises:
+        if not exercise.fault and (reason := _unfit(exercise.task)):
+            emit(Notice(f"Leaving out {exercise.label}: {reason}"))
         else:
-            usable.append(task)
-    with tempfile.TemporaryDirectory() as name, Store(Path(name)) as scratch, Store(folder) as store:
-        yield Evolution(store.database, usable, client, Trials(scratch, budget, emit), emit)
+            usable.append(exercise.under(no_model=is_keyless))
+    with Attempts(store.database, budget, jobs or (cores() if is_keyless else 1)) as attempts:
+        yield Evolution(store.database, usable, client, attempts, emit)
 
 
 def _unfit(task: Task) -> str | None:

@@ -2,6 +2,7 @@
 
 from math import comb
 
+from metafix.ask.playbook import FOR_THE_SEARCH
 from metafix.learn.episodes import Episode
 from metafix.learn.evolve import archive
 from metafix.store.database import Database
@@ -15,7 +16,9 @@ SIGNIFICANCE = 0.01  # strict, since the question is asked again after every run
 def check(database: Database, episode: Episode) -> str | None:
     """What to tell the user, if it has reverted. Needs a transaction."""
     edition = archive.current(database)
-    if edition.parent is None or edition.number != episode.playbook or not episode.model:
+    if edition.parent is None or edition.number != episode.playbook:
+        return None
+    if not episode.model and FOR_THE_SEARCH.isdisjoint(edition.files):
         return None
     now = _results(database, episode.model, edition.number)
     before = _results(database, episode.model, edition.parent)

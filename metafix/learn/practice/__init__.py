@@ -1,0 +1,1 @@
+"""Tasks made by planting faults in working code, whose right answers are known."""

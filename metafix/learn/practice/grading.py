@@ -1,0 +1,36 @@
+"""Whether a patch that passes the tests does what the code did before the fault was planted."""
+
+from typing import NamedTuple
+
+from metafix.evidence.behaviour import Differential, Pair
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import told
+from metafix.source.workspace import Changes, Workspace
+from metafix.task.task import Task
+from metafix.text import one_line
+
+
+class Grade(NamedTuple):
+    is_exact: bool  # the very code, but for layout and comments
+    flaw: str = ""  # an input on which it differs
+
+
+def grade(task: Task, patch: Changes) -> Grade:
+    """`task` has the fault planted, and `patch` mends that."""
+    on_disk = Workspace(task.root, task.edit)
+    if not on_disk.fingerprint({**task.planted, **patch}):
+        return Grade(is_exact=True)
+    sound = {path: on_disk.files[path].text for path in task.planted}
+    with Judge(task, workspace=on_disk.with_changes(task.planted)) as judge:
+        differential = Differential(judge)
+
+        def matters(pair: Pair) -> bool:
+            """Where the sound code crashes, any result will do."""
+            return not differential.agree(pair) and not differential.is_crash(pair[1]) and not pair[2].fault
+
+        for pairs in (differential.pairs, differential.further_pairs):
+            if flaws := list(filter(matters, pairs(sound, patch))):
+                call, right, got = min(flaws, key=lambda pair: len(pair[0].source))
+                said = (one_line(text, 120) for text in (call.source, told(got), told(right)))
+                return Grade(False, "{}: {}, where the original: {}".format(*said))
+    return Grade(is_exact=False)

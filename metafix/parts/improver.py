@@ -1,0 +1,32 @@
+"""The prompt that asks for the next version."""
+
+from string import Template
+
+from metafix.parts.seams import Dossier, Record
+
+WORST_FIRST = ("wrong", "missed", "suggested", "repaired")
+
+
+def prompt(dossier: Dossier) -> str:
+    """improve.md, with the files and as many records as there is room for."""
+    template = Template(dossier.files["improve.md"])
+    files = [f"FILE: {name}\n````\n{text}````" for name, text in dossier.files.items()]
+    sections = {"files": "\n\n".join([*files, dossier.reference]), "earlier": "\n".join(dossier.earlier)}
+    room = dossier.room - len(template.substitute(sections, record=""))
+    repaired = sum(record.outcome == "repaired" for record in dossier.records)
+    told = [f"It repaired {repaired} of {len(dossier.records)}."]
+    for record in sorted(dossier.records, key=lambda each: (WORST_FIRST.index(each.outcome), -each.calls)):
+        text = _described(record)
+        if len(told) == 1 or len(text) < room - sum(len(each) + 2 for each in told):
+            told.append(text)
+    return template.substitute(sections, record="\n\n".join(told))
+
+
+def _described(record: Record) -> str:
+    lines = [f"Task {record.task}: {record.outcome}, with {record.calls} model calls."]
+    if record.outcome != "repaired":
+        lines += [record.code, *record.failures]
+    lines += [*record.asked, record.patch and f"Its patch:\n{record.patch}", *record.doubts]
+    if record.fix not in ("", record.patch):
+        lines.append(f"The right patch:\n{record.fix}")
+    return "\n".join(filter(None, lines))
