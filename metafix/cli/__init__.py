@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from metafix import interrupts
-from metafix.cli import apply, check, history, learning, practice, run, starting
+from metafix.cli import apply, check, history, learning, practice, run, starting, train
 from metafix.cli.command import Command, spare_defaults
 from metafix.errors import ModelError, SetupError
 
@@ -49,6 +49,7 @@ for command in (
     *starting.COMMANDS,
     practice.practice,
     *learning.COMMANDS,
+    train.train,
 ):
     # Without `short_help`, the list of commands cuts each sentence off.
     summary = (inspect.getdoc(command) or "").partition("\n\n")[0]

@@ -30,7 +30,8 @@ def stats(
         flag(
             None,
             "--forget WHAT",
-            "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, all.",
+            "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, "
+            "adapters, all.",
         ),
     ] = None,
     revoke: Annotated[int | None, flag(None, "--revoke N", "Take an evolved version out of force.")] = None,

@@ -1,5 +1,6 @@
 """What has been learned, as the data that `metafix stats --json` prints; and forgetting it."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
@@ -10,6 +11,7 @@ from metafix.learn import lessons
 from metafix.learn.episodes import storable
 from metafix.learn.evolve import archive
 from metafix.learn.rules import book
+from metafix.learn.train.adapters import Adapters
 from metafix.store.database import Database
 from metafix.store.signals import DISOWNED_RUNS
 
@@ -25,6 +27,7 @@ _FORGETTING = {
     "strategies": ["DELETE FROM outcomes"],
     "playbooks": ["DELETE FROM playbooks", "DELETE FROM switches"],
     "practice": ["DELETE FROM faults", "DELETE FROM attempts"],
+    "adapters": ["DELETE FROM adapters"],
 }
 _FORGETTING["all"] = [*chain(*_FORGETTING.values()), "DELETE FROM episodes", "DELETE FROM signals"]
 
@@ -47,6 +50,7 @@ def gather(database: Database) -> dict[str, Any]:
             {key: value for key, value in asdict(each).items() if key not in ("files", "reply", "shown")}
             for each in reversed(archive.lineage(database, edition))
         ],
+        "adapter": adapter.number if (adapter := Adapters(database).current()) else 0,
         "weakest": _weakest(strategies, edition),
     }
 
@@ -68,6 +72,8 @@ def forget(database: Database, what: str) -> None:
                 )
             database.rows(f"DELETE FROM {named[0]} = ?", storable(what))
         database.rows("DELETE FROM credits WHERE rule NOT IN (SELECT name FROM rules)")
+    if what in ("adapters", "all"):
+        shutil.rmtree(Adapters(database).home, ignore_errors=True)
 
 
 def _table(database: Database, keys: str, query: str, *parameters: Any) -> Table:

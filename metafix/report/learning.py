@@ -10,12 +10,14 @@ from metafix.report.screen import Screen
 from metafix.text import counted, one_line
 
 MOST_LISTED = 20
-_STATUS_STYLES = {"adopted": "green", "held": "yellow", "broken": "red", "reverted": "red"}
+STATUS_STYLES = {"adopted": "green", "held": "yellow", "broken": "red", "reverted": "red"}
 
 
 def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
     playbook = f"version {stats['playbook']} of the" if stats["playbook"] else "the built-in"
     screen.line(f"Learned from {counted(stats['runs'], 'run')}; {playbook} playbook is in force.")
+    if stats["adapter"]:
+        screen.line(f"Adapter {stats['adapter']} is in force; see `metafix train --list`.")
     trend = [
         [
             _when(row["since"]),
@@ -73,14 +75,14 @@ def show_editions(screen: Screen, editions: Sequence[Edition], current: int) -> 
     for edition in editions:
         screen.line(
             f"{'*' if edition.number == current else ' '} version {edition.number:<3} ",
-            (f"{edition.status:<11}", _STATUS_STYLES.get(edition.status, "dim")),
+            (f"{edition.status:<11}", STATUS_STYLES.get(edition.status, "dim")),
             f"{_when(edition.time)}  {one_line(edition.why, 160)}" if edition.time else "",
         )
 
 
 def show_edition(screen: Screen, edition: Edition) -> None:
     parent = "" if edition.parent is None else f", from version {edition.parent}"
-    status = (edition.status, _STATUS_STYLES.get(edition.status, ""))
+    status = (edition.status, STATUS_STYLES.get(edition.status, ""))
     screen.line((f"version {edition.number}", "bold"), f"{parent}: ", status)
     fields = {
         "idea": edition.idea,

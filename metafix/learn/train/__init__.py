@@ -1,0 +1,1 @@
+"""Fitting a LoRA adapter to repairs, and keeping it only if it is proven."""
