@@ -21,7 +21,7 @@ from metafix.loop.run import Context, Run, make_client, make_judge
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
-from metafix.records import History, Listener, Result, Revision, Started, Version
+from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
 from metafix.store.store import Store
 from metafix.task.command import read_command
@@ -146,10 +146,10 @@ class Repairer:
         """The tasks that practice has made, as far as the code still allows them."""
         from metafix.learn.practice.practice import stored
 
-        def load(paths: Sequence[str]) -> Task:
-            is_pytest = paths[0] == "pytest"
-            started = Started("", "", list(paths), [], {}, 0, list(paths) * is_pytest)
-            return self.load(as_before(started, self.root))
+        def load(paths: list[str]) -> Task:
+            if paths[:1] == ["pytest"]:
+                return self.load(from_command(read_command(paths, self.root), self.root))
+            return self.load(discover([os.path.join(self.root, path) for path in paths], self.root)[0])
 
         if Store.exists(self.store_folder):
             with Store(self.store_folder) as store:

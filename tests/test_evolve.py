@@ -8,7 +8,8 @@ from scripted import code
 
 from metafix.ask.playbook import built_in
 from metafix.learn.episodes import Episode
-from metafix.learn.evolve import archive, trial, watchdog
+from metafix.learn.evolve import archive, watchdog
+from metafix.learn.noise import is_beyond_noise
 from metafix.store.store import Store
 
 TASKS = 6
@@ -129,7 +130,7 @@ def test_too_few_tasks_are_refused_before_any_call(model, evolve, metafix):
     ("wins", "losses", "is_proven"), [(4, 0, False), (5, 0, True), (6, 1, False), (7, 1, True)]
 )
 def test_a_gain_must_be_beyond_noise(wins, losses, is_proven):
-    assert trial.is_beyond_noise(wins, losses) == is_proven
+    assert is_beyond_noise(wins, losses) == is_proven
 
 
 def test_the_fourth_adoption_of_a_day_is_refused(database, metafix):

@@ -1,15 +1,12 @@
 """In each test the scripted model finds the repair only if the mechanism reaches its prompt."""
 
-import random
-
 import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, WORSE, returning, useless
 from scripted import code, completion
 
-from metafix.archive import Archive
 from metafix.ask.guidance import Guidance, Reflection
-from metafix.evidence.assessor import Assessor
-from metafix.records import Version
+from metafix.parts import policy
+from metafix.parts.seams import Parent, Turn, Way
 
 
 def is_reflection(prompt):
@@ -128,24 +125,13 @@ def test_the_helpful_half_of_a_reply_is_salvaged(project, model, repair, last_ru
     assert "strip" in project.read("labels.py") and "replace" not in project.read("labels.py")
 
 
-def test_a_parent_that_keeps_failing_gives_way(labels):
-    assessor = Assessor(labels.judge())
-    archive, draft = (
-        Archive(assessor.judge.workspace, assessor.original, lambda event: None),
-        Version(0, 1, 0, "", ""),
-    )
-    better = archive.add(
-        draft, archive.root, assessor.assess({"labels.py": CLEAN.replace("n text", "n text.lower()")})
-    )
-    rng = random.Random(0)
+def test_a_parent_that_keeps_failing_gives_way():
+    def share(failures):
+        parents = [Parent(0, 0.25, False, 0), Parent(1, 0.5, False, failures)]
+        turns = (Turn(parents, [Way("patch", False, 1)], [], True, seed) for seed in range(400))
+        return sum(policy.choose(turn).parent for turn in turns) / 400
 
-    def share():
-        return sum(archive.choose_parent(rng) is better for _ in range(400)) / 400
-
-    assert share() > 0.9
-    for _ in range(40):
-        archive.add_unjudged(draft, better)
-    assert share() < 0.3
+    assert share(0) > 0.9 and share(40) < 0.3
 
 
 def test_level_two_revises_the_guidance(labels, model, repair, last_run, cli):

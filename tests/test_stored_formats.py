@@ -52,3 +52,11 @@ def test_its_versions_can_be_shown_and_restored(printed, metafix, labels):
 def test_a_new_run_uses_what_it_had_learned(printed, metafix, labels):
     assert metafix("run", "task.yaml", "--json").results["task.yaml"]["warnings"] == []
     assert "learned" in metafix("log", "last").out and labels.read("labels.py") == REPAIRED
+
+
+def test_a_store_that_cannot_be_written_is_read_and_left_as_it_is(printed, metafix, labels, monkeypatch):
+    store = labels.root / "snapshots/metafix/metafix.sqlite"
+    before = store.read_bytes()
+    monkeypatch.setattr("os.access", lambda path, mode: False)  # root may write whatever the mode says
+    assert len(metafix("log", "--json").out.splitlines()) == len(printed["log --json"])
+    assert store.read_bytes() == before

@@ -21,7 +21,7 @@ class Score:
     parent_repaired: int = 0
     calls: int = 0
     parent_calls: int = 0
-    wrong: int = 0
+    wrong: int = 0  # or unconfirmed
     parent_wrong: int = 0
 
     @classmethod
@@ -35,7 +35,7 @@ class Score:
             sum(_merit(one) < _merit(other) for one, other in pairs),
             *(sum(each.outcome == "repaired" for each in side) for side in (ours, theirs)),
             *(sum(each.calls for each in side) for side in (ours, theirs)),
-            *(sum(each.outcome == "wrong" for each in side) for side in (ours, theirs)),
+            *(sum(each.outcome in ("wrong", "unconfirmed") for each in side) for side in (ours, theirs)),
         )
 
     @property
@@ -53,7 +53,7 @@ class Score:
     def figures(self) -> str:
         return "; ".join(
             f"{who}repaired {repaired} of {self.tasks}, {rate(repaired, self.tasks)}"
-            + f", {wrong} wrongly" * bool(wrong)
+            + f", with {wrong} wrong or unconfirmed" * bool(wrong)
             + f", in {calls} calls" * bool(self.calls != self.parent_calls)
             for who, repaired, wrong, calls in (
                 ("", self.repaired, self.wrong, self.calls),

@@ -4,7 +4,7 @@ from string import Template
 
 from metafix.parts.seams import Dossier, Record
 
-WORST_FIRST = ("wrong", "missed", "suggested", "repaired")
+WORST_FIRST = ("wrong", "unconfirmed", "missed", "suggested", "repaired")
 
 
 def prompt(dossier: Dossier) -> str:

@@ -101,7 +101,8 @@ class Record:
     """How the version in force did on one task."""
 
     task: str
-    outcome: Literal["repaired", "suggested", "missed", "wrong"]  # "suggested" is a patch held back in doubt
+    # "suggested" was held back in doubt; "unconfirmed" was written, and is not known to be right.
+    outcome: Literal["repaired", "suggested", "missed", "unconfirmed", "wrong"]
     calls: int
     failures: list[str]
     asked: list[str]  # the last strategies that the model was asked with, and what came of each

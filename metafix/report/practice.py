@@ -13,7 +13,7 @@ from metafix.report.screen import Screen, diff_style
 from metafix.text import counted, one_line
 
 MOST_LISTED = 10
-STYLES = {"repaired": "green", "wrong": "red", "suggested": "yellow", "missed": ""}
+STYLES = {"repaired": "green", "unconfirmed": "yellow", "wrong": "red", "suggested": "yellow", "missed": ""}
 
 
 def fault_json(fault: Fault, attempt: Attempt | None) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def show_attempt(screen: Screen, practice: Practice, exercise: Exercise, attempt
     done, total = len(practice.results), str(len(practice.exercises))
     screen.line(
         (f"{done:>{len(total)}}/{total} ", "dim"),
-        (f"{attempt.outcome:<10}", STYLES.get(attempt.outcome, "dim")),
+        (f"{attempt.outcome:<12}", STYLES.get(attempt.outcome, "dim")),
         _place(exercise.fault),
         (
             f"  {attempt.seconds:.0f} s" if attempt.outcome != "void" else f"  {one_line(attempt.flaw, 200)}",
@@ -60,11 +60,13 @@ def show_attempt(screen: Screen, practice: Practice, exercise: Exercise, attempt
 
 def show_summary(screen: Screen, practice: Practice) -> None:
     results, summary = _counted(practice), summary_json(practice)
-    wrong = [(fault, attempt) for fault, attempt in results if attempt.outcome == "wrong"]
-    for fault, attempt in screen.heading("Wrongly repaired", wrong, MOST_LISTED):
-        _show_fault(screen, fault)
-        screen.field("patch", _coloured(attempt.patch))
-        screen.field("differs", attempt.flaw)
+    for outcome, title in (("wrong", "Wrongly repaired"), ("unconfirmed", "Unconfirmed: judge for yourself")):
+        own = [(fault, attempt) for fault, attempt in results if attempt.outcome == outcome]
+        for fault, attempt in screen.heading(title, own, MOST_LISTED):
+            _show_fault(screen, fault)
+            screen.field("patch", _coloured(attempt.patch))
+            if attempt.flaw:
+                screen.field("differs", attempt.flaw)
     for fault in screen.heading("No test catches these", practice.uncaught, MOST_LISTED):
         _show_fault(screen, fault)
     if results:
@@ -84,11 +86,12 @@ def _show_rates(screen: Screen, results: list[tuple[Fault, Attempt]], summary: d
             rows.append([kind, str(own.total()), *(str(own[name]) for name in STYLES)])
     screen.table("By kind", ["fault", "tasks", *STYLES], rows)
     screen.line("\n", (f"Of {counted(tasks, 'fault')} that the tests catch", "bold"), ", with 95% intervals")
-    sound = sum(not each.flaw for each in attempts if each.outcome == "suggested")
+    exact = sum(each.is_exact for each in attempts if each.outcome == "suggested")
     notes = {
-        "repaired": f"{summary['exact']} to the very code, and no input told the others from it",
+        "repaired": f"{summary['exact']} to the very code",
+        "unconfirmed": "written; other code than before, and no input could test it",
         "wrong": "written, and not what the code did before",
-        "suggested": f"held back in doubt; {sound} would have counted as repaired",
+        "suggested": f"held back in doubt; {exact} of them the very code",
         "missed": "",
     }
     for name, number in summary["outcomes"].items():

@@ -2,6 +2,7 @@
 
 import ast
 import heapq
+import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf, log2
@@ -136,7 +137,9 @@ class EditQueue:
                 start, end = unit.document.lines_span(edit.first, edit.last)
                 text = edit.text.removesuffix("\n") + "\n" * bool(edit.text)
                 text = "\n" * (unit.document.text[start - 1 : start] not in "\n") + text
-                if text != unit.document.text[start:end]:
+                # The file's encoding may have no way to hold a character that is new to it.
+                is_writable = text.isascii() or set(text) <= {*unit.document.text, *string.printable}
+                if is_writable and text != unit.document.text[start:end]:
                     splice, cost = Splice(start, end, text, unit), max(edit.cost, CHEAPEST)
                     lines = frozenset([suspect.line])
                     self._push(cost, Edit(PASS, cost, (splice,), (), self._cases[suspect.cases], lines))

@@ -72,9 +72,7 @@ class Evolution:
                     return reason
                 parent, record, dossier, prompt = self._prepared()
                 if all(each.outcome in ("repaired", "void") and not each.calls for each in record.values()):
-                    return (
-                        "the tasks that the improver may see take no model call, so it has nothing to go by"
-                    )
+                    return "the improver has nothing to go by: its tasks are all repaired with no model call"
                 edition = self._propose(parent, prompt, dossier)
                 if edition.status == "unfinished":
                     edition = self._tried(edition, parent, record, dossier, report)

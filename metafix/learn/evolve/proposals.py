@@ -28,7 +28,7 @@ The repair prompts may use $goal, $code, $results, $examples, $notes and $subjec
 improve.md write your own instructions for next time; change them only together with another file.
 A Python file may have {LONGEST_PART:,} characters, and may import only the standard library and \
 metafix.parts.seams. A version is refused if it raises an error, computes for {CPU_SECONDS} s, or reaches \
-for a file, a process or the network; or if it leads to more wrong patches."""
+for a file, a process or the network; or if it leads to more patches that are wrong or unconfirmed."""
 _HEADING = re.compile(
     r"^\W*(?:FILE\W+(\S+\.\w+)|([\w-]+\.(?:md|toml|py)))\W*?$", re.MULTILINE | re.IGNORECASE
 )

@@ -39,7 +39,7 @@ def evolution(
         if not exercise.fault and (reason := _unfit(exercise.task)):
             emit(Notice(f"Leaving out {exercise.label}: {reason}"))
         else:
-            usable.append(exercise.under(no_model=is_keyless))
+            usable.append(exercise.under(no_model=True, review=False) if is_keyless else exercise)
     with Attempts(store.database, budget, jobs or (cores() if is_keyless else 1)) as attempts:
         yield Evolution(store.database, usable, client, attempts, emit)
 

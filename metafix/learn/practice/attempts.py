@@ -30,7 +30,7 @@ from metafix.text import clip, one_line
 
 LONGEST_PATCH = 1500
 # "void" is a fault that a run does not take for a failure, as when only a flaky test caught it.
-Outcome = Literal["repaired", "suggested", "missed", "wrong", "void"]
+Outcome = Literal["repaired", "unconfirmed", "suggested", "missed", "wrong", "void"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +160,10 @@ def _graded(task: Task, history: History) -> Attempt:
     whole = suggestion if suggestion and not suggestion.failures else None
     chosen = history.version(result.best_version) if is_solved else whole
     before, after = _texts(chosen) if chosen else ({}, {})
-    is_exact, flaw = grade(task, after) if chosen and task.planted else Grade(False)
-    outcome: Outcome = ("wrong" if flaw else "repaired") if is_solved else "suggested" if whole else "missed"
+    # With no original to compare it with, the tests have the last word.
+    is_exact, is_confirmed, flaw = grade(task, after) if chosen and task.planted else Grade(is_confirmed=True)
+    written: Outcome = "repaired" if is_confirmed else "wrong" if flaw else "unconfirmed"
+    outcome: Outcome = written if is_solved else "suggested" if whole else "missed"
     asked = [each for each in history.versions if each.prompt][-2:]
     return Attempt(
         outcome,

@@ -19,7 +19,7 @@ class Fault:
     """A change to one definition. It can be planted for as long as that definition stays as it was."""
 
     task: str
-    paths: list[str]  # what to give `run` for that task, from the root
+    paths: list[str]  # the task file, from the root; or "pytest" and its arguments
     path: str
     function: str
     line: int

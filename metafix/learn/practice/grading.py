@@ -10,8 +10,12 @@ from metafix.task.task import Task
 from metafix.text import one_line
 
 
+FEWEST_WITNESSES = 2  # different results that the fault spoils
+
+
 class Grade(NamedTuple):
-    is_exact: bool  # the very code, but for layout and comments
+    is_exact: bool = False  # the very code, but for layout and comments
+    is_confirmed: bool = False  # it is that, or agrees with it on inputs that show the fault
     flaw: str = ""  # an input on which it differs
 
 
@@ -19,7 +23,7 @@ def grade(task: Task, patch: Changes) -> Grade:
     """`task` has the fault planted, and `patch` mends that."""
     on_disk = Workspace(task.root, task.edit)
     if not on_disk.fingerprint({**task.planted, **patch}):
-        return Grade(is_exact=True)
+        return Grade(is_exact=True, is_confirmed=True)
     sound = {path: on_disk.files[path].text for path in task.planted}
     with Judge(task, workspace=on_disk.with_changes(task.planted)) as judge:
         differential = Differential(judge)
@@ -32,5 +36,7 @@ def grade(task: Task, patch: Changes) -> Grade:
             if flaws := list(filter(matters, pairs(sound, patch))):
                 call, right, got = min(flaws, key=lambda pair: len(pair[0].source))
                 said = (one_line(text, 120) for text in (call.source, told(got), told(right)))
-                return Grade(False, "{}: {}, where the original: {}".format(*said))
-    return Grade(is_exact=False)
+                return Grade(flaw="{}: {}, where the original: {}".format(*said))
+        # Agreeing proves nothing where results say nothing, as with a method that only changes its object.
+        witnesses = {told(pair[1]) for pair in differential.pairs(sound, {}) if matters(pair)}
+    return Grade(is_confirmed=len(witnesses) >= FEWEST_WITNESSES)

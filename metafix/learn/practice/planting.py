@@ -36,6 +36,7 @@ OPERATORS = {
     ast.Or: ("or", "and"),
 }
 LONGEST_WORD = 30  # a longer text is a message
+_NAME_ALONE = re.compile(r"^\s*[\w.]+$", re.MULTILINE)
 Splice = tuple[int, int, str]
 
 
@@ -60,7 +61,8 @@ def mutations(texts: Mapping[str, str], undone: Iterable[Mutation], seed: int) -
         drawn = [(rng.random() * sqrt(len(own)), each) for own in by_definition.values() for each in own]
         orders[kind] = [each for _, each in sorted(drawn, key=itemgetter(0))]
     slips = orders.pop("slip", [])
-    return filter(None, chain(*zip_longest(slips[::2], *orders.values(), slips[1::2])))
+    in_turn = filter(None, chain(*zip_longest(slips[::2], *orders.values(), slips[1::2])))
+    return (each for each in in_turn if not _is_left_dangling(each, texts[each.path]))
 
 
 def undone_commits(workspace: Workspace, changes: Sequence[Change]) -> Iterator[Mutation]:
@@ -163,6 +165,14 @@ def _working_parts(node: ast.AST) -> Iterator[ast.AST]:
             is_idle = field in ("annotation", "returns", "decorator_list") or is_docstring(child)
             if isinstance(child, ast.AST) and not is_idle:
                 yield from _working_parts(child)
+
+
+def _is_left_dangling(mutation: Mutation, text: str) -> bool:
+    """Nobody cuts the statement `f(x)` down to `x`."""
+    sound = mutation.definition.source(text)
+    return mutation.kind == "dropped call" and len(_NAME_ALONE.findall(mutation.faulty)) > len(
+        _NAME_ALONE.findall(sound)
+    )
 
 
 def _may_hold_a_fault(found: Definition) -> bool:

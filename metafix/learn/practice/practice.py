@@ -94,7 +94,7 @@ class Practice:
                     self.uncaught.append(fault)
 
 
-def stored(database: Database, load: Callable[[Sequence[str]], Task]) -> Iterator[Exercise]:
+def stored(database: Database, load: Callable[[list[str]], Task]) -> Iterator[Exercise]:
     """Those of earlier sittings that can still be planted. `load` gives the task of a fault's `paths`."""
     loaded: dict[str, tuple[Task, str, Workspace] | None] = {}
     for fault in faults.caught(database):

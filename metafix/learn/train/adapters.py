@@ -35,7 +35,7 @@ class Adapter:
 
 class Adapters:
     def __init__(self, database: Database) -> None:
-        self._database, self.home = database, database.path.with_name("adapters")
+        self._database, self.home = database, database.path.parent.resolve() / "adapters"
 
     def every(self) -> list[Adapter]:
         rows = self._database.rows("SELECT number, record FROM adapters ORDER BY number")
@@ -49,7 +49,17 @@ class Adapters:
         return next(reversed(self.lineage()), None)
 
     def folder(self, adapter: Adapter) -> Path:
-        return self.home / str(adapter.number)
+        folder = self.home / str(adapter.number)
+        if folder.resolve() != folder:  # a cloned store must not choose where files are written
+            raise SetupError(f"{folder} leads out of the store, through a link; remove that")
+        return folder
+
+    def made_anew(self, adapter: Adapter, new: list[Example]) -> Path:
+        """Its folder, with only its examples in it."""
+        shutil.rmtree(folder := self.folder(adapter), ignore_errors=True)
+        folder.mkdir(parents=True)
+        examples.write(folder / EXAMPLES, new)
+        return folder
 
     def learned(self) -> list[Example]:
         """All that the one in force was fitted to."""

@@ -17,7 +17,7 @@ from metafix.learn.evolve import archive
 from metafix.learn.export import conversations
 from metafix.learn.practice.attempts import Attempts, Contestant, Exercise
 from metafix.learn.train import examples
-from metafix.learn.train.adapters import EXAMPLES, Adapter, Adapters
+from metafix.learn.train.adapters import Adapter, Adapters
 from metafix.learn.train.examples import Example
 from metafix.learn.train.serving import Model, Server
 from metafix.learn.trial import FEWEST_UNSEEN, compare
@@ -147,8 +147,7 @@ class Training:
         self._emit(
             Notice(f"Fitting adapter {adapter.number} to {len(new)} new repairs and {len(replayed)} earlier.")
         )
-        (folder := self._adapters.folder(adapter)).mkdir(parents=True, exist_ok=True)
-        examples.write(folder / EXAMPLES, new)
+        folder = self._adapters.made_anew(adapter, new)
         most = self._plan.steps or ceil((len(new) + len(replayed)) / EXAMPLES_A_STEP)
         steps, loss = model.fit(
             self._folder(self._parent), new + replayed, folder, most, self._plan.seconds or inf
