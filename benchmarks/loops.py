@@ -1,6 +1,6 @@
 """Takes the loop apart: ways of spending the same number of model calls, with the search off.
 
-Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER {develop,judge} [--calls 3] [--arms NAME...] [--jobs 1]
+Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER {develop,judge} [--calls 3] [--arms NAME...] [--first N] [--jobs 1]
 
 The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Runs take --guess, so that no call goes on a doubt.
 Whichever arm sends a prompt for the nth time in a run gets the same reply, which pairs the arms and spares
@@ -44,14 +44,19 @@ NO_REFLECTION = {"patience": 99}
 
 def once(strategy: str) -> Any:
     """Retrying, but for the second call."""
-    return lambda turn: Choice(0, [strategy if len(turn.calls) == 1 else "patch"], recalls=False)
+    return lambda turn: Choice(0, [strategy if len(turn.calls) == 1 else "patch"], recalls=not turn.calls)
+
+
+def parent_of(turn: Turn) -> int:
+    """With no fresh start."""
+    return policy.choose(replace(turn, is_small=False)).parent
 
 
 def in_rotation(turn: Turn) -> Choice:
     """Every strategy in turn, two at once, each told of the attempts so far."""
     failures = Counter(call.strategy for call in turn.calls if call.fate != "best so far")
     names = sorted((way.name for way in turn.ways), key=failures.__getitem__)
-    return Choice(policy.choose(turn).parent, names, 1 + turn.has_failed)
+    return Choice(parent_of(turn), names, 1 + turn.has_failed)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Arm:
 
 ARMS = {
     "retry": Arm(once("patch")),
-    "feedback": Arm(lambda turn: Choice(policy.choose(turn).parent, ["patch"])),
+    "feedback": Arm(lambda turn: Choice(parent_of(turn), ["patch"])),
     "rewrite": Arm(once("rewrite")),
     "diagnose": Arm(once("diagnose")),
     "fill": Arm(once("fill")),
@@ -140,6 +145,7 @@ def main() -> None:
     parser.add_argument("records", choices=["develop", "judge"], help="three in every eight, or the others")
     parser.add_argument("--calls", type=int, default=3)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--first", type=int, help="take only so many records")
     parser.add_argument("--jobs", type=int, default=1, help="records at once, for a server that batches")
     options = parser.parse_args()
     folder = options.folder.resolve() / f"{options.records}-{options.calls}"
@@ -148,6 +154,7 @@ def main() -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     numbered = enumerate(corpus.read(options.corpus))
     records = [each for n, each in numbered if (n % 8 in (0, 2, 4)) == (options.records == "develop")]
+    records = records[: options.first]
     arms, rows = list(dict.fromkeys(["retry", *options.arms])), {}
 
     def run(arms: list[str], record: corpus.Record) -> None:

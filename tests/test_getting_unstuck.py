@@ -56,6 +56,14 @@ def test_one_call_in_round_one_and_two_after_a_failed_round(labels, model, repai
     assert [version.round for version in last_run().versions] == [0, 1, 2, 2]
 
 
+def test_a_small_task_starts_afresh_once_before_feedback_and_reflection(labels, model, repair):
+    model.says(useless(1), WORSE)
+    repair(rounds=3)
+    first, *fresh, third, fourth = model.prompts
+    assert first in fresh and any("has been left out" in prompt for prompt in fresh)
+    assert "Tried:" in third + fourth and not any(map(is_reflection, model.prompts))
+
+
 def test_parallel_calls_have_seeds_of_their_own(labels, model, repair):
     repair(depth=1, rounds=1, candidates=4, seed=10)
     assert sorted(request["seed"] for request in model.requests) == [11, 12, 13, 14]
@@ -128,7 +136,7 @@ def test_the_helpful_half_of_a_reply_is_salvaged(project, model, repair, last_ru
 def test_a_parent_that_keeps_failing_gives_way():
     def share(failures):
         parents = [Parent(0, 0.25, False, 0), Parent(1, 0.5, False, failures)]
-        turns = (Turn(parents, [Way("patch", False, 1)], [], True, seed) for seed in range(400))
+        turns = (Turn(parents, [Way("patch", False, 1)], [], True, False, seed) for seed in range(400))
         return sum(policy.choose(turn).parent for turn in turns) / 400
 
     assert share(0) > 0.9 and share(40) < 0.3
@@ -138,7 +146,7 @@ def test_level_two_revises_the_guidance(labels, model, repair, last_run, cli):
     advice = "PROBLEM: nothing changes\nRULE: Chain the string methods."
     model.says(lambda prompt: advice if is_reflection(prompt) else right_if("Guidance: Chain the")(prompt))
     result = repair(candidates=1)
-    assert (result.status, result.rounds, result.model_calls) == ("repaired", 3, 4)
+    assert (result.status, result.rounds, result.model_calls) == ("repaired", 4, 5)
     assert [(each.level, each.action) for each in last_run().revisions] == [(1, "revised"), (1, "kept")]
     for command in (["log", "last"], ["show", "last", result.best_version]):
         shown = cli(*command).stdout

@@ -15,7 +15,7 @@ from metafix import parts
 View = Literal["whole", "signature", "hole"]
 REPAIR_SECTIONS = ("code", "goal", "results", "examples", "notes", "subject")
 IMPROVER_SECTIONS = ("files", "record", "earlier")
-MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE, LONGEST_PART = 8, 4, 6000, 40_000
+MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE, LONGEST_PART = 8, 4, 6000, 100_000
 PARTS = {"search_pass.py": "propose", "policy.py": "choose", "improver.py": "prompt"}  # and their functions
 FOR_THE_SEARCH, FOR_THE_IMPROVER = {"search_pass.py", "rules.toml"}, {"improver.py", "improve.md"}
 # The review guards patches, and no trial exercises the others.

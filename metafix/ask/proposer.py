@@ -83,6 +83,7 @@ class ModelProposer:
         self._rng = random.Random(judge.task.options.seed)
         self._calls = Counter(node.version.strategy for node in self._attempts())
         self._fruitless = 0  # rounds since progress was made or the level changed
+        self._is_small, self._has_recalled = False, True  # in the last round
 
     def why_done(self) -> Ended | None:
         return None  # it ends the run itself, when no level is left to reflect
@@ -114,7 +115,8 @@ class ModelProposer:
 
     def round_over(self, round: int, has_advanced: bool) -> None:
         has_advanced |= any(n.candidate.is_further for n in self._archive.judged if n.version.round == round)
-        self._fruitless = 0 if has_advanced else self._fruitless + 1
+        # Reflection is for when feedback has failed, so a round that gave none does not bring it nearer.
+        self._fruitless = 0 if has_advanced else self._fruitless + self._has_recalled
         if has_advanced:
             self._levels.made_progress(round)
 
@@ -127,6 +129,10 @@ class ModelProposer:
         advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
         advice += self._method.advice(parent.candidate.verdict, brief)
         advice += [BUILT_ON] * parent.candidate.is_further
+        self._is_small, self._has_recalled = (
+            brief.is_self_contained and self._limits.depth > 1,
+            choice.recalls,
+        )
         strategies = self._to_ask(choice, brief)
         ask = partial(self._prompter.ask, self._client, parent=parent.candidate.changes, brief=brief)
         calls = [
@@ -192,21 +198,22 @@ class ModelProposer:
         ways = [Way(each.name, each.view != "whole", each.candidates) for each in self._strategies]
         calls = [Call(node.version.strategy, _fate(node)) for node in self._attempts()]
         has_failed = bool(self._fruitless or self._levels.level > 1)
-        return Turn(parents, ways, calls, has_failed, self._rng.getrandbits(32))
+        return Turn(parents, ways, calls, has_failed, self._is_small, self._rng.getrandbits(32))
 
     def _to_ask(self, choice: Choice, brief: Brief) -> list[Strategy]:
         """The plain loop keeps to the first strategy that suits the task."""
         task = self._judge.task
         usable = {each.name: each for each in self._strategies if self._prompter.suits(each, brief)}
-        is_plain = task.limits.depth == 1
-        chosen = [] if is_plain else [usable[name] for name in choice.strategies if name in usable]
+        chosen = [usable[name] for name in choice.strategies if name in usable and task.limits.depth > 1]
         chosen = chosen or list(usable.values())
         # Calls at once save time, but where prompts are long they cost too much.
-        count = task.options.candidates or (choice.at_once if brief.is_self_contained and not is_plain else 1)
+        count = task.options.candidates or (choice.at_once if self._is_small else 1)
         return [chosen[index % len(chosen)] for index in range(count)]
 
 
-def _fate(node: Node) -> Literal["best so far", "failed", "repeated", "unusable"]:
+def _fate(node: Node) -> Literal["best so far", "failed", "objected to", "repeated", "unusable"]:
+    if node.version.objections or node.version.doubts:
+        return "objected to"
     if node.candidate:
         return "best so far" if node.version.is_best else "failed"
     return "repeated" if node.repeats else "unusable"

@@ -73,7 +73,8 @@ class Way:
 @dataclass(frozen=True)
 class Call:
     strategy: str
-    fate: Literal["best so far", "failed", "repeated", "unusable"]  # unchanged code counts as repeated
+    # "objected to" by a guard, a gate or a doubt; unchanged code is "repeated".
+    fate: Literal["best so far", "failed", "objected to", "repeated", "unusable"]
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Turn:
     ways: list[Way]  # by their record in earlier runs, the best first
     calls: list[Call]  # of this run, oldest first
     has_failed: bool  # the last round brought no progress
+    is_small: bool  # the last prompt was short and told the whole story; only then are calls made at once
     seed: int
 
 

@@ -54,6 +54,9 @@ def dossier(
         ],
         [
             f"An earlier proposal ({each.idea or 'no reason given'}) was {each.status}: {each.why}"
+            # One that only had a bug is worth mending.
+            + f"\n````diff\n{each.diff}````"
+            * (each is earlier[-1] and each.status == "broken" and 0 < len(each.diff) < room / 3)
             for each in earlier[-PROPOSALS_SHOWN:]
         ],
         room - len(FORM),
