@@ -10,6 +10,7 @@ import pytest
 from scripted import code
 
 from metafix.learn.train import training
+from metafix.learn.train.examples import token_weights
 from metafix.learn.train.serving import Completion, Fitted, Server
 
 FUNCTIONS = 14
@@ -120,6 +121,10 @@ def test_a_cloned_store_cannot_choose_where_an_adapter_is_written(project, train
     (project.root / "snapshots/metafix/adapters").symlink_to(decoy.parent)
     done = metafix("train", "--tasks", 6)
     assert done.code == 2 and "through a link" in done.err and not list(decoy.iterdir())
+
+
+def test_what_a_reply_changes_weighs_more_than_what_it_copies():
+    assert token_weights([1, 2, 3, 4, 5, 1, 2], [3, 4, 9]) == [1, 1, 5]
 
 
 def test_a_browser_is_not_served(pupil):

@@ -1,7 +1,7 @@
 """Two ways of repairing on the same tasks, at the same budget."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from metafix.learn.noise import is_beyond_noise, rate
 from metafix.learn.practice.attempts import Attempt, Attempts, Contestant, Exercise
@@ -23,6 +23,9 @@ class Score:
     parent_calls: int = 0
     wrong: int = 0  # or unconfirmed
     parent_wrong: int = 0
+    untried: int = (
+        0  # once it could no longer win; the parent's repairs come last, so these hold most of them
+    )
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Attempt, Attempt]]) -> "Score":
@@ -40,7 +43,10 @@ class Score:
 
     @property
     def summary(self) -> str:
-        return f"won {self.wins} and lost {self.losses} of {self.tasks}"
+        return (
+            f"won {self.wins} and lost {self.losses} of {self.tasks}"
+            + f", with {self.untried} left untried" * bool(self.untried)
+        )
 
     @property
     def shortfall(self) -> str:
@@ -51,6 +57,8 @@ class Score:
 
     @property
     def figures(self) -> str:
+        if self.untried:
+            return "stopped early, so its rates would mislead"
         return "; ".join(
             f"{who}repaired {repaired} of {self.tasks}, {rate(repaired, self.tasks)}"
             + f", with {wrong} wrong or unconfirmed" * bool(wrong)
@@ -85,7 +93,7 @@ def compare(
         pairs.append((attempt, before[exercise]))
         winnable.discard(exercise)
         emit(Notice(f"  {exercise.label}: {attempt.outcome}; before, {before[exercise].outcome}"))
-    return Score.of(pairs)
+    return replace(Score.of(pairs), untried=len(exercises) - len(pairs))
 
 
 def _merit(attempt: Attempt) -> tuple[int, int]:

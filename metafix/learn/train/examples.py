@@ -21,6 +21,8 @@ from metafix.source.files import split_lines
 from metafix.source.workspace import Workspace
 from metafix.store.store import digest
 
+NEW_TOKEN_WEIGHT = 5
+
 
 class Message(BaseModel, frozen=True):
     role: Literal["system", "user", "assistant"]
@@ -81,6 +83,15 @@ def of_exercise(exercise: Exercise, method: Method) -> Example | None:
     return Example.model_validate(
         {"messages": [{"role": r, "content": c} for r, c in turns], "fault": fault.name}
     )
+
+
+def token_weights(prompt: list[int], reply: list[int]) -> list[int]:
+    """For the loss. A patch is nearly all copied, so with even weights the likeliest patch changes nothing."""
+    tokens, seen, weights = prompt + reply, set(), []
+    for run in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        weights.append(1 if run in seen else NEW_TOKEN_WEIGHT)
+        seen.add(run)
+    return weights[-len(reply) :]
 
 
 def _diff(faulty: str, sound: str, file: str) -> list[str]:

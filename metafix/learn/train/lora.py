@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from metafix.errors import SetupError
-from metafix.learn.train.examples import Example, Message
+from metafix.learn.train.examples import Example, Message, token_weights
 from metafix.learn.train.serving import Completion, Fitted, Request, TooLong
 from metafix.text import one_line
 
@@ -130,7 +130,8 @@ class Lora:
         given = torch.tensor([prompt + reply[:-1]], device=self._device)
         logits = self._model(input_ids=given, logits_to_keep=len(reply), use_cache=False).logits
         wanted = torch.tensor(reply, device=self._device)
-        loss = torch.nn.functional.cross_entropy(logits[0, -len(reply) :].float(), wanted)
+        losses = torch.nn.functional.cross_entropy(logits[0, -len(reply) :].float(), wanted, reduction="none")
+        loss = (losses * torch.tensor(token_weights(prompt, reply), device=self._device)).mean()
         (loss / BATCH).backward()
         return float(loss.detach())
 

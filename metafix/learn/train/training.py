@@ -76,7 +76,8 @@ class Training:
         self._store, self._plan, self._emit = store, plan, emit
         self._adapters = Adapters(store.database)
         self._base, self._parent = base_of(self._adapters, plan.base), self._adapters.current()
-        self._method = Method(archive.current(store.database).playbook)
+        self._edition = archive.current(store.database)
+        self._method = Method(self._edition.playbook)
         self._exercises = {
             each.fault.name: (each.fault, _for_trial(each)) for each in exercises if each.fault
         }
@@ -178,7 +179,7 @@ class Training:
         with Server(model, partial(self._folder, adapter)) as server:
             threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
             try:
-                identity = ascii([self._base, adapter and adapter.number, self._method.playbook.files])
+                identity = ascii([self._base, adapter and adapter.number, self._edition.files])
                 yield Contestant("", identity, Experience(self._method), server.url, fewest_calls=1)
             finally:
                 server.shutdown()
