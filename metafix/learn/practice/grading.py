@@ -9,7 +9,6 @@ from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
 from metafix.text import one_line
 
-
 FEWEST_WITNESSES = 2  # different results that the fault spoils
 
 

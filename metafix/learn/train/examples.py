@@ -86,7 +86,7 @@ def of_exercise(exercise: Exercise, method: Method) -> Example | None:
 
 
 def token_weights(prompt: list[int], reply: list[int]) -> list[int]:
-    """For the loss. A patch is nearly all copied, so with even weights the likeliest patch changes nothing."""
+    """A patch is nearly all copied, so with an even loss the likeliest patch changes nothing."""
     tokens, seen, weights = prompt + reply, set(), []
     for run in zip(tokens, tokens[1:], tokens[2:], strict=False):
         weights.append(1 if run in seen else NEW_TOKEN_WEIGHT)
