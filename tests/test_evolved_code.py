@@ -91,6 +91,7 @@ def test_a_pass_that_wins_is_adopted_used_shown_and_revoked(model, evolve, run, 
     assert run("--no-model")["status"] == "unrepaired"
 
 
+@pytest.mark.thorough
 def test_the_next_generation_is_asked_by_the_evolved_improver(model, evolve, adopted):
     adopted(improver="def prompt(dossier):\n    return f'I see {len(dossier.records)} record.'\n")
     evolve()

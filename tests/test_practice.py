@@ -96,13 +96,14 @@ def test_a_patch_is_graded_against_the_original(project, model, practice, body, 
 
 
 def test_a_patch_that_no_input_can_test_is_not_called_repaired(project, model, practice):
-    source = "LOG = []\n\ndef note(x):\n    LOG.append(x)\n"
+    source = "LOG = []\n\ndef note(x):\n    LOG.append(x)\n    return None\n"
     task = "target: m.py::note\ncases: [{call: 'note(1) or LOG[-1:] != []', expected: true}]"
     project.write({"m.py": source, "task.yaml": task})
-    model.says(code("def note(x):\n    LOG.append(None)"))
+    model.says(code("def note(x):\n    LOG.append(None)\n    return None"))
     assert practice("--count", 1, "--no-search", "--guess", "--calls", 1)[0][0]["outcome"] == "unconfirmed"
 
 
+@pytest.mark.thorough
 def test_it_goes_on_where_it_stopped_until_the_code_changes(project, model, practice):
     project.write(DOUBLE)
     flags = "--count", 1, "--no-search", "--calls", 1

@@ -110,6 +110,7 @@ def test_an_update_goes_on_from_the_one_in_force_and_replays_its_examples(projec
     assert second["status"] == "refused" and train("--list")[0]["in_force"]
 
 
+@pytest.mark.thorough
 def test_bad_data_is_named_before_anything_is_fitted(project, train, metafix, pupil):
     project.write({"bad.jsonl": b'\r\n{"messages": 3}'})
     done = metafix("train", "--data", "bad.jsonl")
