@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+DONE = b"data: [DONE]\n\n"
+
 
 @dataclass
 class Raw:
@@ -15,12 +17,35 @@ class Raw:
     body: object
     status: int = 200
     headers: dict = field(default_factory=dict)
+    can_stream: bool = False  # the body is a completion, to be streamed if the request asks for that
 
 
 def completion(content, finish="stop", usage=(100, 20), **message):
     choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
     counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
-    return Raw({"choices": [choice], "usage": counts})
+    return Raw({"choices": [choice], "usage": counts}, can_stream=True)
+
+
+def chunk(content=None, finish=None, **delta):
+    return {"choices": [{"delta": {"content": content, **delta}, "finish_reason": finish}]}
+
+
+def stream(events):
+    """A streamed response. Each event is JSON data, or bytes to send as they are."""
+    lines = (each if isinstance(each, bytes) else f"data: {json.dumps(each)}\n\n".encode() for each in events)
+    return Raw(lines, headers={"Content-Type": "text/event-stream"})
+
+
+def _streamed(body, has_usage):
+    [choice] = body["choices"]
+    message = dict(choice["message"])
+    content = message.pop("content")
+    half = len(content or "") // 2
+    events = [chunk(**message), chunk(content and content[:half]), chunk(content and content[half:])]
+    events.append(chunk(finish=choice["finish_reason"]))
+    if has_usage:
+        events.append({"choices": [], "usage": body["usage"]})
+    return stream([*events, DONE])
 
 
 def error(status, message, **fields):
@@ -51,8 +76,8 @@ class ScriptedModel:
                     self.send_header(name, value)
                 self.end_headers()
                 body = json.dumps(raw.body).encode() if isinstance(raw.body, dict | list) else raw.body
-                for chunk in [body] if isinstance(body, bytes) else body:
-                    self.wfile.write(chunk)
+                for data in [body] if isinstance(body, bytes) else body:
+                    self.wfile.write(data)
 
             def log_message(self, *_):
                 pass
@@ -83,7 +108,8 @@ class ScriptedModel:
             self.paths.append(path)
             reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         reply = reply(_prompt(body)) if callable(reply) else reply
-        return reply if isinstance(reply, Raw) else completion(reply)
+        raw = reply if isinstance(reply, Raw) else completion(reply)
+        return _streamed(raw.body, "stream_options" in body) if raw.can_stream and body.get("stream") else raw
 
 
 def _prompt(body):

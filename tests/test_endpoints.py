@@ -1,16 +1,19 @@
 import asyncio
+import itertools
+import json
 import threading
 import time
+from pathlib import Path
 
 import anyio
 import pytest
 from samples import CLEAN, RIGHT, TASK
-from scripted import Raw, ScriptedModel, completion, error
+from scripted import DONE, Raw, ScriptedModel, chunk, completion, error, stream
 
 from metafix.background import in_background
 from metafix.errors import ModelError
 from metafix.model import wire
-from metafix.model.budget import Budget
+from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.client import Client
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
 from metafix.model.prices import find_listing
@@ -18,6 +21,23 @@ from metafix.model.window import Window
 from metafix.task.schema import Limits, ModelSettings
 
 KEY = "sk-decoy-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("metafix.model.client.PAUSES", (0, 0))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The SDK's waits between retries, which are recorded instead of made."""
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(anyio, "sleep", sleep)
+    return waits
 
 
 @pytest.fixture
@@ -28,17 +48,17 @@ def warnings():
 @pytest.fixture
 def connect(model, warnings):
     def connect(limits=None, **settings):
-        budget = Budget(Limits(**limits or {}))
+        budget = connect.budget = Budget(Limits(**limits or {}))
         settings = ModelSettings(**{"name": "scripted"} | settings)
         return Client(Endpoint(model.url, ""), settings, budget, warnings.append)
 
     return connect
 
 
-def test_only_model_messages_and_one_cap_are_sent(labels, model, repair, monkeypatch):
+def test_only_model_messages_one_cap_and_streaming_are_sent(labels, model, repair, monkeypatch):
     monkeypatch.delenv("METAFIX_MODEL")
     repair(rounds=1, seed=None)
-    assert model.requests[0].keys() == {"model", "messages", "max_tokens"}
+    assert model.requests[0].keys() == {"model", "messages", "max_tokens", "stream", "stream_options"}
     assert model.requests[0]["model"] == DEFAULT_MODEL
 
 
@@ -68,7 +88,7 @@ def test_settings_are_sent_and_refused_ones_dropped(labels, model, repair):
     result = repair()
     first, last = model.requests[0], model.requests[-1]
     assert (first["temperature"], first["max_tokens"], first["enable_thinking"]) == (0.2, 500, False)
-    assert last.keys() == {"model", "messages", "max_completion_tokens", "enable_thinking"}
+    assert last.keys() ^ first.keys() == {"max_tokens", "max_completion_tokens", "temperature", "seed"}
     assert (result.status, result.model_calls) == ("repaired", 1)
 
 
@@ -112,7 +132,7 @@ FAULTS = [
 @pytest.mark.thorough
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_exit_3(labels, model, repair, fault):
     model.says(fault)
-    assert (repair().exit_code, len(model.requests)) == (3, 3)
+    assert (repair().exit_code, len(model.requests)) == (3, 3 if fault.status == 200 else 9)
     model.says(fault, RIGHT)
     assert repair().status == "repaired"
 
@@ -143,9 +163,29 @@ def test_hidden_thinking_is_counted_and_priced(labels, model, repair):
     assert (result.tokens, result.cost_usd) == (2000, pytest.approx(0.012))
 
 
-def test_a_cost_limit_needs_a_price(labels, model, repair):
-    result = repair(cost=1)
-    assert (result.exit_code, model.requests) == (2, []) and "no known price" in result.error
+@pytest.mark.parametrize("flag", ["--cost", "--total-cost"])
+def test_a_limit_on_money_is_one_on_tokens_where_there_is_no_price(labels, model, metafix, flag):
+    model.says(completion("Sorry.", usage=(2000, 500)))
+    done = metafix.run("task.yaml", "--json", "--no-search", "--depth", 1, "--patience", 8, flag, 0.1)
+    [result] = done.results.values()
+    assert (result["stop"], result["tokens"], result["cost_usd"]) == ("budget", 5000, None)
+    assert f"{flag} 0.1 was reached" in result["reason"]
+    [warning] = result["warnings"]
+    assert f"no listed price, so {flag} 0.1 is applied as 5,000 tokens" in warning
+
+
+def test_the_assumed_price_is_explained_once_for_a_batch(model, warnings):
+    batch = Budget(Limits(cost=1), flag="--total-")
+    for _ in range(3):
+        Client(Endpoint(model.url, ""), ModelSettings(name="ours"), Budget(Limits(), batch), warnings.append)
+    assert len(warnings) == 1
+
+
+def test_a_resumed_run_keeps_what_an_unpriced_model_spent(labels, model, repair):
+    model.says(completion("Sorry.", usage=(4000, 1000)))
+    repair(rounds=1, depth=1)
+    result = repair(resume="last", cost=0.1)
+    assert (result.stop, result.cost_usd, len(model.requests)) == ("budget", None, 1)
 
 
 def test_an_ignored_cap_is_warned_of(labels, model, repair):
@@ -158,8 +198,8 @@ def test_a_cut_off_draft_is_not_a_candidate_and_raises_the_cap(labels, model, re
     model.says(completion(f"<think>Perhaps\n{RIGHT}\nbut", finish="length"), RIGHT)
     result = repair(depth=1)
     assert (result.best_version, result.tokens) == (2, 240)
-    assert "cut off at the limit of 4096 tokens" in last_run().versions[1].note
-    assert "cut off" in model.prompts[1] and model.requests[1]["max_tokens"] == 8192
+    assert "cut off at the limit of 25000 tokens" in last_run().versions[1].note
+    assert "cut off" in model.prompts[1] and model.requests[1]["max_tokens"] == 32_768
 
 
 def test_code_is_never_taken_from_the_reasoning_field(labels, model, repair, last_run):
@@ -170,6 +210,7 @@ def test_code_is_never_taken_from_the_reasoning_field(labels, model, repair, las
 
 @pytest.mark.parametrize("status", [400, 500])
 def test_an_overflow_is_asked_again_in_the_same_round(labels, model, repair, status):
+    labels.write({"task.yaml": TASK + "model: {max_tokens: 4096}\n"})
     model.says(error(status, "the request exceeds the available context size"), RIGHT)
     result = repair(depth=1)
     assert (result.status, result.rounds, len(model.requests)) == ("repaired", 1, 2)
@@ -211,7 +252,7 @@ def test_the_window_is_set_or_listed_or_assumed(labels, connect):
 def test_the_cap_leaves_room_for_the_prompt_only_in_a_known_window(model, connect):
     client = connect(window=8192)
     assert client.ask("", "x" * client.room, 60).cap == model.requests[0]["max_tokens"] == 2048
-    assert connect().ask("", "x" * 100_000, 60).cap == 4096
+    assert connect().ask("", "x" * 100_000, 60).cap == 25_000
 
 
 LONGEST = "This model's maximum context length is 8192 tokens"
@@ -263,7 +304,7 @@ def test_every_overflow_shrinks_the_room(model, connect, refusal):
     ],
 )
 def test_a_cap_that_overflows_is_lowered_within_the_call(model, connect, said):
-    client = connect({"calls": 1})
+    client = connect({"calls": 1}, max_tokens=4096)
     model.says(error(400, said), "Yes.")
     assert (client.ask("", "x" * 9000, 60).text, client.window) == ("Yes.", 8192)
     assert 2000 < model.requests[1]["max_tokens"] <= 8192 - 5000
@@ -282,6 +323,7 @@ def test_an_overflow_without_a_figure_is_first_blamed_on_a_large_cap(model, conn
         (18_000, 4096, 4096),
         (18_000, 4095, 4095),
         (15_000, 2050, 4096),
+        (15_000, 2051, 4096),
         (8200, 2050, 32_768),
         (60_000, 6000, 6000),
         (18_000, 3500, 32_768),
@@ -300,8 +342,23 @@ def test_a_silent_cut_is_warned_of_and_sets_the_window(model, connect, warnings,
 SPENT = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
 
 
-def test_the_default_model_has_room_to_think_on_the_first_call(labels, model, repair, monkeypatch):
-    monkeypatch.delenv("METAFIX_MODEL")
+@pytest.mark.parametrize("window", [4096, 5000, 6000])
+def test_a_cut_to_half_of_any_window_is_noticed_in_code(model, connect, warnings, window):
+    client, source = (
+        connect(),
+        "".join(path.read_text() for path in sorted(Path(json.__file__).parent.glob("*.py"))),
+    )
+    prompt = source[: window * 5]
+    model.says(
+        completion("Yes.", usage=(len(prompt) * 2 // 9, 5)), completion("Yes.", usage=(window // 2 + 3, 5))
+    )
+    client.ask("", prompt, 60)
+    assert not warnings
+    client.ask("", prompt, 60)
+    assert "cut prompts short" in warnings[0] and client.window <= window
+
+
+def test_any_model_has_room_to_think_on_the_first_call(labels, model, repair):
     model.says(lambda _: RIGHT if model.requests[-1]["max_tokens"] >= 25_000 else SPENT)
     assert (repair().status, len(model.requests)) == ("repaired", 1)
 
@@ -312,7 +369,7 @@ def test_a_spent_cap_is_a_reply_that_was_cut_off_and_paid_for(model, connect):
     assert (reply.finish, reply.spend.calls, reply.spend.tokens, len(model.requests)) == (
         "length",
         1,
-        4196,
+        25_100,
         1,
     )
 
@@ -363,13 +420,7 @@ def quota(delay):
     return Raw([{"error": {"code": 429, "message": "You exceeded your quota", "details": details}}], 429)
 
 
-def test_a_delay_in_the_body_is_waited_for(model, connect, monkeypatch):
-    waits = []
-
-    async def sleep(seconds):
-        waits.append(seconds)
-
-    monkeypatch.setattr(anyio, "sleep", sleep)
+def test_a_delay_in_the_body_is_waited_for(model, connect, waits):
     model.says(quota("17s"), "Yes.")
     assert connect().ask("", "Well?", 60).text == "Yes."
     assert max(waits) == pytest.approx(17, abs=5)
@@ -412,7 +463,7 @@ def test_a_network_setting_at_fault_is_named(project, connect, monkeypatch, vari
 
 def test_an_unnamed_local_model_has_no_price(labels, model, repair, monkeypatch):
     monkeypatch.delenv("METAFIX_MODEL")
-    assert "the unnamed model at 127.0.0.1" in repair(cost=1).error
+    assert "the unnamed model at 127.0.0.1" in repair(rounds=1, cost=1).warnings[0]
     assert repair(rounds=1).cost_usd is None
 
 
@@ -437,3 +488,179 @@ def test_the_cache_is_costed(model, connect):
     model.says(reply)
     per_million = 1000 * 2 + 1000 * 0.1 + 8000 * 2.5 + 100 * 10
     assert connect(name="gpt-6.2-sol").ask("", "Well?", 60).spend.cost == pytest.approx(per_million / 1e6)
+
+
+def endless(event, pause=0.02):
+    while True:
+        time.sleep(pause)
+        yield event
+
+
+def test_only_silence_is_timed(model, connect):
+    thinking = itertools.islice(endless(chunk(reasoning_content="hm "), 0.1), 25)
+    model.says(stream(itertools.chain(thinking, [chunk("Yes.", "stop"), DONE])))
+    assert connect().ask("", "Well?", 2).text == "Yes."
+
+
+@pytest.mark.parametrize(("flags", "silence"), [({}, 600), ({"round_seconds": 120}, 120)])
+def test_by_default_a_model_may_think_in_silence_for_ten_minutes(labels, repair, monkeypatch, flags, silence):
+    allowed, request = set(), wire.request
+    monkeypatch.setattr(wire, "request", lambda *given: (allowed.add(given[3]), request(*given)))
+    repair(rounds=1, **flags)
+    assert allowed == {silence}
+
+
+@pytest.mark.parametrize("keep_alive", [b": processing\n\n", chunk("", role="assistant"), b""])
+def test_keep_alives_are_silence_and_hidden_thinking_is_booked(model, connect, keep_alive):
+    model.says(stream(endless(keep_alive)))
+    with pytest.raises(OutOfBudget, match=r"--round-seconds 0\.5"):
+        connect().ask("", "x" * 300, 0.5)
+    assert connect.budget.spent.tokens >= 100 + 49 and len(model.requests) <= 1
+
+
+def test_the_deadline_stops_a_reply_that_is_still_coming(model, connect):
+    client = connect({"seconds": 1000})
+    client.prepare()
+    connect.budget.carry_over(connect.budget.spent, 999 - connect.budget.seconds)
+    model.says(stream(endless(chunk(reasoning="x" * 30))))
+    with pytest.raises(OutOfBudget, match="--seconds 1000"):
+        client.ask("", "Well?", 600)
+
+
+def test_a_call_under_way_counts_as_what_has_arrived(model, connect):
+    """This is what Ctrl-C books."""
+    client, may_end = connect(), threading.Event()
+
+    def events():
+        yield chunk(reasoning="x" * 30_000)
+        may_end.wait(60)
+        yield chunk("Yes.", "stop")
+
+    model.says(stream(events()))
+    call = in_background(lambda: client.ask("", "Well?", 60))
+    while (tokens := connect.budget.spent.tokens) < 10_000:
+        time.sleep(0.01)
+    may_end.set()
+    assert tokens < 20_000 and call.result().text == "Yes."
+
+
+def test_a_stream_that_ignores_the_cap_is_ended(model, connect):
+    model.says(stream(endless(chunk(reasoning="x" * 50_000), 0)))
+    reply = connect().ask("", "Well?", 60)
+    assert reply.finish == "length" and reply.spend.tokens > 100_000
+
+
+@pytest.mark.parametrize("ending", [[], [b"data: {"], [{"error": {"message": "Overloaded"}}]])
+def test_a_dropped_stream_is_booked_and_retried(model, connect, ending):
+    arrived = [chunk(reasoning="x" * 27_000, reasoning_content="x" * 27_000), chunk("y" * 3000)]
+    model.says(stream([*arrived, *ending]), "Yes.")
+    reply = connect({"calls": 1}, name=DEFAULT_MODEL).ask("", "x" * 3000, 60)
+    assert (reply.text, reply.spend.calls) == ("Yes.", 1)
+    assert connect.budget.spent.tokens == pytest.approx(reply.spend.tokens, abs=100)
+    assert 11_120 <= reply.spend.tokens < 14_000 and reply.spend.cost > 0.1
+
+
+def test_retries_stay_within_the_budget(model, connect):
+    model.says(lambda _: stream([chunk("x" * 3 * model.requests[-1]["max_tokens"])]))
+    with pytest.raises(OutOfBudget, match="--tokens"):
+        connect({"tokens": 5000}).ask("", "Well?", 60)
+    assert (connect.budget.spent.tokens, len(model.requests)) == (5000, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "is_billed"), [(Raw(None), True), (error(504, "Timed out"), True), (error(503, "Busy"), False)]
+)
+def test_an_attempt_is_booked_if_the_model_may_have_had_it(model, connect, fault, is_billed):
+    model.says(fault, "Yes.")
+    tokens = connect().ask("", "x" * 3000, 60).spend.tokens
+    assert tokens >= 1120 if is_billed else tokens == 120
+
+
+WHOLE = completion("a\u2028\U0001f600").body
+EVENTS = [b": hello\r\n\r\n", chunk("a\u2028\ud83d"), chunk("\ude00"), {"usage": WHOLE["usage"]}, DONE]
+
+
+@pytest.mark.parametrize(
+    "raw", [Raw(WHOLE), stream(EVENTS), Raw(stream(EVENTS).body)], ids=["json", "events", "mislabelled"]
+)
+def test_a_reply_is_read_in_whichever_form_it_comes(model, connect, raw):
+    model.says(raw)
+    reply = connect().ask("", "Well?", 60)
+    assert (reply.text, reply.spend.tokens, len(model.requests)) == ("a\u2028\U0001f600", 120, 1)
+
+
+def test_a_finished_reply_is_kept_if_the_stream_never_closes(model, connect, monkeypatch):
+    monkeypatch.setattr(wire, "USAGE_SECONDS", 0.05)
+    model.says(stream(itertools.chain([chunk("Yes."), chunk(finish="stop")], endless(b":\n\n"))))
+    assert connect().ask("", "Well?", 600).text == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("refuses", "kept", "cap"),
+    [
+        (lambda body: "stream_options" in body, {"stream"}, 25_000),
+        (lambda body: "stream" in body, set(), 25_000),
+        (lambda body: body["max_tokens"] > 8000, {"stream", "stream_options"}, 4096),
+    ],
+)
+def test_what_a_server_refuses_without_naming_it_is_found_once(model, connect, refuses, kept, cap):
+    client = connect({"calls": 2})
+    model.says(lambda _: error(400, "Bad request") if refuses(model.requests[-1]) else "Yes.")
+    assert client.ask("", "Well?", 60).text == "Yes."
+    model.requests.clear()
+    client.ask("", "Well?", 60)
+    [body] = model.requests
+    assert (body.keys() & {"stream", "stream_options"}, body["max_tokens"]) == (kept, cap)
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "headers", "is_prompt"),
+    [
+        (429, "Request too large on tokens per min (TPM): Limit 8000, Requested {}.", {}, True),
+        (413, "Request too large on tokens per minute (TPM): Limit 8000, Requested {}", {}, True),
+        (429, "Token rate limit exceeded", {"x-ratelimit-limit-tokens": "8000"}, True),
+        (429, "Too many tokens processed", {}, False),
+    ],
+)
+def test_a_token_rate_below_the_cap_lowers_the_cap(model, connect, waits, status, said, headers, is_prompt):
+    def reply(_):
+        size = model.requests[-1]["max_tokens"] + 1000
+        return Raw({"error": {"message": said.format(size)}}, status, headers) if size > 8000 else "Yes."
+
+    model.says(reply)
+    answer = connect().ask("", "x" * 3000, 60)
+    assert (answer.text, answer.spend.tokens) == ("Yes.", 120) and answer.cap >= 4096
+    assert (not waits) == is_prompt
+
+
+def test_a_passing_token_rate_limit_leaves_the_cap_alone(model, connect):
+    model.says(error(429, "On tokens per min (TPM): Limit 30000, Used 20000, Requested 26000."), "Yes.")
+    assert connect().ask("", "Well?", 60).cap == 25_000
+
+
+def test_an_overloaded_server_is_given_half_a_minute(model, connect, waits):
+    model.says(lambda _: Raw({"error": {"message": "Overloaded"}}, 529) if sum(waits) < 25 else "Yes.")
+    assert connect().ask("", "Well?", 600).text == "Yes."
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(("limits", "wait"), [({"seconds": 60}, "100"), ({}, "3600")])
+def test_a_wait_past_the_deadline_is_reported_at_once(model, connect, status, limits, wait):
+    model.says(Raw({"error": {"message": "Later"}}, status, {"Retry-After": wait}))
+    with pytest.raises(ModelError, match=f"Retry-After: {wait}"):
+        connect(limits).ask("", "Well?", 600)
+    assert (len(model.requests), connect.budget.spent.tokens) == (1, 0)
+
+
+@pytest.mark.parametrize("padding", [280, 305])
+@pytest.mark.parametrize(
+    "form", [lambda text: {"error": {"message": text}}, lambda text: f"data: {text}\n\n".encode()]
+)
+def test_an_error_in_a_stream_is_masked_and_escaped(model, connect, monkeypatch, form, padding):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    text = f"\x1b[2J\u202e{'-' * padding}{KEY}{'-' * 4000} {KEY}"
+    model.says(lambda _: stream([chunk("Half"), form(text)]))
+    with pytest.raises(ModelError) as raised:
+        connect().ask("", "Well?", 60)
+    said = str(raised.value)
+    assert said.isprintable() and "\\x1b[2J" in said and "sk-d" not in said and "cdef" not in said

@@ -4,32 +4,28 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from metafix.errors import ModelError, SetupError
+from metafix.errors import ModelError
+from metafix.model.answer import CHARACTERS_PER_TOKEN, Answer
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, without_key
 from metafix.model.prices import Listing, find_listing
 from metafix.model.refusals import Refusal
+from metafix.model.window import LONGEST_REPLY as LONGEST_REPLY
 from metafix.model.window import SHORTEST_REPLY, Window
 from metafix.privacy.secrets import Secrets
 from metafix.task.schema import ModelSettings
-from metafix.text import clip
+from metafix.text import clip, one_line
 
-if TYPE_CHECKING:
-    from metafix.model.wire import Answer
-
-FIRST_CAP, LARGEST_CAP = 4096, 32768
-REASONING_CAP = 25_000  # OpenAI's advice, since thinking counts against the cap
-_REASONS = re.compile(
-    r"gpt-([5-9]|oss)|\bo[1-9]\b|gemini-(2\.5|[3-9])|deepseek-(r\d|v[4-9]|flash)|reason|think", re.IGNORECASE
-)
-CHARACTERS_PER_TOKEN = 3  # on the dear side, since estimates guard budgets
-RUBBISH_RETRIES = 2
-LONGEST_REPLY, KEPT_OF_A_LONGER_ONE = 200_000, 2000  # characters
+FIRST_CAP, LARGEST_CAP = 25_000, 32_768  # generous, since thinking counts against the cap
+MODEST_CAP = 4096  # which nearly every server accepts
+PAUSES = (1, 4)  # seconds before each retry of an attempt that was dropped
+KEPT_OF_A_LONGER_REPLY = 2000  # characters
+_STREAMING = {"stream_options": {"include_usage": True}, "stream": True}  # given up in this order
 _CAP_FIELDS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
@@ -55,8 +51,11 @@ class _Call:
     messages: list[dict[str, str]]
     characters: int
     cap: int  # lowered if the server refuses it
-    optional: dict[str, Any]
-    deadline: float
+    sampling: dict[str, Any]
+    silence: float
+    streaming: dict[str, Any]
+    is_cap_suspected: bool = False
+    spend: Spend = field(default_factory=Spend)  # of all its attempts
 
 
 class Client:
@@ -72,16 +71,16 @@ class Client:
         self.name = settings.name or DEFAULT_MODEL
         self._endpoint, self._settings, self._budget = endpoint, settings, budget
         self._warn, self._seed, self._secrets = warn, seed, secrets or Secrets()
-        # An Azure deployment's name says nothing of its model.
-        may_reason = endpoint.is_openai or _REASONS.search(self.name)
-        self._cap = settings.max_tokens or (REASONING_CAP if may_reason else FIRST_CAP)
+        self._cap = settings.max_tokens or FIRST_CAP
         self._largest_cap = max(self._cap, LARGEST_CAP)
         self._cap_field, self._has_swapped = endpoint.cap_field, False
         self._refused: set[str] = set()
+        self._streaming = _STREAMING
         self._numbering, self._number = threading.Lock(), 0
         if budget.caps_cost and not self._listing:
             unpriced = settings.name or f"the unnamed model at {endpoint.host}"
-            raise SetupError(f"a cost limit cannot be enforced: {unpriced} has no known price; use --tokens")
+            for limit in budget.explain_assumed_price():
+                warn(f"{unpriced} has no listed price, so {limit}")
 
     @property
     def window(self) -> int:
@@ -94,7 +93,7 @@ class Client:
         return self._window.room
 
     def prepare(self) -> None:
-        """Loads the SDK, which takes about a second that a run with nothing to ask should not spend."""
+        """Load the SDK, which takes about a second that a run with nothing to ask should not spend."""
         import metafix.model.wire  # noqa: F401
 
         self._window  # noqa: B018 - it reads the list of models
@@ -108,48 +107,41 @@ class Client:
         *,
         verbatim: bool = False,
     ) -> Reply:
-        """`turns` alternate between the user and the model, and end with the user's.
+        """Return the model's reply to `turns`, which alternate with the model's and end with the user's.
 
         Credentials are masked, unless `verbatim`.
-        Raises ModelError or OutOfBudget, the latter also if no answer comes in `seconds`.
+        Raises ModelError or OutOfBudget, the latter also if the model is silent for `seconds`.
         """
         messages = _messages(system, [turns] if isinstance(turns, str) else turns)
         messages = messages if verbatim else self._secrets.masked(messages)
         characters = sum(len(message["content"]) for message in messages)
-        estimate = characters // CHARACTERS_PER_TOKEN
         if self._settings.temperature is not None:
             temperature = self._settings.temperature
         with self._numbering:  # parallel calls with one seed could all get the same reply
-            cap = self._window.fit(min(self._cap, self._largest_cap), characters)
-            per_token = (self._price(0, 1000) or 0) / 1000
-            cap, held = self._budget.reserve(estimate, cap, self._price(estimate, 0), per_token)
-            self._number = max(self._number + 1, self._budget.spent.calls)
+            self._number = max(self._number, self._budget.paid.calls) + 1
             seed = None if self._seed is None else self._seed + self._number
+        cap = self._window.fit(min(self._cap, self._largest_cap), characters)
+        call = _Call(
+            messages, characters, cap, {"temperature": temperature, "seed": seed}, seconds, self._streaming
+        )
         started = time.monotonic()
-        deadline = min(started + seconds, self._budget.deadline)
-        call = _Call(messages, characters, cap, {"temperature": temperature, "seed": seed}, deadline)
-        used = Spend(1, 0, self._price(0, 0))
         try:
             answer = self._negotiate(call)
-            used = self._bill(answer, call)
+            self._learn_from(answer, call)
             text, finish = without_key(answer.text), answer.finish
             if len(text) > LONGEST_REPLY:
-                text, finish = clip(text, KEPT_OF_A_LONGER_ONE), "oversize"
+                text, finish = clip(text, KEPT_OF_A_LONGER_REPLY), "oversize"
         except TimeoutError:
-            used = Spend(1, estimate, self._price(estimate, 0))
             self._budget.check_time()
-            raise OutOfBudget(f"the model did not answer within --round-seconds {seconds:g}") from None
+            raise OutOfBudget(f"the model said nothing within --round-seconds {seconds:g}") from None
         except Refusal as refusal:
-            if refusal.kind != "rubbish":  # which may have been billed
-                used = Spend()
             if refusal.kind != "overflow":
-                cause = clip(without_key(refusal.message), 500)
-                raise ModelError(f"the endpoint {self._endpoint.host} {cause}") from None
+                raise ModelError(
+                    f"the endpoint {self._endpoint.host} {self._safe(refusal.message)}"
+                ) from None
             self._window.overflowed(characters, refusal.window)
             text, finish = "", "overflow"
-        finally:
-            self._budget.settle(held, used)
-        return Reply(text, finish, call.cap, used, time.monotonic() - started)
+        return Reply(text, finish, call.cap, call.spend, time.monotonic() - started)
 
     def raise_cap(self) -> None:
         self._cap = min(self._cap * 2, self._largest_cap)
@@ -163,43 +155,80 @@ class Client:
     def _window(self) -> Window:
         return Window(self._settings, self._endpoint)
 
-    def _negotiate(self, call: _Call) -> "Answer":
-        """Sends as little as it can, and stops sending what the server names in a refusal."""
-        from metafix.model.wire import Answer, request
-
-        rubbish = 0
+    def _negotiate(self, call: _Call) -> Answer:
+        """Return the first complete answer, retrying dropped attempts and adapting to refusals."""
+        pauses = list(PAUSES)
         while True:
-            sent = {
-                key: value
-                for key, value in call.optional.items()
-                if value is not None and key not in self._refused
-            }
-            field = self._cap_field
-            body = {"model": self.name, "messages": call.messages, field: call.cap, **sent}
+            cap_field = self._cap_field
+            sampling = {k: v for k, v in call.sampling.items() if v is not None and k not in self._refused}
             try:
-                return request(self._endpoint, body | self._settings.extra_body, call.deadline)
+                return self._attempt(call, cap_field, sampling)
             except Refusal as refusal:
-                named = [
-                    key for key in (field, *sent) if refusal.kind == "parameter" and key in refusal.message
-                ]
-                if refusal.kind == "cap spent":
-                    return Answer("", "length", tokens_out=call.cap)
-                if refusal.kind == "rubbish" and rubbish < RUBBISH_RETRIES:
-                    rubbish += 1
+                named = {
+                    key
+                    for key in (cap_field, *sampling)
+                    if refusal.kind == "invalid" and key in refusal.message
+                }
+                if refusal.kind == "dropped" and pauses:
+                    time.sleep(max(min(pauses.pop(0), self._budget.deadline - time.monotonic()), 0))
                 elif smaller := self._smaller_cap(refusal, call):
                     call.cap = smaller
-                elif field in named and not (self._has_swapped and field == self._cap_field):
-                    self._cap_field, self._has_swapped = _CAP_FIELDS[field], True
-                elif dropped := set(named) - {field}:
+                elif cap_field in named and not (self._has_swapped and cap_field == self._cap_field):
+                    self._cap_field, self._has_swapped = _CAP_FIELDS[cap_field], True
+                elif dropped := named - {cap_field}:
                     self._refused |= dropped
                     self._warn(
                         f"{self.name} does not take {' or '.join(sorted(dropped))}; it is no longer sent"
                     )
+                # The refusal names no cause. Asking is free, so try without each thing that may be one.
+                elif refusal.kind == "invalid" and call.streaming:
+                    call.streaming = dict(list(call.streaming.items())[1:])
+                elif (
+                    refusal.kind in ("invalid", "overflow", "token rate")
+                    and not refusal.window
+                    and call.cap > MODEST_CAP
+                ):
+                    call.cap, call.streaming, call.is_cap_suspected = MODEST_CAP, self._streaming, True
                 else:
                     raise
 
+    def _attempt(self, call: _Call, cap_field: str, sampling: dict[str, Any]) -> Answer:
+        """Make one request within the budget, and book it however it ends."""
+        from metafix.model.wire import request
+
+        answer, tokens_in = Answer(call.cap), call.characters // CHARACTERS_PER_TOKEN
+        calls = 0 if call.spend.calls else 1  # a retry costs tokens, but is not another call
+
+        def meter() -> Spend:
+            if not answer.is_billed:
+                return Spend()
+            counts = answer.tokens_in or tokens_in, answer.output_tokens()
+            return self._spend(calls, *counts, answer.cache_read, answer.cache_written)
+
+        with self._budget.reserve(call.cap, partial(self._spend, calls, tokens_in), meter) as cap:
+            answer.cap = call.cap = cap
+            body = {
+                "model": self.name,
+                "messages": call.messages,
+                cap_field: cap,
+                **sampling,
+                **call.streaming,
+            }
+            body |= self._settings.extra_body
+            if not body.get("stream"):
+                body.pop("stream_options", None)
+            try:
+                request(self._endpoint, body, answer, call.silence, self._budget.deadline)
+            except Refusal as refusal:
+                if refusal.kind != "cap spent":
+                    raise
+                answer.finish, answer.tokens_out, answer.is_billed = "length", cap, True
+            finally:
+                call.spend = call.spend.plus(meter())
+        return answer
+
     def _smaller_cap(self, refusal: Refusal, call: _Call) -> int | None:
-        """One to try instead, if only the cap was at fault."""
+        """Return a cap to try instead, if the refusal shows that only the cap was at fault."""
         if refusal.kind == "cap too large":
             most = max((each for each in refusal.numbers if 1 < each < call.cap), default=call.cap // 2)
             if most > SHORTEST_REPLY:
@@ -211,25 +240,30 @@ class Client:
             if SHORTEST_REPLY < most < call.cap:
                 # vLLM stops counting one token past the window, so its figure alone would creep down.
                 return min(most, call.cap * 3 // 4)
-        elif refusal.kind == "overflow" and call.cap > FIRST_CAP:
-            return FIRST_CAP  # with no figures, a large cap is the likelier fault, and asking is free
         return None
 
-    def _bill(self, answer: "Answer", call: _Call) -> Spend:
+    def _learn_from(self, answer: Answer, call: _Call) -> None:
+        """Keep the settings that the server accepted, and warn of what it ignored."""
+        self._streaming = call.streaming
+        if call.is_cap_suspected:
+            self._cap = call.cap
         if answer.tokens_out > call.cap * 1.1:
             self._warn(f"the endpoint ignores {self._cap_field}: a reply ran past the cap")
-        if self._window.notice_cut(call.characters, answer.tokens_in):
+        if self._window.notice_cut("".join(each["content"] for each in call.messages), answer.tokens_in):
             self._warn(
                 f"the endpoint seems to cut prompts short, at {self.window:,} tokens; "
                 "raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH)"
             )
-        tokens_in = answer.tokens_in or call.characters // CHARACTERS_PER_TOKEN
-        tokens_out = answer.tokens_out or len(answer.text) // CHARACTERS_PER_TOKEN
-        cost = self._price(tokens_in, tokens_out, answer.cache_read, answer.cache_written)
-        return Spend(1, tokens_in + tokens_out, cost)
 
-    def _price(self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> float | None:
-        return self._listing.price(tokens_in, tokens_out, read, written) if self._listing else None
+    def _spend(self, calls: int, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> Spend:
+        cost = self._listing.price(tokens_in, tokens_out, read, written) if self._listing else None
+        return Spend(calls, tokens_in + tokens_out, cost)
+
+    def _safe(self, text: str) -> str:
+        """Return a server's words as one short, masked and printable line."""
+        # Masking comes first, since a cut could split a key.
+        line = one_line(self._secrets.mask(clip(without_key(text), 10_000)), 500)
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def _messages(system: str, turns: Sequence[str]) -> list[dict[str, str]]:

@@ -1,5 +1,6 @@
 """How much a model can read: first as it is set or listed, then as its server shows it to be."""
 
+import re
 import threading
 
 from metafix.model.endpoint import Endpoint
@@ -8,8 +9,12 @@ from metafix.task.schema import ModelSettings
 
 ASSUMED_WINDOW = 32768
 SHORTEST_REPLY, AMPLE_REPLY = 256, 32768  # tokens
+LONGEST_REPLY = 200_000  # characters
 # Characters to a token. Code has three to five.
 DENSEST, USUAL, SPARSEST = 2.5, 4, 8
+# Tokenizers split text at about these places: prompts have 0.9 to 1 token a piece, and prose 0.8.
+_PIECE = re.compile(r"[^\w\n]?_?[^\W\d_]{1,5}|\d{1,3}| ?[^\w\s]+\n*|_+|\s+")
+_FEWEST_TOKENS_PER_PIECE = 0.7
 _SMALLEST_CUT = 1000  # a lower count comes from a server that leaves out what it had cached
 
 
@@ -40,16 +45,16 @@ class Window:
             self.room = max(min(self.room - 1, characters * 3 // 4), 0)
         self.correct(named or min(self.tokens, characters // USUAL))
 
-    def notice_cut(self, characters: int, counted: int) -> bool:
-        """Whether a server that counted so many tokens left part of the prompt out; if so, it corrects."""
+    def notice_cut(self, prompt: str, counted: int) -> bool:
+        """Return whether the server counted too few tokens for the prompt, and if so lower the window."""
         if self._is_hosted or counted < _SMALLEST_CUT:
             return False
-        # Ollama keeps a whole window, which is a power of two as a rule, or half of one and two tokens.
-        size = 1 << (counted + 1).bit_length() - 1
-        is_at_edge = counted <= size + 2 and characters > counted * (5 if counted == size + 2 else 3)
-        if not is_at_edge and characters < counted * SPARSEST:
+        size = 1 << (counted + 1).bit_length() - 1  # a window is a power of two, as a rule
+        is_full = counted <= size and len(prompt) > counted * 3
+        if not is_full and counted >= len(_PIECE.findall(prompt)) * _FEWEST_TOKENS_PER_PIECE:
             return False
-        self.correct(min(self.tokens, 2 * size if counted == size + 2 else counted))
+        # Ollama keeps half of its window and the first few tokens.
+        self.correct(min(self.tokens, 2 * size if size < counted < size * 1.01 else counted))
         return True
 
 

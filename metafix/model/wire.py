@@ -1,23 +1,27 @@
-"""One chat request through the openai SDK, and the many ways in which servers answer it."""
+"""One streamed chat request through the openai SDK. Import it late, since the SDK takes a second to load."""
 
 import asyncio
-import json
 import os
 import re
 import time
-from dataclasses import dataclass
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
+import openai
 
 from metafix.background import in_background
+from metafix.model.answer import Answer
 from metafix.model.endpoint import Endpoint
-from metafix.model.refusals import NO_CREDIT, OVERFLOW, Refusal, read_refusal
-from metafix.model.sdk import openai
-from metafix.text import one_line
+from metafix.model.refusals import Refusal, read_refusal
+from metafix.model.window import LONGEST_REPLY, SPARSEST
 
+RETRIES = 8  # the SDK's back-off makes this about 40 seconds
+LONGEST_WAIT = 125  # seconds, for all the retries of a request
+CONNECT_SECONDS = 20
+USAGE_SECONDS = 5  # to wait for the usage, which follows the end of a reply
 _PROXIES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
@@ -25,118 +29,127 @@ _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 _ssl_context = cache(httpx2.create_ssl_context)
 
 
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    finish: str
-    tokens_in: int = 0  # 0 where the server does not say
-    tokens_out: int = 0
-    cache_read: int = 0
-    cache_written: int = 0
+def request(
+    endpoint: Endpoint, body: dict[str, Any], answer: Answer, silence: float, deadline: float
+) -> None:
+    """Fill `answer` with the reply to `body`, or raise Refusal.
 
-
-def request(endpoint: Endpoint, body: dict[str, Any], deadline: float) -> Answer:
-    """Raises Refusal or TimeoutError. The SDK's own timeout is per read, so a dripping server outlasts it."""
-    seconds = max(deadline - time.monotonic(), 0.001)
+    Raises TimeoutError at the deadline, or when the model has said nothing for `silence` seconds.
+    """
     try:
-        # On a thread of its own, since the caller's may be running an event loop, as in a notebook.
-        call = in_background(lambda: asyncio.run(asyncio.wait_for(_post(endpoint, body, seconds), seconds)))
-        return _answer(call.result())
-    except openai.APIStatusError as error:
-        raise read_refusal(error.status_code, error.body) from None
-    except openai.APIConnectionError as error:
-        cause = str(error.__cause__ or error)
-        suspects = _those_set(_CERTIFICATES if "certificate" in cause.lower() else _PROXIES)
-        advice = f"; check {suspects}" if suspects else ""
-        raise Refusal("fatal", f"could not be reached ({cause}){advice}") from None
-    except (openai.OpenAIError, UnicodeError) as error:
-        raise Refusal("fatal", f"could not be called ({error})") from None
-
-
-async def _post(endpoint: Endpoint, body: dict[str, Any], seconds: float) -> str:
-    http = _http_client(time.monotonic() + seconds)
-    # The SDK insists on a key, though a local server wants none.
-    key = endpoint.key or "none"
-    async with openai.AsyncOpenAI(
-        base_url=endpoint.url,
-        default_query=dict(parse_qsl(endpoint.query, keep_blank_values=True)),
-        api_key=key,
-        http_client=http,
-        timeout=seconds + 1,
-    ) as sdk:
-        return await sdk.post("/chat/completions", body=body, cast_to=str)
-
-
-def _http_client(deadline: float) -> httpx2.AsyncClient:
-    advise = partial(_advise_on_retry, deadline)
-    try:
-        return openai.DefaultAsyncHttpxClient(verify=_ssl_context(), event_hooks={"response": [advise]})
+        http = _Http(answer, silence, deadline)
     except OSError as error:
         cause = f"the certificates in {_those_set(_CERTIFICATES) or 'the system'} cannot be read ({error})"
     except ImportError:
         cause = f"a SOCKS proxy, in {_those_set(_PROXIES)}, needs the package socksio beside metafix"
     except (ValueError, httpx2.InvalidURL):  # its words may quote a password
         cause = f"{_those_set((*_PROXIES, 'NO_PROXY'))} is malformed; a proxy looks like http://host:3128"
+    else:
+        # On a thread of its own, since the caller's may be running an event loop, as in a notebook.
+        return in_background(lambda: asyncio.run(http.chat(endpoint, body))).result()
     raise Refusal("fatal", f"could not be called: {cause}")
+
+
+class _Http(openai.DefaultAsyncHttpxClient):
+    """The SDK's HTTP client for one request. It times the model, and lets the SDK retry only what is free."""
+
+    def __init__(self, answer: Answer, silence: float, deadline: float) -> None:
+        super().__init__(verify=_ssl_context())
+        self._answer, self._silence, self._deadline = answer, silence, deadline
+        self._retry_until = min(time.monotonic() + min(silence, LONGEST_WAIT), deadline)
+        self._refusal: Refusal | None = None  # that the SDK is waiting to retry
+        self._timer = asyncio.Timeout(None)  # the SDK's is per read, so keep-alive lines would defeat it
+
+    async def chat(self, endpoint: Endpoint, body: dict[str, Any]) -> None:
+        sdk = openai.AsyncOpenAI(
+            base_url=endpoint.url,
+            default_query=dict(parse_qsl(endpoint.query, keep_blank_values=True)),
+            api_key=endpoint.key or "none",  # the SDK insists on one, though a local server wants none
+            http_client=self,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            max_retries=RETRIES,
+            on_retry=self._before_wait,
+        )
+        call = sdk.chat.completions.with_streaming_response.create(
+            model=body["model"], messages=body["messages"], extra_body=body
+        )
+        try:
+            async with sdk, self._timer, call as response:
+                await self._receive(response.http_response)
+        except TimeoutError:
+            if not self._answer.finish:
+                raise self._refusal or TimeoutError from None
+        except httpx2.RequestError as error:
+            if not self._answer.finish:
+                raise Refusal("dropped", f"broke off its reply ({error!r})") from None
+        except (openai.OpenAIError, UnicodeError) as error:
+            raise self._refusal or Refusal("fatal", f"could not be called ({error})") from None
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Make one attempt. The SDK retries an error that is returned, and passes on one that is raised."""
+        self._refusal = None
+        self._answer.start()
+        self._allow(self._silence)
+        try:
+            response = await super().send(request, **options)
+            if response.is_success:
+                return response
+            await response.aread()
+        except httpx2.RequestError as error:
+            self._answer.is_billed = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError)
+            suspects = _those_set(_CERTIFICATES if "certificate" in str(error).lower() else _PROXIES)
+            advice = f"; check {suspects}" if suspects else ""
+            raise Refusal(
+                "dropped", f"could not be reached ({str(error) or type(error).__name__}){advice}"
+            ) from None
+        body = response.text
+        with suppress(ValueError, RecursionError):
+            body = response.json()
+        token_rate = response.headers.get("x-ratelimit-limit-tokens", "")
+        refusal = read_refusal(response.status_code, body, self._answer.cap, token_rate)
+        self._answer.is_billed = refusal.kind == "dropped"
+        if refusal.kind not in ("busy", "token rate"):
+            raise refusal
+        if delay := _RETRY_DELAY.search(response.text):  # Gemini's, which the SDK does not read
+            response.headers.setdefault("retry-after", delay[1])
+        if wait := response.headers.get("retry-after"):
+            refusal.message += f"; it asks for a wait (Retry-After: {wait})"
+        self._refusal = refusal
+        return response
+
+    def _before_wait(self, event: openai.RetryEvent) -> None:
+        """Stop now if the wait would end too late to be of use."""
+        is_in_time = time.monotonic() + event.planned_delay < self._retry_until
+        self._timer.reschedule(None if is_in_time else time.monotonic())
+
+    def _allow(self, seconds: float) -> None:
+        self._timer.reschedule(min(time.monotonic() + min(seconds, self._silence), self._deadline))
+
+    async def _receive(self, response: httpx2.Response) -> None:
+        answer = self._answer
+        if not response.headers.get("content-type", "").startswith("text/event-stream"):
+            if not (await response.aread()).lstrip().startswith((b"data:", b":")):
+                answer.add(response.text)
+                if not answer.finish:
+                    raise Refusal("dropped", f"did not answer with a chat completion: {response.text}")
+                return
+            response.headers["content-type"] = "text/event-stream"  # a proxy has mislabelled it
+        async for event in httpx2.EventSource(response):
+            if event.data.strip() == "[DONE]":
+                answer.finish = answer.finish or "stop"
+                break
+            if event.data.strip() and answer.add(event.data):
+                self._allow(USAGE_SECONDS if answer.finish else self._silence)
+            if (
+                answer.characters > LONGEST_REPLY + answer.cap * SPARSEST
+            ):  # it ignores the cap, and may never end
+                answer.finish = "length"
+                break
+        if not answer.finish:
+            raise Refusal("dropped", "broke off its reply")
 
 
 def _those_set(variables: tuple[str, ...]) -> str:
     return " or ".join(
         sorted(name for name, value in os.environ.items() if value and name.upper() in variables)
     )
-
-
-async def _advise_on_retry(deadline: float, response: httpx2.Response) -> None:
-    """The SDK heeds only headers, so this turns what the body says into them."""
-    if not response.is_error:
-        return
-    text = (await response.aread()).decode(errors="replace")
-    delay = float(found[1]) if (found := _RETRY_DELAY.search(text)) else 0  # Gemini's
-    if delay:
-        response.headers.setdefault("retry-after", str(delay))
-    # An empty account comes as a 429, and a prompt that is too long sometimes as a 500.
-    is_futile = NO_CREDIT.search(text) or (response.status_code == 500 and OVERFLOW.search(text))
-    if is_futile or time.monotonic() + delay > deadline:
-        response.headers["x-should-retry"] = "false"
-
-
-def _answer(raw: str) -> Answer:
-    """The SDK does not validate replies, so nothing about the body is taken on trust."""
-    try:
-        body = json.loads(raw)
-        choice = (body.get("choices") or [{}])[0]
-        # Once it has sent a 200, OpenRouter can only put a failure in the body, even beside half a reply.
-        error = choice.get("error") if choice else body.get("error")
-        if error or choice.get("finish_reason") == "error":
-            raise _late_refusal(error or "the provider failed")
-        content = choice["message"].get("content") or ""
-        if isinstance(content, list):
-            content = "".join(part.get("text", "") for part in content if part.get("type", "text") == "text")
-        usage = body.get("usage") or {}
-        tokens_in = _count(usage, "prompt_tokens")
-        cache = usage.get("prompt_tokens_details") or {}
-        return Answer(
-            text=content.encode(errors="replace").decode(),
-            finish="refusal" if choice["message"].get("refusal") else str(choice.get("finish_reason")),
-            tokens_in=tokens_in,
-            # Some servers leave thinking out of completion_tokens, and still bill it.
-            tokens_out=max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - tokens_in),
-            cache_read=_count(cache, "cached_tokens"),
-            cache_written=_count(cache, "cache_write_tokens") or _count(usage, "cache_creation_input_tokens"),
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Refusal("rubbish", f"did not answer with a chat completion: {one_line(raw, 2000)!r}") from None
-
-
-def _late_refusal(error: Any) -> Refusal:
-    """The SDK retries no 200, so an error that may pass is rubbish, which the client does retry."""
-    code = str(error.get("code")) if isinstance(error, dict) else ""
-    status = int(code) if code.isdecimal() else 200
-    refusal = read_refusal(status, error)
-    is_final = refusal.kind != "fatal" or status in (401, 402, 403) or NO_CREDIT.search(str(error))
-    return refusal if is_final else Refusal("rubbish", refusal.message)
-
-
-def _count(usage: dict[str, Any], key: str) -> int:
-    value = usage.get(key)
-    return value if isinstance(value, int) and 0 < value < 10**9 else 0
