@@ -131,7 +131,7 @@ class Levels:
 
     def _reflect(self, prompt: str) -> Reflection:
         try:
-            return Reflection.parse(answer_of(self._client.ask("", prompt, self._limits.round_seconds)))
+            return Reflection.parse(answer_of(self._client.ask("", prompt, self._limits.silence_seconds)))
         except Unusable:
             return Reflection.parse("")
 

@@ -73,7 +73,9 @@ class Prompter:
 
         try:
             while True:
-                said.append(client.ask(system, turns, self._task.limits.round_seconds, strategy.temperature))
+                said.append(
+                    client.ask(system, turns, self._task.limits.silence_seconds, strategy.temperature)
+                )
                 answer = replies.answer_of(said[-1])
                 if not (probe := probes.probe_in(answer)):
                     break

@@ -29,7 +29,7 @@ def ask_question(
     for order in (question.answers, question.answers[::-1]):
         listed = "\n".join(f"{number}. {answer}" for number, answer in enumerate(order, 1))
         prompt = f"{background}\n\nOnce it is repaired, what should this give?\n{question.call.source}"
-        reply = client.ask("", f"{prompt}\n\n{listed}\n\n{INSTRUCTION}", judge.task.limits.round_seconds)
+        reply = client.ask("", f"{prompt}\n\n{listed}\n\n{INSTRUCTION}", judge.task.limits.silence_seconds)
         choices.append(_choice(reply.answer, order))
         if choices[-1] is None or choices[-1] != choices[0]:
             return None

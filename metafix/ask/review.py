@@ -34,7 +34,7 @@ def review(client: Client, judge: Judge, privacy: Privacy, candidate: Candidate)
             f"{each.call} gave {each.before} and now gives {each.after}" for each in differences
         ),
     )
-    verdicts = _VERDICT.findall(answer_of(client.ask("", prompt, task.limits.round_seconds)))
+    verdicts = _VERDICT.findall(answer_of(client.ask("", prompt, task.limits.silence_seconds)))
     if not verdicts:
         raise Unusable("the reply gave no verdict")
     word, reason = verdicts[-1]

@@ -75,7 +75,9 @@ Patience = Annotated[int | None, flag(LIMITS, "--patience N", "Fruitless rounds 
 Depth = Annotated[int | None, flag(LIMITS, "--depth N", "Meta levels; 1 is the plain loop (3).")]
 Threshold = Annotated[float | None, flag(LIMITS, "--threshold SCORE", "The score that meets a task (1.0).")]
 CaseSeconds = Annotated[float | None, flag(LIMITS, "--case-seconds S", "Time for one case (5).")]
-RoundSeconds = Annotated[float | None, flag(LIMITS, "--round-seconds S", "Time for one round (120).")]
+RoundSeconds = Annotated[
+    float | None, flag(LIMITS, "--round-seconds S", "Time for one round (120); a model's silence (600).")
+]
 SearchSeconds = Annotated[float | None, flag(LIMITS, "--search-seconds S", "Time for the search (10).")]
 Seconds = Annotated[float | None, flag(LIMITS, "--seconds S", "Time for the task.")]
 Calls = Annotated[int | None, flag(LIMITS, "--calls N", "Most model calls.")]

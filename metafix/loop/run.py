@@ -83,7 +83,7 @@ def make_judge(task: Task, client: Client | None, workspace: Workspace | None = 
     def ask(client: Client, system: str, message: str) -> str:
         cap = 0
         while True:
-            reply = client.ask(system, message, task.limits.round_seconds, temperature=0, verbatim=True)
+            reply = client.ask(system, message, task.limits.silence_seconds, temperature=0, verbatim=True)
             # Thinking that used up the cap says nothing of the prompt.
             if reply.answer.strip() or reply.finish != "length" or reply.cap <= cap:
                 return reply.answer
@@ -202,9 +202,8 @@ class Run:
         run, earlier = history.started.run, history.result
         if history.started.task != self._task.label:
             raise SetupError(f"run {run} belongs to {history.started.task}, not to {self._task.label}")
-        self._budget.carry_over(
-            Spend(earlier.model_calls, earlier.tokens, earlier.cost_usd or 0), earlier.seconds
-        )
+        cost = earlier.cost_usd if earlier.model_calls else 0
+        self._budget.carry_over(Spend(earlier.model_calls, earlier.tokens, cost), earlier.seconds)
         if workspace := resume.as_it_began(history, on_disk):
             return workspace, history
         self._warn(

@@ -111,6 +111,11 @@ class Limits(Section):
     tokens: Count | None = Field(None, description="Most tokens, in and out.")
     cost: Annotated[float, Field(gt=0)] | None = Field(None, description="Most US dollars.")
 
+    @property
+    def silence_seconds(self) -> float:
+        """How long a model may say nothing. The default is long, since some servers hide its thinking."""
+        return self.round_seconds if "round_seconds" in self.model_fields_set else 600
+
 
 class ModelSettings(Section):
     name: str | None = Field(None, description="The model's name at the endpoint.")

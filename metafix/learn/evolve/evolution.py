@@ -99,7 +99,7 @@ class Evolution:
     def _propose(self, parent: Edition, prompt: str, dossier: Dossier) -> Edition:
         """It is archived before its trial, so that what the improver has seen is never forgotten."""
         self._emit(Notice(f"Asking {self._client.name} to improve version {parent.number}."))
-        reply = self._client.ask("", f"{prompt}\n\n{proposals.FORM}", self._task.limits.round_seconds)
+        reply = self._client.ask("", f"{prompt}\n\n{proposals.FORM}", self._task.limits.silence_seconds)
         shown = [each.label for each in self._seen]
         draft = Edition(
             0, parent.number, "unfinished", shown=shown, model=self._client.name, reply=reply.text

@@ -37,7 +37,8 @@ class Practice:
     ) -> None:
         self._store, self._tasks, self._emit, self._totals = store, tasks, emit, total_limits(**totals)
         self._jobs = jobs
-        self._model = make_client(tasks[0], Budget(tasks[0].limits, Budget(self._totals)), lambda text: None)
+        budget = Budget(tasks[0].limits, Budget(self._totals, flag="--total-"))
+        self._model = make_client(tasks[0], budget, lambda text: emit(Notice(text, is_warning=True)))
         if tasks[0].options.no_search and not self._model:
             raise SetupError("with --no-search and no model, nothing can propose a repair")
         self.exercises: list[Exercise] = []
