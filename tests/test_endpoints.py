@@ -348,7 +348,7 @@ def test_a_cut_to_half_of_any_window_is_noticed_in_code(model, connect, warnings
         connect(),
         "".join(path.read_text() for path in sorted(Path(json.__file__).parent.glob("*.py"))),
     )
-    prompt = source[: window * 5]
+    prompt = source[: window * 39 // 10]
     model.says(
         completion("Yes.", usage=(len(prompt) * 2 // 9, 5)), completion("Yes.", usage=(window // 2 + 3, 5))
     )
@@ -628,7 +628,7 @@ def test_a_token_rate_below_the_cap_lowers_the_cap(model, connect, waits, status
         return Raw({"error": {"message": said.format(size)}}, status, headers) if size > 8000 else "Yes."
 
     model.says(reply)
-    answer = connect().ask("", "x" * 3000, 60)
+    answer = connect(name=DEFAULT_MODEL).ask("", "x" * 3000, 60)
     assert (answer.text, answer.spend.tokens) == ("Yes.", 120) and answer.cap >= 4096
     assert (not waits) == is_prompt
 

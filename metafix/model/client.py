@@ -164,33 +164,35 @@ class Client:
             try:
                 return self._attempt(call, cap_field, sampling)
             except Refusal as refusal:
-                named = {
-                    key
-                    for key in (cap_field, *sampling)
-                    if refusal.kind == "invalid" and key in refusal.message
-                }
                 if refusal.kind == "dropped" and pauses:
                     time.sleep(max(min(pauses.pop(0), self._budget.deadline - time.monotonic()), 0))
                 elif smaller := self._smaller_cap(refusal, call):
                     call.cap = smaller
-                elif cap_field in named and not (self._has_swapped and cap_field == self._cap_field):
-                    self._cap_field, self._has_swapped = _CAP_FIELDS[cap_field], True
-                elif dropped := named - {cap_field}:
-                    self._refused |= dropped
-                    self._warn(
-                        f"{self.name} does not take {' or '.join(sorted(dropped))}; it is no longer sent"
-                    )
-                # The refusal names no cause. Asking is free, so try without each thing that may be one.
-                elif refusal.kind == "invalid" and call.streaming:
-                    call.streaming = dict(list(call.streaming.items())[1:])
-                elif (
-                    refusal.kind in ("invalid", "overflow", "token rate")
-                    and not refusal.window
-                    and call.cap > MODEST_CAP
-                ):
-                    call.cap, call.streaming, call.is_cap_suspected = MODEST_CAP, self._streaming, True
-                else:
+                elif not (self._drop_named(refusal, cap_field, sampling) or self._guess(refusal, call)):
                     raise
+
+    def _drop_named(self, refusal: Refusal, cap_field: str, sampling: dict[str, Any]) -> bool:
+        """Stop sending a field that the refusal names, and return whether there was one."""
+        if refusal.kind != "invalid":
+            return False
+        if cap_field in refusal.message and not (self._has_swapped and cap_field == self._cap_field):
+            self._cap_field, self._has_swapped = _CAP_FIELDS[cap_field], True
+            return True
+        if named := sorted(key for key in sampling if key in refusal.message):
+            self._refused.update(named)
+            self._warn(f"{self.name} does not take {' or '.join(named)}; it is no longer sent")
+        return bool(named)
+
+    def _guess(self, refusal: Refusal, call: _Call) -> bool:
+        """Give up the next thing that could explain the refusal, and return whether there was one."""
+        may_be_the_cap = refusal.kind in ("invalid", "overflow", "token rate") and not refusal.window
+        if refusal.kind == "invalid" and call.streaming:
+            call.streaming = dict(list(call.streaming.items())[1:])
+        elif may_be_the_cap and call.cap > MODEST_CAP:
+            call.cap, call.streaming, call.is_cap_suspected = MODEST_CAP, self._streaming, True
+        else:
+            return False
+        return True
 
     def _attempt(self, call: _Call, cap_field: str, sampling: dict[str, Any]) -> Answer:
         """Make one request within the budget, and book it however it ends."""

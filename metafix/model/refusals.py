@@ -112,7 +112,11 @@ def read_late_refusal(error: Any, cap: int) -> Refusal:
     """Return what an error inside a 200 means. The SDK retries none, so one that may pass is "dropped"."""
     code = _named(_NUMBER, str(error.get("code"))) if isinstance(error, dict) else 0
     refusal = read_refusal(code or 500, error, cap)
-    return Refusal("dropped", refusal.message) if refusal.kind in ("busy", "token rate") else refusal
+    if not code:
+        refusal.message = refusal.message.replace("answered 500", "failed in its reply", 1)
+    if refusal.kind in ("busy", "token rate"):
+        refusal.kind = "dropped"
+    return refusal
 
 
 def _named(wordings: re.Pattern[str], text: str) -> int:
