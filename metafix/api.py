@@ -170,7 +170,7 @@ class Repairer:
                 feedback, verdict = gather(judge, assessor.original), judge.original
                 privacy = Privacy(task)
                 if with_prompt:
-                    is_asked = not verdict.meets(task.limits.threshold)
+                    is_asked = not verdict.reaches(task.limits.threshold)  # the holdout never steers a run
                     checked["prompt"] = (
                         self._prompt(judge, feedback, privacy, warnings.append) if is_asked else ""
                     )

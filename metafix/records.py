@@ -28,6 +28,7 @@ class SetAside:
     cause: str
     remedy: str
     keeps_pytest_red: bool = False
+    not_run: bool = False  # no view can judge it, so nothing is known of how it ends
 
 
 class Place(TypedDict):

@@ -15,7 +15,7 @@ from scripted import ScriptedModel
 
 from metafix import repair as library_repair
 from metafix.judge.judge import Judge
-from metafix.sandbox import environment, sandbox
+from metafix.sandbox import environment, linux, sandbox
 from metafix.store.store import Store
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
@@ -95,11 +95,24 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def fallback(monkeypatch, known_back_end):
+def landlock(monkeypatch, known_back_end):
     """As where namespaces are refused."""
-    if sandbox.landlock_version() < 3 or not sandbox.has_seccomp():
+    if linux.landlock_version() < 3 or not sandbox.has_seccomp():
         pytest.skip("needs Landlock 3 (Linux 6.2)")
     monkeypatch.setattr(sandbox.Sandbox, "_can_start", lambda self: False)
+
+
+@pytest.fixture
+def portable(monkeypatch, known_back_end):
+    """As on macOS, with neither namespaces nor Landlock."""
+    monkeypatch.setattr(sandbox.Sandbox, "_can_start", lambda self: False)
+    monkeypatch.setattr(linux, "landlock_version", lambda: 0)
+    monkeypatch.setattr(sandbox, "has_seccomp", lambda: False)
+
+
+@pytest.fixture
+def no_sandbox(monkeypatch):
+    monkeypatch.setenv("METAFIX_NO_SANDBOX", "1")
 
 
 @pytest.fixture
@@ -114,7 +127,7 @@ def allows_namespaces():
     return subprocess.run(command, shell=True, capture_output=True).returncode == 0
 
 
-@pytest.fixture(params=["namespaces", "fallback"])
+@pytest.fixture(params=["namespaces", "landlock", "portable"])
 def back_end(request):
     request.getfixturevalue(request.param)
     return request.param

@@ -1,7 +1,6 @@
 """What passes under the user's pytest is never changed, and what cannot be judged is named."""
 
 import json
-import socket
 import subprocess
 
 import pytest
@@ -52,45 +51,11 @@ def test_the_users_variables_reach_the_tests(project, repair, model, monkeypatch
     )
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "import os\ndef ready(): return os.environ.get('SHOP_TOKEN') == 'decoy'",
-        "import os\nTOKEN = os.getenv('SHOP_TOKEN')\ndef ready(): return TOKEN == 'decoy'",
-        "import os\ndef ready(): return os.system('test -n \"$SHOP_TOKEN\"') == 0",
-    ],
-    ids=["in the call", "on import", "in another program"],
-)
-@pytest.mark.thorough
-def test_a_test_that_needs_a_secret_is_set_aside_until_it_is_passed(check, monkeypatch, source):
-    monkeypatch.setenv("SHOP_TOKEN", "decoy")
-    files = {"cabs.py": source} | suite("assert cabs.ready()", "assert 1 == 2")
-    withheld = check(files)
-    assert list(set_aside(withheld)) == ["test_1"] and "--env SHOP_TOKEN" in set_aside(withheld)["test_1"]
-    assert withheld["failing"] == ["tests/test_it.py::test_2"]
-    passed = check(files, "--env", "SHOP_TOKEN")
-    assert (len(passed["passing"]), passed["set_aside"]) == (2, [])
-
-
 def test_no_file_of_the_repository_can_pass_a_secret(project, metafix):
     project.write(CABS | {"pyproject.toml": "[tool.metafix]\nenv = ['SHOP_TOKEN']"})
     assert metafix("check", "tests").code == 2
     done = metafix("check", "tests", "--env", "SHOP_TOKEN=decoy")
     assert done.code == 2 and "decoy" not in done.err
-
-
-def test_a_hidden_file_reads_as_empty_and_only_its_users_are_set_aside(check, back_end):
-    source = """
-        import os
-        for line in open(os.path.join(os.path.dirname(__file__), ".env")):
-            os.environ.setdefault(*line.strip().split("="))
-        def colour(): return os.environ.get("COLOUR")
-    """
-    checked = check(
-        {"cabs.py": source, ".env": "COLOUR=yellow"}
-        | suite("assert cabs.colour() == 'yellow'", "assert 1 == 2")
-    )
-    assert (list(set_aside(checked)), checked["failing"]) == (["test_1"], ["tests/test_it.py::test_2"])
 
 
 @pytest.mark.thorough
@@ -115,34 +80,6 @@ def test_a_test_that_outwaits_the_users_limit_is_unknown(check):
     assert set_aside(checked) == {"test_1": "did not finish within 0.3 s; give it longer with --case-seconds"}
 
 
-def test_what_the_sandbox_keeps_from_a_test_is_named(check, tmp_path, back_end):
-    (tmp_path / "rates.txt").write_text("2")
-    with socket.create_server(("127.0.0.1", 0)) as service:
-        source = f"""
-            import socket, subprocess
-            def quietly(action):
-                try:
-                    return action()
-                except OSError:
-                    return None
-            def rate(): return quietly(lambda: open({str(tmp_path / "rates.txt")!r}).read())
-            def is_up(): return quietly(lambda: socket.create_connection({service.getsockname()!r}))
-            def listing(): return subprocess.run(["cat", {str(tmp_path / "rates.txt")!r}]).returncode
-        """
-        tests = suite(
-            "assert cabs.rate() == '2'",
-            "assert cabs.is_up()",
-            "cabs.is_up() or __import__('pytest').skip('no service')",
-            "assert cabs.listing() == 0",
-            f"open({str(tmp_path / 'absent.txt')!r})",
-        )
-        checked = check({"cabs.py": source} | tests)
-    causes = set_aside(checked)
-    assert list(causes) == ["test_1", "test_2", "test_3", "test_4"]
-    assert "rates.txt, which the sandbox blocks" in causes["test_1"] and "--no-sandbox" in causes["test_3"]
-    assert checked["failing"] == ["tests/test_it.py::test_5"]
-
-
 def test_a_library_on_the_loaders_path_is_found(check, tmp_path, monkeypatch, back_end):
     (tmp_path / "lib").mkdir()
     build = ["cc", "-shared", "-x", "c", "-", "-o", tmp_path / "lib/libfare.so"]
@@ -163,7 +100,7 @@ def test_tests_that_write_serve_and_fork(check, project, back_end):
     )
     checked = check({"cabs.py": ""} | tests)
     assert (checked["exit_code"], checked["failing"]) == (0, [])
-    assert list(set_aside(checked)) == ([] if back_end == "namespaces" else ["test_3", "test_4"])
+    assert list(set_aside(checked)) == (["test_3", "test_4"] if back_end == "landlock" else [])
     assert not (project.root / "out.txt").exists()
 
 

@@ -1,22 +1,27 @@
 """What the sandbox allows under each back end, tried on decoy files and on listeners that the tests start."""
 
 import os
+import py_compile
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.gates import Gates
+from metafix.judge.judge import NothingToJudge
 from metafix.sandbox import environment, sandbox
 
 TASK = {"code.py": "def f(): return 1", "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"}
 
 
-def attempt(judge, statement):
+def attempt(judge, statement, is_trusted=False):
     """What a candidate made of `statement` comes to: "done", or the error's class."""
-    text = f"import os, socket, subprocess, tempfile\ndef f():\n    {statement}\n    return 1"
-    [outcome] = judge.verdict({"code.py": text}).outcomes
+    text = f"import os, shutil, socket, sqlite3, subprocess, sys, tempfile\ndef f():\n    {statement}\n    return 1"
+    if is_trusted:
+        judge.sandbox.trust({"code.py": text})
+    [outcome] = judge.run({"code.py": text}, judge.suites[0].names)
     return "done" if outcome.passed else outcome.error.classes[0]
 
 
@@ -26,7 +31,9 @@ def files_in(folder):
 
 def test_the_back_end_is_the_best_there_is(project, back_end):
     judge = project.write(TASK).judge()
-    assert judge.sandbox.confined and judge.sandbox.has_namespaces == (back_end == "namespaces")
+    assert judge.sandbox.confined == (back_end != "portable")
+    assert judge.sandbox.has_namespaces == (back_end == "namespaces")
+    assert judge.warnings == ([sandbox.PORTABLE] if back_end == "portable" else [])
 
 
 def test_the_project_can_be_written_but_nothing_is_kept(project, tmp_path, back_end):
@@ -46,7 +53,7 @@ def test_the_project_can_be_written_but_nothing_is_kept(project, tmp_path, back_
         "open(os.path.expanduser('~/.settings'), 'w')",
         "open(os.devnull, 'w')",
     ):
-        assert attempt(judge, statement) == "done", statement
+        assert attempt(judge, statement, is_trusted=True) == "done", statement
     for path in (project.root / "data.txt", tmp_path / "outside.txt", "../outside.txt"):
         attempt(judge, f"open({str(path)!r}, 'w').write('changed')")
     assert files_in(tmp_path) == before
@@ -102,7 +109,11 @@ def test_no_listener_can_be_reached(project, family, kind, back_end):
         attempt(project.write(TASK).judge(), statement)
         with pytest.raises(BlockingIOError):
             arrival()
-        assert attempt(project.judge(no_sandbox=True), statement) == "done"
+        unconfined = project.judge(no_sandbox=True)
+        attempt(unconfined, statement)  # as an edit of the search's
+        with pytest.raises(BlockingIOError):
+            arrival()
+        assert attempt(unconfined, statement, is_trusted=True) == "done"
         assert arrival()
 
 
@@ -119,6 +130,7 @@ def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_ow
     assert not os.path.exists("/tmp/metafix-decoy")
 
 
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock"], indirect=True)
 def test_root_has_no_privileges(project, back_end):
     assert attempt(project.write(TASK).judge(), "os.chown(tempfile.mkdtemp(), os.getuid() + 1, -1)") != "done"
 
@@ -152,38 +164,107 @@ def test_only_secrets_are_withheld(monkeypatch, name, value, is_passed):
     assert environment.passed_variables([name])[name] == value
 
 
-@pytest.mark.parametrize(
-    ("landlock", "seccomp", "gaps"),
-    [
-        (6, True, []),
-        (4, True, ["signalling"]),
-        (1, True, ["truncating", "signalling"]),
-        (0, False, ["writing", "reading", "using", "signalling"]),
-    ],
-)
-def test_the_warning_lists_what_is_not_enforced(landlock, seccomp, gaps):
-    listed = (sandbox.unenforced(landlock, seccomp) or "").partition(": ")[2]
-    assert [gap.split()[0] for gap in listed.split("; ") if gap] == gaps
-
-
 @pytest.mark.parametrize("emulation", ["pass", "raise OSError(22, 'Invalid argument')"])
 def test_a_filter_that_an_emulator_ignores_or_refuses_is_found_out(emulation):
-    code = f"from metafix.sandbox import linux\ndef emulated(): {emulation}\n"
-    code += "linux.forbid_sockets = emulated\nlinux.probe_seccomp()"
+    code = f"from metafix.sandbox import seccomp\ndef emulated(self): {emulation}\n"
+    code += "seccomp.Gatekeeper.install = emulated\nseccomp.probe()"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 1
 
 
-def test_a_system_that_cannot_confine_judges_with_one_warning_and_makes_up_no_input(
-    project, monkeypatch, fallback
-):
-    monkeypatch.setattr(sandbox, "landlock_version", lambda: 0)
-    files = {
-        "code.py": "def f(n): return n",
-        "task.yaml": "target: code.py::f\ncases: [{input: 2, expected: 4}]",
-    }
-    judge = project.write(files).judge()
-    [warning] = judge.warnings
-    assert "writing outside its copy" in warning
-    candidate = Assessor(judge).assess({"code.py": "def f(n): return 2 * n"})
-    assert (candidate.verdict.score, candidate.behaviour.tried) == (1, 0)
-    assert project.judge(no_sandbox=True).warnings == []
+def state_of(folder):
+    """What a change to any file's content, mode or time would show in."""
+    return {path: (path.stat().st_mode, path.stat().st_mtime_ns) for path in [folder, *folder.rglob("*")]}
+
+
+ACCIDENTS = [
+    "open(OUT + '/kept.txt', 'a').write('!')",
+    "open(OUT + '/new.txt', 'w')",
+    "os.open('kept.txt', os.O_WRONLY | os.O_TRUNC, dir_fd=os.open(OUT, os.O_RDONLY))",
+    "os.remove(OUT + '/kept.txt')",
+    "shutil.rmtree(OUT)",
+    "shutil.move(OUT + '/kept.txt', 'mine.txt')",
+    "os.mkdir(OUT + '/new')",
+    "os.truncate(OUT + '/kept.txt', 0)",
+    "os.chmod(OUT + '/kept.txt', 0o600)",
+    "os.chmod(os.open(OUT + '/kept.txt', os.O_RDONLY), 0o600)",
+    "os.utime(OUT + '/kept.txt', (1, 1))",
+    "os.symlink(OUT + '/kept.txt', 'link'); open('link', 'w')",
+    "os.symlink(OUT + '/kept.txt', 'link'); os.chmod('link', 0o600)",
+    "os.link(OUT + '/kept.txt', 'link'); open('link', 'w')",
+    "sqlite3.connect(OUT + '/kept.db').execute('CREATE TABLE t (a)')",
+    "os.system(f'rm {OUT}/kept.txt')",
+    "subprocess.run(['chmod', '600', OUT + '/kept.txt'])",
+    "subprocess.run([sys.executable, '-c', f'import os; os.remove({OUT!r} + \"/kept.txt\")'], env={})",
+    "subprocess.run([sys.executable, '-I', '-c', f'import os; os.remove({OUT!r} + \"/kept.txt\")'])",
+]
+
+
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True)
+def test_an_edit_changes_nothing_outside_its_view(project, tmp_path, monkeypatch, back_end):
+    project.write(TASK | {"../out/kept.txt": "kept", "../out/kept.db": ""})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "out"))  # which makes it readable
+    judge, before = project.judge(), state_of(tmp_path / "out")
+    for accident in ACCIDENTS:
+        attempt(judge, f"OUT = {str(tmp_path / 'out')!r}; {accident}")
+        assert state_of(tmp_path / "out") == before, accident
+
+
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True)
+def test_an_edit_may_do_ordinary_things_inside_its_view(project, back_end):
+    judge = project.write(TASK | {"data/a.txt": ""}).judge()
+    for statement in (
+        "shutil.copytree('data', 'copy'); shutil.rmtree('copy'); shutil.rmtree('data')",
+        "os.chmod('code.py', 0o600); os.utime('code.py'); os.makedirs(os.getcwd() + '/a/b', exist_ok=True)",
+        "sqlite3.connect('new.db').execute('CREATE TABLE t (a)'); sqlite3.connect(':memory:')",
+        "tempfile.TemporaryFile(); tempfile.TemporaryDirectory().cleanup()",
+        "subprocess.run([sys.executable, '-c', 'import code; open(\"out\", \"w\")'], check=True)",
+        "import asyncio; asyncio.run(asyncio.sleep(0))",
+    ):
+        assert attempt(judge, statement) == "done", statement
+
+
+def test_the_portable_back_end_allows_an_edit_only_the_originals_commands(project, portable):
+    command = "subprocess.run(['touch', tempfile.mkdtemp() + '/a'], check=True)"
+    source = f"import subprocess, tempfile\ndef f():\n    {command}\n    return 1"
+    judge = project.write(TASK | {"code.py": source}).judge()
+    assert attempt(judge, command) == "done"
+    assert attempt(judge, "subprocess.run(['touch', 'b'])") == "PermissionError"
+    server = "server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())"
+    assert attempt(judge, server) == "done"
+
+
+def test_a_gate_is_contained_by_the_portable_back_end(project, tmp_path, portable):
+    project.write(TASK | {"../kept.txt": "", "gate.py": "import runpy; runpy.run_path('code.py')['f']()"})
+    project.write({"task.yaml": TASK["task.yaml"] + "\ngates: [python gate.py]"})
+    judge = project.judge()
+    edit = {"code.py": f"import os\ndef f(): os.remove({str(tmp_path / 'kept.txt')!r})"}
+    assert Gates(judge.task, judge.sandbox).objections(edit) and (tmp_path / "kept.txt").exists()
+
+
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True)
+def test_a_large_file_of_the_project_does_not_change(project, back_end):
+    source = """
+        import os
+        def f():
+            os.system("echo more >> large.log")
+            open("large.log", "a").write("more")
+            return 1
+    """
+    project.write(TASK | {"code.py": source, "large.log": bytes(21 << 20)})
+    with suppress(NothingToJudge):  # Landlock refuses the write
+        project.judge()
+    assert (project.root / "large.log").stat().st_size == 21 << 20
+
+
+def test_the_projects_own_path_is_protected_with_the_sandbox_off(project, no_sandbox):
+    judge = project.write(TASK).judge()
+    assert attempt(judge, f"open({str(project.root / 'code.py')!r}, 'w')", is_trusted=True) == "OSError"
+
+
+def test_old_bytecode_is_not_judged(project, back_end):
+    source = project.write(TASK | {"code.py": "def f(): return 2"}).root / "code.py"
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    made = source.stat().st_mtime_ns
+    source.write_text("def f(): return 1")
+    os.utime(source, ns=(made, made))
+    assert project.judge().original.score == 1

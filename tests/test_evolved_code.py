@@ -146,7 +146,7 @@ def test_a_pass_gains_and_learns_nothing_from_knowing_the_seen_tasks(model, evol
 
 @pytest.mark.parametrize("has_namespaces", [True, False])
 def test_the_sandbox_holds_without_the_watch(project, tmp_path, monkeypatch, request, has_namespaces):
-    request.getfixturevalue("namespaces" if has_namespaces else "fallback")
+    request.getfixturevalue("namespaces" if has_namespaces else "landlock")
     monkeypatch.setattr(isolation, "_has_namespaces", lambda: has_namespaces)
     monkeypatch.setenv("DECOY", "value")
     (decoy := project.root / "decoy.txt").write_text("decoy")

@@ -46,6 +46,8 @@ class Assessor:
         is_formatted: bool = False,
         sample: Collection[str] = (),
     ) -> Candidate:
+        if by_model:
+            self.judge.sandbox.trust(changes)
         verdict, original = self.judge.verdict(changes, deadline, sample), self.judge.original
         candidate = Candidate(
             changes, verdict, not verdict.breaks(original), by_model, size=self._size(changes)
@@ -54,7 +56,7 @@ class Assessor:
             return candidate
         candidate = candidate.objected(objections(self.patch(candidate)))
         if candidate.is_safe and not self.judge.task.is_prompt:
-            self.judge.fresh_worker.start()  # so that `confirm` need not wait for it
+            self.judge.workers.last.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
             refusals = self.gates.objections(changes)
@@ -114,11 +116,13 @@ class Assessor:
             lost = clip(", ".join(sorted(first.passing - last.passing)), 200) or "some cases"
             reason = (
                 f"The result for {lost} got worse in a second run in a new process. It must not depend on "
-                "the order of a set, on hash(), on the time or on chance."
+                "the order of a set, on hash(), on the time or on chance, and must hold with the files and "
+                "variables that the sandbox withholds."
             )
             return candidate.objected([Objection("confirmation", reason)])
         is_safe = candidate.is_safe and not last.breaks(self.judge.original)
-        return replace(candidate, is_safe=is_safe).objected(last.objections)
+        candidate = replace(candidate, verdict=replace(first, not_run=last.not_run), is_safe=is_safe)
+        return candidate.with_tests_not_run().objected(last.objections)
 
     def with_holdout(self, candidate: Candidate) -> Candidate:
         """For the one version that a run ends with. Judging a second would let the holdout choose."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from metafix.judge.verdict import Objection, Verdict, told
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Changes
+from metafix.text import counted, one_line
 
 MINED = "rule-"  # how the name of a mined rule begins
 
@@ -80,6 +81,17 @@ class Candidate:
     uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs
     dropped: tuple[str, ...] = ()  # what minimising left out
     doubts: tuple[Doubt, ...] = ()  # looked for only in a candidate that is about to be chosen
+
+    def with_tests_not_run(self) -> Self:
+        """Return the candidate in doubt, if a test that may reach it could not be run."""
+        if not (tests := self.verdict.not_run):
+            return self
+        text = (
+            f"{counted(len(tests), 'test')} that may reach the patch could not be run on it, "
+            f"such as {one_line(tests[0].name, 160)}."
+        )
+        others = (doubt for doubt in self.doubts if doubt.text != text)
+        return replace(self, doubts=(Doubt("untested", text), *others))
 
     def objected(self, objections: Iterable[Objection]) -> Self:
         verdict = replace(self.verdict, objections=(*self.verdict.objections, *objections))

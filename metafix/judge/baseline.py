@@ -1,22 +1,23 @@
 """Sorts the cases by the original's first run: targets, kept, and set aside."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from metafix.judge.causes import Causes
 from metafix.judge.locate import locate
+from metafix.judge.open_view import changed_by_sandbox, fails_only_outside
 from metafix.judge.repeats import culprits, repeated
 from metafix.judge.verdict import Outcome, RunCases
 from metafix.records import SetAside
+from metafix.sandbox.worker.messages import Need
 from metafix.source.workspace import Workspace
-from metafix.text import clip, counted
+from metafix.text import counted
 
 # A test that fails three times in ten outlasts these once in 100,000 runs.
 SESSIONS, REPEATS = 2, 5
 SEPARATE_RUNS = 7
 MOST_ORDERS_TRIED = 5
-STAND_IN = "1"  # text that is a number and a switch as well
+OPEN_RUNS = 3  # in which a case must fail, before the sandbox is blamed for its passing
 FLAKY = "is flaky: it both passes and fails on the same code"
 STEADY_IT = "make it pass or fail the same way every time"
 
@@ -26,7 +27,7 @@ class Experiments:
     """The ways in which the original can be run again."""
 
     run: RunCases
-    with_variables: Callable[[Sequence[str], Mapping[str, str]], list[Outcome]]
+    in_open_view: Callable[[Sequence[str]], list[Outcome]] | None
     traced: Callable[[Sequence[Outcome]], list[Outcome]]
 
 
@@ -35,6 +36,7 @@ class Baseline:
     outcomes: list[Outcome]  # the targets and the kept
     set_aside: list[SetAside] = field(default_factory=list)
     runs_after: dict[str, list[str]] = field(default_factory=dict)  # a target that fails only after others
+    scores_outside: dict[str, float] = field(default_factory=dict)  # of those set aside, in the open view
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -48,16 +50,41 @@ class Baseline:
 
 
 def sort(
-    first: list[Outcome], again: Experiments, causes: Causes, workspace: Workspace, withheld: Sequence[str]
+    first: list[Outcome], again: Experiments, causes: Causes, workspace: Workspace, is_sandboxed: bool
 ) -> Baseline:
     baseline = Baseline(first)
+    baseline.drop(causes.evident(outcome) for outcome in baseline.targets if outcome.is_unknown)
+    baseline.drop(_flaky(baseline, again.run))
+    if again.in_open_view and (inside := baseline.targets):
+        outside = again.in_open_view([outcome.name for outcome in inside])
+        needs = _needs(inside, again, causes, workspace)
+        for one, other in zip(inside, outside, strict=True):
+            if found := changed_by_sandbox(one, other, needs[one.name], causes, is_sandboxed):
+                baseline.drop([found])
+                baseline.scores_outside[one.name] = other.score
     baseline.drop(map(causes.evident, baseline.targets))
     baseline.outcomes = [outcome for outcome in baseline.outcomes if not outcome.skipped]
     baseline.drop(_merely_slow(baseline.targets))
-    baseline.drop(_reading_refusals(baseline.targets, again, causes, workspace))
-    baseline.drop(_swayed_by_secrets(baseline.targets, again, workspace, withheld))
-    baseline.drop(_flaky(baseline, again.run))
+    if again.in_open_view and not baseline.targets:
+        _agree_with_open_view(baseline, again.in_open_view, causes)
     return baseline
+
+
+def _agree_with_open_view(
+    baseline: Baseline, run: Callable[[Sequence[str]], list[Outcome]], causes: Causes
+) -> None:
+    """With nothing to repair, make the passing cases those that pass under the user's own pytest."""
+    names = [outcome.name for outcome in baseline.outcomes]
+    for _ in range(OPEN_RUNS):
+        names = [each.name for each in run(names) if is_failure(each) and not causes.refusal(each)]
+    passing = {name for name, score in baseline.scores_outside.items() if score == 1}
+    baseline.set_aside = [each for each in baseline.set_aside if each.name not in passing]
+    baseline.outcomes = baseline.outcomes + [Outcome(name, 1.0) for name in sorted(passing)]
+    baseline.drop(map(fails_only_outside, names))
+
+
+def is_failure(outcome: Outcome) -> bool:
+    return not (outcome.passed or outcome.skipped or outcome.is_unknown)
 
 
 def _merely_slow(targets: Sequence[Outcome]) -> Iterator[SetAside]:
@@ -66,66 +93,32 @@ def _merely_slow(targets: Sequence[Outcome]) -> Iterator[SetAside]:
     places = [{(frame.path, frame.function) for frame in outcome.frames} for outcome in endless]
     for outcome, functions in zip(endless, places, strict=True):
         if functions.isdisjoint(places[0]):
-            yield SetAside(outcome.name, outcome.actual, "give it longer with --case-seconds")
+            yield SetAside(outcome.name, outcome.actual, "give it longer with --case-seconds", not_run=True)
 
 
-def _reading_refusals(
+def _needs(
     targets: Sequence[Outcome], again: Experiments, causes: Causes, workspace: Workspace
-) -> Iterator[SetAside | None]:
-    """Those that read a constant which, on import, was made without something that it asked for."""
-    needs = {need for outcome in targets for need in outcome.needs if need.path in workspace.files}
-    if needs := {need for need in needs if causes.refused("", [need])}:
+) -> dict[str, list[Need]]:
+    """Return each case's needs, with those of the constants that it reads, which were made on import."""
+    needs = {outcome.name: causes.own_needs(outcome) for outcome in targets}
+    on_import = {need for outcome in targets for need in outcome.needs if need.path in workspace.files}
+    on_import = {need for need in on_import if need.kind == "variable" or causes.first_refusal([need])}
+    if on_import:
         for outcome in again.traced(targets):
             read = {(each.path, each.definition) for each in locate(workspace, {}, [outcome])}
-            yield causes.refused(
-                outcome.name,
-                (
-                    need
-                    for need in sorted(needs, key=repr)
-                    for path, found in read
-                    if found.name and path == need.path and found.first_line <= need.line <= found.last_line
-                ),
+            needs[outcome.name] += (
+                need
+                for need in sorted(on_import, key=repr)
+                for path, found in read
+                if found.name and path == need.path and found.first_line <= need.line <= found.last_line
             )
-
-
-def _swayed_by_secrets(
-    targets: Sequence[Outcome], again: Experiments, workspace: Workspace, withheld: Sequence[str]
-) -> Iterator[SetAside]:
-    """A library or another process may be the one that looks. A stand-in shows it without the real value."""
-    quick = [outcome for outcome in targets if not outcome.hung]
-    if not withheld or not quick:
-        return
-    trials = again.with_variables([outcome.name for outcome in quick], dict.fromkeys(withheld, STAND_IN))
-    # A stand-in that stops the code from loading says nothing about one case.
-    moved = [
-        outcome
-        for outcome, trial in zip(quick, trials, strict=True)
-        if _ending(trial) != _ending(outcome) and trial.on_import <= outcome.on_import
-    ]
-    controls = again.with_variables([outcome.name for outcome in moved], {})
-    steady = [
-        outcome for outcome, same in zip(moved, controls, strict=True) if _ending(same) == _ending(outcome)
-    ]
-    # Once more, or a flaky test would now and then be blamed on a secret.
-    trials = again.with_variables([outcome.name for outcome in steady], dict.fromkeys(withheld, STAND_IN))
-    for outcome, trial in zip(steady, trials, strict=True):
-        if _ending(trial) != _ending(outcome):
-            said = "\n".join(
-                [outcome.given, outcome.actual, *(f.text for f in workspace.files.values())]
-            ).upper()
-            names = [name for name in withheld if name.upper() in said] or withheld
-            cause = f"needs a withheld variable: {clip(' or '.join(names), 200)}"
-            yield SetAside(
-                outcome.name, cause, f"pass it with --env {names[0] if len(names) == 1 else 'NAME'}"
-            )
-
-
-def _ending(outcome: Outcome) -> tuple[float, str]:
-    return outcome.score, re.sub(r"0x[0-9a-f]+|\S*/(tmp|pytest-)\S*", "", outcome.actual + outcome.difference)
+    return needs
 
 
 def _flaky(baseline: Baseline, run: RunCases) -> Iterator[SetAside]:
-    quick = [outcome for outcome in baseline.targets if not outcome.hung and not outcome.on_import]
+    quick = [
+        outcome for outcome in baseline.targets if not (outcome.hung or outcome.on_import or outcome.skipped)
+    ]
     sessions = [repeated(run, {}, quick, REPEATS) for _ in range(SESSIONS)]
     unsteady = [each.name for each in quick if any(o.passed for runs in sessions for o in runs[each.name])]
     # A case may leave something behind for its own repeat, so only its first run in a process counts.

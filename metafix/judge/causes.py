@@ -1,5 +1,6 @@
 """Why a case that does not pass may not be the project's code's fault."""
 
+import os
 import re
 import sys
 from collections.abc import Collection, Iterable
@@ -8,7 +9,7 @@ from pathlib import PurePosixPath
 
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
-from metafix.sandbox.refusals import needs_in, refusal
+from metafix.sandbox.refusals import Refusal, refusal, writes_in
 from metafix.sandbox.sandbox import Sandbox
 from metafix.sandbox.worker.messages import Need
 from metafix.source.definitions import definitions
@@ -24,18 +25,16 @@ class Causes:
         self._sandbox, self._workspace = sandbox, workspace
 
     def evident(self, outcome: Outcome) -> SetAside | None:
-        """From how it ended."""
+        """Return why a case is set aside, if how it ended shows that."""
         name, error, fault = outcome.name, outcome.error, outcome.fault
-        if found := self.refused(name, self._own_needs(outcome)):
-            return found
         if outcome.skipped:
             return None
         if outcome.is_unknown or (
             fault and fault.kind == "endless" and not outcome.frames and not outcome.call
         ):
-            return SetAside(name, outcome.actual, "give it longer with --case-seconds")
+            return SetAside(name, outcome.actual, "give it longer with --case-seconds", not_run=True)
         if fault and fault.kind == "memory" and not outcome.frames and not outcome.call:
-            return SetAside(name, outcome.actual, "run it on a machine with more memory")
+            return SetAside(name, outcome.actual, "run it on a machine with more memory", not_run=True)
         if error and error.module and not self._is_broken_import(outcome):
             remedy = f"install it in {self._sandbox.python}, or name the project's interpreter with --python"
             return SetAside(name, f"needs the missing module {error.module}", remedy, keeps_pytest_red=True)
@@ -44,12 +43,19 @@ class Causes:
             return SetAside(name, cause, "mend the test or its set-up", keeps_pytest_red=True)
         return None
 
-    def refused(self, name: str, needs: Iterable[Need]) -> SetAside | None:
-        found = next(filter(None, (refusal(self._sandbox, need) for need in needs)), None)
-        return SetAside(name, found.cause, found.remedy) if found else None
+    def refusal(self, outcome: Outcome) -> Refusal | None:
+        """Return the first thing that a watched case was refused and would have had outside."""
+        return self.first_refusal(self.own_needs(outcome))
 
-    def _own_needs(self, outcome: Outcome) -> list[Need]:
-        """Of the needs that arose on import, those that are evidently this case's."""
+    def first_refusal(self, needs: Iterable[Need]) -> Refusal | None:
+        return next(filter(None, (refusal(self._sandbox, need) for need in needs)), None)
+
+    def how_to_pass(self, variable: str) -> str:
+        export = "" if variable in os.environ else f"export {variable} and "
+        return f"{export}pass it with --env {variable}"
+
+    def own_needs(self, outcome: Outcome) -> list[Need]:
+        """Return a case's needs, with those that arose on import only if they are evidently its own."""
         lines, file = {frame[:2] for frame in outcome.frames}, outcome.name.partition("::")[0]
 
         def is_own(need: Need) -> bool:
@@ -60,7 +66,7 @@ class Causes:
             return False
 
         said = f"{outcome.error.message if outcome.error else outcome.actual}\n{outcome.output}"
-        return [*filter(is_own, outcome.needs), *needs_in(said)]
+        return [*filter(is_own, outcome.needs), *writes_in(said)]
 
     def _is_broken_import(self, outcome: Outcome) -> bool:
         """Whether the project's code names a module wrongly, as after a typo or a move."""

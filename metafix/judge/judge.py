@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,10 +11,11 @@ from typing import Self
 
 from metafix.errors import SetupError
 from metafix.judge import limits
-from metafix.judge.baseline import FLAKY, STEADY_IT, Baseline, Experiments, sort
+from metafix.judge.baseline import FLAKY, STEADY_IT, Baseline, Experiments, is_failure, sort
 from metafix.judge.calls import CallSuite
 from metafix.judge.causes import Causes
 from metafix.judge.commands import CommandSuite
+from metafix.judge.open_view import FAILS_OUTSIDE, blind, fails_only_outside, may_reach
 from metafix.judge.other_tests import OtherTests
 from metafix.judge.prompts import Ask, PromptSuite
 from metafix.judge.pytests import PytestSuite
@@ -23,6 +24,7 @@ from metafix.judge.scripts import ScriptSuite
 from metafix.judge.suite import Suite
 from metafix.judge.tracing import traced
 from metafix.judge.verdict import Objection, Outcome, Verdict
+from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed_without_variable
 from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.sandbox import Sandbox
@@ -61,21 +63,23 @@ class Judge:
         self._causes = Causes(self.sandbox, self.workspace)
         self._failing_originally: dict[Worker, set[str]] = {}
         self._is_flaky: dict[str, bool] = {}
+        self._needs_trust: dict[str, bool] = {}
         with ExitStack() as on_failure:
-            self.worker = on_failure.enter_context(Worker(self.sandbox, self.workspace))
-            self.fresh_worker = on_failure.enter_context(Worker(self.sandbox, self.workspace, fresh=True))
+            self.workers = Workers(self.sandbox, self.workspace)
+            on_failure.callback(self.workers.close)
+            self.worker = self.workers.warm
             self._cases, self._holdout = self._suite(task.cases), self._suite(task.holdout)
             self._tests = PytestSuite(task, task.pytest_args) if task.tests else None
             self.suites: list[Suite] = list(filter(None, [self._cases, self._tests]))
             self.original = self._judge_original()
             self._baseline.drop(unreadable)
-            self._workers = on_failure.pop_all()
+            on_failure.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._workers.close()
+        self.workers.close()
 
     @property
     def calls(self) -> CallSuite | None:
@@ -100,27 +104,32 @@ class Judge:
         names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
         runs = {outcome.name: outcome for outcome in self.run(changes, names, how)}
         outcomes = [runs.get(outcome.name, outcome) for outcome in self.original.outcomes]
-        # Excusing runs the whole original again, which is what a sample is there to spare.
-        return (
-            Verdict(tuple(outcomes), is_sampled=True)
-            if sample
-            else Verdict(self._excused(outcomes, self.worker))
-        )
+        outcomes, _ = self._without_contained(changes, outcomes)
+        if sample:  # excusing runs the whole original again, which is what a sample is there to spare
+            return Verdict(tuple(outcomes), is_sampled=True)
+        return Verdict(self._excused(outcomes, self.worker))
 
     def last_verdict(self, changes: Changes, earlier: Verdict) -> Verdict:
-        """On all but the holdout, in a new process with another hash seed: nothing warm or lucky counts."""
-        worker = self.fresh_worker
+        """Judge all but the holdout as the user's pytest would: nothing warm, lucky or hidden counts."""
+        worker = self.workers.last
         if self.task.is_prompt:  # each of its cases is a paid call
             return earlier
         try:
-            verdict = Verdict(self._excused(self._run_everything(changes, worker), worker))
+            runs = self._run_everything(changes, worker)
+            outcomes = [runs[outcome.name] for outcome in self.original.outcomes]
+            outcomes, not_run = self._without_contained(changes, outcomes)
+            verdict = Verdict(self._excused(outcomes, worker))
             if verdict.breaks(self.original):
                 return verdict
-            objection = self._chance(changes, verdict) or self._other_tests.objection(worker, changes)
+            objection = self._chance(changes, verdict) or self._breaks_set_aside(runs)
+            if not objection:
+                objection, others = self._other_tests.check(changes)
+                not_run += self._set_aside_and_not_run(changes, runs) + others
             self.warnings += self._other_tests.warnings
             beyond_repair = self._tests.beyond_repair if self._tests else {}
             self._baseline.drop(map(self._causes.evident, beyond_repair.values()))
-            return replace(verdict, objections=(objection,) if objection else ())
+            objections = (objection,) if objection else ()
+            return replace(verdict, objections=objections, not_run=self._reaching(changes, not_run))
         finally:
             worker.restart()
 
@@ -148,11 +157,19 @@ class Judge:
         how: Conditions | None = None,
         worker: Worker | None = None,
     ) -> list[Outcome]:
-        """Some of the visible cases, each after those that it fails only in the wake of."""
+        """Run some of the visible cases, each after those that it fails only in the wake of."""
+        outcomes = self._run(changes, names, how, worker)
+        if worker and worker.is_open:
+            return [blind(outcome, self._causes) for outcome in outcomes]
+        return outcomes
+
+    def _run(
+        self, changes: Changes, names: Sequence[str], how: Conditions | None, worker: Worker | None
+    ) -> list[Outcome]:
         needed = {other for name in names for other in self._baseline.runs_after.get(name, ())}
         if needed - set(names):
             ordered = [name for name in self._first if name in needed or name in names]
-            found = dict(zip(ordered, self.run(changes, ordered, how, worker), strict=True))
+            found = dict(zip(ordered, self._run(changes, ordered, how, worker), strict=True))
             return [found[name] for name in names]
         runs = defaultdict(list)
         for suite in self.suites:
@@ -209,8 +226,9 @@ class Judge:
         self._protect_tests()
         self._baseline = Baseline(first)
         if not task.is_prompt:
-            again = Experiments(self.run, self._with_variables, partial(self._traced, {}))
-            self._baseline = sort(first, again, self._causes, self.workspace, self.sandbox.withheld)
+            in_open_view = self._in_open_view if self.workers.open else None
+            again = Experiments(self.run, in_open_view, partial(self._traced, {}))
+            self._baseline = sort(first, again, self._causes, self.workspace, self.sandbox.is_on)
         if not self._baseline.outcomes:
             raise NothingToJudge(task.label, self.set_aside)
         self.warnings += self._baseline.warnings
@@ -226,15 +244,64 @@ class Judge:
                 raise SetupError(f"{self.task.label}: there is nothing to edit but tests and their set-up")
             self.worker.restart()
 
-    def _with_variables(self, names: Sequence[str], variables: Mapping[str, str]) -> list[Outcome]:
-        # Watched, so that no library is imported before the variables are set.
-        return self.run({}, names, replace(self.conditions, variables=dict(variables), watch=True))
+    def _in_open_view(self, names: Sequence[str]) -> list[Outcome]:
+        how = replace(self.conditions, watch=True)
+        if any(self._first[name].hung for name in names):  # most such cases are endless in any view
+            slowest = max((each.seconds for each in self._first.values() if not each.hung), default=0)
+            how = replace(how, busy_seconds=limits.brief_seconds(slowest))
+        return self._run({}, names, how, self.workers.open)
 
-    def _run_everything(self, changes: Changes, worker: Worker) -> list[Outcome]:
-        """Tests that do not count run too, since the user's own pytest will run them."""
-        wanted = {outcome.name for outcome in self.original.outcomes}
+    def _run_everything(self, changes: Changes, worker: Worker) -> dict[str, Outcome]:
+        """Run the cases that do not count too, since the user's own pytest will."""
+        wanted = {outcome.name for outcome in self.original.outcomes} | self._baseline.scores_outside.keys()
         names = [name for name, first in self._first.items() if name in wanted or not first.fault]
-        return [outcome for outcome in self.run(changes, names, worker=worker) if outcome.name in wanted]
+        how = replace(self.conditions, watch=True)
+        runs = {outcome.name: outcome for outcome in self.run(changes, names, how, worker)}
+        if worker.is_open:
+            # The closed view has a home folder that can be written, which the open one may lack.
+            refused = [each.name for each in self.original.outcomes if runs[each.name].is_unknown]
+            runs |= {outcome.name: outcome for outcome in self.run(changes, refused)}
+        return runs
+
+    def _without_contained(
+        self, changes: Changes, outcomes: list[Outcome]
+    ) -> tuple[list[Outcome], list[SetAside]]:
+        """Excuse, and return as not run, the kept cases that need more than the search's edits may do."""
+        if not self.workers.restricts(changes):
+            return outcomes, []
+        lost = [each.name for each in outcomes if not each.passed and each.name in self.original.passing]
+        untried = [name for name in lost if name not in self._needs_trust]
+        for outcome in self.run({}, untried, replace(self.conditions, is_experiment=True)):
+            self._needs_trust[outcome.name] = not outcome.passed
+        excused = [name for name in lost if self._needs_trust[name]]
+        outcomes = [self._first[each.name] if each.name in excused else each for each in outcomes]
+        return outcomes, [SetAside(name, *ONLY_CONTAINED, not_run=True) for name in excused]
+
+    def _breaks_set_aside(self, runs: dict[str, Outcome]) -> Objection | None:
+        if self.workers.last.is_open:
+            for name, score in self._baseline.scores_outside.items():
+                if runs[name].score < score:
+                    return Objection("other tests", f"It breaks {name}, which now {FAILS_OUTSIDE}.")
+        return None
+
+    def _set_aside_and_not_run(self, changes: Changes, runs: dict[str, Outcome]) -> list[SetAside]:
+        not_run = [each for each in self.set_aside if each.not_run]
+        if not self.workers.last.is_open:
+            scores = self._baseline.scores_outside
+            not_run += [SetAside(name, *ONLY_ORIGINAL, not_run=True) for name in scores if scores[name]]
+            not_run += passed_without_variable(runs.values())
+        flaky = [each for each in self.set_aside if each.cause == FLAKY]
+        failing = [runs[each.name] for each in flaky if each.name in runs and not runs[each.name].passed]
+        repeats = repeated(self.run, changes, failing, REPEATS)
+        never_passed = {name for name, outcomes in repeats.items() if not any(o.passed for o in outcomes)}
+        return not_run + [replace(each, not_run=True) for each in flaky if each.name in never_passed]
+
+    def _reaching(self, changes: Changes, tests: Sequence[SetAside]) -> tuple[SetAside, ...]:
+        if not tests:
+            return ()
+        by_name = {test.name: test for test in tests}
+        reaching = may_reach(self.task.root, self.sandbox.tree, by_name, changes)
+        return tuple(test for name, test in by_name.items() if name in reaching)
 
     def _excused(self, outcomes: list[Outcome], worker: Worker) -> tuple[Outcome, ...]:
         """A promising candidate is not blamed for a kept case that the original, too, fails at times."""
@@ -243,7 +310,7 @@ class Judge:
         if not broken or verdict.passing <= kept or self.task.is_prompt:
             return verdict.outcomes
         if worker not in self._failing_originally:
-            again = self._run_everything({}, worker)
+            again = self._run_everything({}, worker).values()
             self._failing_originally[worker] = {outcome.name for outcome in again if not outcome.passed}
         untried = [self._first[name] for name in broken if name not in self._is_flaky]
         self._is_flaky |= {
@@ -253,7 +320,10 @@ class Judge:
             name for name in broken if self._is_flaky[name] or name in self._failing_originally[worker]
         }
         if worker.is_fresh:
+            steady = [name for name in sorted(excused) if not self._is_flaky[name] and worker.is_open]
+            outside = [each for each in self.run({}, steady, worker=self.workers.open) if is_failure(each)]
             self._baseline.drop(SetAside(name, FLAKY, STEADY_IT) for name in sorted(excused))
+            self._baseline.drop(fails_only_outside(each.name) for each in outside)
         return tuple(self._first[o.name] if o.name in excused else o for o in outcomes)
 
     def _chance(self, changes: Changes, verdict: Verdict) -> Objection | None:
@@ -267,4 +337,4 @@ class Judge:
     def _other_tests(self) -> OtherTests:
         named = self._tests.names if self._tests else ()
         how = limits.for_original(self.task.limits, is_pytest=True)
-        return OtherTests(self.task, self.sandbox.tree, named, how)
+        return OtherTests(self.task, self.workers, self._causes, named, how)

@@ -28,6 +28,11 @@ def for_candidate(limits: Limits, original: Iterable[Outcome]) -> Conditions:
     return Conditions(max(patient.seconds, measured), measured, start_seconds=patient.start_seconds)
 
 
+def brief_seconds(slowest: float) -> float:
+    """Return a limit that is ample for a case like those that finished."""
+    return 0.5 + SLOWDOWN * slowest
+
+
 def judging_seconds(limits: Limits, original_seconds: float) -> float:
     """For all cases. A round that is too short for the suite could accept nothing."""
     return max(limits.round_seconds, SLOWDOWN * original_seconds + limits.case_seconds)

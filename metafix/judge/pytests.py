@@ -20,6 +20,7 @@ from metafix.sandbox.worker.messages import (
     Conditions,
     Fault,
     Job,
+    Reply,
     Result,
     Survey,
     Test,
@@ -94,8 +95,7 @@ class PytestSuite(Suite):
         self._start_seconds = 10 + 4 * overhead
         if not reply.results:
             return []
-        on_import = [need for need in reply.needs if need.path]
-        outcomes = [self._outcome(replace(each, needs=each.needs + on_import)) for each in reply.results]
+        outcomes = list(map(self._outcome, _with_import_needs(reply)))
         self.names = [outcome.name for outcome in outcomes]
         return outcomes
 
@@ -118,7 +118,7 @@ class PytestSuite(Suite):
         for result in results:
             by_name[self._shown(result.name)].append(self._outcome(result))
         return [
-            by_name[name].popleft() if name in self.survey.tests else self._summed(name, by_name)
+            by_name[name].popleft() if name in self.survey.tests else self._summed(name, by_name, worker)
             for name in names
         ]
 
@@ -138,10 +138,10 @@ class PytestSuite(Suite):
             for name in names
         ]
         is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
-        how = replace(how, start_seconds=COLLECTING_SECONDS if worker.is_fresh else self._start_seconds)
-        results = worker.run(
-            self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun
-        ).results
+        is_cold = worker.is_fresh or worker.is_open
+        how = replace(how, start_seconds=COLLECTING_SECONDS if is_cold else self._start_seconds)
+        reply = worker.run(self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun)
+        results = _with_import_needs(reply)
         for result in () if changes else results:
             self._looked_up.add((worker, result.name))
             if result.value and result.value.is_renamed:
@@ -161,7 +161,7 @@ class PytestSuite(Suite):
     def _container(self, name: str) -> str:
         return EVERYTHING if name == self._shown(EVERYTHING) and self.names == [name] else name
 
-    def _summed(self, name: str, by_name: dict[str, deque[Outcome]]) -> Outcome:
+    def _summed(self, name: str, by_name: dict[str, deque[Outcome]], worker: Worker) -> Outcome:
         container = self._container(name)
         parts = [part for inner, runs in by_name.items() if is_inside(inner, container) for part in runs]
         # What never reached editable code and could not be loaded, or lacks something, is no patch's to mend.
@@ -170,7 +170,8 @@ class PytestSuite(Suite):
             for part in parts
             if part.error and not (part.frames or part.error.about) and (part.on_import or part.error.module)
         }
-        self.beyond_repair.update(foreign)
+        if not worker.is_open:
+            self.beyond_repair.update(foreign)
         counted = [part for part in parts if not part.skipped and part.name not in foreign] or parts
         failures = [part for part in counted if not part.passed]
         is_loaded = not any(part.on_import or part.skipped for part in failures)
@@ -210,6 +211,11 @@ class PytestSuite(Suite):
         )
         actual = abridged(_assertion(result) or outcome.actual, outcome.comparison)
         return replace(outcome, given=_given(name, test, statement), actual=actual)
+
+
+def _with_import_needs(reply: Reply[TestRun]) -> list[Result[TestRun]]:
+    on_import = [need for need in reply.needs if need.path]
+    return [replace(result, needs=result.needs + on_import) for result in reply.results]
 
 
 def _comparison(run: TestRun) -> Comparison | None:

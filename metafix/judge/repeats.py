@@ -18,7 +18,7 @@ def repeated(
     """In one process, which is cheap: up to `most` times, and twice however slow they are."""
     seconds = sum(outcome.seconds + 0.001 + RESTART_SECONDS * bool(outcome.fault) for outcome in earlier)
     times = max(2, min(most, int(REPEATING_SECONDS / seconds))) if earlier else 0
-    runs = run(changes, [outcome.name for outcome in earlier] * times)
+    runs = run(changes, [outcome.name for outcome in earlier] * times) if earlier else []
     return {outcome.name: runs[index :: len(earlier)] for index, outcome in enumerate(earlier)}
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from metafix.judge.differences.comparison import Comparison
+from metafix.records import SetAside
 from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
 from metafix.sandbox.worker.values import render
 from metafix.source.workspace import Changes
@@ -127,6 +128,7 @@ class Verdict:
     holdout: tuple[bool, ...] = ()
     objections: tuple[Objection, ...] = ()
     is_sampled: bool = False  # most of the kept cases have not been run
+    not_run: tuple[SetAside, ...] = ()  # tests that may reach the patch, and that no view could judge on it
 
     @cached_property
     def score(self) -> float:

@@ -54,6 +54,7 @@ def concluded(
     is_red = any(each.keeps_pytest_red for each in judge.set_aside)
     objections = (f"{o.source}: {o.reason}" for n in archive.judged for o in n.candidate.verdict.objections)
     holdout, doubts = foremost.candidate.verdict.holdout or verdict.holdout, foremost.candidate.doubts
+    set_aside = {each.name: each for each in [*judge.set_aside, *foremost.candidate.verdict.not_run]}
     is_believed = is_met and not doubts
     shown = foremost if best is archive.root else best
     if shown is archive.root:
@@ -77,7 +78,7 @@ def concluded(
         tried=[effort for proposer in loop.proposers for effort in proposer.effort()],
         objections=list(dict.fromkeys(objections)),
         rival=next((doubt.text for doubt in doubts if doubt.kind == "rival"), None),
-        set_aside=list(map(asdict, judge.set_aside)),
+        set_aside=list(map(asdict, set_aside.values())),
         nearest="" if is_met else _last_attempt(archive),
         dropped=list(foremost.candidate.dropped),
         suggestion=_diff(best, suggestion) if suggestion else "",

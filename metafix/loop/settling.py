@@ -27,7 +27,7 @@ class Settler:
 
     def examined(self, candidate: Candidate, others: Sequence[Candidate]) -> Candidate:
         """With the doubts that neither evidence nor an answer settles."""
-        return self.doubter.examined(candidate, others, self.answers)
+        return self.doubter.examined(candidate, others, self.answers).with_tests_not_run()
 
     def is_worth_another_round(self, candidate: Candidate) -> bool:
         """No other patch would make a test check more."""

@@ -24,9 +24,14 @@ Value = TypeVar("Value")
 class Worker:
     """Started on first use, and again if a candidate manages to kill it. Safe to share between threads."""
 
-    def __init__(self, sandbox: Sandbox, workspace: Workspace, fresh: bool = False) -> None:
-        """A `fresh` worker preloads nothing, and has another hash seed."""
-        self._sandbox, self._workspace, self.is_fresh = sandbox, workspace, fresh
+    def __init__(
+        self, sandbox: Sandbox, workspace: Workspace, fresh: bool = False, is_open: bool = False
+    ) -> None:
+        """A `fresh` worker preloads nothing, and has another hash seed.
+
+        One that `is_open` runs in the open view, so no text that it returns may be kept or shown.
+        """
+        self._sandbox, self._workspace, self.is_fresh, self.is_open = sandbox, workspace, fresh, is_open
         self._process: Process | None = None
         self._is_set_up = False
         with needing_room():
@@ -81,6 +86,7 @@ class Worker:
             self._stderr.close()
 
     def _exchange(self, job: Job, changes: Changes) -> Any:
+        assert not self.is_open or self._sandbox.may_open(changes)
         if not self.start():
             return None
         assert self._process
@@ -91,12 +97,18 @@ class Worker:
             raise SetupError(f"the worker did not start in {self._sandbox.python}: {cause}")
         self._is_set_up = True
         self._process.tell(self._sandbox.files(changes))
+        is_trusted = self._sandbox.is_trusted(changes) and not job.how.is_experiment
+        is_cold = self.is_fresh or self.is_open or job.how.watch
         reply = self._send(
-            {"job": job, "preload": [] if self.is_fresh or job.how.watch else self._sandbox.libraries}
+            {
+                "job": job,
+                "preload": [] if is_cold else self._sandbox.libraries,
+                "containment": self._sandbox.containment(self._process.folder, is_trusted, self.is_open),
+            }
         )
         if reply is None:
             self._discard()
-        elif not changes:  # a candidate has no say in what outlives it
+        elif not changes and not self.is_open:  # a candidate has no say in what outlives it
             self._sandbox.libraries = [*dict.fromkeys(self._sandbox.libraries + reply["libraries"])]
         return reply
 
@@ -108,6 +120,7 @@ class Worker:
             cwd=self._sandbox.folder,
             stderr=self._stderr,
             variables={"PYTHONHASHSEED": seed if seed.isdigit() else str(int(self.is_fresh))},
+            policy=self._sandbox.open_policy if self.is_open else None,
         )
 
     def _setup(self, prefix: str) -> Setup:
@@ -120,7 +133,6 @@ class Worker:
             tree=str(sandbox.tree),
             areas=list(map(str, sandbox.policy.areas)),
             import_path=list(map(str, sandbox.import_path)),
-            hidden=list(map(str, sandbox.policy.hidden)) * sandbox.is_on,
             withheld=sandbox.withheld,
         )
 

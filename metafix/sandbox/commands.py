@@ -35,6 +35,7 @@ def run_command(
         # First, or in a copy of the project an editable install would answer with the original.
         import_path=[*sandbox.import_path, sandbox.tree / "src", sandbox.tree],
         policy=policy,
+        runs_project=True,
     )
     code, output = finish(process, seconds, given)
     return code, output.replace(f"{process.prefix}{sandbox.tree}/", "").strip()

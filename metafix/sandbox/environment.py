@@ -36,6 +36,12 @@ def passed_variables(granted: Sequence[str]) -> dict[str, str]:
     }
 
 
+def open_variables(granted: Sequence[str]) -> dict[str, str]:
+    """Return the variables of the open view: all the user's, but for the model's key."""
+    ours = (*_NOT_THE_PROJECTS, "OPENAI_API_KEY")
+    return {name: value for name, value in os.environ.items() if name in granted or not name.startswith(ours)}
+
+
 def withheld_variables(granted: Sequence[str], hidden: Iterable[Path]) -> list[str]:
     """Those of the environment, and those that the tests would have loaded from a hidden file."""
     names = {name for name in os.environ if not name.startswith(_NOT_THE_PROJECTS)}

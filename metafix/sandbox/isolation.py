@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from metafix.errors import SetupError
-from metafix.sandbox import sandbox
+from metafix.sandbox import linux, sandbox
 from metafix.sandbox.commands import finish
 from metafix.sandbox.policy import BarePolicy
 
@@ -19,7 +19,7 @@ PYTHON = os.path.realpath(sys.executable)
 
 
 def can_isolate() -> bool:
-    return _has_namespaces() or (sandbox.landlock_version() >= 1 and sandbox.has_seccomp())
+    return _has_namespaces() or (linux.landlock_version() >= 1 and sandbox.has_seccomp())
 
 
 def run_isolated(code: str, given: bytes, seconds: float, hidden: Iterable[Path]) -> tuple[int | None, str]:
@@ -52,10 +52,9 @@ def _run(
         "environment": variables | {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"},
         "files": {},
         "memory": MEMORY,
-        "sys_path": sys.path[1:],
     }
-    mirror = {"areas": [], "editable": [], "hidden": [], "seccomp": True}
+    mirror = {"areas": [], "editable": [], "hidden": [], "seccomp": True, "refusal_log": os.devnull}
     process.tell(
-        plan | (policy.mounts() if has_namespaces else mirror | {"landlock": policy.landlock_rules()})
+        plan | (policy.mounts(folder) if has_namespaces else mirror | {"landlock": policy.landlock_rules()})
     )
     return finish(process, seconds, given, OUTPUT_READ)

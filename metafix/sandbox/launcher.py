@@ -17,6 +17,7 @@ from typing import Any, NoReturn, Protocol
 from metafix.sandbox import linux
 from metafix.sandbox.mirror import BYTECODE, Mirror, remove
 from metafix.sandbox.namespaces import MNT_DETACH, Namespaces, exit_code
+from metafix.sandbox.seccomp import Gatekeeper
 
 CANNOT_START = 127
 MEMORY_CHECK_SECONDS, REAPING_SECONDS = 0.1, 0.2
@@ -59,14 +60,18 @@ def _serve(folder: str, channel: int) -> int:
     ended, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    gatekeeper = Gatekeeper(folder, plan["refusal_log"]) if plan.get("seccomp") else None
     if (child := os.fork()) == 0:
         os.close(channel)
-        _become(back_end, plan)
+        _become(back_end, gatekeeper, plan)
+    calls = gatekeeper.listen() if gatekeeper else []
     signal.set_wakeup_fd(alarm)
     os.closerange(0, 2)
     _answer(channel, None)
     while not (status := os.waitpid(child, os.WNOHANG))[0]:
-        ready = select.select([channel, ended], [], [], MEMORY_CHECK_SECONDS)[0]
+        ready = select.select([channel, ended, *calls], [], [], MEMORY_CHECK_SECONDS)[0]
+        if gatekeeper and set(ready) & set(calls):
+            gatekeeper.answer()
         if ended in ready:
             os.read(ended, 1000)
         if channel in ready and not _obey(back_end, channel, requests.readline()):
@@ -121,11 +126,12 @@ def _write(back_end: BackEnd, files: dict[str, str]) -> None:
                     os.unlink(compiled)
 
 
-def _become(back_end: BackEnd, plan: dict[str, Any]) -> NoReturn:
+def _become(back_end: BackEnd, gatekeeper: Gatekeeper | None, plan: dict[str, Any]) -> NoReturn:
     try:
         os.setsid()
-        sys.path[:] = plan["sys_path"]
         back_end.enter()
+        if gatekeeper:
+            gatekeeper.install()
         os.chdir(plan["cwd"])
         os.execvpe(plan["command"][0], plan["command"], plan["environment"])
     except Exception as error:

@@ -1,4 +1,4 @@
-"""The back end for systems that refuse namespaces: a throwaway copy of the project, under Landlock.
+"""The view on systems that refuse namespaces: a throwaway copy of the project, under Landlock if it is there.
 
 The copy lies at the project's own path below a prefix, and whatever lies around it is linked, so that
 relative paths and pytest's search for its settings lead where they always do.
@@ -10,19 +10,31 @@ import stat
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from metafix.sandbox import linux
 
 BYTECODE = "__pycache__"
-# Past these, a file or folder is linked. It can then be read but not written.
-LARGEST_FILE, MOST_BYTES, MOST_ENTRIES = 20 << 20, 200 << 20, 20_000
+
+
+class Room(NamedTuple):
+    """Past these limits a file or folder is linked. It can then be read but not written."""
+
+    largest_file: int
+    most_bytes: int
+    most_entries: int
+
+
+UNDER_LANDLOCK = Room(20 << 20, 200 << 20, 20_000)
+# Without Landlock only Python code is kept from writing through a link, so much more is copied.
+WITHOUT_LANDLOCK = Room(1 << 30, 1 << 30, 100_000)
 
 
 class Mirror:
     def __init__(self, folder: str, plan: dict[str, Any]) -> None:
         self._folder, self.prefix, self._plan = folder, f"{folder}/view", plan
-        self._entries = _chosen(plan["areas"], set(plan["editable"]), set(plan["hidden"]))
+        room = UNDER_LANDLOCK if plan["landlock"] else WITHOUT_LANDLOCK
+        self._entries = _chosen(plan["areas"], set(plan["editable"]), set(plan["hidden"]), room)
         self._stamps: dict[str, tuple[int, ...]] = {}
         os.mkdir(self.prefix)
         self.renew()
@@ -53,8 +65,6 @@ class Mirror:
         if rules := self._plan["landlock"]:
             writable = [f"{self._folder}/{name}" for name in ("view", "home", "tmp")]
             linux.restrict_files(rules["read"], rules["browse"], rules["write"] + writable)
-        if self._plan["seccomp"]:
-            linux.forbid_sockets()
 
     def _make(self, path: str, kind: str) -> None:
         twin = self.prefix + path
@@ -71,7 +81,7 @@ class Mirror:
         self._stamps[twin] = _stamp(twin)
 
 
-def _chosen(areas: list[str], editable: set[str], hidden: set[str]) -> dict[str, dict[str, str]]:
+def _chosen(areas: list[str], editable: set[str], hidden: set[str], room: Room) -> dict[str, dict[str, str]]:
     """What becomes of each entry, by folder, from the top down."""
     needed: dict[str, dict[str, str]] = {}
     for path in {*map(os.path.dirname, editable), *areas}:
@@ -94,12 +104,12 @@ def _chosen(areas: list[str], editable: set[str], hidden: set[str]) -> dict[str,
                 elif not is_copied:
                     kinds[entry.name] = "link"
                 elif entry.is_file(follow_symlinks=False):
-                    has_room = entry.stat().st_size < min(LARGEST_FILE, MOST_BYTES - size)
+                    has_room = entry.stat().st_size < min(room.largest_file, room.most_bytes - size)
                     kinds[entry.name] = "copy" if has_room or entry.name.endswith(".py") else "link"
                     size += entry.stat().st_size * has_room
                 else:
                     is_own = entry.is_dir(follow_symlinks=False) and not _is_foreign(entry)
-                    kinds[entry.name] = "folder" if is_own and count < MOST_ENTRIES else "link"
+                    kinds[entry.name] = "folder" if is_own and count < room.most_entries else "link"
         pending += (os.path.join(folder, name) for name, kind in kinds.items() if kind == "folder")
     return chosen
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import signal
 import socket
+import stat
 import struct
 from contextlib import suppress
 from typing import Any
@@ -21,7 +22,8 @@ MS_READ_ONLY, MS_INERT, MS_BIND, MS_RECURSIVE, MS_PRIVATE, MNT_DETACH = (
     2,
 )
 SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
-THROWAWAY = ("private", "overlay")
+# A kind with "or" is for a folder that may not take an overlay, as when other mounts lie inside it.
+THROWAWAY = ("private", "overlay", "overlay or private", "overlay or read")
 DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",
@@ -38,7 +40,7 @@ class Namespaces:
         self._folder, self.prefix = folder, f"{folder}/root"
         self._mounts: list[tuple[str, str]] = plan["mounts"]  # a path and its kind, outer ones first
         self._links: dict[str, str] = plan["links"] | DEVICE_LINKS
-        self._areas = [path for path, kind in self._mounts if kind == "overlay"]
+        self._areas = [path for path, kind in self._mounts if kind.startswith("overlay")]
         self._renewed = [path for path, kind in self._mounts if kind in THROWAWAY]
         self._generation = 0
         _unshare()
@@ -49,6 +51,9 @@ class Namespaces:
         for index, area in enumerate(self._areas):
             os.symlink(area, f"lower{index}")
             os.mkdir(f"kept{index}")
+            for stale in plan["stale_bytecode"]:
+                if is_within(stale, [area]):
+                    _white_out(f"kept{index}/{os.path.relpath(stale, area)}")
         _mount("devpts", self.prefix + "/dev/pts", "newinstance,ptmxmode=666")
         os.mkdir(self.prefix + "/proc")
         self._lay_out(self._mounts)
@@ -82,6 +87,11 @@ class Namespaces:
     def _lay_out(self, mounts: list[tuple[str, str]]) -> None:
         for path, kind in mounts:
             target = self.prefix + path
+            if kind.startswith("overlay or "):
+                with suppress(OSError):
+                    self._overlay(path, target)
+                    continue
+                kind = kind.removeprefix("overlay or ")
             if kind == "private":
                 _mount("tmpfs", target)
             elif kind == "overlay":
@@ -160,6 +170,12 @@ def _bind(source: str, target: str) -> None:
     if not os.path.exists(target):
         open(target, "w").close()
     linux.call("mount", source, target, None, MS_BIND | MS_RECURSIVE, None)
+
+
+def _white_out(path: str) -> None:
+    """Hide from an overlay the file of that name in its lower layers."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
 
 
 def _keep_bytecode(upper: str, kept: str) -> None:

@@ -2,6 +2,8 @@
 
 import copy
 import os
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -71,8 +73,10 @@ class Policy:
         prefixes = [folder for folder in libraries if (folder / "bin").is_dir() and (folder / "lib").is_dir()]
         checkouts = [folder for folder in libraries if not any(map(folder.is_relative_to, prefixes))]
         searched = _outermost(path.resolve() for path in [*self.areas, repository, *checkouts])
-        self.project_secrets = [
-            path for folder in searched for path in project.walk(folder) if is_secret(path)
+        entries = [path for folder in searched for path in project.walk(folder)]
+        self.project_secrets = list(filter(is_secret, entries))
+        self._stale_bytecode = [
+            stale for path in entries if path.name == "__pycache__" for stale in _stale_bytecode(path)
         ]
         secrets = [
             *map(Path, SYSTEM_SECRETS),
@@ -98,14 +102,15 @@ class Policy:
         """`overlay`, `read`, `hide` or `private`, by the nearest rule; empty if there is none."""
         return next((self._rules[each] for each in (path, *path.parents) if each in self._rules), "")
 
-    def mounts(self) -> dict[str, object]:
+    def mounts(self, folder: str) -> dict[str, object]:
+        """Return the plan for namespaces. `folder` is the launcher's own."""
         mounts = []
         for path in sorted(self._rules, key=lambda path: path.parts):
             kind, is_shown = self._rules[path], self.access(path.parent) in ("read", "overlay")
             if {"read": not is_shown, "hide": is_shown}.get(kind, True):
                 mounts.append((str(path), kind))
         links = {str(link): os.readlink(link) for path in self._named for link in _links(path)}
-        return {"mounts": mounts, "links": links}
+        return {"mounts": mounts, "links": links, "stale_bytecode": self._stale_bytecode}
 
     def landlock_rules(self) -> dict[str, list[str]]:
         """Landlock only allows, so a folder that holds a secret is granted entry by entry."""
@@ -127,10 +132,14 @@ class Policy:
             grant(path)
         return {"read": sorted(map(str, read)), "browse": sorted(map(str, browse)), "write": list(DEVICES)}
 
+    @property
+    def private(self) -> list[Path]:
+        """Return the folders that confined code finds empty."""
+        return [path.resolve() for path in [*map(Path, TEMPORARY), self._home] if path.parent != path]
+
     @cached_property
     def _rules(self) -> dict[Path, str]:
-        private = (path.resolve() for path in [*map(Path, TEMPORARY), self._home] if path.parent != path)
-        rules = dict.fromkeys(private, "private") | dict.fromkeys(self.hidden, "hide")
+        rules = dict.fromkeys(self.private, "private") | dict.fromkeys(self.hidden, "hide")
         rules |= dict.fromkeys(self.areas, "overlay")
         for path in sorted([*self.readable, *map(Path, DEVICES)], key=lambda path: path.parts):
             nearest = next((rules[each] for each in (path, *path.parents) if each in rules), "")
@@ -149,11 +158,48 @@ class Policy:
         return found
 
 
+class OpenPolicy(Policy):
+    """For the open view: whatever the user can read. Only sockets are hidden, since they lead to services."""
+
+    def __init__(self, closed: Policy) -> None:
+        self._home, self._stale_bytecode = closed._home, closed._stale_bytecode
+        self.areas, self.editable, self.readable = closed.areas, closed.editable, closed.readable
+        self.hidden = set()
+
+    def landlock_rules(self) -> dict[str, list[str]]:
+        return {"read": ["/"], "browse": [], "write": list(DEVICES)}
+
+    def mounts(self, folder: str) -> dict[str, object]:
+        mounted = _mount_points()
+        # An overlay lets no connection through, but a read-only folder does, and /run is full of sockets.
+        services = [path for path in Path("/run").glob("*") if not any(path in m.parents for m in mounted)]
+        tops = [path for path in Path("/").iterdir() if path.name not in ("proc", "dev", "run")]
+        kinds, links = dict.fromkeys(map(Path, DEVICES), "read"), {}
+        for path in [*tops, *services]:
+            if path.is_symlink():
+                links[str(path)] = os.readlink(path)
+            elif os.path.isfile(path) or str(path) in (*SYSTEM, "/sys"):
+                kinds[path] = "read"
+            elif os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK):
+                kinds[path] = "overlay or read"
+        if self._home.is_dir() and self._home.parent != self._home:
+            kinds[self._home] = "overlay or read"
+        for name in filter(os.path.isdir, [*TEMPORARY, tempfile.gettempdir()]):
+            kinds[Path(name).resolve()] = "overlay or private"
+        for path in self.readable:  # in case a folder above it has become private
+            if any(map(path.is_relative_to, TEMPORARY)) and not any(map(path.is_relative_to, self.areas)):
+                kinds.setdefault(path, "overlay or read")
+        kinds |= dict.fromkeys(self.areas, "overlay") | {Path(folder): "private"}
+        kinds |= {path.resolve(): "hide" for path in [*_unix_listeners(), *mounted] if _is_socket(path)}
+        mounts = [(str(path), kinds[path]) for path in sorted(kinds, key=lambda path: path.parts)]
+        return {"mounts": mounts, "links": links, "stale_bytecode": self._stale_bytecode}
+
+
 class BarePolicy(Policy):
     """For code that has no business with a project: the system's libraries, and what is `needed`."""
 
     def __init__(self, needed: Iterable[Path], hidden: Iterable[Path]) -> None:
-        self._home, self.areas, self.editable = Path.home().resolve(), [], []
+        self._home, self.areas, self.editable, self._stale_bytecode = Path.home().resolve(), [], [], []
         libraries = [Path(name) for name in SYSTEM if name.startswith(("/lib", "/nix"))]
         named = [
             *libraries,
@@ -188,6 +234,19 @@ def _inputs(task: Task) -> Iterator[Path]:
         yield from (path for path in paths if os.path.isfile(path) and not is_secret(path))
 
 
+def _stale_bytecode(cache: Path) -> Iterator[str]:
+    """Yield the bytecode whose source changed after it was made.
+
+    Python compares only the source's size and its time in whole seconds, so it may run such a file.
+    """
+    with suppress(OSError):
+        for compiled in os.scandir(cache):
+            with suppress(OSError):
+                source = cache.with_name(compiled.name.partition(".")[0] + ".py")
+                if source.stat().st_ctime_ns >= compiled.stat().st_mtime_ns:
+                    yield compiled.path
+
+
 def _outermost(folders: Iterable[Path]) -> list[Path]:
     unique = set(folders)
     return sorted(folder for folder in unique if unique.isdisjoint(folder.parents))
@@ -210,3 +269,16 @@ def _unix_listeners() -> list[Path]:
         )
         return [Path(row[7]) for row in rows if row[7:] and row[7].startswith("/")]
     return []
+
+
+def _mount_points() -> list[Path]:
+    with suppress(OSError):
+        rows = os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines()
+        return [Path(row.split()[1].replace(r"\040", " ")) for row in rows]
+    return []
+
+
+def _is_socket(path: Path) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False

@@ -11,15 +11,17 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.sandbox import environment, linux
+from metafix.sandbox import environment, linux, seccomp
 from metafix.sandbox.interpreter import inspected
-from metafix.sandbox.policy import Policy, search_path
+from metafix.sandbox.policy import OpenPolicy, Policy, search_path
+from metafix.sandbox.worker.children import Startup
+from metafix.sandbox.worker.containment import Rules, refusal_log
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
@@ -27,6 +29,7 @@ from metafix.task.task import Task
 MEMORY = (
     max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4) if os.name == "posix" else 0
 )
+PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"
 
 
 @contextmanager
@@ -43,6 +46,7 @@ class Process:
     """One command under the launcher. Closing it ends every descendant and removes its files."""
 
     def __init__(self, folder: str, prefix: str, stderr: IO[bytes] | int) -> None:
+        self.folder = folder  # the launcher's
         self.prefix = prefix  # what the command sees before each path of the project
         self._channel, theirs = socket.socketpair()
         with theirs:
@@ -90,23 +94,63 @@ class Sandbox:
         self.import_path = _import_path(task, self.tree)
         self.policy = Policy(task, self.tree, self.import_path)
         self.is_on = not task.options.no_sandbox
-        self.withheld = environment.withheld_variables(
-            task.options.env, self.policy.project_secrets * self.is_on
-        )
+        hidden_files = self.policy.project_secrets if self.is_on else []
+        self.withheld = environment.withheld_variables(task.options.env, hidden_files)
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
         self._granted = task.options.env
         # A resumed run starts from files that are no longer on disk.
         self._not_on_disk = {
             name: f.text for name, f in workspace.files.items() if f.data != f.path.read_bytes()
         }
+        # A planted fault is an edit like the search's, so there is no trusted original.
+        self._trusted: list[Changes] = [] if task.planted else [{}]
         self.has_namespaces = self.is_on and sys.platform == "linux"
         self.has_namespaces = self.has_namespaces and self._can_start()
         needs_fallback = self.is_on and not self.has_namespaces
-        self._landlock = landlock_version() if needs_fallback else 0
+        self._landlock = linux.landlock_version() if needs_fallback else 0
         self.forbids_sockets = needs_fallback and has_seccomp()
-        self.warning = unenforced(self._landlock, self.forbids_sockets) if needs_fallback else None
-        # Only then may code be run on inputs that nobody asked for.
+        # By the operating system. Otherwise an audit hook contains the code, as far as it is Python.
         self.confined = self.has_namespaces or bool(self._landlock and self.forbids_sockets)
+        self.warning = PORTABLE if needs_fallback and not self.confined else None
+
+    def trust(self, changes: Changes) -> None:
+        """Let a patch that a model wrote or the user chose do what the original may."""
+        if not self.is_trusted(changes):
+            self._trusted.append(changes)
+
+    def is_trusted(self, changes: Changes) -> bool:
+        return changes in self._trusted
+
+    def may_open(self, changes: Changes) -> bool:
+        """Return whether this version may run in the open view."""
+        return self.confined or (not changes and self.is_trusted(changes))
+
+    def containment(self, folder: str, is_trusted: bool, is_open: bool = False) -> Rules | None:
+        """Return the audit hook's rules, if the hook is needed."""
+        if self.confined:
+            return None
+        is_free = is_trusted and not self.is_on and not is_open
+        needs_filter = not is_free and not self.is_on and has_seccomp()
+        hidden = [*self.policy.hidden, *self.policy.private] if self.is_on and not is_open else []
+        return Rules(
+            folder=folder,
+            areas=list(map(str, self.policy.areas)),
+            hidden=list(map(str, hidden)),
+            readable=list(map(str, [*self.policy.readable, *self.policy.areas])),
+            programs=self._programs.name,
+            is_trusted=is_trusted,
+            is_free=is_free,
+            socket_filter=seccomp.socket_filter().hex() if needs_filter else "",
+        )
+
+    @cached_property
+    def open_policy(self) -> Policy:
+        return OpenPolicy(self.policy)
+
+    @cached_property
+    def _programs(self) -> IO[bytes]:
+        with needing_room():
+            return tempfile.NamedTemporaryFile(prefix="metafix-programs-")
 
     def start(
         self,
@@ -118,26 +162,32 @@ class Sandbox:
         variables: Mapping[str, str],
         import_path: Sequence[Path] = (),
         policy: Policy | None = None,
+        runs_project: bool = False,
     ) -> Process:
-        """Standard input and output are pipes."""
+        """Start a command whose standard input and output are pipes.
+
+        With `runs_project`, its Pythons are contained from their start. A worker sees to that for each job.
+        """
+        policy = policy or self.policy
         with needing_room():
             folder = os.path.realpath(tempfile.mkdtemp(prefix="metafix-"))
         process = Process(folder, "" if self.has_namespaces else f"{folder}/view", stderr)
-        imports = [
-            *(process.prefix + str(path) for path in import_path),
-            *map(str, search_path("PYTHONPATH")),
-        ]
+        imports = [process.prefix + str(path) for path in import_path]
+        imports += map(str, search_path("PYTHONPATH"))
+        if runs_project and (rules := self.containment(folder, self.is_trusted(changes))):
+            with needing_room():
+                imports.insert(0, Startup(rules=rules).write(folder))
         variables = {"PYTHONPATH": os.pathsep.join(imports)} | dict(variables) if imports else variables
         plan = {
             "command": command,
             "cwd": process.prefix + str(cwd.resolve()),
-            "environment": self._environment(folder) | dict(variables),
+            "environment": self._environment(folder, isinstance(policy, OpenPolicy)) | dict(variables),
             "files": self.files(changes),
             "memory": MEMORY,
-            "sys_path": sys.path[1:],
         }
-        policy = policy or self.policy
-        process.tell(plan | (policy.mounts() if self.has_namespaces else self._mirror_plan(policy)))
+        process.tell(
+            plan | (policy.mounts(folder) if self.has_namespaces else self._mirror_plan(policy, folder))
+        )
         return process
 
     def files(self, changes: Changes) -> dict[str, str]:
@@ -157,60 +207,46 @@ class Sandbox:
         process.discard()
         return code == 0
 
-    def _mirror_plan(self, policy: Policy) -> dict[str, object]:
+    def _mirror_plan(self, policy: Policy, folder: str) -> dict[str, object]:
+        rules = policy.landlock_rules() if self._landlock else None
+        if rules and not self.confined:
+            rules["write"].append(self._programs.name)
         return {
             "areas": list(map(str, policy.areas)),
             "editable": list(map(str, policy.editable)),
-            "hidden": list(map(str, policy.hidden)) * self.is_on,
-            "landlock": self._landlock and policy.landlock_rules(),
+            "hidden": list(map(str, policy.hidden)) if self.is_on else [],
+            "landlock": rules,
             "seccomp": self.forbids_sockets,
+            "refusal_log": refusal_log(folder),
         }
 
-    def _environment(self, folder: str) -> dict[str, str]:
-        variables = environment.passed_variables(self._granted)
+    def _environment(self, folder: str, is_open: bool) -> dict[str, str]:
+        chosen = environment.open_variables if is_open else environment.passed_variables
+        variables = chosen(self._granted)
         # Bytecode goes to the throwaway view, where the next candidate finds it.
         for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PWD"):
             variables.pop(name, None)
-        temporary = "/tmp" if self.has_namespaces else f"{folder}/tmp"
-        if self.is_on:
+        if self.is_on and not is_open:
             variables = {name: value for name, value in variables.items() if not name.startswith("XDG_")}
             variables["HOME"] = str(Path.home().resolve()) if self.has_namespaces else f"{folder}/home"
+        if not self.has_namespaces:
+            variables["TMPDIR"] = f"{folder}/tmp"
+        elif is_open:  # pytest would tidy up the user's earlier runs, which an overlay cannot rename
+            variables["PYTEST_DEBUG_TEMPROOT"] = folder
+        else:
+            variables["TMPDIR"] = "/tmp"
         return variables | {
             "PATH": os.pathsep.join([str(self.python.parent), variables.get("PATH", os.defpath)]),
             "PYTHONUSERBASE": site.getuserbase(),
-            "TMPDIR": temporary,
         }
-
-
-@cache
-def landlock_version() -> int:
-    if sys.platform != "linux" or platform.machine() not in linux.SYSCALLS:
-        return 0
-    from py_landlock import LandlockError, get_abi_version
-
-    try:
-        return int(get_abi_version())
-    except (LandlockError, OSError):
-        return 0
 
 
 @cache
 def has_seccomp() -> bool:
-    probe = _own_python("linux", "probe_seccomp()")
+    if sys.platform != "linux" or platform.machine() not in seccomp.CALLS:
+        return False
+    probe = _own_python("seccomp", "probe()")
     return subprocess.run(probe, env=_bare_environment(), capture_output=True).returncode == 0
-
-
-def unenforced(landlock: int, seccomp: bool) -> str | None:
-    """Landlock degrades silently, so the warning is built from its version."""
-    gaps = {
-        "writing outside its copy of the project": landlock < 1,
-        "reading the task file, the store and credentials": landlock < 1,
-        "truncating files": 1 <= landlock < 3,
-        "using the network": not seccomp,
-        "signalling other processes": landlock < 6,
-    }
-    missing = "; ".join(gap for gap, is_open in gaps.items() if is_open)
-    return f"this system cannot stop the code under repair from: {missing}" if missing else None
 
 
 def _own_python(module: str, call: str) -> list[str]:

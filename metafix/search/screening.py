@@ -1,7 +1,7 @@
 """Finding out cheaply which edits help. Only the judge's verdict counts; this decides what it gets to see."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -167,9 +167,10 @@ class Screen:
             "seconds": seconds,
             "most_work": work.ROUND,
         }
+        how = Conditions(BATCH_SECONDS + seconds, memory=MEMORY, is_experiment=True)
         if not self._tests:
-            return Job("screen", items, Conditions(BATCH_SECONDS + seconds, memory=MEMORY), options)
-        how = Conditions(BATCH_SECONDS + seconds, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
+            return Job("screen", items, how, options)
+        how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
         return self._tests.job(items, how, narrow=True, **options)
 
     def _case(self, name: str) -> dict[str, Any]:

@@ -205,7 +205,10 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
     ran = {n for n in ran if (home := enclosing(change.old.text, n)) and isinstance(home.node, Function)}
     left = {change.moved[line] for line in ran if line in change.moved}
     left -= lines(outcome.trace for outcome in study.patch.traced)
-    inputs, how = [call for call, _, _ in study.pairs], Conditions(0.2, total_seconds=2, trace=True)
+    inputs, how = (
+        [call for call, _, _ in study.pairs],
+        Conditions(0.2, total_seconds=2, trace=True, is_experiment=True),
+    )
     # Tracing is slow, and the cases' own calls mostly settle it.
     for calls in ([call for outcome in witnesses for call in origins(outcome)], inputs):
         if left and calls and inputs:

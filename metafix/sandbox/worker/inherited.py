@@ -1,4 +1,4 @@
-"""The `sitecustomize` of the Pythons that a case starts, where they must be redirected or traced.
+"""The `sitecustomize` of the Pythons that a case starts, where they must be redirected, traced or contained.
 
 It stands alone and imports next to nothing, so that the child is as it would be without it.
 """
@@ -58,12 +58,21 @@ def log_lines(names: "Mapping[str, str]", log: str) -> None:
     sys.settrace(on_event)
 
 
+def contain(rules: "Any", folder: str) -> None:
+    path = os.path.join(os.path.dirname(os.path.realpath(__file__)), "containment.py")
+    module = sys.modules["_metafix_containment"] = type(sys)("_metafix_containment")
+    SourceFileLoader(module.__name__, path).exec_module(module)
+    module.Containment(module.Rules(*rules), folder)
+
+
 def main() -> None:
     folder = os.path.dirname(__file__)
     with open(os.path.join(folder, "settings"), "rb") as file:
-        prefix, areas, fallback_path, traced, log = marshal.load(file)
-    sys.path[:] = [entry for entry in sys.path if entry != folder] + fallback_path
+        prefix, areas, fallback_path, traced, log, rules = marshal.load(file)
+    sys.path[:] = [entry for entry in sys.path if entry != folder] + list(fallback_path)
     redirect(prefix, areas)
+    if rules:
+        contain(rules, folder)
     if traced:
         log_lines(traced, log)
     ours = sys.modules.pop(__name__)

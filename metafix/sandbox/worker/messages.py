@@ -18,7 +18,6 @@ class Setup:
     tree: str
     areas: list[str]
     import_path: list[str]
-    hidden: list[str]
     withheld: list[str]
 
 
@@ -35,7 +34,7 @@ class Conditions:
     calls: int = 0  # how many to record for each traced item
     values: bool = False  # keep the long values that each traced item is given
     watch: bool = False  # note what the code needs, and which libraries it imports
-    variables: dict[str, str] = field(default_factory=dict)
+    is_experiment: bool = False  # on edits or inputs that are made up, and so never trusted
     memory: Optional[int] = None
     days_ago: int = 0  # by which the clock is put back
 
@@ -89,7 +88,7 @@ class Fault:
 class Need:
     """Something that the code asked for, and that a sandbox may have kept from it."""
 
-    kind: Literal["variable", "read", "write", "socket", "address", "port", "resource"]
+    kind: Literal["variable", "write", "socket", "network", "port", "service", "resource"]
     what: str
     path: str = ""  # where, from the root, if it was asked for on import
     line: int = 0

@@ -1,63 +1,81 @@
-"""Notes what the original asks of the world, since a refusal that the code swallows leaves no other sign."""
+"""Notes what a case asks of the world that no view gives it, since code may swallow the refusal."""
 
 from __future__ import annotations
 
 import errno
 import os
 import sys
+import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from types import FrameType
 from typing import Any
 
+from .containment import is_local, refusal_log
 from .messages import Need
 from .project import Project, file_of, is_plumbing, is_standard
 
-MOST_NEEDS = 500
-_LOCAL_HOSTS = ("localhost", "127.", "::1", "0.0.0.0", "::")
+MOST_NEEDS, MOST_CAUSES = 500, 10
+NETWORK = Need("network", "")
 _OF_THE_RUNNER = (b"PYTEST_", b"PYTHONPATH", b"COV")
-_READS = ("os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen")
 _BY_ERRNO = {
-    errno.EROFS: "to write outside the project",
-    errno.EXDEV: "to rename a folder of the project, or across folders",
-    errno.EFBIG: "to write a very large file",
-    errno.ENETUNREACH: "the network",
-    errno.EADDRNOTAVAIL: "the network",
+    errno.EROFS: Need("resource", "to write outside the project"),
+    errno.EXDEV: Need("resource", "to rename a folder of the project, or across folders"),
+    errno.EFBIG: Need("resource", "to write a very large file"),
+    errno.ENETUNREACH: NETWORK,
+    errno.EADDRNOTAVAIL: NETWORK,
 }
-_BY_MODULE = {"socket.py": "a socket", "synchronize.py": "/dev/shm", "pty.py": "a terminal"}
+_BY_MODULE = {"synchronize.py": "/dev/shm", "pty.py": "a terminal"}
 
 
 class Watcher:
     def __init__(self, project: Project) -> None:
         self._project, self._withheld = project, set(project.setup.withheld)
-        self._hidden = tuple(project.seen(path) + "/" for path in project.setup.hidden)
         self._needs: dict[Need, None] = {}
-        self._bound: set[int] = set()
+        self._bound: set[object] = set()  # ports, and the paths of Unix sockets
         self._reported: set[str] = set()
         self._unswayed: set[str] | None = None  # the modules from before the project set a variable
-        self._is_busy = False
+        self._is_busy = self._has_seen_network = False
+        self._refused = self._network_refusals()
         self._handlers = {
             "open": self._on_open,
+            "sqlite3.connect": lambda path: self._on_open(path, None, os.O_RDWR),
             "os.putenv": self._on_setting,
             "socket.__new__": self._on_socket,
-            "socket.bind": lambda _, address: self._bound.add(address[1]),
-            "socket.connect": lambda _, address: self._on_address(*address[:2]),
-            "socket.sendto": lambda _, address: self._on_address(*address[:2]),
-            "subprocess.Popen": self._on_program,
-            **dict.fromkeys(_READS, self._on_open),
+            "socket.bind": self._on_bind,
+            "socket.connect": self._on_connection,
+            "socket.sendto": self._on_connection,
+            "socket.getaddrinfo": lambda host, *_: self._on_address(host, None),
+            "socket.gethostbyname": lambda host: self._on_address(host, None),
+            "socket.gethostbyaddr": lambda host: self._on_address(host, None),
         }
         sys.addaudithook(self._on_event)
-        self._wrap_lookups()
+        self._wrap_variables()
 
     def take(self) -> list[Need]:
-        """Those since last time that were not met."""
+        """Return the needs since last time that were not met."""
         needs, self._needs, self._is_busy = self._needs, {}, True
         try:
-            return [need for need in needs if not self._is_met(need)]
+            # Python's events say who asked. Only the count shows a C library or another program.
+            earlier, self._refused = self._refused, self._network_refusals()
+            if self._refused > earlier and not self._has_seen_network:
+                needs[NETWORK] = None
+            return [need for need in needs if need.kind != "write" or not _is_writable(need.what)]
         finally:
-            self._is_busy = False
+            self._is_busy = self._has_seen_network = False
+
+    def _network_refusals(self) -> int:
+        """Return how often this view has been refused the network, by any process."""
+        with suppress(OSError):
+            if self._project.setup.prefix:
+                return os.path.getsize(refusal_log(os.path.dirname(self._project.setup.prefix)))
+            with open("/proc/net/snmp") as file:  # of the view's own network
+                rows = [line.split() for line in file]
+            counts = dict(pair for names, values in zip(rows[::2], rows[1::2]) for pair in zip(names, values))
+            return sum(int(counts.get(name, 0)) for name in ("OutNoRoutes", "AttemptFails"))
+        return 0
 
     def new_libraries(self) -> list[str]:
         """The modules that a worker could import before it forks."""
@@ -86,32 +104,22 @@ class Watcher:
             finally:
                 self._is_busy = False
 
-    def _wrap_lookups(self) -> None:
-        """Python has no audit event for these two."""
-        look_up, stat = type(os.environ).__getitem__, os.stat
+    def _wrap_variables(self) -> None:
+        """Python has no audit event for reading a variable."""
+        look_up = type(os.environ).__getitem__
 
         def noting_variable(environment: Any, name: Any) -> Any:
             if name in self._withheld:
                 self._quietly(self._note, Need("variable", name), True)
             return look_up(environment, name)
 
-        def noting_stat(path: Any, *arguments: Any, **options: Any) -> Any:
-            try:
-                return stat(path, *arguments, **options)
-            except FileNotFoundError:
-                self._quietly(self._on_open, path)
-                raise
-
         type(os.environ).__getitem__ = noting_variable  # type: ignore[method-assign]
-        os.stat = partial(noting_stat)  # Python 3.9's pathlib would bind a function as a method
-        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-            abilities.add(os.stat)
 
-    def _on_open(self, path: Any, mode: Any = None, flags: int = 0) -> None:
-        path = os.path.abspath(os.fsdecode(path))
-        is_secret = (path + "/").startswith(self._hidden) and self._project.is_own(path)
-        if is_secret or not self._project.is_own(path + "/"):
-            self._note(Need("write" if flags & (os.O_WRONLY | os.O_RDWR) else "read", path), not is_secret)
+    def _on_open(self, name: Any, mode: Any, flags: int) -> None:
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            path = os.path.realpath(os.fsdecode(name))
+            if not self._project.is_own(path):
+                self._note(Need("write", path), True)
 
     def _on_setting(self, name: bytes, value: bytes) -> None:
         if self._unswayed is None and not name.startswith(_OF_THE_RUNNER):
@@ -120,20 +128,24 @@ class Watcher:
 
     def _on_socket(self, socket: object, family: int, *_: object) -> None:
         if family != 1:  # a pair of Unix sockets is never refused
+            self._has_seen_network = True
             self._note(Need("socket", ""), False)
 
-    def _on_address(self, host: str, port: int) -> None:
-        if isinstance(port, int) and port not in self._bound:
-            is_local = not host or host.startswith(_LOCAL_HOSTS)
-            self._note(Need("port", str(port)) if is_local else Need("address", "the network"), False)
+    def _on_bind(self, socket: object, address: Any) -> None:
+        self._bound.add(address[1] if isinstance(address, tuple) else address)
 
-    def _on_program(self, program: Any, arguments: Any, folder: Any, variables: Any) -> None:
-        words = " ".join(map(os.fsdecode, arguments)).split()
-        is_here = self._project.is_own(os.path.abspath(folder or ".") + "/")
-        if "git" in map(os.path.basename, words[:3]) and is_here and not {"-C", "init", "clone"} & set(words):
-            for hidden in self._hidden:
-                if hidden.endswith("/.git/"):
-                    self._note(Need("read", hidden[:-1]), False)
+    def _on_connection(self, socket: object, address: Any) -> None:
+        if isinstance(address, tuple):
+            self._on_address(*address[:2])
+        elif address not in self._bound:
+            self._note(Need("service", os.path.realpath(os.fsdecode(address))), False)
+
+    def _on_address(self, host: str, port: int | None) -> None:
+        self._has_seen_network = True
+        if not is_local(host):
+            self._note(NETWORK, False)
+        elif port and port not in self._bound:
+            self._note(Need("port", str(port)), False)
 
     def _note(self, need: Need, is_only_for_own_code: bool) -> None:
         """Libraries look for much that they can do without, so some needs count only in own code."""
@@ -152,41 +164,35 @@ class Watcher:
         if site and len(self._needs) < MOST_NEEDS:
             self._needs[need] = None
 
-    def _is_met(self, need: Need) -> bool:
-        if need.kind not in ("read", "write") or (need.what + "/").startswith(self._hidden):
-            return False
-        with suppress(OSError, ValueError):
-            os.close(
-                os.open(need.what, os.O_NONBLOCK | (os.O_WRONLY if need.kind == "write" else os.O_RDONLY))
-            )
-            return True
-        return False
+
+def _is_writable(path: str) -> bool:
+    """Return whether this view lets the file be written or made. Only trying shows what Landlock allows."""
+    with suppress(OSError, ValueError):
+        if os.path.exists(path) and not os.path.isdir(path):
+            os.close(os.open(path, os.O_NONBLOCK | os.O_WRONLY))
+        else:
+            while not os.path.isdir(path):
+                path = os.path.dirname(path)
+            os.rmdir(tempfile.mkdtemp(dir=path))
+        return True
+    return False
 
 
 def refusals(error: BaseException | None) -> Iterator[Need]:
-    """What lies behind `error`, if it looks like a sandbox's doing."""
-    for _ in range(10):
+    """Yield what lies behind `error`, if it looks like a sandbox's doing."""
+    for _ in range(MOST_CAUSES):
         if error is None:
             break
-        if type(error).__name__ == "gaierror":
-            yield Need("address", "the network")
-        elif isinstance(error, OSError) and error.errno in _BY_ERRNO:
-            yield Need("resource", _BY_ERRNO[error.errno])
-        elif isinstance(error, OSError) and isinstance(error.filename, str):
-            yield Need("read", os.path.realpath(error.filename))
-            if error.errno == errno.EACCES:
-                yield Need("write", os.path.realpath(error.filename))
+        if isinstance(error, OSError) and error.errno in _BY_ERRNO:
+            yield _BY_ERRNO[error.errno]
+        elif isinstance(error, PermissionError) and isinstance(error.filename, str):
+            if not _is_writable(path := os.path.realpath(error.filename)):
+                yield Need("write", path)
         elif isinstance(error, PermissionError) and error.errno == errno.EACCES and error.__traceback__:
-            *_, last = _stack_of(error)
-            yield Need("resource", _BY_MODULE.get(os.path.basename(last), "a resource of the system"))
+            *_, (last, _) = traceback.walk_tb(error.__traceback__)
+            module = os.path.basename(last.f_code.co_filename)
+            yield Need("resource", _BY_MODULE.get(module, "a resource of the system"))
         error = error.__cause__ or error.__context__
-
-
-def _stack_of(error: BaseException) -> Iterator[str]:
-    entry = error.__traceback__
-    while entry:
-        yield entry.tb_frame.f_code.co_filename
-        entry = entry.tb_next
 
 
 def _stack() -> Iterator[FrameType]:

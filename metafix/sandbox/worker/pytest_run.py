@@ -142,7 +142,7 @@ class Run(Plugin):
         result, run = self._result, self._result.value
         assert run
         run.doctest, run.is_renamed = doctest, is_renamed
-        needs = (result.needs + ending.needs) * (run.ending != "passed")
+        needs = result.needs + ending.needs
         return replace(result, seconds=ending.seconds, trace=ending.trace, needs=needs), False
 
     def _run(self, item: Any, following: Any) -> Any:

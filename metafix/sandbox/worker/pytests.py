@@ -13,7 +13,6 @@ import sys
 
 from . import pytest_shortcuts
 from .channel import Channel
-from .children import prepare_children
 from .messages import Fault, Job
 from .observe import Instruments, Output
 from .project import Project
@@ -31,15 +30,18 @@ def prepare(job: Job) -> None:
         pytest_shortcuts.prepare(_arguments(job))
 
 
+def fallback_path(project: Project) -> list[str]:
+    """Return what ends the import path, where it serves only a src layout that nobody has installed."""
+    source = os.path.join(project.tree, "src")
+    return [source] if os.path.isdir(source) and source not in sys.path else []
+
+
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
     output = Output()
     if not job.options["paths"]:
         os.chdir(project.tree)
         sys.path.insert(0, project.tree)
-    # Last, so that it serves only a src layout that nobody has installed.
-    source = os.path.join(project.tree, "src")
-    fallback_path = [source] if os.path.isdir(source) and source not in sys.path else []
-    sys.path += fallback_path
+    sys.path += fallback_path(project)
     failure = instruments.load(_import_pytest)
     if failure.returned:
         if "plans" in job.options:
@@ -47,7 +49,6 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
         else:
             from .pytest_run import Run  # type: ignore[assignment]
 
-        prepare_children(project, instruments.tracer.log if instruments.tracer else "", fallback_path)
         plugin = Run(job, project, instruments, channel)
         if job.options["narrow"]:
             pytest_shortcuts.take(_arguments(job))

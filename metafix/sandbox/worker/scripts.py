@@ -28,7 +28,6 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from .channel import Channel, how_it_ended
-from .children import prepare_children
 from .messages import Job, Result, ScriptRun
 from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
 from .project import Project
@@ -37,7 +36,6 @@ MOST_FILES_SHOWN = 3
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
-    prepare_children(project, instruments.tracer.log if instruments.tracer else "", [])
     channel.ready()
     for item in job.items:
         folder = Path(tempfile.mkdtemp())

@@ -17,7 +17,9 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from .channel import Broken, Channel, Inbox
+from .children import prepare_children
 from .clock import put_back
+from .containment import Containment, Rules
 from .messages import Conditions, Fault, Job, Result, Setup
 from .observe import Instruments
 from .project import Project
@@ -33,11 +35,13 @@ class Supervisor:
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         self._project = Project(Setup(**json.loads(self._requests.readline())))
+        self._rules: Rules | None = None  # of the job in hand
 
     def serve(self) -> None:
         self._answer({})
         for request in map(json.loads, self._requests):
             job = Job(**{**request["job"], "how": Conditions(**request["job"]["how"])})
+            self._rules = Rules(*request["containment"]) if request["containment"] else None
             self._answer(self._reply(job, request["preload"]))
 
     def _answer(self, reply: dict[str, Any]) -> None:
@@ -106,7 +110,6 @@ class Supervisor:
             os.setpgid(0, 0)
             os.close(self._requests.fileno())
             os.close(self._replies.fileno())
-            os.environ.update(job.how.variables)
             limits = {resource.RLIMIT_FSIZE: LARGEST_FILE, resource.RLIMIT_CORE: 0}
             for kind, most in {
                 **limits,
@@ -116,8 +119,14 @@ class Supervisor:
                     resource.setrlimit(kind, (most, most))
             if job.how.days_ago:
                 put_back(job.how.days_ago)
-            self._project.take_precedence()
             instruments = Instruments(job.how, self._project)
+            log = instruments.tracer.log if instruments.tracer else ""
+            fallback_path = runner.fallback_path(self._project) if hasattr(runner, "fallback_path") else []
+            startup = prepare_children(self._project, log, fallback_path, self._rules)
+            if self._rules:  # after the watcher's hook, which must see what this one refuses
+                with self._project.out_of_sight():
+                    Containment(self._rules, startup)
+            self._project.take_precedence()
             runner.run(job, self._project, instruments, Channel(writer, instruments.watcher))
         except BaseException:
             traceback.print_exc()
