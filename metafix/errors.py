@@ -9,6 +9,10 @@ class ModelError(Exception):
     """The model endpoint failed in a way that another round would not mend."""
 
 
+class OutOfTime(Exception):
+    """The task's time ran out while code was being run, so that run shows nothing."""
+
+
 class Unusable(Exception):
     """A proposal cannot become a candidate. The message tells the proposer why."""
 

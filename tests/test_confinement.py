@@ -18,7 +18,8 @@ TASK = {"code.py": "def f(): return 1", "task.yaml": "target: code.py::f\ncases:
 
 def attempt(judge, statement, is_trusted=False):
     """What a candidate made of `statement` comes to: "done", or the error's class."""
-    text = f"import os, shutil, socket, sqlite3, subprocess, sys, tempfile\ndef f():\n    {statement}\n    return 1"
+    imports = "import os, shutil, socket, sqlite3, subprocess, sys, tempfile"
+    text = f"{imports}\ndef f():\n    {statement}\n    return 1"
     if is_trusted:
         judge.sandbox.trust({"code.py": text})
     [outcome] = judge.run({"code.py": text}, judge.suites[0].names)

@@ -247,3 +247,21 @@ def test_nobody_starts_a_turn_while_an_answer_that_came_in_time_is_judged():
     for _ in in_turn([proposer("model", 0.3), proposer("search", inf)], 1, until=lambda: True):
         time.sleep(0.4)
     assert begun == ["model"]
+
+
+def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair, bare_pytest):
+    slow = "import time\ndef test_slow():\n    time.sleep(50)"
+    project.write({"code.py": "", "tests/test_slow.py": slow})
+    result = repair("tests", seconds=0.5)
+    assert (result.stop, result.reason, result.exit_code) == (
+        "budget",
+        "the limit --seconds 0.5 was reached",
+        1,
+    )
+
+
+def test_no_prompt_is_shown_when_only_the_holdout_fails(project, metafix):
+    task = "target: code.py::f\ncases: [{input: 1, expected: 1}]\nholdout: [{input: 2, expected: 4}]"
+    project.write({"code.py": "def f(n): return n", "task.yaml": task})
+    done = metafix("check", "task.yaml", "--prompt")
+    assert (done.code, done.out) == (1, metafix("check", "task.yaml").out)

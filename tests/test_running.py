@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -203,7 +204,7 @@ def leftovers(project, tmp_path, monkeypatch, back_end):
 
     def count():
         daemons = subprocess.run(["pgrep", "-fc", f"^sleep {seconds}$"], capture_output=True).stdout
-        return int(daemons), len(os.listdir(tmp_path / "temporary"))
+        return int(daemons), sum(path.is_dir() for path in (tmp_path / "temporary").iterdir())
 
     return count
 
@@ -212,7 +213,7 @@ def leftovers(project, tmp_path, monkeypatch, back_end):
 def test_no_process_or_temporary_folder_outlives_the_judge(project, leftovers):
     with Judge(project.task()):
         assert leftovers() == (1, 1)
-    assert leftovers() == (0, 0)
+    assert leftovers() == (0, 0) and not os.listdir(tempfile.gettempdir())
 
 
 @linux_only

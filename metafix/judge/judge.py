@@ -51,14 +51,16 @@ class NothingToJudge(SetupError):
 class Judge:
     """Creating one judges the original, so a bad set-up is found before anything is spent."""
 
-    def __init__(self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None) -> None:
+    def __init__(
+        self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None, deadline: float = inf
+    ) -> None:
         self.task, self._ask = task, ask
         self.workspace = workspace or Workspace(task.root, task.edit)
         unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]
         for file in unreadable:
             if not self.workspace.files or (task.target and task.root / file.name == task.target.path):
                 raise SetupError(f"{file.name}: {file.cause}; {file.remedy}")
-        self.sandbox = Sandbox(task, self.workspace)
+        self.sandbox = Sandbox(task, self.workspace, deadline)
         self.warnings = [self.sandbox.warning] if self.sandbox.warning else []
         self._causes = Causes(self.sandbox, self.workspace)
         self._failing_originally: dict[Worker, set[str]] = {}
@@ -99,7 +101,7 @@ class Judge:
 
         With a `sample`, the others are taken to end as they did, until the last verdict runs them.
         """
-        seconds = min(limits.judging_seconds(self.task.limits, self._seconds), deadline - time.monotonic())
+        seconds = min(limits.judging_seconds(self.task.limits, self.seconds), deadline - time.monotonic())
         how = replace(self.conditions, total_seconds=seconds)
         names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
         runs = {outcome.name: outcome for outcome in self.run(changes, names, how)}
@@ -221,7 +223,7 @@ class Judge:
                 ),
             )
         ]
-        self._seconds, self._first = time.monotonic() - started, {outcome.name: outcome for outcome in first}
+        self.seconds, self._first = time.monotonic() - started, {outcome.name: outcome for outcome in first}
         self.conditions = limits.for_candidate(task.limits, first)
         self._protect_tests()
         self._baseline = Baseline(first)
@@ -229,6 +231,8 @@ class Judge:
             in_open_view = self._in_open_view if self.workers.open else None
             again = Experiments(self.run, in_open_view, partial(self._traced, {}))
             self._baseline = sort(first, again, self._causes, self.workspace, self.sandbox.is_on)
+            if self.workers.open:
+                self.workers.open.restart()  # which ends its process: it is seldom needed again
         if not self._baseline.outcomes:
             raise NothingToJudge(task.label, self.set_aside)
         self.warnings += self._baseline.warnings

@@ -45,3 +45,4 @@ class Workers:
     def close(self) -> None:
         for worker in filter(None, (self.warm, self.last, self.open)):
             worker.close()
+        self.sandbox.close()

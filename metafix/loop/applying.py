@@ -40,6 +40,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
             raise Refused(str(error)) from None
         if not changes:
             raise Refused("it is on disk already", exit_code=0)
+        judge.sandbox.trust(changes)
         assessor = Assessor(judge)
         candidate = _judged(assessor, assessor.assess(changes, version.by_model), version)
         verdict, told = candidate.verdict, facts.with_patch(history.result, assessor, candidate, version)

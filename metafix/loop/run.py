@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from math import inf
 from secrets import token_hex
 
 from metafix import interrupts, project
@@ -13,7 +14,7 @@ from metafix.ask.levels import Levels
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.question import ask_question
 from metafix.ask.review import review
-from metafix.errors import ModelError, SetupError
+from metafix.errors import ModelError, OutOfTime, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.blame import Cause, blame
 from metafix.judge.consistency import refuse_contradictions
@@ -51,6 +52,7 @@ from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
 from metafix.task.task import Task
 
+GRACE_SECONDS = 2  # past the limit on time, in which a patch that was found may still be confirmed
 NO_MODEL = (
     "Using the built-in search alone. To add a model, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one."
 )
@@ -79,7 +81,9 @@ def make_client(
     return Client(endpoint, settings, budget, warn, task.options.seed, secrets) if endpoint else None
 
 
-def make_judge(task: Task, client: Client | None, workspace: Workspace | None = None) -> Judge:
+def make_judge(
+    task: Task, client: Client | None, workspace: Workspace | None = None, deadline: float = inf
+) -> Judge:
     def ask(client: Client, system: str, message: str) -> str:
         cap = 0
         while True:
@@ -92,7 +96,7 @@ def make_judge(task: Task, client: Client | None, workspace: Workspace | None = 
 
     if task.is_prompt:
         refuse_contradictions(task)  # judging a prompt is already a paid call
-    return Judge(task, partial(ask, client) if client else None, workspace)
+    return Judge(task, partial(ask, client) if client else None, workspace, deadline)
 
 
 class Run:
@@ -125,6 +129,9 @@ class Run:
             )
         except OutOfBudget as error:
             return self._finish(replace(self._so_far(), stop="budget", reason=str(error), exit_code=1))
+        except OutOfTime:
+            reason = str(self._budget.out_of_time())
+            return self._finish(replace(self._so_far(), stop="budget", reason=reason, exit_code=1))
 
     def _execute(self, experience: Experience) -> Result:
         task, options = self._task, self._task.options
@@ -136,7 +143,7 @@ class Run:
         on_disk = Workspace(task.root, task.edit)
         workspace, history = self._starting_point(on_disk)
         self._emit(Activity("running the command" if task.command else "running the tests"))
-        with make_judge(task, client, workspace) as judge:
+        with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
             assessor = Assessor(judge)
             for warning in assessor.warnings:
                 self._warn(warning)

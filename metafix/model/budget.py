@@ -82,9 +82,15 @@ class Budget:
         self._started -= seconds
 
     def check_time(self) -> None:
+        if error := self.out_of_time():
+            raise error
+
+    def out_of_time(self) -> OutOfBudget | None:
+        """Return the limit on time that has been reached, if one has."""
         for each in self._chain:
             if each._limits.seconds and each.seconds >= each._limits.seconds:
-                raise each._reached("seconds")
+                return each._reached("seconds")
+        return None
 
     @contextmanager
     def reserve(self, cap: int, quote: Callable[[int], Spend], meter: Callable[[], Spend]) -> Iterator[int]:

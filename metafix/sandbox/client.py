@@ -48,7 +48,9 @@ class Worker:
     def run(self, job: Job, changes: Changes, kind: type[Value]) -> Reply[Value]:
         """A result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
-            reply = self._exchange(job, changes)
+            seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
+            reply = self._exchange(replace(job, how=replace(job.how, total_seconds=seconds)), changes)
+        self._sandbox.seconds_left()
         if reply is not None:
             with suppress(ValidationError):
                 return cast(Reply[Value], _reader(Reply[kind]).validate_python(reply))  # type: ignore[valid-type]

@@ -26,6 +26,7 @@ def run_command(
     policy: Policy | None = None,
 ) -> tuple[int | None, str]:
     """The exit code, or None if time ran out, and the start and end of what was printed."""
+    seconds = min(seconds, sandbox.seconds_left())
     process = sandbox.start(
         command,
         changes,
@@ -38,6 +39,7 @@ def run_command(
         runs_project=True,
     )
     code, output = finish(process, seconds, given)
+    sandbox.seconds_left()
     return code, output.replace(f"{process.prefix}{sandbox.tree}/", "").strip()
 
 

@@ -9,14 +9,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
+from math import inf
 from pathlib import Path
 from typing import IO, Any
 
 from metafix import project
-from metafix.errors import SetupError
+from metafix.errors import OutOfTime, SetupError
 from metafix.sandbox import environment, linux, seccomp
 from metafix.sandbox.interpreter import inspected
 from metafix.sandbox.policy import OpenPolicy, Policy, search_path
@@ -85,10 +87,12 @@ class Process:
 
 
 class Sandbox:
-    def __init__(self, task: Task, workspace: Workspace) -> None:
+    def __init__(self, task: Task, workspace: Workspace, deadline: float = inf) -> None:
+        """Nothing runs past `deadline`, on the monotonic clock."""
         if not hasattr(os, "fork"):
             raise SetupError("metafix runs candidates with fork, which this system lacks; on Windows use WSL")
         self.python, self.folder, self._workspace = task.python, task.folder, workspace
+        self._deadline = deadline
         accept_syntax_of(task.python, inspected(task.python).version)
         self.tree = project.marked_root(task.folder) or task.folder
         self.import_path = _import_path(task, self.tree)
@@ -112,6 +116,16 @@ class Sandbox:
         # By the operating system. Otherwise an audit hook contains the code, as far as it is Python.
         self.confined = self.has_namespaces or bool(self._landlock and self.forbids_sockets)
         self.warning = PORTABLE if needs_fallback and not self.confined else None
+
+    def close(self) -> None:
+        if not self.confined:
+            self._programs.close()
+
+    def seconds_left(self) -> float:
+        """Return the time until the deadline, or raise OutOfTime."""
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left
 
     def trust(self, changes: Changes) -> None:
         """Let a patch that a model wrote or the user chose do what the original may."""

@@ -22,6 +22,7 @@ from metafix.search.rules import RULES
 
 PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
+FINISHING_RUNS = 8  # of the suite, left before a task's deadline to check and confirm what was found
 POLL_SECONDS = 0.03
 
 
@@ -96,7 +97,9 @@ class Search:
             weighted, seconds * work.PER_SECOND, self._cause, guesses, self.is_thorough, search_pass
         )
         walk = BestFirst(self._assessor, base, method, self.tried, to_beat)
-        deadline = min(deadline, time.monotonic() + self._clock_seconds * seconds / self.seconds)
+        now = time.monotonic()
+        deadline -= min(FINISHING_RUNS * self._assessor.judge.seconds, (deadline - now) / 2)
+        deadline = min(deadline, now + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
         running = in_background(walk.run)
         try:
