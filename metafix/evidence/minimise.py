@@ -15,7 +15,7 @@ from metafix.evidence.whole_change import WholeChange
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
-from metafix.source.comments import restored
+from metafix.source.comments import restored, whole_comment_hunks
 from metafix.source.definitions import Definition, Function, enclosing, names_read, parse
 from metafix.source.files import split_lines
 from metafix.source.hunks import Hunk, applied, hunks
@@ -50,7 +50,7 @@ class _Trials:
 def tidied(workspace: Workspace, changes: Changes) -> Changes:
     """The same code, with lost prose put back and lines that were only reformatted as they were."""
     changes = {path: restored(workspace.files[path].text, text) for path, text in changes.items()}
-    kept, shape = hunks(workspace, {}, changes), workspace.fingerprint(changes)
+    kept, shape = _parts(workspace, {}, changes), workspace.fingerprint(changes)
     for hunk in kept[:MOST_HUNKS]:
         rest = [other for other in kept if other != hunk]
         smaller = applied(workspace, {}, rest)
@@ -64,7 +64,7 @@ def needed(
 ) -> tuple[Changes, tuple[str, ...]]:
     """The changes less what is beside the point, and the places that stay though no case needs them."""
     workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
-    every, end = hunks(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
+    every, end = _parts(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
 
     def without(may_drop: Callable[[Sequence[Hunk], Changes, Changes], bool]) -> tuple[list[Hunk], Changes]:
         kept, best, dangling = every, changes, _dangling(workspace, changes)
@@ -149,7 +149,7 @@ def _nameless(changes: Changes) -> list[str]:
 def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None:
     """The parent with those of the child's hunks that gain cases and lose none."""
     workspace, trials = judge.workspace, _Trials(judge)
-    every = hunks(workspace, parent.changes, child.changes)
+    every = _parts(workspace, parent.changes, child.changes)
     dangling = _dangling(workspace, child.changes) | _dangling(workspace, parent.changes)
     kept: list[Hunk] = []
     best, reached = None, parent.verdict
@@ -169,6 +169,15 @@ def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None
             if verdict.progress > reached.progress and not verdict.breaks(parent.verdict):
                 kept, best, reached = chosen, changes, verdict
     return best
+
+
+def _parts(workspace: Workspace, base: Changes, changes: Changes) -> list[Hunk]:
+    """Return the smallest edits that may be dropped. A comment stays or goes whole, with its code."""
+    return [
+        hunk
+        for path in sorted({*base, *changes})
+        for hunk in whole_comment_hunks(path, workspace.text(path, base), workspace.text(path, changes))
+    ]
 
 
 def _groups(workspace: Workspace, every: Sequence[Hunk]) -> Iterator[Sequence[Hunk]]:
