@@ -19,7 +19,24 @@ def find_root() -> Path:
 
 
 def store_folder(root: Path, snapshots: Path | None) -> Path:
-    return (snapshots or root / "snapshots").resolve() / "metafix"
+    """Return the store's folder. Only a link that the user named is followed; the store refuses any other."""
+    return (real_path(snapshots) if snapshots else root / "snapshots") / "metafix"
+
+
+def real_path(path: Path) -> Path:
+    """Return the path with its links followed. Unlike `Path.resolve`, a loop of links is no error."""
+    return Path(os.path.realpath(path))
+
+
+def holds(folder: Path, path: Path) -> bool:
+    """Return whether `path`, with its links followed, is inside `folder` and outside any `.git` there."""
+    folder, path = real_path(folder), real_path(path)
+    return path.is_relative_to(folder) and not is_in_git(path.relative_to(folder))
+
+
+def is_in_git(path: Path) -> bool:
+    """Return whether the path names a `.git`, in any letter case, as some file systems ignore it."""
+    return ".git" in map(str.casefold, path.parts)
 
 
 def relative(path: Path, root: Path) -> str:

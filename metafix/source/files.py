@@ -5,7 +5,6 @@ import io
 import os
 import re
 import shutil
-import tempfile
 import tokenize
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,6 +13,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
+
+UNDECODABLE = (SyntaxError, UnicodeError, LookupError)  # what `SourceFile.text` may raise
 
 
 def split_lines(text: str) -> list[str]:
@@ -55,7 +56,7 @@ class SourceFile:
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """All files or none. Modes and links survive."""
+    """Replace all the files or none, keeping modes and symbolic links. `safe_write` decides whether to."""
     wanted = {path.resolve(): data for path, data in contents.items()}
     with ExitStack() as cleanup:
         # The old contents are staged too, so that going back needs no room on the disk.
@@ -64,57 +65,53 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
         with ExitStack() as undo:
             for path in wanted:
                 undo.callback(_put_back, path, old.get(path))
-                _replace(path, new[path])
+                new[path].replace(path)
             undo.pop_all()
 
 
 def clear_leftovers(paths: Iterable[Path]) -> None:
-    """Removes what a killed `write_atomically` staged beside these files. A live one holds a lock on each."""
+    """Remove what a killed `write_atomically` staged beside these files. A live one holds a lock on each."""
     for folder in {path.resolve().parent for path in paths}:
         for leftover in folder.glob(".*.py.????????.metafix"):
             with suppress(OSError), leftover.open("rb") as file:
-                _lock(file.fileno())
-                leftover.unlink()
+                if try_lock(file.fileno()):
+                    leftover.unlink()
 
 
-def _lock(handle: int) -> None:
-    import fcntl  # Windows has none, and must get as far as being told to use WSL
+def try_lock(handle: int) -> bool:
+    """Lock the open file or folder until it is closed. Return False if someone else holds the lock."""
+    try:
+        import fcntl  # Windows has none, and must get as far as being told to use WSL
 
-    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (OSError, ImportError) as error:  # not every file system has locks
+        return not isinstance(error, BlockingIOError)
+    return True
 
 
 def _staged(path: Path, data: bytes, cleanup: ExitStack) -> Path:
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".metafix")
+    name = path.with_name(f".{path.name}.{os.urandom(4).hex()}.metafix")
+    # A new file follows the user's umask. A replacement is private until it has the original's mode.
+    handle = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if path.exists() else 0o666)
     cleanup.callback(os.close, handle)
-    cleanup.callback(Path(name).unlink, missing_ok=True)
-    with suppress(OSError, ImportError):  # not every file system has locks
-        _lock(handle)
+    cleanup.callback(name.unlink, missing_ok=True)
+    try_lock(handle)
     with open(handle, "wb", closefd=False) as file:
         file.write(data)
     os.fsync(handle)
-    _copy_ownership(path, Path(name))
-    return Path(name)
-
-
-def _replace(path: Path, staged: Path) -> None:
-    if path.exists() and path.stat().st_nlink > 1:
-        # A rename would cut this name off from its other hard links.
-        shutil.copyfile(staged, path)
-    else:
-        staged.replace(path)
+    if path.exists():
+        _copy_ownership(path, name)
+    return name
 
 
 def _put_back(path: Path, old: Path | None) -> None:
     if not old:
         path.unlink(missing_ok=True)
     elif path.read_bytes() != old.read_bytes():
-        _replace(path, old)
+        old.replace(path)
 
 
 def _copy_ownership(original: Path, replacement: Path) -> None:
-    if not original.exists():
-        replacement.chmod(0o644)
-        return
     if os.geteuid() == 0:
         status = original.stat()
         os.chown(replacement, status.st_uid, status.st_gid)

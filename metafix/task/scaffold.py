@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import yaml
 from metafix import project
 from metafix.errors import SetupError
 from metafix.source.definitions import Function, definitions, parse
+from metafix.source.safe_write import create
 from metafix.source.workspace import Workspace
 from metafix.task.command import is_program
 from metafix.task.examples import Case, Examples
@@ -53,13 +55,10 @@ def write_task(target: str, output: Path | None) -> Scaffold:
 
 
 def write_new(path: Path, text: str) -> None:
+    if os.path.lexists(path):
+        raise SetupError(f"{path} already exists; name another file with --output")
     try:
-        if not path.parent.exists():
-            path.parent.mkdir(parents=True)
-        with path.open("x", encoding="utf-8") as new:
-            new.write(text)
-    except FileExistsError:
-        raise SetupError(f"{path} already exists; name another file with --output") from None
+        create(path, text.encode())
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
 

@@ -18,6 +18,7 @@ from metafix.learn.practice.attempts import Exercise
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.source.files import split_lines
+from metafix.source.safe_write import create
 from metafix.source.workspace import Workspace
 from metafix.store.store import digest
 
@@ -55,7 +56,7 @@ def read(file: Path) -> Iterator[Example]:
 
 
 def write(file: Path, examples: list[Example]) -> None:
-    file.write_text("".join(f"{json.dumps(each.model_dump())}\n" for each in examples), encoding="utf-8")
+    create(file, "".join(f"{json.dumps(each.model_dump())}\n" for each in examples).encode())
 
 
 def of_exercise(exercise: Exercise, method: Method) -> Example | None:
