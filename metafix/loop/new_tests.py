@@ -14,7 +14,7 @@ from metafix.errors import SetupError
 from metafix.evidence.candidate import Answer
 from metafix.evidence.guards.patch import Patch
 from metafix.evidence.pinning import Pinned, pinned
-from metafix.source.files import write_atomically
+from metafix.source.safe_write import write_if_unchanged
 
 _IMPORTS = {
     "datetime": "import datetime",
@@ -34,9 +34,7 @@ class Draft:
         if not self.after:
             raise SetupError("the patch changes no call that could be written down, besides the cases")
         try:
-            if (self.path.read_bytes() if self.path.exists() else None) != self.before:
-                raise SetupError(f"{self.path.name} changed during the run")
-            write_atomically({self.path: self.after})
+            write_if_unchanged({self.path: self.after}, {self.path: self.before})
         except OSError as error:
             raise SetupError(f"{self.path.name}: {error.strerror}") from None
         return self.path
