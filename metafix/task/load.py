@@ -164,9 +164,9 @@ class _Loader:
             found = [path for pattern in patterns for path in self._matching(pattern, base)]
         elif target and self._file:
             package = target.import_root / target.path.relative_to(target.import_root).parts[0]
-            found = [target.path, *project.walk(package)]
+            found = [target.path, *self._walk(package)]
         else:
-            found = [*([target.path] if target else []), *project.walk(self._tree())]
+            found = [*([target.path] if target else []), *self._walk(self._tree())]
         test_files = {(self._folder / test.partition("::")[0]).resolve() for test in self._spec.tests}
         # Beside plain cases, a folder called tests that holds the task itself holds the code as well.
         within = self._folder if self._file and not self._spec.tests else self._tree()
@@ -190,7 +190,16 @@ class _Loader:
         if not names:
             raise self._error(f"'edit' names {pattern}, which matches no file", "edit")
         matches = (Path(os.path.normpath(base / name)) for name in sorted(names))
-        return [path for match in matches for path in (match, *project.walk(match))]
+        return [path for match in matches for path in (match, *self._walk(match))]
+
+    def _walk(self, folder: Path) -> list[Path]:
+        """Return the folder's files, less links that leave the project: nobody asked for those to change."""
+        homes = (folder, self._tree(), self._root)
+        return [
+            path
+            for path in project.walk(folder)
+            if not path.is_symlink() or any(project.holds(home, path) for home in homes)
+        ]
 
     def _error(self, cause: str, *location: int | str) -> SetupError:
         return SetupError(f"{place(self._label, self._data, location)}: {cause}")
