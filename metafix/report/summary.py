@@ -26,8 +26,9 @@ def status(result: Result) -> str:
         return "not started"
     if result.stop == "interrupted":
         return "interrupted"
-    is_held_up = result.status == "repaired" and result.exit_code and not result.written and not _red(result)
-    if is_held_up:
+    is_held_up = result.status == "repaired" and result.exit_code and not _red(result)
+    is_refused = any(warning.startswith("nothing was written") for warning in result.warnings)
+    if not result.written and (is_held_up or is_refused):
         return "not written"
     if result.suggestion:
         return result.status if result.diff else "suggested"
