@@ -23,6 +23,7 @@ from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
+from metafix.store import origin
 from metafix.store.store import Store
 from metafix.task.command import read_command
 from metafix.task.discover import Request, are_paths, as_before, discover, from_command, holds_only_source
@@ -56,9 +57,12 @@ class Repairer:
         """With nothing named, the project's task files or else its suite. `choice` is -k and -m."""
         if self.options.resume and not Store.exists(self.store_folder):
             raise SetupError("there is no run to resume: nothing has been run here yet")
-        if self.options.resume and not (paths or after_dashes or choice):
-            with Store(self.store_folder) as store:
-                return [as_before(store.history(store.find(self.options.resume)).started, self.root)]
+        if self.options.resume:
+            with Store(self.store_folder, self.root) as store:
+                history = store.history(store.find(self.options.resume))
+            origin.check_files(history, self.root, self.store_folder)
+            if not (paths or after_dashes or choice):
+                return [self._as_before(history)]
         if not after_dashes or are_paths(after_dashes, self.root, self.options.python):
             return discover([*paths, *after_dashes], self.root, choice)
         if paths:
@@ -71,7 +75,7 @@ class Repairer:
     def run(self, request: Request, context: Context) -> Result:
         try:
             task = self.load(request)
-            store = Store(self.store_folder)
+            store = Store(self.store_folder, self.root)
         except SetupError as error:
             result = Result(None, request.label, "error", "invalid", error=str(error), exit_code=2)
             context.listener(result)
@@ -94,7 +98,12 @@ class Repairer:
 
     def apply(self, store: Store, history: History, version: Version) -> Result:
         """Raises Refused unless the version still applies and passes."""
-        return apply_version(self.load(as_before(history.started, self.root)), store, history, version)
+        origin.check_files(history, self.root, self.store_folder)
+        return apply_version(self.load(self._as_before(history)), store, history, version)
+
+    def _as_before(self, history: History) -> Request:
+        origin.check_task(history.started, self.root, self.store_folder)
+        return as_before(history.started, self.root)
 
     @contextmanager
     def practice(

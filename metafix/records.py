@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
+
+from typing_extensions import TypedDict  # pydantic refuses the one in `typing` before Python 3.12
 
 Status = Literal["passing", "repaired", "improved", "unrepaired", "error"]
 Stop = Literal[
@@ -108,6 +110,10 @@ class Started:
     command: list[str] = field(default_factory=list)  # in place of `paths`, what to give `run` after `--`
     folder: str = "."  # in which the command runs
     stdin: str = ""  # the file that it reads
+    # The store fills in the rest; see `store/origin.py`.
+    root: str = ""  # where the project was
+    store: str = ""  # where the store was
+    seal: str = ""  # shows that this very store recorded the run
 
 
 @dataclass(frozen=True)

@@ -107,11 +107,6 @@ def test_rollback_keeps_hand_edits_and_says_how_to_undo_it(repaired, labels, met
     assert labels.read("labels.py") == f"# Mine.\n{REPAIRED}# Mine too.\n"
 
 
-def test_rollback_names_the_edits_that_overlap_the_patch(repaired, labels, metafix):
-    labels.write({"labels.py": "# Mine.\n" + REPAIRED.replace(".strip()", ".strip('?')")})
-    assert ".strip('?')" in metafix("rollback").out and labels.read("labels.py") == "# Mine.\n" + CLEAN
-
-
 @pytest.mark.parametrize("command", [["diff"], ["run", "--dry-run", "--no-search"]])
 @pytest.mark.parametrize("folder", [".", "my lib", "docs"])
 @pytest.mark.parametrize("repository", [".", ".."])

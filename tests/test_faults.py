@@ -151,7 +151,7 @@ def test_a_damaged_snapshot_is_never_put_on_disk(labels, model, repair, cli):
 def test_rollback_restores_bytes(project, contents):
     original, patched, by_hand = contents
     path, run = project.root / "m.py", os.urandom(4).hex()
-    with Store(project.root / "store") as store:
+    with Store(project.root / "store", project.root) as store:
         store.record(run, Started(run, "task.yaml", [], [], {}, 0))
         store.record(run, Version(0, 0, None, "original", ""))
         store.record(run, Version(1, 1, 0, "patch", "", before={"m.py": original}, after={"m.py": patched}))
@@ -159,7 +159,8 @@ def test_rollback_restores_bytes(project, contents):
 
         def restored(number):
             history = store.history(run)
-            return restore(store, project.root, history, history.version(number)).saved, path.read_bytes()
+            done = restore(store, project.root, history, history.version(number), mark=True)
+            return done.saved, path.read_bytes()
 
         path.write_bytes(original)
         assert [restored(1)[1], restored(0)[1]] == [patched, original]

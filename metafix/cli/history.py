@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from metafix.records import History, Version
     from metafix.store.store import Store
 
-REPLACED_LINES_SHOWN = 20
-
 RunName = Annotated[str | None, Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")]
 VersionName = Annotated[str | None, Argument(metavar="VERSION", help="A version's number.")]
 
@@ -42,8 +40,8 @@ def log(
 
     if limit < 0:
         raise SetupError("--limit must be at least 0")
-    with open_store(snapshots) as store:
-        files = ReportFiles({"html": html}, store.database.path.parent)
+    with open_store(snapshots) as store, store.database.displaying():
+        files = ReportFiles({"html": html}, store.folder)
         history = store.history(store.find(run)) if run else None
         runs = [(history.started, history.result)] if history else store.runs(limit)
         results = [result for _, result in runs]
@@ -76,16 +74,16 @@ def show(
     from metafix.report.screen import err, out
     from metafix.report.terminal import show_account
 
-    with open_store(snapshots) as store:
-        files = ReportFiles({"markdown": markdown, "html": html}, store.database.path.parent)
+    with open_store(snapshots) as store, store.database.displaying():
+        files = ReportFiles({"markdown": markdown, "html": html}, store.folder)
         history = store.history(store.find(run or "last"))
-    result = stored_result(history)
-    if version is not None:
-        show_version(out(), history, find_version(history, version, 0))
-    elif not markdown and not html:
-        show_account(out(), account_of(result))
-    if not files.write(Report([result], result.seconds, b"", lambda: [history])):
-        raise typer.Exit(2)
+        result = stored_result(history)
+        if version is not None:
+            show_version(out(), history, find_version(history, version, 0))
+        elif not markdown and not html:
+            show_account(out(), account_of(result))
+        if not files.write(Report([result], result.seconds, b"", lambda: [history])):
+            raise typer.Exit(2)
     for path in filter(None, [markdown, html]):
         err().line(f"Wrote {path}.")
 
@@ -97,6 +95,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
     """
     from metafix.report.screen import err, out
     from metafix.source.diff import from_here, unified
+    from metafix.store import origin
 
     with open_store(snapshots) as store:
         found = (
@@ -105,6 +104,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
             else store.last(with_patch=True) or nothing("No run has found a patch yet.")
         )
         history = store.history(found)
+    origin.check_paths(history, project.find_root(), store.folder)
     chosen = find_version(history, version, history.result.best_version)
     patch = unified(chosen.before, chosen.after) or nothing(
         f"Version {chosen.number} of run {found} changes nothing."
@@ -118,12 +118,20 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
         sys.stdout.buffer.write(patch)
 
 
-def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.Snapshots = None) -> None:
+def rollback(
+    run: RunName = None,
+    version: VersionName = None,
+    merge: Annotated[
+        bool,
+        flags.command_flag(None, "--merge", "Where an edit conflicts, write both sides between markers."),
+    ] = False,
+    snapshots: flags.Snapshots = None,
+) -> None:
     """Put a version's files back on disk.
 
-    By default, the original of the last run that wrote. Later edits stay; what is on disk is saved first.
+    By default, the original of the last run that wrote. Later edits stay; if one conflicts, nothing changes.
     """
-    from metafix.report.screen import out
+    from metafix.report.screen import err, out
     from metafix.store.rollback import restore
 
     with open_store(snapshots) as store:
@@ -136,20 +144,25 @@ def rollback(run: RunName = None, version: VersionName = None, snapshots: flags.
         chosen = find_version(history, version, 0)
         if chosen.number and not chosen.after:
             raise SetupError(f"version {chosen.number} of run {found} has no files: {chosen.note}")
-        done = restore(store, project.find_root(), history, chosen)
+        done = restore(store, project.find_root(), history, chosen, merge)
+    elsewhere = f" --snapshots {shlex.quote(str(snapshots))}" if snapshots else ""
+    if done.conflicts and not done.paths:
+        err().line(f"Nothing was changed: your later edits overlap the patch at {', '.join(done.conflicts)}.")
+        err().line(f"To see the patch: metafix diff {found}{elsewhere}")
+        err().line(
+            "To roll back the rest, and get both sides of each conflict between markers: "
+            f"metafix rollback {found} {chosen.number} --merge{elsewhere}"
+        )
+        raise typer.Exit(1)
     if not done.paths:
         nothing(f"Nothing to restore: what run {found} wrote does not differ from version {chosen.number}.")
-    elsewhere = f" --snapshots {shlex.quote(str(snapshots))}" if snapshots else ""
     out().line(f"Restored {', '.join(done.paths)} to version {chosen.number} of run {found}.")
     if done.with_edits:
         out().line(f"Kept your later edits to {', '.join(done.with_edits)}.")
-    for path, lines in done.replaced.items():
-        out().line(f"Your edits to {path} overlapped the patch, and these lines were replaced:")
-        for line in lines[:REPLACED_LINES_SHOWN]:
-            out().line(f"  {line}")
-        if len(lines) > REPLACED_LINES_SHOWN:
-            out().line(f"  and {len(lines) - REPLACED_LINES_SHOWN} more")
+    if done.conflicts:
+        out().line(f"Choose a side between the <<<<<<< and >>>>>>> markers near {', '.join(done.conflicts)}.")
     out().line(f"To bring back what was there: metafix rollback {found} {done.saved}{elsewhere}")
+    raise typer.Exit(1 if done.conflicts else 0)
 
 
 def prune(snapshots: flags.Snapshots = None) -> None:
@@ -168,10 +181,11 @@ def open_store(snapshots: Path | None) -> "Store":
     """Ends the command, with exit code 0, if nothing has been run yet."""
     from metafix.store.store import Store
 
-    folder = project.store_folder(project.find_root(), snapshots)
+    root = project.find_root()
+    folder = project.store_folder(root, snapshots)
     if Store.exists(folder):
-        store = Store(folder)
-        if store.last():
+        store = Store(folder, root)
+        if store.count():
             return store
         store.database.close()
     nothing("No runs yet. Start one with `metafix run`.")

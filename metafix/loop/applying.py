@@ -15,10 +15,10 @@ from metafix.model.budget import Budget
 from metafix.privacy.files import Privacy
 from metafix.records import History, Result, Version
 from metafix.source.diff import unified
-from metafix.source.files import SourceFile
-from metafix.source.three_way import base_of, three_way
+from metafix.source.files import UNDECODABLE, SourceFile
+from metafix.source.three_way import merge
 from metafix.source.workspace import Workspace
-from metafix.store.store import Store
+from metafix.store.store import Store, originals_of
 from metafix.task.task import Task
 
 
@@ -33,10 +33,10 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
     with make_judge(task, client, on_disk) as judge:
         if wanted.keys() - on_disk.files.keys():
             raise Refused("it changes a file that has become a test, or a test's set-up")
-        texts = {path: SourceFile(on_disk.files[path].path, data).text for path, data in wanted.items()}
         try:
+            texts = {path: SourceFile(on_disk.files[path].path, data).text for path, data in wanted.items()}
             changes = on_disk.checked(texts)
-        except Unusable as error:
+        except (Unusable, *UNDECODABLE) as error:
             raise Refused(str(error)) from None
         if not changes:
             raise Refused("it is on disk already", exit_code=0)
@@ -75,7 +75,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
 
 def _merged(on_disk: Workspace, history: History, version: Version, written: list[str]) -> dict[str, bytes]:
     """The user's later edits stay. What the run wrote earlier gives way."""
-    originals = {path: data for each in history.versions for path, data in each.before.items()}
+    originals = originals_of(history.versions)
     earlier = history.version(history.result.best_version) if written else None
     wanted = {}
     for path in sorted({*version.after, *written} & originals.keys()):
@@ -83,8 +83,8 @@ def _merged(on_disk: Workspace, history: History, version: Version, written: lis
             raise Refused(f"{path} is gone, or may no longer be edited")
         data, target = on_disk.files[path].data, version.after.get(path, originals[path])
         bases = [originals[path], earlier.after.get(path, originals[path])] if earlier else [originals[path]]
-        merged = three_way(base_of(data, bases), data, target)
-        if merged.replaced:
+        merged = merge(data, bases, target)
+        if merged.conflicts:
             raise Refused(f"{path} has changed since the run, in the lines that the patch changes")
         wanted[path] = merged.data
     return wanted

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from metafix.archive import Archive, Judged
+from metafix.errors import SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.verdict import Objection
-from metafix.records import History
-from metafix.source.files import SourceFile
+from metafix.records import History, Version
+from metafix.source.files import UNDECODABLE, SourceFile
 from metafix.source.workspace import Workspace
 from metafix.store.store import digest
 
@@ -16,6 +17,10 @@ def as_it_began(history: History, on_disk: Workspace) -> Workspace | None:
     """The run's original files; or None if anyone but the run itself has changed them since."""
     if history.started.digests.keys() != on_disk.files.keys():
         return None
+    if not all(_fits(version, on_disk) for version in history.versions):
+        raise SetupError(
+            f"run {history.started.run} holds a version that is not a change to this task's source"
+        )
     workspace = Workspace(on_disk.root, ())
     for path, file in on_disk.files.items():
         if digest(file.data) != history.started.digests[path]:
@@ -25,6 +30,16 @@ def as_it_began(history: History, on_disk: Workspace) -> Workspace | None:
             file = replace(file, data=version.before[path])
         workspace.files[path] = file
     return workspace
+
+
+def _fits(version: Version, on_disk: Workspace) -> bool:
+    """Return whether the version holds only text, and only for files that the task may edit."""
+    try:
+        for path, data in [*version.before.items(), *version.after.items()]:
+            replace(on_disk.files[path], data=data).text  # noqa: B018 - decoded to see whether it can be
+    except (KeyError, *UNDECODABLE):
+        return False
+    return True
 
 
 def refill(archive: Archive, assessor: Assessor, history: History) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 @dataclass(frozen=True)
 class Merged:
     data: bytes
-    replaced: list[str] = field(default_factory=list)  # the edited lines that gave way, as `-old` and `+new`
+    conflicts: list[int] = field(default_factory=list)  # lines of the edited file; `data` marks both sides
 
 
 class _Edit(NamedTuple):
@@ -21,36 +21,84 @@ class _Edit(NamedTuple):
         return (self.start < other.end and other.start < self.end) or self[:2] == other[:2]
 
 
+def merge(edited: bytes, versions: Sequence[bytes], wanted: bytes) -> Merged:
+    """Return `wanted` with the user's edits, where `edited` began as one of `versions`."""
+    base = _nearest(edited, versions)
+    others = [version for version in versions if version != wanted]
+    if base == wanted and others:
+        # Being nearest to `wanted` does not show that nothing is left of the other version.
+        other = _nearest(edited, others)
+        if any(own.overlaps(its) for own in _edits(base, edited) for its in _edits(base, other)):
+            base = other
+    return three_way(base, edited, wanted)
+
+
 def three_way(base: bytes, edited: bytes, wanted: bytes) -> Merged:
-    """`edited`, with the changes from `base` to `wanted`. Those win where both changed the same lines."""
+    """Return `edited` with the changes from `base` to `wanted`. Lines that both changed are a conflict."""
     if edited in (base, wanted):
         return Merged(wanted)
     if (ending := _ending(edited)) != _ending(base):  # an editor or a checkout has converted the file
         base, wanted = (data.replace(b"\r\n", b"\n").replace(b"\n", ending) for data in (base, wanted))
-    lines, winning = base.splitlines(keepends=True), _edits(base, wanted)
-    own = [edit for edit in _edits(base, edited) if edit not in winning]
-    lost = [edit for edit in own if any(map(edit.overlaps, winning))]
-    replaced = [
-        sign + line.decode(errors="replace").rstrip("\r\n")
-        for edit in lost
-        for sign, side in (("-", lines[edit.start : edit.end]), ("+", edit.lines))
-        for line in side
-    ]
-    for edit in sorted({*winning, *own} - {*lost}, reverse=True):
-        lines[edit.start : edit.end] = edit.lines
+    if edited.endswith(ending) and not base.endswith(ending):  # ending the last line is no edit of it
+        base, wanted = (data.removesuffix(ending) + ending for data in (base, wanted))
+    lines, own, stored = base.splitlines(keepends=True), _edits(base, edited), _edits(base, wanted)
+    merged: list[bytes] = []
+    conflicts, done, shift = [], 0, 0
+    for region in _regions({*own, *stored}):
+        start, end = region[0].start, max(edit.end for edit in region)
+        old = lines[start:end]
+        ours, theirs = (_edited(old, start, set(region).intersection(side)) for side in (own, stored))
+        merged += lines[done:start]
+        if theirs in (old, ours):
+            merged += ours
+        elif ours == old:
+            merged += theirs
+        else:
+            merged += [b"<<<<<<< your edit", *ours, b"=======", *theirs, b">>>>>>> stored version" + ending]
+            conflicts.append(start + shift + 1)
+        done, shift = end, shift + len(ours) - len(old)
+    merged += lines[done:]
     # A last line without an ending may no longer be the last.
-    ended = (line if line.endswith((b"\n", b"\r")) else line + ending for line in lines[:-1])
-    return Merged(b"".join([*ended, *lines[-1:]]), replaced)
+    ended = (line if line.endswith((b"\n", b"\r")) else line + ending for line in merged[:-1])
+    return Merged(b"".join([*ended, *merged[-1:]]), conflicts)
 
 
-def base_of(edited: bytes, versions: Sequence[bytes]) -> bytes:
-    """The first of those from which the fewest lines were changed."""
+def shares_context(data: bytes, before: bytes, after: bytes) -> bool:
+    """Return whether `data` has one side of each hunk of that patch, with the context that a diff shows."""
+    text, old, new = b"\n".join(data.splitlines()), before.splitlines(), after.splitlines()
+    for hunk in _matcher(old, new).get_grouped_opcodes():
+        (_, i, _, k, _), (_, _, j, _, m) = hunk[0], hunk[-1]
+        if b"\n".join(old[i:j]) not in text and b"\n".join(new[k:m]) not in text:
+            return False
+    return True
+
+
+def _regions(edits: set[_Edit]) -> list[list[_Edit]]:
+    """Return the edits in order, with those that overlap in one group."""
+    regions: list[list[_Edit]] = []
+    for edit in sorted(edits):
+        if regions and any(map(edit.overlaps, regions[-1])):
+            regions[-1].append(edit)
+        else:
+            regions.append([edit])
+    return regions
+
+
+def _edited(lines: list[bytes], offset: int, edits: set[_Edit]) -> list[bytes]:
+    lines = list(lines)
+    for edit in sorted(edits, reverse=True):
+        lines[edit.start - offset : edit.end - offset] = edit.lines
+    return lines
+
+
+def _nearest(edited: bytes, versions: Sequence[bytes]) -> bytes:
+    """Return the first of the versions from which the fewest lines were changed."""
 
     def distance(version: bytes) -> int:
         matcher = _matcher(version.splitlines(), edited.splitlines())
         return sum(max(j - i, m - k) for tag, i, j, k, m in matcher.get_opcodes() if tag != "equal")
 
-    return min(versions, key=distance)
+    return min(dict.fromkeys(versions), key=distance)
 
 
 def _edits(before: bytes, after: bytes) -> list[_Edit]:

@@ -4,18 +4,25 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from metafix.errors import SetupError
+from metafix.source.files import UNDECODABLE
+from metafix.source.safe_write import create
 from metafix.store.migrations import APPLICATION_ID, MIGRATIONS
 from metafix.text import one_line
 
 Record = TypeVar("Record")
 FILE_NAME = "metafix.sqlite"
+IGNORE_FILE = ".gitignore"
 WAIT_SECONDS = 60
+_SCHEMA = "SELECT name, sql FROM sqlite_master"
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 
 class Database:
@@ -25,13 +32,15 @@ class Database:
         self.path = folder / FILE_NAME
         self._lock = threading.RLock()
         with self._explained():
-            if not self.path.exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / ".gitignore").write_text("*\n")
+            _refuse_planted_files(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            with suppress(SetupError, OSError):  # it is there already, or the store can only be read
+                create(folder / IGNORE_FILE, b"*\n")
             self._connection = sqlite3.connect(
-                self.path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
         try:
+            self._refuse_foreign_schema()
             self._migrate()
         except SetupError:
             self.close()
@@ -52,13 +61,20 @@ class Database:
             yield
 
     def loaded(self, kind: type[Record], text: str) -> Record:
-        """A dataclass that was stored as JSON."""
-        from pydantic import TypeAdapter  # slow to load, and reading the history does without it
-
+        """Return the dataclass that was stored as JSON, with its types checked."""
         try:
-            return TypeAdapter(kind).validate_python(json.loads(text))
-        except (ValueError, TypeError) as error:
+            record: Record = _validator(cast(type, kind))(json.loads(text))
+            return record
+        except (ValueError, TypeError, RecursionError) as error:
             raise self.damaged(one_line(str(error), 200)) from None
+
+    @contextmanager
+    def displaying(self) -> Iterator[None]:
+        """Report as damage what types cannot rule out, such as a stored mapping that lacks a key."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, *UNDECODABLE) as error:
+            raise self.damaged(f"a record cannot be shown: {one_line(repr(error), 200)}") from None
 
     def damaged(self, cause: object) -> SetupError:
         return SetupError(
@@ -78,6 +94,17 @@ class Database:
                 f"{len(MIGRATIONS)}. Upgrade metafix, or name another folder with --snapshots"
             )
         return int(version)
+
+    def _refuse_foreign_schema(self) -> None:
+        """Refuse whatever no migration makes, such as a trigger, which would run with our queries."""
+        self._format()
+        with self._explained(), closing(sqlite3.connect(":memory:")) as blank:
+            known = set[tuple[str, str]]()
+            for statements in [*MIGRATIONS, ["ANALYZE"]]:
+                blank.executescript(";".join(statements))
+                known.update(blank.execute(_SCHEMA))
+        for name, _ in set(self.rows(_SCHEMA)) - known:
+            raise self.damaged(f"metafix did not make its {name!r}")
 
     def _migrate(self) -> None:
         if self._format() == len(MIGRATIONS):
@@ -122,6 +149,26 @@ class Database:
                 f"cannot use the store {self.path}: {cause}; --snapshots names another folder"
             ) from None
         except sqlite3.DatabaseError as error:
-            if type(error) is not sqlite3.DatabaseError:
+            if type(error) not in (sqlite3.DatabaseError, sqlite3.IntegrityError):
                 raise
             raise self.damaged(error) from None
+
+
+@cache
+def _validator(kind: type) -> Callable[[object], Any]:
+    from pydantic import TypeAdapter  # slow to load, so not before it is needed
+
+    return TypeAdapter(kind).validate_python
+
+
+def _refuse_planted_files(folder: Path) -> None:
+    """Raise OSError if using the store could touch a file outside it."""
+    inside = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files)
+    for path in chain([folder.parent, folder], inside):
+        if path.is_symlink() or path.is_fifo():
+            raise OSError(f"{path} is a link or a pipe, and the store is never used through a link")
+    # A journal that ends in this way names another file, which SQLite deletes. Ours never do.
+    with suppress(FileNotFoundError), open(folder / f"{FILE_NAME}-journal", "rb") as journal:
+        journal.seek(max(journal.seek(0, os.SEEK_END) - len(_JOURNAL_MAGIC), 0))
+        if journal.read() == _JOURNAL_MAGIC:
+            raise OSError(f"metafix did not write {journal.name}")

@@ -1,4 +1,4 @@
-"""Putting a stored version's files back on disk, and keeping what the user has edited since."""
+"""Puts a stored version's files back on disk, and keeps what the user has edited since."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,12 +7,11 @@ from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.records import History, Version
-from metafix.source.files import write_atomically
-from metafix.source.three_way import Merged, base_of, three_way
-from metafix.store import signals
-from metafix.store.store import Store
+from metafix.source.safe_write import contents, write_if_unchanged
+from metafix.source.three_way import Merged, merge, three_way
+from metafix.store import origin, signals
+from metafix.store.store import SAVED, Store, originals_of
 
-SAVED = "saved"
 _NOTE = "what was on disk before the rollback to version "
 
 
@@ -21,54 +20,68 @@ class Restored:
     paths: list[str] = field(default_factory=list)  # those that changed
     saved: int | None = None  # the version under which what they held was saved first
     with_edits: list[str] = field(default_factory=list)
-    replaced: dict[str, list[str]] = field(default_factory=dict)  # edited lines that could not stay
+    conflicts: list[str] = field(default_factory=list)  # as `path:line`, in the files as they were
 
 
-def restore(store: Store, root: Path, history: History, version: Version) -> Restored:
-    run = history.started.run
-    originals = {path: data for each in history.versions for path, data in each.before.items()}
+def restore(store: Store, root: Path, history: History, version: Version, mark: bool = False) -> Restored:
+    """Write the version's files. On a conflict write nothing, or with `mark` write both sides."""
+    origin.check_files(history, root, store.folder)
+    run, originals = history.started.run, originals_of(history.versions)
     # Files that only a dropped candidate touched are the user's, and are left alone.
     paths = {*store.written_paths(run), *version.after} & originals.keys()
-    wanted = {path: version.after.get(path, originals[path]) for path in sorted(paths)}
+    if version.strategy == SAVED:
+        wanted = dict(version.after)
+    else:
+        wanted = {path: version.after.get(path, originals[path]) for path in sorted(paths)}
     try:
-        on_disk = {path: (root / path).read_bytes() for path in wanted if (root / path).exists()}
-        merged = {path: Merged(data) for path, data in wanted.items()}
-        # What was saved comes back exactly: that is the way out of a merge that went wrong.
-        for path, data in on_disk.items() if version.strategy != SAVED else ():
-            known = [each.after.get(path, originals[path]) for each in _ever_written(history)]
-            merged[path] = three_way(base_of(data, known), data, wanted[path])
-        changing = {path: each for path, each in merged.items() if on_disk.get(path) != each.data}
-        if not changing:
-            return Restored()
-        note, before = f"{_NOTE}{version.number}", {path: originals[path] for path in on_disk}
+        on_disk = {path: contents(root / path) for path in wanted}
+        merged = {path: _merged(history, version, path, on_disk[path], wanted[path]) for path in wanted}
+        conflicts = [f"{path}:{line}" for path, each in merged.items() for line in each.conflicts]
+        changing = {path: each.data for path, each in merged.items() if on_disk[path] != each.data}
+        if not changing or (conflicts and not mark):
+            return Restored(conflicts=conflicts)
+        # Saved as the patch that undoes this rollback, so that undoing it keeps later edits too.
+        present = {path: data for path in changing if (data := on_disk[path]) is not None}
+        note = f"{_NOTE}{version.number}"
         saved = store.add_version(
-            run, Version(0, history.result.rounds, None, SAVED, note, before=before, after=on_disk)
+            run, Version(0, history.result.rounds, None, SAVED, note, before=changing, after=present)
         )
         store.set_written_paths(run, paths)
-        write_atomically({root / path: each.data for path, each in changing.items()})
+        write_if_unchanged(
+            {root / path: data for path, data in changing.items()},
+            {root / path: data for path, data in on_disk.items()},
+        )
     except OSError as error:
         raise SetupError(f"cannot restore {' and '.join(wanted)}: {error.strerror}") from None
     _note_opinion(store, history, wanted)
-    return Restored(
-        list(changing),
-        saved,
-        [path for path, each in changing.items() if each.data != wanted[path]],
-        {path: each.replaced for path, each in changing.items() if each.replaced},
+    with_edits = [path for path, data in changing.items() if data != wanted[path]]
+    return Restored(list(changing), saved, with_edits, conflicts)
+
+
+def _merged(history: History, version: Version, path: str, on_disk: bytes | None, wanted: bytes) -> Merged:
+    if on_disk is None:
+        return Merged(wanted)
+    if version.strategy == SAVED:
+        return three_way(version.before[path], on_disk, wanted)
+    original = originals_of(history.versions)[path]
+    return merge(
+        on_disk, [*(each.after.get(path, original) for each in _ever_written(history)), original], wanted
     )
 
 
 def _ever_written(history: History) -> list[Version]:
-    """Those that the user may have been editing, the likeliest first."""
-    restored = [int(each.note.removeprefix(_NOTE)) for each in history.versions if each.strategy == SAVED]
+    """Return the versions that the user may have been editing, the likeliest first."""
+    by_note = {f"{_NOTE}{each.number}": each.number for each in history.versions}
+    restored = [by_note[each.note] for each in history.versions if each.note in by_note]
     # A resumed run may have written an earlier best.
     bests = [each.number for each in history.versions if each.is_best]
-    numbers = [*reversed(restored), history.result.best_version, *bests, 0]
+    numbers = [*reversed(restored), history.result.best_version, *bests]
     versions = filter(None, map(history.version, dict.fromkeys(numbers)))
     return [each for each in versions if each.strategy != SAVED]
 
 
 def _note_opinion(store: Store, history: History, restored: Mapping[str, bytes]) -> None:
-    """Taking a run's patch back speaks against it, until the patch is brought back."""
+    """Count a rollback against the run's patch, until the patch is brought back."""
     best, run = history.version(history.result.best_version), history.started.run
     with suppress(SetupError):  # the files are restored, which is what was asked for
         if best and all(_holds(restored.get(path), best, path) for path in best.after):
@@ -78,5 +91,5 @@ def _note_opinion(store: Store, history: History, restored: Mapping[str, bytes])
 
 
 def _holds(data: bytes | None, version: Version, path: str) -> bool:
-    """Whether the version's patch is in `data`, perhaps among other edits."""
+    """Return whether the version's patch is in `data`, perhaps among other edits."""
     return data is not None and three_way(version.before[path], data, version.after[path]).data == data

@@ -3,27 +3,35 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from metafix.errors import SetupError
 from metafix.records import Event, History, Progress, Result, Revision, Started, Version
+from metafix.store import origin
 from metafix.store.database import FILE_NAME, Database
 
-Record = TypeVar("Record")
 VERSIONS_KEPT = 10
+SAVED = "saved"  # the strategy of a version that holds what a rollback replaced
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def originals_of(versions: Iterable[Version]) -> dict[str, bytes]:
+    """Return each file that the versions change, as it was when their run began."""
+    return {path: data for each in versions if each.strategy != SAVED for path, data in each.before.items()}
+
+
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, root: Path | None = None) -> None:
+        """`root` is the project for which runs are recorded and looked up."""
+        self.folder, self._root = folder, root
         self.database = Database(folder)
-        self._rows = self.database.rows
+        self._rows, self._load = self.database.rows, self.database.loaded
 
     def __enter__(self) -> Self:
         return self
@@ -33,11 +41,18 @@ class Store:
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / FILE_NAME).exists()
+        """Return whether there is a store, or something in its place that opening it would explain."""
+        try:
+            (folder / FILE_NAME).lstat()
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError | NotADirectoryError)
+        return True
 
     def record(self, run: str, event: Event) -> None:
         match event:
             case Started():
+                if self._root:
+                    event = origin.stamped(event, self._root, self.folder)
                 unfinished = Result(run, event.task, "unrepaired", "interrupted", exit_code=130)
                 self._rows(
                     """INSERT INTO runs (id, started, result) VALUES (?, ?, ?)
@@ -62,7 +77,7 @@ class Store:
 
     def written_paths(self, run: str) -> list[str]:
         [(paths,)] = self._rows("SELECT written_paths FROM runs WHERE id = ?", run)
-        return self._parsed(lambda: list(json.loads(paths)))
+        return self._load(list[str], paths)
 
     def set_written_paths(self, run: str, paths: Iterable[str]) -> None:
         """Before writing them, so that `rollback` knows of them even if the process is then killed."""
@@ -71,15 +86,26 @@ class Store:
     def runs(self, most: int) -> list[tuple[Started, Result]]:
         """Newest first; all of them if `most` is 0."""
         rows = self._rows("SELECT started, result FROM runs ORDER BY rowid DESC LIMIT ?", most or -1)
-        return [(self._load(Started, started), self._load(Result, result)) for started, result in rows]
+        # Only for display, so the types are not checked, which would load pydantic and slow `log`.
+        with self.database.displaying():
+            return [
+                (Started(**json.loads(started)), Result(**json.loads(result))) for started, result in rows
+            ]
 
     def count(self) -> int:
         return int(self._rows("SELECT count(*) FROM runs")[0][0])
 
     def last(self, *, with_patch: bool = False, that_wrote: bool = False) -> str | None:
-        query = """SELECT id FROM runs WHERE (best_version > 0 OR NOT ?) AND (written_paths != '[]' OR NOT ?)
-                   ORDER BY rowid DESC LIMIT 1"""
-        return next((run for (run,) in self._rows(query, with_patch, that_wrote)), None)
+        """Return this project's newest such run. If it has none, return another project's."""
+        query = """SELECT id, started FROM runs
+                   WHERE (best_version > 0 OR NOT ?) AND (written_paths != '[]' OR NOT ?)
+                   ORDER BY rowid DESC"""
+        rows = self._rows(query, with_patch, that_wrote)
+        runs = (self._started(*row) for row in rows)
+        own = (
+            s for s in runs if not self._root or not origin.is_of_another_project(s, self._root, self.folder)
+        )
+        return (next(own, None) or self._started(*rows[0])).run if rows else None
 
     def find(self, name: str) -> str:
         """The run that `last` or a unique prefix names."""
@@ -95,12 +121,15 @@ class Store:
 
     def history(self, run: str) -> History:
         [(started, result)] = self._rows("SELECT started, result FROM runs WHERE id = ?", run)
-        versions = self._rows("SELECT record FROM versions WHERE run = ? ORDER BY number", run)
+        rows = self._rows("SELECT number, record FROM versions WHERE run = ? ORDER BY number", run)
+        versions = [self._load(Version, record) for _, record in rows]
+        if [version.number for version in versions] != [number for number, _ in rows]:
+            raise self.database.damaged(f"the versions of run {run} are misnumbered")
         revisions = self._rows("SELECT record FROM revisions WHERE run = ? ORDER BY rowid", run)
         return History(
-            self._load(Started, started),
+            self._started(run, started),
             self._load(Result, result),
-            [self._with_files(run, self._load(Version, record)) for (record,) in versions],
+            [self._with_files(run, version) for version in versions],
             [self._load(Revision, record) for (record,) in revisions],
         )
 
@@ -148,23 +177,24 @@ class Store:
         rows = self._rows(
             "SELECT path, before, after FROM files WHERE run = ? AND number = ?", run, version.number
         )
+        if not all(isinstance(path, str) for path, _, _ in rows):
+            raise self.database.damaged(f"a path of run {run} is not text")
         before = {path: self._blob(key) for path, key, _ in rows}
         return replace(version, before=before, after={path: self._blob(key) for path, _, key in rows})
 
     def _blob(self, key: str) -> bytes:
         # zlib's checksum keeps a damaged blob from ever being written over a source file.
-        return self._parsed(
-            lambda: zlib.decompress(self._rows("SELECT data FROM blobs WHERE digest = ?", key)[0][0])
-        )
-
-    def _load(self, kind: Callable[..., Record], text: str) -> Record:
-        return self._parsed(lambda: kind(**json.loads(text)))
-
-    def _parsed(self, parse: Callable[[], Record]) -> Record:
         try:
-            return parse()
-        except (ValueError, TypeError, IndexError, zlib.error) as error:
+            return zlib.decompress(self._rows("SELECT data FROM blobs WHERE digest = ?", key)[0][0])
+        except (TypeError, IndexError, zlib.error) as error:
             raise self.database.damaged(error) from None
+
+    def _started(self, run: str, record: str) -> Started:
+        started = self._load(Started, record)
+        # The id goes into commands that the user is told to type.
+        if started.run != run or not run.isalnum():
+            raise self.database.damaged(f"{run!r} is not the id of a run")
+        return started
 
 
 def _json(record: Any) -> str:

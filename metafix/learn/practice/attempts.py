@@ -79,7 +79,7 @@ class Attempts:
     def __init__(self, database: Database, budget: Budget, jobs: int) -> None:
         self._database, self.budget, self._jobs = database, budget, jobs
         self._folder = tempfile.TemporaryDirectory(prefix="metafix-", ignore_cleanup_errors=True)
-        self._scratch, self._halt = Store(Path(self._folder.name)), threading.Event()
+        self._scratch, self._halt = Store(Path(self._folder.name).resolve()), threading.Event()
 
     def __enter__(self) -> Self:
         return self

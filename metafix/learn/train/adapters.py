@@ -49,15 +49,11 @@ class Adapters:
         return next(reversed(self.lineage()), None)
 
     def folder(self, adapter: Adapter) -> Path:
-        folder = self.home / str(adapter.number)
-        if folder.resolve() != folder:  # a cloned store must not choose where files are written
-            raise SetupError(f"{folder} leads out of the store, through a link; remove that")
-        return folder
+        return self.home / str(adapter.number)
 
     def made_anew(self, adapter: Adapter, new: list[Example]) -> Path:
         """Its folder, with only its examples in it."""
         shutil.rmtree(folder := self.folder(adapter), ignore_errors=True)
-        folder.mkdir(parents=True)
         examples.write(folder / EXAMPLES, new)
         return folder
 
