@@ -13,6 +13,7 @@ from commandline import git
 from scripted import code, completion
 
 from metafix.api import Repairer
+from metafix.report.files import PATCH_MARK
 
 SHARED = """\
 STEP = 1
@@ -136,7 +137,7 @@ def test_a_dry_run_does_not_mend_one_fault_twice(shared, model, metafix):
     model.says(by_goal(a=DOUBLE, b=code("def double(n):\n    n *= 2\n    return n")))
     done = metafix.run(".", "--json", "--dry-run", "--patch", "fix.patch")
     assert done.code == 0 and "meets this task too" in done.results["b.task.yaml"]["reason"]
-    assert shared.read("fix.patch") == done.results["a.task.yaml"]["diff"]
+    assert shared.read("fix.patch") == PATCH_MARK + done.results["a.task.yaml"]["diff"]
 
 
 def test_a_dry_run_does_not_claim_a_patch_that_clashes(shared, model, metafix):
@@ -144,7 +145,7 @@ def test_a_dry_run_does_not_claim_a_patch_that_clashes(shared, model, metafix):
     model.says(by_goal(a=DOUBLE, b=code("def double(n):\n    return abs(n)")))
     done = metafix.run(".", "--json", "--dry-run", "--patch", "fix.patch")
     assert done.code == 1 and "clashes" in done.results["b.task.yaml"]["reason"]
-    assert shared.read("fix.patch") == done.results["a.task.yaml"]["diff"]
+    assert shared.read("fix.patch") == PATCH_MARK + done.results["a.task.yaml"]["diff"]
 
 
 def test_shards_divide_the_tasks_whatever_the_order_and_the_folder(project, metafix, monkeypatch):
@@ -214,7 +215,7 @@ def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
     assert done.code == exit_code
     assert [result["exit_code"] for result in done.results.values()] == [0, exit_code, exit_code]
     assert "n + n" in shared.read("shared.py") and "-n" not in shared.read("shared.py")
-    assert shared.read("fix.patch") == done.results["a.task.yaml"]["diff"]
+    assert shared.read("fix.patch") == PATCH_MARK + done.results["a.task.yaml"]["diff"]
     totals = ElementTree.parse("j.xml").find("testsuite").attrib
     assert (totals["tests"], totals["errors"], totals["skipped"]) == ("3", "1", "1")
 

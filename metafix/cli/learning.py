@@ -43,7 +43,7 @@ def stats(
     from metafix.report.learning import show_stats
     from metafix.report.screen import err, out
 
-    with _open(snapshots) as store:
+    with _open(snapshots) as store, store.database.displaying():
         if forget is not None:
             learned.forget(store.database, forget)
             err().line(f"Forgot {forget}. The history of runs is untouched.")
@@ -63,23 +63,20 @@ def export(
     snapshots: flags.Snapshots = None,
 ) -> None:
     """Write accepted repairs as chat-format JSONL, for fine-tuning."""
-    from metafix.learn.export import conversations
+    from metafix.learn.export import conversations, is_export
+    from metafix.report.files import Output
     from metafix.report.screen import err, out
 
-    if file and file.exists() and file.suffix != ".jsonl":
-        raise SetupError(f"{file} exists and is not a .jsonl file, so it was not overwritten")
-    with _open(snapshots) as store:
+    with _open(snapshots) as store, store.database.displaying():
         found = list(conversations(store))
+    output = Output("export", file, store.folder, lambda text: is_export(text, found)) if file else None
     if not found:
         _nothing("No accepted repair to export yet.")
-    if not file:
+    if not output:
         for conversation in found:
             out().json(conversation)
         return
-    try:
-        file.write_text("".join(f"{json.dumps(conversation)}\n" for conversation in found))
-    except OSError as error:
-        raise SetupError(f"cannot write {file}: {error.strerror}") from None
+    output.write("".join(f"{json.dumps(conversation)}\n" for conversation in found).encode())
     err().line(f"Wrote {counted(len(found), 'repair')} to {file}.")
 
 

@@ -1,6 +1,7 @@
 """Accepted repairs as conversations, in the layout that TRL and OpenAI's fine-tuning read."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from metafix.ask.excerpt import fenced
@@ -31,6 +32,19 @@ def conversations(store: Store) -> Iterator[Conversation]:
                     {"role": role, "content": Secrets().mask(storable(text))} for role, text in roles
                 ]
             }
+
+
+def is_export(text: str, current: Iterable[Conversation]) -> bool:
+    """Return whether every line is a conversation that opens with one of metafix's own system prompts."""
+    prompts = [built_in().render(name) for name in ("system.md", "prompt_system.md")]
+    prompts += (conversation["messages"][0]["content"] for conversation in current)
+    try:
+        return all(
+            json.loads(line)["messages"][0]["content"].startswith(tuple(filter(None, prompts)))
+            for line in text.splitlines()
+        )
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return False
 
 
 def _as_asked(best: Version) -> tuple[str, str, str] | None:
