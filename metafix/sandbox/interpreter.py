@@ -30,7 +30,8 @@ def inspected(python: Path) -> Interpreter:
         (major, minor), paths = sys.version_info[:2], [sys.prefix, sys.base_prefix, *sys.path[1:]]
     else:
         try:
-            environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
+            needed = ("HOME", "PATH", "LD_LIBRARY_PATH")
+            environment = {name: os.environ[name] for name in needed if name in os.environ}
             probe = subprocess.run(
                 [python, "-c", _PROBE], cwd="/", env=environment, capture_output=True, timeout=30, check=True
             )
