@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 import traceback
@@ -15,6 +14,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .messages import Missing
+from .parameters import signature_of
 
 MOST_CHOICES, MOST_COMPARED, MOST_VALUES = 6, 600, 10
 _QUOTED = re.compile(r"""["']([\w-]{1,24})["']""")
@@ -82,10 +82,12 @@ def _callees(frame: FrameType, values: list[Any]) -> Iterator[Any]:
         yield from filter(callable, (getattr(type(value), name, None) for name in frame.f_code.co_names))
 
 
-def _parameters(function: Any) -> list[str]:
+def _parameters(function: Any) -> dict[str, str]:
+    """Return each parameter's annotation as text, by its name."""
     with suppress(Exception):
-        return [name for name in inspect.signature(function).parameters if name != "self"]
-    return []
+        parameters = signature_of(function).parameters
+        return {name: str(each.annotation) for name, each in parameters.items() if name != "self"}
+    return {}
 
 
 def _nearest(name: str, options: Iterable[str]) -> list[tuple[str, float]]:
@@ -132,10 +134,9 @@ class Callees:
 @cache
 def _options(function: Any) -> dict[str, list[str]]:
     text, options = function.__doc__ or "", {}
-    for name in _parameters(function) if text or function.__annotations__ else ():
+    for name, hint in _parameters(function).items():
         # Its entry in a docstring of any usual style: the line that names it, and those indented beneath.
         entry = re.search(rf"^( *)(?::param (?:\w+ )?)?{name}\b *[:(].*(?:\n\1 +.*)*", text, re.MULTILINE)
-        hint = str(function.__annotations__.get(name, ""))
         head, _, rest = (entry[0] if entry else "").partition("\n")
         words = _QUOTED.findall(hint * ("Literal" in hint)) or _QUOTED.findall(head) or _QUOTED.findall(rest)
         if len(words := list(dict.fromkeys(words))) > 1:

@@ -12,6 +12,7 @@ from .calls import load_target
 from .channel import Channel
 from .messages import Job, Signature
 from .observe import Instruments, Output
+from .parameters import signature_of
 from .project import Project
 
 _TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\[str,None(Type)?\]")
@@ -36,7 +37,7 @@ def _describe(module: ModuleType, name: str) -> Signature:
         return Signature(is_callable=False)
     declared = inspect.getattr_static(owner, name.rpartition(".")[2], None)
     needs_instance = inspect.isclass(owner) and not isinstance(declared, (staticmethod, classmethod, type))
-    signature = _signature(target)
+    signature = signature_of(target)
     parameters = list(signature.parameters.values())[needs_instance:]
     return Signature(
         needs_instance=needs_instance,
@@ -47,17 +48,10 @@ def _describe(module: ModuleType, name: str) -> Signature:
     )
 
 
-def _signature(target: Any) -> inspect.Signature:
-    try:
-        return inspect.signature(target)
-    except (ValueError, TypeError):
-        return inspect.Signature()
-
-
 def _required(kind: type) -> list[str]:
     return [
         each.name
-        for each in _signature(kind).parameters.values()
+        for each in signature_of(kind).parameters.values()
         if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
 
