@@ -1,6 +1,5 @@
 """The steps of the GitHub action: `repair` and `propose`. Its inputs arrive as INPUT_ variables."""
 
-import json
 import os
 import shlex
 import sys
@@ -8,20 +7,18 @@ import tempfile
 from pathlib import Path
 from subprocess import call
 
-from pydantic import TypeAdapter
-
+from metafix.ci.artifacts import PROPOSALS, read_proposals
 from metafix.ci.github import Event
 from metafix.ci.pull_requests import PREFIX, PullRequests
 from metafix.errors import SetupError
 from metafix.report.annotations import command
-from metafix.report.proposals import Proposal
 
 REPORTS = {
     "patch": "fix.patch",
     "markdown": "summary.md",
     "junit": "junit.xml",
     "html": "report.html",
-    "proposals": "proposals.json",
+    "proposals": PROPOSALS,
 }
 # Inputs that stand for a variable. An empty one leaves the job's own as it is.
 VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "METAFIX_MODEL", "METAFIX_PYTHON", "METAFIX_DRY_RUN")
@@ -42,7 +39,7 @@ def repair() -> int:
     flags = [f"--{flag}={folder / name}" for flag, name in REPORTS.items()]
     code = call([sys.executable, "-P", "-m", "metafix", "run", *flags, "--", *words], env=environment)
     changed = (folder / REPORTS["patch"]).is_file() and (folder / REPORTS["patch"]).stat().st_size > 0
-    suggested = any(proposal.is_draft for proposal in _proposals(folder))
+    suggested = any(proposal.is_draft for proposal in read_proposals(folder))
     _output(
         {
             "exit-code": code,
@@ -58,7 +55,7 @@ def propose() -> int:
     event, folder = Event(), Path(_input("REPORTS"))
     if not folder.is_dir():
         raise SetupError(f"reports: {folder} is not a folder; download the repair job's artifact to it")
-    proposals = _proposals(folder)
+    proposals = read_proposals(folder)
     if event.is_from_fork or event.is_tag or event.branch.startswith(PREFIX):
         command(
             "notice",
@@ -67,10 +64,9 @@ def propose() -> int:
         )
         return 0
     code, addresses = 0, []
-    pull_requests = PullRequests(event, _input("TOKEN")) if proposals else None
+    pull_requests = PullRequests(event, _input("TOKEN"))
     for proposal in proposals:
         try:
-            assert pull_requests
             done, pull = pull_requests.propose(proposal)
             addresses.append(pull["html_url"])
             command("notice", f"{done} {pull['html_url']}", title=proposal.title)
@@ -93,20 +89,6 @@ def _words() -> list[str]:
         return paths or shlex.split(_input("COMMAND"))
     except ValueError as error:
         raise SetupError(f"command: {error}") from None
-
-
-def _proposals(folder: Path) -> list[Proposal]:
-    """At any depth, since the artifacts of several shards come in a folder each."""
-    reader = TypeAdapter(dict[str, list[Proposal]])
-    try:
-        files = sorted(folder.rglob(REPORTS["proposals"]))
-        return [
-            each
-            for file in files
-            for each in reader.validate_python(json.loads(file.read_bytes()))["proposals"]
-        ]
-    except (ValueError, KeyError):
-        raise SetupError(f"{folder} holds a {REPORTS['proposals']} that this metafix did not write") from None
 
 
 def _output(values: dict[str, object]) -> None:

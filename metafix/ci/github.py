@@ -1,10 +1,7 @@
-"""The repository that a GitHub Actions job runs for: its event, its API and its branches."""
+"""The repository that a GitHub Actions job runs for: its event and its API."""
 
-import base64
 import json
 import os
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +11,6 @@ import httpx2
 from metafix.errors import SetupError
 from metafix.text import one_line
 
-AUTHOR, EMAIL = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
 PAGE, MOST_PAGES = 100, 10
 
 
@@ -69,59 +65,9 @@ class Api:
         except httpx2.HTTPError as error:
             raise SetupError(f"GitHub cannot be reached: {error}") from None
         if not reply.is_success:
-            remedy = (
-                "; the job needs `pull-requests: write`, and Actions must be allowed to create pull requests"
-            )
             said = f"GitHub answered {reply.status_code}: {one_line(reply.text, 300)}"
-            raise SetupError(said + remedy * (reply.status_code in (403, 404)))
+            if reply.status_code in (403, 404):
+                said += "; the job needs `pull-requests: write`,"
+                said += " and Actions must be allowed to create pull requests"
+            raise SetupError(said)
         return reply.json()
-
-
-class Remote:
-    """Commits are made without the working tree or the index, which stay as the job left them."""
-
-    def __init__(self, token: str) -> None:
-        key = f"http.{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}/.extraheader"
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        # An empty value drops the header that a checkout may have kept.
-        settings = [(key, ""), (key, f"Authorization: basic {credentials}"), ("core.hooksPath", os.devnull)]
-        self._variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for index, (name, value) in enumerate(settings):
-            self._variables |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
-        for role in ("AUTHOR", "COMMITTER"):
-            self._variables |= {f"GIT_{role}_NAME": AUTHOR, f"GIT_{role}_EMAIL": EMAIL}
-        self._top = "."
-        self._top = self._git("rev-parse", "--show-toplevel")
-
-    def commit(self, parent: str, patch: bytes, folder: str, message: str) -> str:
-        if not self._git("rev-list", "--ignore-missing", "--max-count=1", "--end-of-options", parent):
-            self._git("fetch", "--quiet", "--end-of-options", "origin", parent)
-        with tempfile.TemporaryDirectory() as scratch:
-            index = f"{scratch}/index"
-            self._git("read-tree", parent, index=index)
-            self._git(
-                "apply", "--cached", *[f"--directory={folder}"] * bool(folder), given=patch, index=index
-            )
-            return self._git(
-                "commit-tree", self._git("write-tree", index=index), "-p", parent, given=message.encode()
-            )
-
-    def tip(self, branch: str) -> str:
-        return self._git("ls-remote", "origin", f"refs/heads/{branch}").partition("\t")[0]
-
-    def is_ours(self, commit: str) -> bool:
-        self._git("fetch", "--quiet", "origin", commit)
-        return self._git("log", "--max-count=1", "--format=%ce", commit) == EMAIL
-
-    def push(self, commit: str, branch: str, replacing: str) -> None:
-        lease = f"--force-with-lease=refs/heads/{branch}:{replacing}"
-        self._git("push", "--quiet", lease, "origin", f"{commit}:refs/heads/{branch}")
-
-    def _git(self, *arguments: str, given: bytes = b"", index: str = "") -> str:
-        environment = os.environ | self._variables | ({"GIT_INDEX_FILE": index} if index else {})
-        done = subprocess.run(
-            ["git", *arguments], cwd=self._top, input=given, env=environment, capture_output=True
-        )
-        if done.returncode:
-            raise SetupError(f"git {arguments[0]}: {one_line(done.stderr.decode(errors='replace'), 300)}")
-        return done.stdout.decode().strip()

@@ -1,57 +1,95 @@
 """One pull request for each failure, however many runs meet it."""
 
-import re
+from itertools import count
 from typing import Any
 
-from metafix.ci.github import Api, Event, Remote
+from metafix.ci.description import Mark, described, mark_of
+from metafix.ci.github import Api, Event
+from metafix.ci.remote import Branch, Remote
 from metafix.report.proposals import Proposal, digest
 
 PREFIX = "metafix/"
-# A body's last line, which holds the digests of its patch and of its failures.
-_MARK = re.compile(r"<!-- metafix (\w+) ([\w ]+) -->\s*\Z")
 
 
 class PullRequests:
     def __init__(self, event: Event, token: str) -> None:
         self._event, self._api, self._remote = event, Api(token), Remote(token)
-        self._earlier = [pull for pull in self._api.pulls(event.branch) if self._is_ours(pull)]
 
     def propose(self, proposal: Proposal) -> tuple[str, Any]:
-        """What was done, and to which pull request."""
-        alike = [pull for pull in self._earlier if _failures(pull).intersection(proposal.failures)]
-        is_open = [pull for pull in alike if pull["state"] == "open"]
-        repairs, drafts = ([p for p in is_open if _is_suggestion(p) == wanted] for wanted in (False, True))
-        for pull in alike if not is_open else ():
-            if not pull.get("merged_at") and _patch(pull) == _changes(proposal):
-                return "This patch was turned down in", pull
+        """Open or update the proposal's pull request, and return what was done and the pull request."""
+        ours = [pull for pull in self._api.pulls(self._event.branch) if self._is_ours(pull)]
+        alike = [pull for pull in ours if self._is_for(pull, proposal)]
+        still_open = [pull for pull in alike if pull["state"] == "open"]
+        drafts = [pull for pull in still_open if _is_suggestion(pull)]
+        repairs = [pull for pull in still_open if not _is_suggestion(pull)]
+        declined = [pull for pull in alike if not pull.get("merged_at") and _has_patch(pull, proposal)]
+        if declined and not still_open:
+            return "This patch was turned down in", declined[0]
         if proposal.is_draft and repairs:
             return "A repair is already open in", repairs[0]
-        done, pull = self._publish(proposal, next(iter(drafts if proposal.is_draft else repairs), None))
-        for draft in drafts if not proposal.is_draft else ():
-            self._api.edit(draft, state="closed", body=f"Replaced by the repair in #{pull['number']}.")
+        if existing := drafts if proposal.is_draft else repairs:
+            done, pull = self._update(existing[0], proposal)
+        else:
+            in_use = {pull["head"]["ref"] for pull in ours if pull["state"] == "open"}
+            done, pull = "Opened", self._open(proposal, self._free_branch(proposal, in_use))
+        if not proposal.is_draft:
+            for draft in drafts:
+                self._close(draft, f"Replaced by the repair in #{pull['number']}.")
         return done, pull
 
-    def _publish(self, proposal: Proposal, pull: Any) -> tuple[str, Any]:
-        kind = "suggestion" if proposal.is_draft else "repair"
-        name = digest(f"{self._event.branch} {min(proposal.failures)}")
-        branch = pull["head"]["ref"] if pull else f"{PREFIX}{kind}-{name}"
-        tip = self._remote.tip(branch)
-        if pull and tip and not self._remote.is_ours(tip):
-            return "Someone has added to the branch, so nothing was changed in", pull
-        patch = proposal.patch.encode(errors="surrogateescape")
-        commit = self._remote.commit(self._event.commit, patch, proposal.folder, proposal.title)
-        # The same patch again would only cost its reviews and another round of checks.
-        if not (pull and tip and _patch(pull) == _changes(proposal)):
-            self._remote.push(commit, branch, replacing=tip)
-        body = f"{proposal.body}\n<!-- metafix {_changes(proposal)} {' '.join(proposal.failures)} -->\n"
-        if pull:
-            return "Updated", self._api.edit(pull, title=proposal.title, body=body)
-        return "Opened", self._api.open(
-            title=proposal.title, body=body, head=branch, base=self._event.branch, draft=proposal.is_draft
+    def _open(self, proposal: Proposal, branch: Branch) -> Any:
+        self._remote.push(self._remote.commit(self._event.commit, proposal), branch)
+        return self._api.open(
+            title=proposal.title,
+            body=described("", proposal.body, _mark(proposal)),
+            head=branch.name,
+            base=self._event.branch,
+            draft=proposal.is_draft,
         )
 
+    def _update(self, pull: Any, proposal: Proposal) -> tuple[str, Any]:
+        branch = self._remote.branch(pull["head"]["ref"])
+        if branch.has_others_work:
+            return "Someone has added to the branch, so nothing was changed in", pull
+        commit = self._remote.commit(self._event.commit, proposal)
+        # The same patch again would only cost its reviews and another round of checks.
+        if not (branch.tip and _has_patch(pull, proposal)):
+            self._remote.push(commit, branch)
+        pull = self._reread(pull)
+        fields = {"body": described(pull["body"], proposal.body, _mark(proposal))}
+        if pull["title"] == branch.subject:  # otherwise someone has renamed it
+            fields["title"] = proposal.title
+        return "Updated", self._api.edit(pull, **fields)
+
+    def _close(self, pull: Any, reason: str) -> None:
+        if not self._remote.branch(pull["head"]["ref"]).has_others_work:
+            # Without a mark, since it would look as if a person had turned the patch down.
+            self._api.edit(pull, state="closed", body=described(self._reread(pull)["body"], reason, None))
+
+    def _reread(self, pull: Any) -> Any:
+        """Return the pull request as it is now. Bots edit a body within moments of a push."""
+        pulls = self._api.pulls(self._event.branch)
+        return next((each for each in pulls if each["number"] == pull["number"]), pull)
+
+    def _free_branch(self, proposal: Proposal, in_use: set[str]) -> Branch:
+        """Return the first branch for this failure that has no open pull request and nobody else's work."""
+        stem = self._branch_name(proposal)
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        branches = (self._remote.branch(name) for name in names if name not in in_use)
+        return next(branch for branch in branches if not branch.has_others_work)
+
+    def _branch_name(self, proposal: Proposal) -> str:
+        kind = "suggestion" if proposal.is_draft else "repair"
+        return f"{PREFIX}{kind}-{digest(f'{self._event.branch} {min(proposal.failures)}')}"
+
+    def _is_for(self, pull: Any, proposal: Proposal) -> bool:
+        """Return whether it fixes one of the same failures. Its branch tells, if its mark was deleted."""
+        if failures := mark_of(pull["body"]).failures:
+            return not set(failures).isdisjoint(proposal.failures)
+        return bool(pull["head"]["ref"].startswith(self._branch_name(proposal)))
+
     def _is_ours(self, pull: Any) -> bool:
-        """Anyone can copy a body and a branch's name into a fork."""
+        """Return whether it is from a branch of metafix's. Anyone can copy a branch's name into a fork."""
         head = pull["head"]
         return (
             head["ref"].startswith(PREFIX) and (head["repo"] or {}).get("full_name") == self._api.repository
@@ -62,13 +100,9 @@ def _is_suggestion(pull: Any) -> bool:
     return bool(pull["head"]["ref"].startswith(f"{PREFIX}suggestion-"))
 
 
-def _changes(proposal: Proposal) -> str:
-    return digest(proposal.patch)
+def _mark(proposal: Proposal) -> Mark:
+    return Mark(digest(proposal.patch), proposal.failures)
 
 
-def _patch(pull: Any) -> str:
-    return mark[1] if (mark := _MARK.search(pull["body"] or "")) else ""
-
-
-def _failures(pull: Any) -> set[str]:
-    return set(mark[2].split()) if (mark := _MARK.search(pull["body"] or "")) else set()
+def _has_patch(pull: Any, proposal: Proposal) -> bool:
+    return mark_of(pull["body"]).patch == digest(proposal.patch)
