@@ -54,7 +54,7 @@ def test_the_tree_can_be_walked_copied_dumped_and_unparsed():
     tree = parse(MODULE)
     assert [found.name for found in definitions(MODULE)] == ["Pair", "Box", "Box.get", "label"]
     assert {"Sized", "cells", "int"} <= names_read(tree)
-    assert ast.dump(copy.deepcopy(tree)) == ast.dump(tree) and "def label" in ast.unparse(tree)
+    assert ast.dump(copy.deepcopy(tree)) == ast.dump(tree) and "def label" in syntax.unparse(tree)
     for old, new in [
         ("= int", "= str"),
         ("Sized", "Hashable"),

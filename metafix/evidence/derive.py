@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from metafix.sandbox.worker.messages import Call
 from metafix.source.definitions import parse
+from metafix.source.syntax import tree_of, unparse
 
 LONGEST_CALL = 2000
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|\s+|.", re.DOTALL)
@@ -28,7 +29,7 @@ _NOTHING: Any = object()
 
 def derive(calls: Sequence[Call], taken: Iterable[str], most: int) -> list[Call]:
     """Up to `most` variants, shared evenly among `calls`, the closest first, and none of them in `taken`."""
-    trees = {call: ast.parse(canonical(call.source)) for call in calls if len(call.source) <= LONGEST_CALL}
+    trees = {call: tree_of(canonical(call.source)) for call in calls if len(call.source) <= LONGEST_CALL}
     peers: dict[str, list[Any]] = defaultdict(list)
     for tree in trees.values():
         for position, _, value in arguments(tree):
@@ -60,7 +61,7 @@ def parts(call: Call) -> list[Part]:
     """Less the keys of mappings and bare numbers, which are names and settings more often than data."""
     if len(call.source) > LONGEST_CALL:
         return []
-    tree, found = ast.parse(canonical(call.source)), []
+    tree, found = tree_of(canonical(call.source)), []
     keys = {key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
     for position, argument, _ in arguments(tree):
         for node in ast.walk(argument):
@@ -81,7 +82,7 @@ def _otherwise(value: Any) -> Iterator[tuple[str, list[Any]]]:
 
 
 def canonical(call: str) -> str:
-    return ast.unparse(parse(call))
+    return unparse(parse(call))
 
 
 def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:
@@ -95,7 +96,7 @@ def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:
 
 
 def _with(tree: ast.AST, node: ast.expr, values: Iterable[Any]) -> Iterator[str]:
-    source = ast.unparse(tree).encode()  # columns count bytes
+    source = unparse(tree).encode()  # columns count bytes
     before, after = source[: node.col_offset].decode(), source[node.end_col_offset :].decode()
     for variant in values:
         with suppress(SyntaxError):  # inside an f-string, not every literal can be written

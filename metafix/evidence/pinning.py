@@ -15,6 +15,7 @@ from metafix.evidence.guards.patch import Patch
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import is_python, parse
+from metafix.source.syntax import expression_of
 
 MOST_FIXED, MOST_TRIED, LONGEST = 3, 30, 400
 
@@ -39,7 +40,7 @@ class Pinned:
 
     @property
     def function(self) -> str:
-        return callee(ast.parse(self.call.source, mode="eval").body).strip("_").lower() or "call"
+        return callee(expression_of(self.call.source)).strip("_").lower() or "call"
 
     @property
     def names(self) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from metafix.source.definitions import Definition, definitions, parse
 from metafix.source.files import split_lines
+from metafix.source.syntax import unparse
 
 Span = tuple[int, int]
 
@@ -98,10 +99,10 @@ class Document:
 
 def single_imports(node: ast.stmt) -> Iterator[str]:
     if isinstance(node, ast.Import):
-        yield from (f"import {ast.unparse(alias)}" for alias in node.names)
+        yield from (f"import {unparse(alias)}" for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         source = "." * node.level + (node.module or "")
-        yield from (f"from {source} import {ast.unparse(alias)}" for alias in node.names)
+        yield from (f"from {source} import {unparse(alias)}" for alias in node.names)
 
 
 def is_docstring(node: ast.AST) -> bool:

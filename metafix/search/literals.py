@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from metafix.search.document import Document
 from metafix.search.rule import Rewrite
+from metafix.source.syntax import INTERPOLATED
 
 _TOKEN = re.compile(r"""#[^\n]*|([A-Za-z]{0,2})('''|\"\"\"|'|")((?:\\.|(?!\2)[^\\])*)\2""", re.DOTALL)
 _ESCAPE = r"""\\(?:[\\'"abfnrtv\n]|[0-7]{1,3}|x\w\w|u\w{4}|U\w{8}|N\{[^}]*\})"""
@@ -31,22 +32,28 @@ class Piece:
             new = repr(f"{new}'\"")[1:-4].replace("\\'", "'").replace(self.quote[0], f"\\{self.quote[0]}")
         elif len(self.quote) == 1 and ("\n" in new or self.quote in new.replace(f"\\{self.quote}", "")):
             return None
-        if "f" in self.prefix:
+        if _has_fields(self.prefix):
             new = new.replace("{", "{{").replace("}", "}}")
         return Rewrite(self.offsets[start], self.offsets[end], new, cost)
 
 
 def pieces(document: Document, node: ast.AST) -> Iterator[Piece]:
-    if not isinstance(node, ast.JoinedStr) and not isinstance(getattr(node, "value", None), str | bytes):
+    if not isinstance(node, INTERPOLATED) and not isinstance(getattr(node, "value", None), str | bytes):
         return
     for token in _TOKEN.finditer(document.text, *document.span(node)):
         if token[2]:
             prefix = token[1].lower()
-            forms = [_ESCAPE] * ("r" not in prefix) + [_FIELD] * ("f" in prefix) + ["(?s:.)"]
-            found = re.compile("|".join(forms)).finditer(document.text, *token.span(3))
+            forms = [] if "r" in prefix else [_ESCAPE]
+            if _has_fields(prefix):
+                forms.append(_FIELD)
+            found = re.compile("|".join([*forms, "(?s:.)"])).finditer(document.text, *token.span(3))
             characters = [(_meaning(part[0]), part.start()) for part in found if part[0] != "\\\n"]
             offsets = (*(at for _, at in characters), token.end(3))
             yield Piece("".join(character for character, _ in characters), offsets, prefix, token[2])
+
+
+def _has_fields(prefix: str) -> bool:
+    return "f" in prefix or "t" in prefix
 
 
 def _meaning(written: str) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from metafix.search.document import Document, is_docstring
 from metafix.source.definitions import Function
+from metafix.source.syntax import INTERPOLATED, expression_of
 
 # None is "unknown", which rules treat as "could be anything".
 Kind = Literal["number", "text", "list", "set", "dict", "bool", "other"] | None
@@ -147,15 +148,15 @@ class Scope:
             if field in ("annotation", "returns", "format_spec", "pattern", "ctx", "op", "ops"):
                 continue
             for child in value if isinstance(value, list) else [value]:
-                if isinstance(node, ast.JoinedStr):
-                    if isinstance(child, ast.FormattedValue) and self._is_placed(child.value):
+                if isinstance(node, INTERPOLATED):
+                    if not isinstance(child, ast.Constant) and self._is_placed(child.value):
                         yield from self._code(child.value)
                 elif isinstance(child, ast.AST) and not is_docstring(child):
                     yield from self._code(child)
 
     def _is_placed(self, node: ast.expr) -> bool:
         try:
-            return ast.dump(ast.parse(self.document.source(node), mode="eval").body) == ast.dump(node)
+            return ast.dump(expression_of(self.document.source(node))) == ast.dump(node)
         except (SyntaxError, ValueError, IndexError):
             return False
 

@@ -9,6 +9,7 @@ from metafix.search.edit import Edit, parse_unit
 from metafix.search.rules.calls import callee
 from metafix.search.rules.values import literal
 from metafix.source.definitions import Function
+from metafix.source.syntax import unparse
 
 SMELL_COST = 2.5
 DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
@@ -63,7 +64,7 @@ def _signs(node: ast.AST) -> Iterator[int]:
             inner = (part for argument in arguments for part in ast.walk(argument))
             yield callee(node) in _IDEMPOTENT and any(callee(part) == callee(node) for part in inner)
         case ast.Assign([target], value):
-            yield ast.unparse(target) == ast.unparse(value)
+            yield unparse(target) == unparse(value)
         case ast.If(test) | ast.IfExp(test):
             yield isinstance(test, ast.Constant)
             yield isinstance(node, ast.IfExp) and _same([node.body, node.orelse])

@@ -11,6 +11,7 @@ from metafix.source.definitions import Function, definitions, outline, parse
 from metafix.source.files import indentation, split_lines
 from metafix.source.hunks import Hunk, file_hunks, patched
 from metafix.source.recovery import first_line
+from metafix.source.syntax import INTERPOLATED
 
 Documentable = ast.Module | ast.ClassDef | Function
 
@@ -151,7 +152,7 @@ def _commented(hunk: Hunk, old: list[str], lost: dict[int, str]) -> Hunk:
 def _comments(text: str) -> dict[int, str]:
     """This Python's tokenizer may give up on broken or newer code, or see a comment inside an f-string."""
     nodes = ast.walk(outline(text))
-    ends = {(node.end_lineno, node.end_col_offset or 0) for node in nodes if isinstance(node, ast.JoinedStr)}
+    ends = {(node.end_lineno, node.end_col_offset or 0) for node in nodes if isinstance(node, INTERPOLATED)}
     last_string = dict(sorted(ends))
     comments = {}
     with suppress(tokenize.TokenError, SyntaxError):

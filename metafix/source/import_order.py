@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from metafix.source.definitions import is_docstring, outline
 from metafix.source.files import split_lines
+from metafix.source.syntax import unparse
 
 Import = ast.Import | ast.ImportFrom
 Item = TypeVar("Item")
@@ -38,7 +39,7 @@ def opening_imports(text: str) -> list[Import]:
 
 
 def inserted(text: str, new: Import, own: Collection[str]) -> str:
-    lines, line = split_lines(text), ast.unparse(new) + "\n"
+    lines, line = split_lines(text), unparse(new) + "\n"
     opening, body = opening_imports(text), outline(text).body
     above = body[: body.index(opening[0])] if opening else []
     if any(isinstance(node, ast.Assign) and _may_need(node, new) for node in above) or not opening:
@@ -77,7 +78,7 @@ def _place(
         )
         return (not is_headed and starts[groups.index(group)]) or group[0].lineno - 1
 
-    line, wanted = ast.unparse(new) + "\n", section(new)
+    line, wanted = unparse(new) + "\n", section(new)
     homes = [group for group in groups if _package(new) in map(_package, group)]
     homes = homes or [group for group in groups if wanted in map(section, group)]
     if not homes and len(groups) == 1 and len(set(map(section, groups[0]))) > 1:

@@ -10,6 +10,7 @@ from metafix.source.files import split_lines
 from metafix.source.import_order import Import as Import
 from metafix.source.import_order import inserted, name_position, opening_imports
 from metafix.source.import_order import origin as origin
+from metafix.source.syntax import unparse
 
 
 def bound_name(alias: ast.alias) -> str:
@@ -55,7 +56,7 @@ def with_new_in_order(before: str, text: str, own: Collection[str]) -> str:
         node
         for node in opening
         if (origin(node) or node.names[0].name) not in had
-        and lines[node.lineno - 1] == ast.unparse(node) + "\n"
+        and lines[node.lineno - 1] == unparse(node) + "\n"
         # A comment may say why it stands there, and the order of stars decides what a name means.
         and not (node.lineno > 1 and lines[node.lineno - 2].startswith("#"))
         and node.names[0].name != "*"
@@ -102,7 +103,7 @@ def module_stem(path: str, statement: ast.ImportFrom) -> str:
 
 def _joined(text: str, node: Import, alias: ast.alias) -> str:
     """With one more name, in the statement's own layout."""
-    at, name = name_position(node.names, alias), ast.unparse(alias)
+    at, name = name_position(node.names, alias), unparse(alias)
     is_last = at == len(node.names)
     before, after = _around(text, node.names[at - is_last])
     start, own = before.rpartition("\n")[2], text[len(before) : len(text) - len(after)]
@@ -129,7 +130,7 @@ def _around(text: str, node: Import | ast.alias) -> tuple[str, str]:
 
 
 def _replaced(text: str, node: Import, new: Import) -> str:
-    return ast.unparse(new).join(_around(text, node))
+    return unparse(new).join(_around(text, node))
 
 
 def _cut(text: str, node: Import | ast.alias, separator: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from metafix.source.definitions import Definition, Function
 from metafix.source.piece import Piece, decorators, likeness
+from metafix.source.syntax import unparse
 
 # Decorators under which a definition adds to its namesakes instead of replacing them.
 _ADDS = re.compile(r"\.(register|setter|deleter)\b|\boverload$")
@@ -50,4 +51,4 @@ def _role(node: ast.stmt) -> str:
 
 def _annotations(node: ast.stmt) -> list[str]:
     parts = ast.walk(node.args) if isinstance(node, Function) else ()
-    return [ast.unparse(part.annotation) for part in parts if isinstance(part, ast.arg) and part.annotation]
+    return [unparse(part.annotation) for part in parts if isinstance(part, ast.arg) and part.annotation]

@@ -11,6 +11,7 @@ from itertools import takewhile
 from metafix.errors import Unusable
 from metafix.source.definitions import MAIN_GUARD, Definition, Function, is_docstring, parse, statements
 from metafix.source.files import indentation, split_lines
+from metafix.source.syntax import unparse
 
 # From here on, two statements are taken to be versions of one.
 ALIKE = 0.5
@@ -67,7 +68,7 @@ class Piece:
         """`def other(): ...` is how a reply says that something is as before."""
         node = self.node
         if isinstance(node, ast.Assign | ast.AnnAssign):
-            return node.value is not None and ast.unparse(node.value) in ("...", "[...]", "{...}")
+            return node.value is not None and unparse(node.value) in ("...", "[...]", "{...}")
         is_empty = isinstance(node, Function) and all(
             isinstance(part, ast.Pass) or is_docstring(part) for part in node.body
         )
@@ -125,7 +126,7 @@ def likeness(one: str, other: str) -> float:
 
 
 def decorators(node: ast.stmt) -> list[str]:
-    return list(map(ast.unparse, getattr(node, "decorator_list", [])))
+    return list(map(unparse, getattr(node, "decorator_list", [])))
 
 
 def takes_self(node: ast.stmt) -> bool:

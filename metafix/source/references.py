@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from metafix.source.definitions import Definition, Function, definitions, outline
+from metafix.source.syntax import unparse
 
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
@@ -122,7 +123,7 @@ class Code:
                 inside = ast.walk(definition.node) if not _is_assignment(definition) else ()
                 lines.add((path, definition.first_line))
                 lines.update((path, node.lineno) for node in inside if isinstance(node, ast.stmt))
-                calls = {ast.unparse(n.func) for n in ast.walk(definition.node) if isinstance(n, ast.Call)}
+                calls = {unparse(n.func) for n in ast.walk(definition.node) if isinstance(n, ast.Call)}
                 for source, used in self.used(path, range(definition.first_line, definition.last_line + 1)):
                     is_run = isinstance(used.node, Function) and used.name in calls
                     if used.node not in seen and (is_run or not _is_code(used)):
@@ -144,7 +145,7 @@ class Code:
                         yield from ((path, member) for member in module.named.get(f".{node.id}", ()))
 
     def _attribute(self, path: str, node: ast.Attribute) -> Iterator[tuple[str, Definition]]:
-        module, holder = self.module(path), ast.unparse(node.value)
+        module, holder = self.module(path), unparse(node.value)
         for source, name in module.imports.get(holder, ()):
             if other := self.file(path, f"{source}.{name}" if source.strip(".") else source + name):
                 yield from self._resolve(other, node.attr)

@@ -357,7 +357,7 @@ def _shapes(nodes: Sequence[ast.AST]) -> list[str]:
 
 
 def _segment(lines: Sequence[str], node: ast.expr | ast.keyword) -> str:
-    """As it was written, since `ast.unparse` may not know its syntax."""
+    """Return the node's source as it was written."""
     own = [line.encode() for line in lines[node.lineno - 1 : node.end_lineno]]
     own[-1] = own[-1][: node.end_col_offset]
     return b"".join(own)[node.col_offset :].decode()

@@ -13,6 +13,7 @@ from functools import cache
 from metafix.source.definitions import Function, definitions, outline, statements
 from metafix.source.imports import imports_of
 from metafix.source.lookup import Found, Lookup, Meaning, Missing, Scope, bindings, scoped
+from metafix.source.syntax import unparse
 
 # On an object of unknown type, these names are most likely Python's own.
 _COMMON = {name for kind in (str, bytes, list, dict, set, int, float) for name in dir(kind)}
@@ -173,17 +174,15 @@ def _signature_of(arguments: ast.arguments, takes_self: bool) -> inspect.Signatu
 
 def _fields_of(node: ast.ClassDef) -> inspect.Signature | None:
     fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
-    if re.search(
-        r"ClassVar|KW_ONLY|kw_only|init=", " ".join(map(ast.unparse, [*fields, *node.decorator_list]))
-    ):
+    if re.search(r"ClassVar|KW_ONLY|kw_only|init=", " ".join(map(unparse, [*fields, *node.decorator_list]))):
         return None
-    names = [ast.arg(ast.unparse(each.target)) for each in fields]
+    names = [ast.arg(unparse(each.target)) for each in fields]
     defaults = [each.value for each in fields if each.value]
     return _signature_of(ast.arguments([], names, None, [], [], None, defaults), takes_self=False)
 
 
 def _decorators(node: ast.ClassDef | Function) -> set[str]:
-    return {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in node.decorator_list}
+    return {unparse(each).partition("(")[0].rpartition(".")[2] for each in node.decorator_list}
 
 
 def _guarded(tree: ast.Module) -> set[ast.AST]:

@@ -1,7 +1,8 @@
 """Parsing with metafix's own Python, and with the project's where that knows newer syntax.
 
-A newer tree is rebuilt from this Python's nodes. What they have no place for rides along in extra fields,
-which `ast.walk` and `ast.dump` see and `ast.unparse` leaves out: unparsed text is not fit to be saved.
+A newer tree is rebuilt from this Python's nodes. What they have no place for rides along in extra fields
+and classes, which `ast.walk` and `ast.dump` see. `ast.unparse` and pyflakes do not, so use `unparse` and
+`undefined_names` from here.
 """
 
 import ast
@@ -12,10 +13,13 @@ import subprocess
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import pyflakes
 
 from metafix.source import parse_server
 
@@ -41,12 +45,12 @@ class _NewerPython:
                 self.stop()
                 self._python, self.version = python, version
 
-    def ask(self, text: str) -> Any:
-        """The server's answer, or None if there is no newer Python that works."""
+    def call(self, function: Callable[[Any], Any], argument: object) -> Any:
+        """Return what a function of `parse_server` gives there, or None if no newer Python answers."""
         with self._lock:
             for _ in range(2 if self._python else 0):  # it may have died since the last text
                 with suppress(OSError, EOFError, ValueError, TypeError):
-                    return self._exchange(text)
+                    return self._exchange((function.__name__, argument))
         return None
 
     def stop(self) -> None:
@@ -55,9 +59,9 @@ class _NewerPython:
             with suppress(OSError), process:
                 process.kill()
 
-    def _exchange(self, text: str) -> Any:
+    def _exchange(self, request: tuple[str, Any]) -> Any:
         process = self._process = self._process or subprocess.Popen(
-            [str(self._python), "-I", "-S", parse_server.__file__],
+            [str(self._python), "-ISB", parse_server.__file__, Path(pyflakes.__file__).parents[1]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -66,7 +70,7 @@ class _NewerPython:
         )
         assert process.stdin and process.stdout
         try:
-            marshal.dump(text, process.stdin, parse_server.MARSHAL_VERSION)
+            marshal.dump(request, process.stdin, parse_server.MARSHAL_VERSION)
             process.stdin.flush()
             return marshal.loads(marshal.load(process.stdout))
         except BaseException:  # after Ctrl-C too, or the next text would get this one's answer
@@ -93,7 +97,7 @@ def tree_of(text: str) -> ast.Module:
         try:
             return ast.parse(text, _FILENAME)
         except SyntaxError:
-            if not (answer := _newer.ask(text)):
+            if not (answer := _newer.call(parse_server.parse, text)):
                 raise
         # The newer Python's error is the real one: this one may have stopped at valid code.
         tree, refusal = answer
@@ -103,6 +107,38 @@ def tree_of(text: str) -> ast.Module:
         return module
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error) or "too deeply nested") from None
+
+
+def expression_of(source: str) -> ast.expr:
+    """Return the tree of one expression. Every refusal is a SyntaxError."""
+    match tree_of(source).body:
+        case [ast.Expr(value)] if not source.rstrip().endswith(";"):
+            return value
+    raise SyntaxError("invalid syntax")
+
+
+def unparse(node: ast.AST) -> str:
+    """Return the node's source, as `ast.unparse` would in a Python that knows all its syntax."""
+    if _newer.version == sys.version_info[:2]:
+        return ast.unparse(node)
+    if not any(map(_is_newer, ast.walk(node))):
+        # A known node may hold what this Python cannot write, such as a backslash in an f-string's field.
+        with suppress(ValueError, AttributeError):
+            return ast.unparse(node)
+    return _newer.call(parse_server.unparse, parse_server.plain(node)) or ast.unparse(node)
+
+
+def undefined_names(text: str) -> list[tuple[int, str]]:
+    """Return the line and the name of each use of an undefined name, by the newest accepted Python's rules.
+
+    Even code that this Python parses may differ there, in its built-ins and in when annotations are read.
+    """
+    found: list[tuple[int, str]] | None = _newer.call(parse_server.undefined_names, text)
+    return parse_server.undefined_names(text) if found is None else found
+
+
+def _is_newer(node: ast.AST) -> bool:
+    return "_fields" in vars(node) or not hasattr(ast, type(node).__name__)
 
 
 def _rebuilt(value: Any) -> Any:
@@ -117,18 +153,14 @@ def _rebuilt(value: Any) -> Any:
         fields["simple"] = 1
     elif kind == "JoinedStr":  # some releases add empty pieces
         fields["values"] = [part for part in fields["values"] if part.value != ""]
-    node = _node(kind, fields, position)
-    if kind == "FormattedValue" and not _can_be_written(node):
-        fields |= {"value": ast.Constant(..., **position), "expression": fields["value"]}
-        return _node(kind, fields, position)
-    return node
+    return _node(kind, fields, position)
 
 
 def _node(kind: str, fields: dict[str, Any], position: dict[str, int]) -> Any:
-    node_class = _class_of(kind)
+    node_class = _class_of(kind, tuple(fields))
     node = node_class.__new__(node_class)
     # Empty extras are left out, so that code has one dump whichever Python parsed it.
-    extras = [name for name in fields if name not in node._fields and fields[name] not in (None, [])]
+    extras = [name for name in fields if name not in node._fields and fields[name]]
     vars(node).update(position, **{name: fields.get(name) for name in (*node._fields, *extras)})
     if extras:
         vars(node)["_fields"] = (*node._fields, *extras)
@@ -136,14 +168,9 @@ def _node(kind: str, fields: dict[str, Any], position: dict[str, int]) -> Any:
 
 
 @cache
-def _class_of(kind: str) -> type[ast.AST]:
-    return getattr(ast, kind, None) or type(kind, (ast.expr,), {})
+def _class_of(kind: str, fields: tuple[str, ...]) -> Any:
+    return getattr(ast, kind, None) or type(kind, (ast.expr,), {"_fields": fields})
 
 
-def _can_be_written(field: ast.FormattedValue) -> bool:
-    """Before 3.12, `ast.unparse` refuses an f-string whose field needs a backslash."""
-    try:
-        ast.unparse(ast.JoinedStr([field]))
-    except ValueError:
-        return False
-    return True
+# The nodes of f-strings and t-strings, whose parts do not stand in the source as other expressions do.
+INTERPOLATED: tuple[type[ast.expr], ...] = ast.JoinedStr, _class_of("TemplateStr", ("values",))

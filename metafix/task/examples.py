@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from metafix.source.definitions import Function, parse
+from metafix.source.syntax import unparse
 
 Case = dict[str, Any]
 
@@ -80,6 +81,11 @@ class Examples:
                     raise LookupError
                 return value
 
+            def visit_Interpolation(self, node: Any) -> Any:
+                self.generic_visit(node)
+                node.str = unparse(node.value)  # a t-string's field is written from this text
+                return node
+
         inlined: ast.expr = Inliner().visit(expression)
         return inlined
 
@@ -112,17 +118,17 @@ class Examples:
             raise LookupError
         match call:
             case ast.Call(ast.Name("print"), [printed], []) if not is_inexact:
-                return {"call": f"str({ast.unparse(printed)})", "expected": want}
+                return {"call": f"str({unparse(printed)})", "expected": want}
             case ast.Call(ast.Name("print")):
                 raise LookupError
         if expectation := self._expectation(want or "None"):
             return self._given(call) | expectation
         if is_inexact:
             raise LookupError
-        return {"call": f"repr({ast.unparse(call)})", "expected": want}
+        return {"call": f"repr({unparse(call)})", "expected": want}
 
     def _given(self, call: ast.expr) -> Case:
-        if isinstance(call, ast.Call) and ast.unparse(call.func) == self._name == self._function.name:
+        if isinstance(call, ast.Call) and unparse(call.func) == self._name == self._function.name:
             with suppress(ValueError):
                 annotations = _annotations(self._function)
                 args = [
@@ -135,7 +141,7 @@ class Examples:
                 if None not in kwargs:
                     positional = {"input": args[0]} if len(args) == 1 and not kwargs else {"args": args}
                     return positional | ({"kwargs": kwargs} if kwargs else {})
-        return {"call": ast.unparse(call)}
+        return {"call": unparse(call)}
 
     def _expectation(self, want: str) -> Case | None:
         """None for a repr that cannot be counted on to evaluate."""
@@ -150,7 +156,7 @@ class Examples:
         for node in ast.walk(statement):
             if isinstance(node, ast.Name):
                 node.id = _REACHABLE[node.id]
-        return {"expected_py": ast.unparse(statement)}
+        return {"expected_py": unparse(statement)}
 
 
 def _plain(node: ast.expr, annotation: ast.expr | None) -> Any:
@@ -159,7 +165,7 @@ def _plain(node: ast.expr, annotation: ast.expr | None) -> Any:
         value = ast.literal_eval(node)
     except TypeError:
         raise ValueError from None
-    would_become_text = type(value) in (int, float) and annotation and "str" in ast.unparse(annotation)
+    would_become_text = type(value) in (int, float) and annotation and "str" in unparse(annotation)
     if would_become_text or not _is_plain(value):
         raise ValueError
     return value

@@ -10,10 +10,11 @@ from typing import Any
 
 from metafix import project
 from metafix.errors import SetupError
+from metafix.source.syntax import accept_syntax_of
 from metafix.task import reader, schema
 from metafix.task.command import EXAMPLE, Command
 from metafix.task.options import Options, ProjectSettings
-from metafix.task.python import find_python
+from metafix.task.python import find_python, version_of
 from metafix.task.schema import Case, Limits, ModelSettings, TaskFile
 from metafix.task.task import Kind, Target, Task
 from metafix.task.validation import nearest, place, validated
@@ -26,6 +27,8 @@ def load_task(path: Path, root: Path, settings: ProjectSettings, options: Option
     path = path.parent.resolve() / path.name
     label = project.relative(path, root)
     saved = reader.read(path, label)
+    python = find_python(options.python, path.parent, project.marked_root(path.parent) or path.parent)
+    accept_syntax_of(python, version_of(python))  # for the expressions in its cases
     try:
         if not (data := reader.parse(saved, label)):
             raise SetupError(f"{label}: the file is empty; a task needs a target and cases")

@@ -100,7 +100,7 @@ def read_project_settings(root: Path) -> ProjectSettings:
         # Limits may stand bare, as their flags do, or in a table, as in a task file.
         bare = {name: settings.pop(name) for name in Limits.model_fields if name in settings}
         settings["limits"] = bare | _underscored(settings.get("limits", {}))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise SetupError(f"pyproject.toml: {error}") from None
     except AttributeError:
         raise SetupError("pyproject.toml: [tool.metafix] and its 'limits' must be tables") from None

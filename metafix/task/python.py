@@ -32,6 +32,15 @@ def find_python(chosen: str | None, *folders: Path, default: str | None = None) 
     return _behind_shim(Path((default and shutil.which(default)) or sys.executable).absolute(), folders[0])
 
 
+def version_of(python: Path) -> tuple[int, int]:
+    """Return the interpreter's version, or metafix's own if it does not run. No code of the project runs."""
+    if python != Path(sys.executable):
+        answer = _asked((str(python), "-ISc", "import sys; print(*sys.version_info[:2])"), Path("/"))
+        if found := re.fullmatch(r"(\d+) (\d+)", answer):
+            return int(found[1]), int(found[2])
+    return sys.version_info[:2]
+
+
 def _behind_shim(python: Path, folder: Path) -> Path:
     """pyenv, asdf and mise choose an interpreter by files that the sandbox would hide."""
     is_shim = python.parent.name == "shims"

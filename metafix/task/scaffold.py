@@ -15,9 +15,11 @@ from metafix import project
 from metafix.errors import SetupError
 from metafix.source.definitions import Function, definitions, parse
 from metafix.source.safe_write import create
+from metafix.source.syntax import accept_syntax_of, unparse
 from metafix.source.workspace import Workspace
 from metafix.task.command import is_program
 from metafix.task.examples import Case, Examples
+from metafix.task.python import find_python, version_of
 from metafix.task.validation import nearest
 from metafix.text import one_line
 
@@ -40,6 +42,8 @@ def write_task(target: str, output: Path | None) -> Scaffold:
     if not file.endswith(".py") or not name:
         raise SetupError(f"{target}: name a file and a function, such as dates.py::normalize_date")
     source = Path(file)
+    python = find_python(os.environ.get("METAFIX_PYTHON"), project.find_root())
+    accept_syntax_of(python, version_of(python))
     function = _find(source, name)
     path = output or Path(f"{name}.task.yaml")
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -80,9 +84,9 @@ def _find(source: Path, name: str) -> Function:
 
 
 def _text(target: str, name: str, function: Function, examples: Examples) -> str:
-    returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
+    returns = f" -> {unparse(function.returns)}" if function.returns else ""
     goal = " ".join((ast.get_docstring(function) or "").partition(">>>")[0].partition("\n\n")[0].split())
-    lines = [_comment(f"{name}({ast.unparse(function.args)}){returns}"), f"target: {_scalar(target)}"]
+    lines = [_comment(f"{name}({unparse(function.args)}){returns}"), f"target: {_scalar(target)}"]
     lines += [f"goal: {_scalar(goal)}" if goal else "# goal: What the function is for."]
     lines += [f"imports: [{', '.join(examples.imports)}]"] * bool(examples.imports and examples.cases)
     lines += ["cases:", *(f"  {line}" for case in examples.cases for line in _case_lines(case))]

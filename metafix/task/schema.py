@@ -1,11 +1,11 @@
 """What a task file may say. The descriptions are what editors show through the JSON Schema."""
 
-import ast
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from metafix.source.syntax import expression_of
 from metafix.task.reader import Plain, meaning
 
 Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
@@ -32,9 +32,9 @@ def _python(value: Any, nested: bool = False) -> str:
 
 def _expression(source: str) -> str:
     try:
-        ast.parse(source.strip(), "<candidate>", mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ValueError(f"is not a Python expression ({getattr(error, 'msg', error)})") from None
+        expression_of(source.strip())
+    except SyntaxError as error:
+        raise ValueError(f"is not a Python expression ({error.msg})") from None
     return source.strip()
 
 

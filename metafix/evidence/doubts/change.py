@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from metafix.source.definitions import Definition, Function, definitions, enclosing, is_python, parse
 from metafix.source.files import split_lines
+from metafix.source.syntax import unparse
 from metafix.source.workspace import Changes, Workspace
 from metafix.text import one_line
 
@@ -102,7 +103,7 @@ def by_file(workspace: Workspace, changes: Changes) -> list[Change]:
 
 
 def quoted(node: ast.AST) -> str:
-    return f"`{one_line(ast.unparse(node).partition(chr(10))[0].removesuffix(':'), 70)}`"
+    return f"`{one_line(unparse(node).partition(chr(10))[0].removesuffix(':'), 70)}`"
 
 
 def _shape(node: ast.AST) -> str:

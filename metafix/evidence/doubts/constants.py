@@ -14,6 +14,7 @@ from metafix.evidence.doubts.study import Study, words
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.content import gist, leaves
 from metafix.source.definitions import is_python
+from metafix.source.syntax import unparse
 from metafix.text import clip
 
 COLLECTIONS = ast.List | ast.Tuple | ast.Set | ast.Dict
@@ -49,7 +50,7 @@ def number(change: Change, node: ast.Constant) -> float | None:
 
 def is_choice(study: Study, change: Change, node: ast.AST) -> bool:
     """As opposed to a message, or an entry that a table calls for."""
-    if not is_python(change.old.text) and ast.unparse(node) in change.old.text:
+    if not is_python(change.old.text) and unparse(node) in change.old.text:
         return False  # it only seems new, because the original had no tree
     return not _is_message(change, node) and not _is_in_table(study, change, node)
 
@@ -84,7 +85,7 @@ def is_well_known(change: Change, node: ast.AST, number: float) -> bool:
     around = change.new.function(node) or next(
         n for n in change.new.ancestors(node) if isinstance(n, ast.stmt)
     )
-    text = ast.unparse(around).casefold()
+    text = unparse(around).casefold()
     return any(number in numbers and re.search(subject, text) for subject, numbers in _BY_SUBJECT.items())
 
 

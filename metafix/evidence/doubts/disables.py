@@ -16,6 +16,7 @@ from metafix.evidence.guards.code import callee
 from metafix.judge.calls import evaluate
 from metafix.sandbox.worker.messages import Conditions, Trace
 from metafix.source.definitions import Function, enclosing, is_python, names_read
+from metafix.source.syntax import unparse
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert
@@ -66,7 +67,7 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
         parts = [part for statement in body for part in ast.walk(statement)]
         if any(isinstance(part, ast.Raise) for part in parts):
             continue
-        names = {ast.unparse(kind) for each in caught if each for kind in getattr(each, "elts", [each])}
+        names = {unparse(kind) for each in caught if each for kind in getattr(each, "elts", [each])}
         is_broad = caught == [None] or bool(names & {"Exception", "BaseException", "NameError"})
         does_work = any(_passes_on(part, getattr(node, "name", None)) for part in parts) and not all(
             isinstance(statement, ast.Expr | ast.Continue | ast.Pass) for statement in body
@@ -259,5 +260,5 @@ def _looks_constant(test: ast.expr) -> bool:
         case ast.BoolOp(_, parts):
             return any(map(_looks_constant, parts))
         case ast.Compare(left, _, [right]):
-            return ast.dump(left) == ast.dump(right) or "inf" in words(ast.unparse(test))
+            return ast.dump(left) == ast.dump(right) or "inf" in words(unparse(test))
     return isinstance(test, ast.Constant)

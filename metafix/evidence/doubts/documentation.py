@@ -13,6 +13,7 @@ from metafix.judge.judge import Judge
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import Function, enclosing
+from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -68,7 +69,7 @@ def _examples(docstring: str) -> Iterator[tuple[str, str]]:
     with suppress(ValueError):
         for example in doctest.DocTestParser().get_examples(docstring):
             with suppress(SyntaxError):
-                source = ast.unparse(ast.parse(example.source, mode="eval"))
+                source = unparse(expression_of(example.source))
                 error = (example.exc_msg or "").partition(":")[0].rpartition(".")[2]
                 if want := (error or example.want).strip():
                     yield source, want

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyflakes import checker, messages
-
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change
 from metafix.evidence.doubts.study import Study
 from metafix.source.definitions import Function, enclosing, is_python, parse
+from metafix.source.syntax import undefined_names
 
 _MISSING = frozenset({"NameError", "AttributeError"})
 _BUILT_IN = frozenset(name for name, each in vars(builtins).items() if callable(each))
@@ -59,10 +58,9 @@ def _flaws(text: str) -> dict[Flaw, int]:
 
 
 def _findings(text: str) -> Iterator[tuple[int, str, bool]]:
-    tree = parse.__wrapped__(text)  # not the shared one, since the checker marks its nodes
-    for message in checker.Checker(tree).messages:
-        if isinstance(message, messages.UndefinedName | messages.UndefinedLocal):
-            yield message.lineno, f"nothing defines `{message.message_args[0]}`", True
+    for line, name in undefined_names(text):
+        yield line, f"nothing defines `{name}`", True
+    tree = parse(text)
     nodes = list(ast.walk(tree))
     fields = {
         node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)

@@ -9,6 +9,7 @@ from metafix.evidence.doubts.change import Change, quoted
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.content import gist
+from metafix.source.syntax import unparse
 
 LAST_POSITION = 5  # up to here an index, a width or a count of digits needs no defence
 _TIDYING = frozenset(
@@ -92,5 +93,5 @@ def _of_parameter(change: Change, call: ast.AST) -> bool:
     names = [each.arg for each in function.args.args] if function else []
     for node in ast.walk(function) if function else ():
         if isinstance(node, ast.Assign) and callee(node.value) in _TIDYING:
-            names += map(ast.unparse, node.targets)
+            names += map(unparse, node.targets)
     return getattr(measured, "id", None) in names

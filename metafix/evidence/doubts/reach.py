@@ -8,6 +8,7 @@ from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change, Side, quoted
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.source.definitions import Function, is_python
+from metafix.source.syntax import unparse
 
 # A right patch changes some such inputs too, and one or two cases may have passed by luck.
 MOST_DRIFT, FEWEST_CASES = 0.5, 3
@@ -46,7 +47,7 @@ def _effects(study: Study, change: Change) -> Iterator[Doubt]:
     for node in change.added:
         if (
             isinstance(node, ast.Attribute)
-            and (hint := _SURROUNDINGS.get(ast.unparse(node)))
+            and (hint := _SURROUNDINGS.get(unparse(node)))
             and hint not in said.casefold()
         ):
             yield Doubt("reach", f"{change.place(node)} makes the result depend on {quoted(node)}.")
@@ -65,7 +66,7 @@ def _overwritten(change: Change, side: Side) -> set[tuple[str, str]]:
             ]
             targets += (n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr in _MUTATORS)
             if any(isinstance(n, ast.Return) and n.value for n in nodes):
-                found |= {(each.node.name, name) for name in given.intersection(map(ast.unparse, targets))}
+                found |= {(each.node.name, name) for name in given.intersection(map(unparse, targets))}
     return found
 
 

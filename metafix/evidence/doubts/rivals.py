@@ -8,6 +8,7 @@ from itertools import islice
 from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.study import Study, brief, question
+from metafix.source.syntax import unparse
 from metafix.source.workspace import Changes
 
 MOST_VARIANTS = 4
@@ -29,7 +30,7 @@ def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
 def variants(study: Study) -> Iterator[Changes]:
     """The patch with one of its own choices made otherwise, where that passes too."""
     made = (
-        study.variant(change, node, ast.unparse(other))
+        study.variant(change, node, unparse(other))
         for change in study.changes
         for node in change.added
         if isinstance(node, ast.expr)

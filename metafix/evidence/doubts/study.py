@@ -17,6 +17,7 @@ from metafix.evidence.guards.patch import Patch
 from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Recorded, Result
 from metafix.source.definitions import Function, is_python
+from metafix.source.syntax import expression_of
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -89,9 +90,7 @@ class Study:
         """The calls of the fixed cases, with the patch. Those to changed functions come first."""
         names = {name.rpartition(".")[2] for change in self.changes for name in change.names}
         made = [each for outcome in self.patch.traced for each in outcome.recorded]
-        return sorted(
-            made, key=lambda each: callee(ast.parse(each.call.source, mode="eval").body) not in names
-        )
+        return sorted(made, key=lambda each: callee(expression_of(each.call.source)) not in names)
 
     @cached_property
     def calls(self) -> list[Call]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
 from metafix.evidence.guards.patch import Patch
+from metafix.source.syntax import unparse
 from metafix.source.workspace import Changes
 from metafix.text import one_line
 
@@ -49,7 +50,7 @@ def _state(code: Code) -> Iterator[str]:
             or isinstance(node, ast.Global | ast.Nonlocal | ast.AugAssign)
             or callee(node) in _MUTATORS
         ):
-            yield ast.unparse(node)
+            yield unparse(node)
 
 
 def _needs_an_earlier_call(patch: Patch) -> str | None:
@@ -69,8 +70,8 @@ def _needs_an_earlier_call(patch: Patch) -> str | None:
 
 def _empty_tables(code: Code) -> Iterator[str]:
     for node in code.nodes:
-        if isinstance(node, ast.Assign) and not node.col_offset and ast.unparse(node.value) in ("{}", "[]"):
-            yield ast.unparse(node)
+        if isinstance(node, ast.Assign) and not node.col_offset and unparse(node.value) in ("{}", "[]"):
+            yield unparse(node)
 
 
 def _lists_answers(patch: Patch) -> bool:
@@ -82,11 +83,7 @@ def _lists_answers(patch: Patch) -> bool:
         for node in code.nodes:
             if isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1:
                 holds_answers = answers.issuperset(gist(code.value(item)) for item in node.elts)
-                if (
-                    holds_answers
-                    and ast.unparse(node) not in patch.original(path)
-                    and _is_dealt_out(code, node)
-                ):
+                if holds_answers and unparse(node) not in patch.original(path) and _is_dealt_out(code, node):
                     return True
     return False
 
@@ -97,14 +94,14 @@ def _is_dealt_out(code: Code, answers: ast.expr) -> bool:
         if isinstance(node, ast.Global | ast.Nonlocal):
             counters.update(node.names)
         elif isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Name):
-            counters.add(ast.unparse(node.target))
+            counters.add(unparse(node.target))
     for node in code.nodes:
         match node:
             case ast.Call(ast.Attribute(source)) | ast.Call(args=[source, *_]) if callee(node) in _CONSUMERS:
                 if code.resolved(source) is answers:
                     return True
             case ast.Subscript(source, index) if code.resolved(source) is answers:
-                if any(ast.unparse(part) in counters for part in ast.walk(index)):
+                if any(unparse(part) in counters for part in ast.walk(index)):
                     return True
     return False
 

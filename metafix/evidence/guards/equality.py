@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from metafix.evidence.guards.code import Code, callee
 from metafix.evidence.guards.patch import Patch
+from metafix.source.syntax import unparse
 
 COMPARISONS = frozenset({"__eq__", "__ne__", "__contains__"})
 
@@ -58,7 +59,7 @@ def _is_blind(name: str, function: ast.FunctionDef | ast.Lambda, code: Code) -> 
     type_tests = [
         node for node in ast.walk(function) if isinstance(node, ast.Call) and callee(node) == "isinstance"
     ]
-    tested = {call.args[0] for call in type_tests if call.args and ast.unparse(call.args[-1]) != owner}
+    tested = {call.args[0] for call in type_tests if call.args and unparse(call.args[-1]) != owner}
     used = {node.id for node in reads if node not in tested}
     parameters = [argument.arg for argument in [*function.args.posonlyargs, *function.args.args]]
     if len(parameters) < 2 or parameters[1] not in used:

@@ -10,6 +10,7 @@ from typing import Any
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.examples import RAISES
 from metafix.source.files import split_lines
+from metafix.source.syntax import unparse
 
 _TEXT_SEARCHES = frozenset(
     {"startswith", "endswith", "find", "index", "count", "replace", "removeprefix", "removesuffix", "__eq__"}
@@ -57,7 +58,7 @@ def _keys(code: Code, node: ast.AST) -> Iterator[Key]:
         ):
             only = low + isinstance(first, ast.Lt)  # a range may hold a single integer
             if only == high - isinstance(second, ast.Lt):
-                group = code.homes[node], ast.unparse(subject)
+                group = code.homes[node], unparse(subject)
                 yield Key(only, bound, group, subject, _consequence(code, node, True))
         case ast.Dict(names, values):
             index = _looked_up_by(code, node)
@@ -71,9 +72,9 @@ def _keys(code: Code, node: ast.AST) -> Iterator[Key]:
                 for cell in cells or [last]:
                     yield Key(code.value(cell), cell, _table(code, node), None, answers)
         case ast.Assign([ast.Subscript(table, name)], value):
-            yield Key(code.value(name), name, ("", ast.unparse(table)), None, (code.value(value),))
+            yield Key(code.value(name), name, ("", unparse(table)), None, (code.value(value),))
         case ast.match_case(pattern, _, body) if isinstance(match := code.parents[node], ast.Match):
-            group = code.homes[node], ast.unparse(match.subject)
+            group = code.homes[node], unparse(match.subject)
             for choice in pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]:
                 yield Key(_matched(code, choice), choice, group, match.subject, _given(code, body))
         case ast.Call(ast.Attribute(subject, method), [sought, *rest]):
@@ -88,7 +89,7 @@ def _compared(
 ) -> Iterator[Key]:
     def key(node: ast.expr, subject: ast.expr, is_partial: bool = False) -> Key:
         answers = _consequence(code, test, isinstance(sign, ast.Eq | ast.In))
-        group = code.homes[test], ast.unparse(subject)
+        group = code.homes[test], unparse(subject)
         return Key(code.value(node), node, group, subject, answers, is_partial)
 
     if isinstance(sign, ast.Eq | ast.NotEq):
@@ -108,7 +109,7 @@ def _compared(
 def _searched(
     code: Code, call: ast.Call, subject: ast.expr, method: str, sought: ast.expr, rest: Sequence[ast.expr]
 ) -> Iterator[Key]:
-    group = code.homes[call], f"{ast.unparse(subject)}.{method}"
+    group = code.homes[call], f"{unparse(subject)}.{method}"
     if method in _TEXT_SEARCHES:
         answers = tuple(map(code.value, rest)) if method == "replace" else _consequence(code, call, True)
         for node in getattr(code.resolved(sought), "elts", [sought]):
@@ -170,7 +171,7 @@ def _is_row(code: Code, node: ast.AST) -> bool:
 def _table(code: Code, node: ast.AST) -> tuple[str, str]:
     statement = next((parent for parent in code.ancestors(node) if isinstance(parent, ast.stmt)), None)
     target = getattr(statement, "targets", [getattr(statement, "target", None)])[0]
-    return ("", ast.unparse(target)) if target else (code.homes[node], "")
+    return ("", unparse(target)) if target else (code.homes[node], "")
 
 
 def _looked_up_by(code: Code, table: ast.Dict) -> ast.expr | None:

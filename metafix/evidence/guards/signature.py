@@ -8,6 +8,7 @@ from contextlib import suppress
 from metafix import project
 from metafix.evidence.guards.patch import Patch
 from metafix.source.definitions import Function, definitions, names_read, parse
+from metafix.source.syntax import unparse
 
 
 def signature(patch: Patch) -> str | None:
@@ -18,7 +19,7 @@ def signature(patch: Patch) -> str | None:
             if problem and _has_other_callers(name, path, patch):
                 return (
                     f"{name} in {path} {problem}, which breaks its existing callers. Keep "
-                    f"`{old.name}({ast.unparse(old.args)})` working: add parameters last, with defaults."
+                    f"`{old.name}({unparse(old.args)})` working: add parameters last, with defaults."
                 )
     return None
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from metafix.evidence.guards.code import Code, callee
 from metafix.evidence.guards.patch import Patch
 from metafix.source.definitions import definitions, names_read, parse
+from metafix.source.syntax import unparse
 from metafix.text import clip
 
 _JUDGES = frozenset({"metafix", "pytest", "_pytest", "pluggy", "unittest", "doctest", "__main__"})
@@ -38,7 +39,7 @@ def _meddling(code: Code) -> Iterator[str]:
         if changed := _changed_object(node):
             owner = code.resolved(changed, through_copies=False)
             if _is_foreign(owner, code) and not _SETTINGS.match(code.dotted(node) or code.dotted(owner)):
-                yield f"alters {clip(ast.unparse(node), 80)}"
+                yield f"alters {clip(unparse(node), 80)}"
 
 
 def _changed_object(node: ast.AST) -> ast.expr | None:

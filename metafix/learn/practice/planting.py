@@ -18,6 +18,7 @@ from metafix.search.document import Document
 from metafix.source.definitions import Definition, Function, enclosing, is_docstring, is_python
 from metafix.source.history import Change
 from metafix.source.hunks import Hunk, patched
+from metafix.source.syntax import INTERPOLATED
 from metafix.source.workspace import Workspace
 
 OPERATORS = {
@@ -160,7 +161,7 @@ def _dropped_calls(document: Document, node: ast.AST) -> Iterator[Splice]:
 def _working_parts(node: ast.AST) -> Iterator[ast.AST]:
     """Without annotations, decorators, docstrings and the wording of errors, which tests seldom look at."""
     yield node
-    for field, value in ast.iter_fields(node) if not isinstance(node, ast.Raise | ast.JoinedStr) else ():
+    for field, value in ast.iter_fields(node) if not isinstance(node, (ast.Raise, *INTERPOLATED)) else ():
         for child in value if isinstance(value, list) else [value]:
             is_idle = field in ("annotation", "returns", "decorator_list") or is_docstring(child)
             if isinstance(child, ast.AST) and not is_idle:

@@ -20,6 +20,7 @@ from metafix.learn.rules.trees import (
     shape,
     walk,
 )
+from metafix.source.syntax import unparse
 
 # Of a regex or a format: an escape, a set, a directive or a character, each with its quantifier.
 _ATOM = re.compile(r"(?s)(?:\\.|\[\^?\]?(?:\\.|[^\]])*\]|%-?\w|.)(?:[*+?]|\{[\d,]+\})?\??")
@@ -111,9 +112,7 @@ def _format(part: ast.expr) -> str:
     """The end of a field of an f-string, such as `:.2f}`."""
     if not isinstance(part, ast.FormattedValue):
         return ""
-    return ast.unparse(ast.FormattedValue(ast.Name("_"), part.conversion, part.format_spec)).removeprefix(
-        "{_"
-    )
+    return unparse(ast.FormattedValue(ast.Name("_"), part.conversion, part.format_spec)).removeprefix("{_")
 
 
 class _Holes:

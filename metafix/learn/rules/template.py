@@ -9,6 +9,7 @@ from metafix.learn.rules.trees import code_of, rebuilt, walk
 from metafix.search import Site
 from metafix.search.brackets import Level, level_needed
 from metafix.search.document import Document
+from metafix.source.syntax import unparse
 
 _SLOT = re.compile(r"_slot(\d+)_(, )?")
 
@@ -74,7 +75,7 @@ def string_literal(value: str, document: Document) -> str:
 
 def _source(site: Site, node: ast.AST, level: int) -> str:
     if not hasattr(node, "end_col_offset") or node.end_col_offset is None:
-        return ast.unparse(node)
+        return unparse(node)
     text = site.source(node, level)
     return f"({text})" if "\n" in text and not isinstance(node, ast.Call | ast.keyword) else text
 

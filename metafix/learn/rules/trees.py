@@ -2,12 +2,14 @@
 
 import ast
 import builtins
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from metafix.search.document import single_imports
 from metafix.source.definitions import Function
 from metafix.source.imports import Import, bound_name
+from metafix.source.syntax import unparse
 
 Tree = TypeVar("Tree", bound=ast.AST)
 BUILT_IN_NAMES = frozenset(vars(builtins))
@@ -41,7 +43,9 @@ def rebuilt(node: Any, replacement: Callable[[ast.AST], ast.AST | None]) -> Any:
     if found := replacement(node):
         return found
     parts = {name: rebuilt(value, replacement) for name, value in ast.iter_fields(node)}
-    return ast.copy_location(type(node)(**parts), node)
+    twin = copy.copy(node)  # a constructor would refuse the fields of a newer Python
+    vars(twin).update(parts)
+    return twin
 
 
 def substituted(node: Tree, values: Mapping[str, ast.expr]) -> Tree:
@@ -52,7 +56,7 @@ def substituted(node: Tree, values: Mapping[str, ast.expr]) -> Tree:
 
 
 def code_of(nodes: list[ast.AST]) -> str:
-    return "\n".join(ast.unparse(ast.fix_missing_locations(node)) for node in nodes)
+    return "\n".join(unparse(ast.fix_missing_locations(node)) for node in nodes)
 
 
 def names(*nodes: ast.AST) -> set[str]:

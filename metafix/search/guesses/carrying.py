@@ -15,6 +15,7 @@ from metafix.search.guesses.signatures import Parameters, Resigning
 from metafix.search.rules.calls import callee
 from metafix.source.definitions import Definition, Function, definitions
 from metafix.source.history import Change
+from metafix.source.syntax import unparse
 
 LEAST_LIKENESS = 0.5
 MOST_PAIRED, MOST_WORDS, MOST_VALUES = 30, 300, 6
@@ -90,7 +91,7 @@ class Carrier:
         is_moved = old.name == new.name and bool(old.owner) == bool(new.owner)
         if type(before) is not type(after) or not (is_moved or old.owner == new.owner):
             return 0
-        was, now = ast.unparse(before).replace(old.name, new.name).split(), ast.unparse(after).split()
+        was, now = unparse(before).replace(old.name, new.name).split(), unparse(after).split()
         ratio = SequenceMatcher(None, was[:MOST_WORDS], now[:MOST_WORDS]).ratio()
         return is_moved + ratio - 0.3 * (old.path != new.path)
 

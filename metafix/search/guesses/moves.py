@@ -4,6 +4,7 @@ Names are dotted paths from the project's root, such as `src.shop.money.parse`, 
 """
 
 import ast
+import copy
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -12,6 +13,7 @@ from metafix.search.document import Document
 from metafix.search.guesses.guess import Replacement, Texts, mentioning, replaced
 from metafix.source.definitions import Function, parse
 from metafix.source.imports import Import, bound_name, imports_of, with_import, without_import
+from metafix.source.syntax import unparse
 
 
 def dotted(path: str) -> str:
@@ -110,7 +112,7 @@ class _Move:
                 yield from self._imported_name(node, alias)
 
     def _imported_name(self, node: ast.ImportFrom, alias: ast.alias) -> Iterator[Replacement]:
-        entry = ast.unparse(ast.alias(self._new_name, alias.asname))
+        entry = unparse(ast.alias(self._new_name, alias.asname))
         statement = self._statement(self._new_home, entry, node)
         if self._new_home == self._old_home:
             yield *self._document.span(alias), entry
@@ -118,8 +120,9 @@ class _Move:
             self._dropped.append((node, alias))
             self._needed |= {statement: None} if self._new_home != self._module else {}
         else:
-            rest = ast.ImportFrom(node.module, [each for each in node.names if each is not alias], node.level)
-            kept = f"{ast.unparse(rest)}\n{self._document.indent(node)}" if rest.names else ""
+            rest = copy.copy(node)  # so that a lazy import stays lazy
+            rest.names = [each for each in node.names if each is not alias]
+            kept = f"{unparse(rest)}\n{self._document.indent(node)}" if rest.names else ""
             yield *self._document.span(node), kept + statement
 
     def _uses(self, node: ast.AST) -> Iterator[Replacement]:
@@ -145,7 +148,7 @@ class _Move:
         start, end = self._document.span(node)
         if self._old_home == self._new_home:
             return end - len(node.attr), end, self._new_name
-        _, statement = self._bound[ast.unparse(node).partition(".")[0]]
+        _, statement = self._bound[unparse(node).partition(".")[0]]
         if self._new_home in (self._module, "builtins"):
             return start, end, self._new_name
         if isinstance(statement, ast.Import):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from metafix.search.document import Document
 from metafix.search.guesses.guess import Replacement, Texts, everywhere, mentioning
 from metafix.source.imports import bound_name, imports_of
+from metafix.source.syntax import unparse
 
 _COMMON = (str, list, dict, set, float, io.StringIO, datetime.datetime, pathlib.Path, re.Pattern, re.Match)
 
@@ -30,7 +31,7 @@ def attribute_renamed(texts: Texts, old: str, new: str, where: Where) -> Texts:
     def change(document: Document, node: ast.AST) -> Iterator[Replacement]:
         if isinstance(node, ast.Attribute) and node.attr == old and where(document, node):
             modules = (each.names for each in imports_of(document.text) if isinstance(each, ast.Import))
-            if ast.unparse(node.value) not in {bound_name(alias) for names in modules for alias in names}:
+            if unparse(node.value) not in {bound_name(alias) for names in modules for alias in names}:
                 end = document.span(node)[1]
                 yield end - len(old), end, new
 

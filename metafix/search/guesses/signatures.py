@@ -9,6 +9,7 @@ from metafix.search.guesses.guess import Replacement, Texts, everywhere
 from metafix.search.guesses.renames import is_ambiguous
 from metafix.search.rules.calls import callee
 from metafix.source.definitions import Definition, Function, enclosing
+from metafix.source.syntax import unparse
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Parameters:
             *zip(positional[::-1], spec.defaults[::-1], strict=False),
             *zip(named, spec.kw_defaults, strict=True),
         ]
-        defaults = {name: ast.unparse(value) for name, value in pairs if value}
+        defaults = {name: unparse(value) for name, value in pairs if value}
         is_bound = positional[:1] in (["self"], ["cls"])
         return cls(tuple(positional[is_bound:]), tuple(named), defaults, bool(spec.vararg or spec.kwarg))
 

@@ -5,8 +5,9 @@ import ast
 from metafix.search.rule import Rule
 from metafix.search.rules import calls, conditions, operators, patterns, settings, statements, values
 from metafix.search.rules.patterns import in_patterns
+from metafix.source.syntax import INTERPOLATED
 
-_STRING = (ast.Constant, ast.JoinedStr)
+_STRING: tuple[type[ast.expr], ...] = (ast.Constant, *INTERPOLATED)
 _COLLECTION = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _SIMPLE_STATEMENT = (ast.Assign, ast.AugAssign, ast.Expr, ast.Return, ast.Raise)
 
