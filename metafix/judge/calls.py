@@ -16,6 +16,7 @@ from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, grade
 from metafix.sandbox.worker.messages import Call, Conditions, Job, Result, Signature
 from metafix.sandbox.worker.values import encode, render
+from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Changes
 from metafix.task.reader import is_nearly_number, is_number, meaning
 from metafix.task.schema import Case
@@ -74,7 +75,7 @@ class CallSuite(Suite):
                     f"{self._task.places[case.name]}: {case.expected} is read as text, but the function "
                     "gives a number; write it with no separator, plus sign or leading zero"
                 )
-            call = ast.parse(self.calls[case.name].call, mode="eval").body
+            call = expression_of(self.calls[case.name].call)
             given = [case.input, *case.args, *case.kwargs.values()]
             passed = {node.value for node in ast.walk(call) if isinstance(node, ast.Constant)}
             numbers = [value for value in given if is_number(value) and value not in passed]
@@ -154,9 +155,9 @@ class CallSuite(Suite):
         return CaseCall(call, expectation, render(value))
 
     def _calls_target(self, source: str) -> bool:
-        call = ast.parse(source, mode="eval").body
+        call = expression_of(source)
         name = self._target.name.rpartition(".")[2]
-        return isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == name
+        return isinstance(call, ast.Call) and unparse(call.func).rpartition(".")[2] == name
 
     def _call(self, case: Case) -> str:
         function = self._target.name
@@ -196,4 +197,4 @@ def _as_given(value: Any, is_text: bool | None) -> Any:
 
 def _literal(value: Any) -> str:
     # Unlike repr, this can spell infinity.
-    return ast.unparse(ast.Constant(value)) if isinstance(value, float) else repr(value)
+    return unparse(ast.Constant(value)) if isinstance(value, float) else repr(value)

@@ -8,6 +8,7 @@ from typing import Any
 from metafix.errors import SetupError
 from metafix.judge.calls import CaseCall
 from metafix.sandbox.worker.grading import holds, matches
+from metafix.source.syntax import expression_of, unparse
 from metafix.task.schema import Case
 from metafix.task.task import Task
 
@@ -41,11 +42,11 @@ def refuse_contradictions(task: Task, calls: Mapping[str, CaseCall] | None = Non
 
 
 def _call_key(call: str) -> str:
-    tree = ast.parse(call, mode="eval")
+    tree = expression_of(call)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             node.keywords.sort(key=lambda keyword: keyword.arg or "")
-    return ast.unparse(tree)
+    return unparse(tree)
 
 
 def _text_expectation(case: Case) -> Expectation:
