@@ -60,6 +60,8 @@ runs:
         update-environment: false
 
     # From the action's own checkout: the name metafix on PyPI is an unrelated package.
+    # On a self-hosted runner, that Python finds its library only through LD_LIBRARY_PATH. So each step
+    # adds it, after the job's own entries, which the project's Python may need.
     - id: install
       name: Install metafix
       shell: bash
@@ -67,6 +69,11 @@ runs:
       env:
         OWN_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        if [ "$RUNNER_OS" = Windows ]; then
+          echo "::error title=metafix::metafix does not run on Windows; use a Linux runner"
+          exit 2
+        fi
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${OWN_PYTHON%/bin/*}/lib"
         "$OWN_PYTHON" -m venv "$RUNNER_TEMP/metafix-venv"
         "$RUNNER_TEMP/metafix-venv/bin/pip" install --quiet --disable-pip-version-check \
           --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
@@ -90,6 +97,8 @@ runs:
         INPUT_TOTAL_COST: ${{ inputs.total-cost }}
         INPUT_TOTAL_SECONDS: ${{ inputs.total-seconds }}
       run: |
+        own_python=$(readlink -f "$RUNNER_TEMP/metafix-venv/bin/python")
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${own_python%/bin/*}/lib"
         "$RUNNER_TEMP/metafix-venv/bin/python" -P -m metafix.ci.action repair
 
     - id: propose
@@ -101,4 +110,6 @@ runs:
         INPUT_REPORTS: ${{ inputs.reports || steps.run.outputs.reports }}
         INPUT_TOKEN: ${{ inputs.token }}
       run: |
+        own_python=$(readlink -f "$RUNNER_TEMP/metafix-venv/bin/python")
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${own_python%/bin/*}/lib"
         "$RUNNER_TEMP/metafix-venv/bin/python" -P -m metafix.ci.action propose

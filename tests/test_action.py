@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import yaml
 from commandline import git
 from github import ACTION, REPOSITORY, ROOT, STEPS, Api, Runner
 from scripted import code
+
+from metafix.sandbox.interpreter import inspected
 
 FEES = {
     "fees.py": "def fee(total):\n    return 5\n",
@@ -191,3 +194,67 @@ def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(project, meta
     project.write({path: project.read(path).replace("OWNER/metafix@COMMIT", "./")})
     done = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_an_old_pip_is_upgraded_before_it_is_given_a_group(project, metafix):
+    project.write({"pyproject.toml": "[dependency-groups]\ntest = []"})
+    metafix("init", "--ci", "gitlab")
+    _, upgrade, install, *_ = yaml.safe_load(project.read(".gitlab-ci.yml"))["metafix"]["before_script"]
+    assert upgrade.endswith("install 'pip>=25.1'") and "--group test" in install
+
+
+@pytest.mark.parametrize(
+    "settings", ['project = "x"', "dependency-groups = 1", "[[project]]", "project.optional-dependencies = 1"]
+)
+def test_a_workflow_is_written_despite_wrongly_typed_settings(project, metafix, settings):
+    project.write({"pyproject.toml": settings})
+    assert metafix("init", "--ci", "github").code == 0
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "stage"),
+    [
+        ("stages: [.pre, build, deploy]\njob: {script: !reference [.a, b]}", "build"),
+        ("spec: {}\n---\nstages: [build, test]", "test"),
+        ("job: {script: make}", "test"),
+        ("include: stages.yml", ".post"),
+        ("stages: [", ".post"),
+    ],
+)
+def test_the_gitlab_job_is_in_a_stage_that_exists(project, metafix, pipeline, stage):
+    project.write({".gitlab-ci.yml": pipeline})
+    metafix("init", "--ci", "gitlab")
+    job = yaml.safe_load(project.read(".gitlab/metafix.yml"))["metafix"]
+    assert (job["stage"], job["needs"]) == (stage, [])
+
+
+@pytest.mark.parametrize("code", [0, 255])
+def test_the_workflow_allows_namespaces_where_it_can(project, metafix, runner, code):
+    metafix("init", "--ci", "github")
+    steps = yaml.safe_load(project.read(".github/workflows/repair.yml"))["jobs"]["repair"]["steps"]
+    [script] = [step["run"] for step in steps if "namespaces" in step.get("name", "")]
+    done = runner.shell(f'sudo() {{ echo "$@"; return {code}; }}\n{script}')
+    assert done.returncode == 0 and "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0" in done.stdout
+
+
+def test_every_step_gives_pythons_library_to_a_self_hosted_runner(runner, tmp_path):
+    own, venv = tmp_path.resolve() / "tools/bin/python", tmp_path / "metafix-venv/bin"
+    for folder in (own.parent, venv):
+        folder.mkdir(parents=True)
+    own.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+    own.chmod(0o755)
+    for name in ("python", "pip"):
+        (venv / name).symlink_to(own)
+    variables = {"OWN_PYTHON": str(own), "RUNNER_TEMP": str(tmp_path), "LD_LIBRARY_PATH": "/job"}
+    for name in ("install", "run", "propose"):
+        assert set(runner.shell(STEPS[name]["run"], **variables).stdout.split()) == {
+            f"/job:{own.parents[1]}/lib"
+        }
+
+
+def test_a_python_that_needs_the_library_path_is_usable(tmp_path, monkeypatch):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" = /job ] && exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/job")
+    assert inspected(python).version == sys.version_info[:2]

@@ -3,23 +3,24 @@
 import json
 import os
 import re
-import subprocess
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from metafix.errors import SetupError
 from metafix.source import history
-from metafix.task.python import find_python
+from metafix.task.python import find_python, version_of
 from metafix.task.scaffold import write_new
 
 FILES = {"github": ".github/workflows/repair.yml", "gitlab": ".gitlab/metafix.yml"}
 UNKNOWN_SOURCE = "https://github.com/OWNER/metafix", "COMMIT"
-# By the file that betrays each manager. metafix finds the environment that it makes.
+# By each manager's own file. metafix finds the environment that it makes.
 MANAGERS = {
     "uv.lock": ["python -m pip install uv", "uv sync --all-extras --all-groups"],
     "poetry.lock": ["python -m pip install poetry", "poetry install --all-extras"],
@@ -58,8 +59,9 @@ def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
         source=f"git+{url}@{commit}",
         branch=history.default_branch(root),
         folder=folder,
-        inside=f"{folder}/" * bool(folder),
-        python=_python_version(root),
+        inside=f"{folder}/" if folder else "",
+        python="{}.{}".format(*version_of(find_python(None, root))),
+        stage=_gitlab_stage(top / ".gitlab-ci.yml"),
         install=_install(root),
     )
     write_new(path, text)
@@ -86,26 +88,47 @@ def _own_source() -> tuple[str, str]:
     return UNKNOWN_SOURCE
 
 
-def _python_version(root: Path) -> str:
-    command = [str(find_python(None, root)), "--version"]
-    said = subprocess.run(command, capture_output=True, text=True).stdout
-    return version[0] if (version := re.search(r"3\.\d+", said)) else "3.12"
+def _gitlab_stage(pipeline: Path) -> str:
+    """Return a stage that the pipeline has.
+
+    `.post` always exists, but is the last resort: GitLab starts no pipeline that has no other job to run.
+    """
+    try:
+        # This loader takes GitLab's own tags, such as `!reference`. A header may come before the jobs.
+        *_, settings = None, *yaml.load_all(pipeline.read_bytes(), yaml.BaseLoader)
+    except FileNotFoundError:
+        return "test"
+    except (OSError, yaml.YAMLError):
+        return ".post"
+    match settings:
+        case {"stages": list(stages)}:
+            named = [each for each in stages if isinstance(each, str) and not each.startswith(".")]
+            return "test" if "test" in named else next(iter(named), ".post")
+        case {"stages": _} | {"include": _}:
+            return ".post"
+    return "test"
 
 
 def _install(root: Path) -> list[str]:
+    """Return the commands that install the project and what its tests need."""
     if commands := next((each for mark, each in MANAGERS.items() if (root / mark).is_file()), None):
         return commands
     settings = {}
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, RecursionError):
         settings = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
     names = ["requirements.txt", *(f"requirements{sign}{use}.txt" for use in _FOR_TESTS for sign in "-_")]
     words = [f"--requirement {name}" for name in names if (root / name).is_file()]
-    words += (f"--group {name}" for name in _FOR_TESTS if name in settings.get("dependency-groups", ()))
-    if "project" in settings or (root / "setup.py").is_file():
-        extras = [
-            name
-            for name in _FOR_TESTS
-            if name in settings.get("project", {}).get("optional-dependencies", ())
-        ]
+    groups = [name for name in _FOR_TESTS if name in _table(settings, "dependency-groups")]
+    words += (f"--group {name}" for name in groups)
+    if (project := _table(settings, "project")) or (root / "setup.py").is_file():
+        extras = [name for name in _FOR_TESTS if name in _table(project, "optional-dependencies")]
         words.append(f"--editable '.[{','.join(extras)}]'" if extras else "--editable .")
-    return [" ".join(["python -m pip install", *words, "pytest"])]
+    install = " ".join(["python -m pip install", *words, "pytest"])
+    # Older releases of pip have no --group.
+    return ["python -m pip install 'pip>=25.1'", install] if groups else [install]
+
+
+def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
+    """Return the table under `key`, or an empty one if something else is there."""
+    value = settings.get(key)
+    return value if isinstance(value, dict) else {}

@@ -33,6 +33,9 @@ jobs:
           {% for line in install %}
           << line >>
           {% endfor %}
+      # Ubuntu 24.04 refuses them by default. Without them, tests get no loopback and no process pools.
+      - name: Allow user namespaces, for metafix's sandbox
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 || echo "Left as it is."
       - uses: actions/cache/restore@v5
         with:
           path: << (inside ~ "snapshots/metafix")|quoted >>

@@ -1,6 +1,8 @@
 # Repairs failing tests with metafix. Apply its artifact with `git apply metafix-reports/fix.patch`.
 metafix:
   image: python:<< python >>
+  stage: << stage|quoted >>
+  needs: [] # so that it runs even when an earlier stage fails
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   cache:
