@@ -1,13 +1,19 @@
 """Faults are planted in working code, attempted, and graded against it."""
 
 import json
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from commandline import git
 from scripted import code
 
 from metafix.learn.noise import interval
+from metafix.learn.practice import attempts
 from metafix.learn.practice.planting import mutations
 from metafix.sandbox.client import Worker
 
@@ -145,6 +151,22 @@ def test_source_paths_say_where_to_plant(project, practice):
     project.write({"task.yaml": DOUBLE["task.yaml"] + "\nedit: [m.py, other.py]"})
     faults, summary = practice("other.py", "--plant-only")
     assert {each["fault"]["path"] for each in faults} == {"other.py"} and not summary["not_attempted"]
+
+
+def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
+    """The state is the key of every stored attempt."""
+    project.write(DOUBLE)
+    package = shutil.copytree(Path(attempts.__file__).parents[2], tmp_path / "site-packages/metafix")
+    script = "from metafix import api; r = api.Repairer({}); print(api.state_of(r.load(*r.requests([]))))"
+
+    def state():
+        environment = os.environ | {"PYTHONPATH": str(package.parent)}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment)
+
+    before = state()
+    assert before.strip().decode() == attempts.state_of(project.task())
+    (package / "ask/prompts/system.md").write_text("Be brief.")
+    assert state() != before
 
 
 def test_code_that_fails_already_is_refused(labels, metafix):

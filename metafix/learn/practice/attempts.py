@@ -6,8 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from difflib import unified_diff
-from functools import partial
-from importlib.metadata import version
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -125,10 +124,19 @@ class Attempts:
 
 
 def state_of(task: Task) -> str:
-    """Changes with the code, the tests and the task file."""
+    """Return a digest of the project's code, its tests, the task file and metafix itself."""
     files = {*task.edit, *filter(None, [task.file])}
     files.update(path for path in project.walk(task.folder) if path.suffix == ".py" and task.tests)
     sums = [(project.relative(f, task.root), digest(f.read_bytes())) for f in sorted(files) if f.is_file()]
+    return digest(json.dumps([_own_state(), sums]).encode())
+
+
+@cache
+def _own_state() -> str:
+    """Return a digest of metafix's code and prompts, which change more often than its version."""
+    package = Path(project.__file__).parent
+    files = sorted(path for path in project.walk(package) if path.is_file())
+    sums = [(project.relative(path, package), digest(path.read_bytes())) for path in files]
     return digest(json.dumps(sums).encode())
 
 
@@ -140,13 +148,7 @@ def changed_lines(before: str, after: str, context: int = 0) -> str:
 def _name(who: Contestant, exercise: Exercise) -> str:
     task, options = exercise.task, exercise.task.options
     limits = task.limits.model_dump(exclude_unset=True)
-    facts: list[object] = [
-        version("metafix"),
-        who.searching,
-        exercise.label,
-        exercise.state,
-        str(task.python),
-    ]
+    facts: list[object] = [who.searching, exercise.label, exercise.state, str(task.python)]
     facts += [limits | {"calls": None, "round_seconds": None}, options.no_search, options.guess]
     if not options.no_model and (endpoint := find_endpoint(who.base_url or options.base_url)):
         facts += [who.asking, who.base_url is None and endpoint.url, task.model.model_dump(), limits]
