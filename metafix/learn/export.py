@@ -1,4 +1,4 @@
-"""Accepted repairs as conversations, in the layout that TRL and OpenAI's fine-tuning read."""
+"""Accepted repairs as conversations, in the layout that TRL reads."""
 
 import json
 from collections.abc import Iterable, Iterator
