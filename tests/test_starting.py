@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -201,3 +202,34 @@ def test_bash_completes_commands_and_flags(project):
         ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.stdout.splitlines() == ["rollback", "--total-cost --total-seconds"]
+
+
+def test_the_changelog_starts_with_the_version(metafix):
+    changelog = (EXAMPLES.parent / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert metafix("--version").out.split() == ["metafix", re.search(r"^## (.*)", changelog, re.M)[1]]
+
+
+ON_WINDOWS = """
+import os, signal, sys
+del os.fork, os.sysconf, os.geteuid, os.killpg, signal.SIGKILL, signal.SIGALRM
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "grp"]))
+import metafix.cli
+for sys.argv[1:] in map(str.split, sys.argv[1:]):
+    try:
+        metafix.cli.main()
+    except SystemExit as end:
+        print("exit", end.code)
+try:
+    metafix.repair
+except metafix.SetupError as error:
+    print(error, file=sys.stderr)
+"""
+
+
+def test_on_windows_every_command_says_to_use_wsl(project):
+    commands = typer.main.get_command(app).commands
+    lines = [" ".join([name, *("x" for p in each.params if p.required)]) for name, each in commands.items()]
+    command = [sys.executable, "-c", ON_WINDOWS, "--version", "run --help", *lines]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert re.findall(r"^exit (\d+)", done.stdout, re.M) == ["0", "0"] + ["2"] * len(lines)
+    assert done.stderr.count("use WSL") == len(done.stderr.splitlines()) == len(lines) + 1

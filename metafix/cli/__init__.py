@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from metafix import interrupts
+from metafix import __version__, interrupts
 from metafix.cli import apply, check, history, learning, practice, run, starting, train
 from metafix.cli.command import Command, spare_defaults
 from metafix.errors import ModelError, SetupError
@@ -58,9 +58,7 @@ for command in (
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"metafix {version('metafix')}")
+        print(f"metafix {__version__}")
         raise typer.Exit
 
 

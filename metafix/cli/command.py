@@ -4,7 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+import typer
 from typer.core import TyperCommand
+
+from metafix.errors import SetupError
+from metafix.system import require_posix
 
 MOST_FOR_ONE_LIST = 12
 AFTER_DASHES = "metafix.after_dashes"
@@ -17,6 +21,14 @@ class Command(TyperCommand):
         if "--" in args and self.name in TAKE_A_COMMAND:
             args, ctx.meta[AFTER_DASHES] = args[: args.index("--")], args[args.index("--") + 1 :]
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            require_posix()
+        except SetupError as error:  # printed here, since `main` would import the engine to do it
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
+        return super().invoke(ctx)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """In a shell's manual, braces mean a choice and not a required argument."""
