@@ -73,6 +73,14 @@ def test_the_search_fixes_a_typo_in_a_t_string(use, project, metafix):
     assert done.code == 0 and project.read("m.py") == MODULE.replace("Helo", "Hello"), done
 
 
+def test_the_search_fixes_a_keyword_of_a_function_written_in_c(use, project, metafix):
+    use("python3.14")
+    sound = "import csv\n\n\ndef f(line):\n    return next(csv.reader([line], delimiter=';'))\n"
+    task = "target: m.py::f\ncases: [{input: a;b, expected: [a, b]}, {input: c, expected: [c]}]"
+    project.write({"m.py": sound.replace("delimiter", "delimeter"), "task.yaml": task})
+    assert metafix("run", "task.yaml", "--no-learn").code == 0 and project.read("m.py") == sound
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -50,7 +50,9 @@ def _missing(error: BaseException, frame: FrameType) -> Missing | None:
         keys = (k for table in tables if key not in table for k in islice(table, MOST_COMPARED))
         return Missing("key", key, _nearest(key, (k for k in keys if isinstance(k, str) and len(k) < 80)))
     if isinstance(error, TypeError) and (found := re.search(r"unexpected keyword argument '(\w+)'", message)):
-        parameters = (name for each in _callees(frame, values) for name in _parameters(each))
+        parameters = [name for each in _callees(frame, values) for name in _parameters(each)]
+        # From Python 3.13, functions written in C raise this too, and only the message has their keyword.
+        parameters += re.findall(r"Did you mean '(\w+)'", message)
         return Missing("keyword", found[1], _nearest(found[1], parameters))
     if isinstance(error, TypeError) and (found := re.match(r"'(\w+)' is an invalid keyword", message)):
         # A function written in C may name its keywords only in its documentation, or in its module's.
