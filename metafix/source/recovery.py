@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
+from typing import Any, ClassVar
 
 from metafix.source.files import indentation, split_lines
 from metafix.source.syntax import tree_of
@@ -30,6 +31,8 @@ class Broken(ast.stmt):
     """Whole lines that do not parse. A class line that does not is the first statement of its class."""
 
     _fields = ("name", "source", "words")
+    # From Python 3.13, `ast.dump` may look these up.
+    _field_types: ClassVar[dict[str, Any]] = {"name": str, "source": str, "words": list[ast.Name]}
     name: str  # empty unless it starts like a def, a class or an assignment
     source: str
     words: list[ast.Name]  # each may be a name that it reads

@@ -169,7 +169,7 @@ def _node(kind: str, fields: dict[str, Any], position: dict[str, int]) -> Any:
 
 @cache
 def _class_of(kind: str, fields: tuple[str, ...]) -> Any:
-    return getattr(ast, kind, None) or type(kind, (ast.expr,), {"_fields": fields})
+    return getattr(ast, kind, None) or type(kind, (ast.expr,), {"_fields": fields, "_field_types": {}})
 
 
 # The nodes of f-strings and t-strings, whose parts do not stand in the source as other expressions do.
