@@ -9,7 +9,6 @@ from scripted import code
 from metafix.source import syntax
 from metafix.source.definitions import parse
 from metafix.source.imports import with_import
-from metafix.task.python import version_of
 
 MODULE = '''\
 from typing import TYPE_CHECKING
@@ -49,8 +48,7 @@ def use(monkeypatch):
 
 @pytest.fixture
 def newest(use):
-    python = use("python3.15")
-    syntax.accept_syntax_of(python, version_of(python))
+    syntax.accept_syntax_of(use("python3.15"), (3, 15))
 
 
 def test_a_task_with_t_strings_is_written_and_repaired(use, project, metafix, model):
