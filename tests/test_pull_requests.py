@@ -160,7 +160,7 @@ def test_a_commit_keeps_the_repositorys_line_endings(project, repository, attrib
     [
         {"paths": [".github/workflows/ci.yml"]},
         {"patch": "diff --git a/fees.py b/fees.py\nold mode 100644\nnew mode 100755\n"},
-        {"patch": "diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n..\n"},
+        {"patch": "diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+..\n"},
         {"patch": ""},
         {"folder": ".."},
     ],
