@@ -28,9 +28,7 @@ from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Changes, Workspace
 from metafix.task.task import Task
 
-MEMORY = (
-    max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4) if os.name == "posix" else 0
-)
+MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
 PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"
 
 
@@ -89,8 +87,6 @@ class Process:
 class Sandbox:
     def __init__(self, task: Task, workspace: Workspace, deadline: float = inf) -> None:
         """Nothing runs past `deadline`, on the monotonic clock."""
-        if not hasattr(os, "fork"):
-            raise SetupError("metafix runs candidates with fork, which this system lacks; on Windows use WSL")
         self.python, self.folder, self._workspace = task.python, task.folder, workspace
         self._deadline = deadline
         accept_syntax_of(task.python, inspected(task.python).version)

@@ -1,6 +1,7 @@
 """A file's bytes, and the text that everything else works on: decoded, no BOM, `\\n` endings."""
 
 import codecs
+import fcntl
 import io
 import os
 import re
@@ -81,10 +82,8 @@ def clear_leftovers(paths: Iterable[Path]) -> None:
 def try_lock(handle: int) -> bool:
     """Lock the open file or folder until it is closed. Return False if someone else holds the lock."""
     try:
-        import fcntl  # Windows has none, and must get as far as being told to use WSL
-
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (OSError, ImportError) as error:  # not every file system has locks
+    except OSError as error:  # not every file system has locks
         return not isinstance(error, BlockingIOError)
     return True
 

@@ -23,10 +23,9 @@ def locked(paths: Iterable[Path]) -> Iterator[None]:
     with ExitStack() as handles:
         # One order for everyone, so that two writers never wait for each other.
         for folder in sorted({project.real_path(path).parent for path in paths}):
-            if os.name == "posix":  # Windows cannot open a folder
-                handle = os.open(folder, os.O_RDONLY)
-                handles.callback(os.close, handle)
-                _wait_for_lock(handle, folder)
+            handle = os.open(folder, os.O_RDONLY)
+            handles.callback(os.close, handle)
+            _wait_for_lock(handle, folder)
         yield
 
 
