@@ -66,7 +66,7 @@ class OtherTests:
             broken = [was for was in broken if was not in blocked]
         repeats = repeated(partial(self._suite.run, self._workers.last, how=self._how), {}, broken, REPEATS)
         names = [was.name for was in broken if not wavers(repeats[was.name])]
-        return self._objection(changes, names, failed) if names else None, not_run
+        return self._objection(changes, names) if names else None, not_run
 
     def _on_original(self, failed: Sequence[Outcome]) -> list[Outcome]:
         """Return the original's outcomes: of `failed` alone if those end alike, as skipped tests do."""
@@ -107,18 +107,18 @@ class OtherTests:
                 if run.passed:
                     yield SetAside(run.name, *ONLY_ORIGINAL, not_run=True)
 
-    def _objection(self, changes: Changes, names: Sequence[str], failed: Sequence[Outcome]) -> Objection:
-        name, workers = names[0], self._workers
-        if workers.last.is_open:  # only what the closed view shows may be told
-            found = PytestSuite(self._task, ()).discover(workers.warm, changes, self._how, self._named)
-            failed = [outcome for outcome in found if not outcome.passed]
-        now = _result_of(name, failed)
-        shown = name if now and now.name == name else function_of(name)
+    def _objection(self, changes: Changes, names: Sequence[str]) -> Objection:
+        """Describe the first broken test as the closed view shows it, since only that may be told."""
+        name, worker, suite = names[0], self._workers.warm, PytestSuite(self._task, ())
+        found = suite.discover(worker, changes, self._how, self._named)
+        now = _result_of(name, [outcome for outcome in found if not outcome.passed])
+        shown = one_line(name if now and now.name == name else function_of(name), 300)
         others = f" and {counted(len(names) - 1, 'more test')}" if len(names) > 1 else ""
-        why = f"{now.actual}\n{now.given}" if now else FAILS_OUTSIDE
-        return Objection(
-            "other tests", f"It breaks {one_line(shown, 300)}{others}, which must still pass: {why}"
-        )
+        start = f"It breaks {shown}{others}, which must still pass"
+        if not now:
+            return Objection("other tests", f"{start}: it {FAILS_OUTSIDE}")
+        quoted = suite.run(worker, changes, [now.name], replace(self._how, trace=True, values=True))
+        return Objection("other tests", f"{start}: {now.actual}\n{now.given}", tuple(quoted))
 
     def _may_notice(self, changes: Changes) -> bool:
         """Beside a task of plain cases, a suite may be about something else altogether."""

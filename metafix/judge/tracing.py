@@ -26,7 +26,8 @@ def traced(
     passing = run([*sample, *sample[:1]], replace(how, calls=CALLS_OF_A_PASS, values=False))
     _share_set_up([outcome.trace for outcome in passing if outcome.trace])
     traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
-    return [replace(outcome, trace=traces.get(outcome.name)) for outcome in outcomes]
+    read = {outcome.name: outcome.read for outcome in runs}
+    return [replace(o, trace=traces.get(o.name), read=read.get(o.name, ())) for o in outcomes]
 
 
 def _share_set_up(traces: Sequence[Trace]) -> None:

@@ -40,6 +40,7 @@ class Outcome:
     seconds: float = 0.0
     needs: tuple[Need, ...] = ()
     trace: Trace | None = field(default=None, repr=False)
+    read: tuple[str, ...] = ()  # if it was traced, the files that it had read when it raised
     comparison: Comparison | None = field(default=None, repr=False)  # that failed
 
     @property
@@ -92,6 +93,7 @@ def outcome_of(
         seconds=result.seconds,
         needs=tuple(result.needs),
         trace=result.trace,
+        read=tuple(result.read),
         **more,
     )
 
@@ -119,6 +121,7 @@ class Objection:
 
     source: str  # a guard's name, "gate", "review", "confirmation", "other tests" or "answer"
     reason: str  # goes back to the proposer, so it never mentions a holdout case
+    quoted: tuple[Outcome, ...] = field(default=(), compare=False)  # traced, to tell which files they read
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Inputs:
         self._temporary = os.path.join(os.path.realpath(tempfile.gettempdir()), "")
         self.loaded: list[str] = []
         self.opened: dict[str, bool] = {}
+        self.code: dict[str, None] = {}
         self._made: dict[str, None] = {}
         self._arguments: dict[str, str] = {}
         sys.addaudithook(self._on_event)
@@ -40,6 +41,12 @@ class Inputs:
                 if len(text) >= SHORTEST and not any(text in other for other in self._arguments.values()):
                     self._arguments[f"the argument `{name}` of {frame.f_code.co_name}"] = text
 
+    def code_files(self) -> list[str]:
+        """Return the project's Python files that were run or read."""
+        paths = map(os.path.realpath, list(self.code))
+        own = (path for path in paths if self._project.is_own(path) and os.path.isfile(path))
+        return [os.path.relpath(path, self._project.root) for path in own]
+
     def values(self) -> dict[str, str]:
         """A file that the case made is gone by the time that metafix could read it."""
         made = {}
@@ -50,10 +57,14 @@ class Inputs:
         return {**made, **self._arguments}
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "sqlite3.connect"):
+        if event == "exec":
+            self.code[getattr(arguments[0], "co_filename", "")] = None
+        elif event in ("open", "sqlite3.connect"):
             with suppress(Exception):
                 path = os.fsdecode(arguments[0])
-                if not path.endswith(_CODE) and (event != "open" or not arguments[2] & os.O_WRONLY):
+                if path.endswith(".py"):
+                    self.code[path] = None
+                elif not path.endswith(_CODE) and (event != "open" or not arguments[2] & os.O_WRONLY):
                     self._note(os.path.realpath(path))
 
     def _note(self, path: str) -> None:

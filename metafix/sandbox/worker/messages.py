@@ -123,6 +123,7 @@ class Trace:
     steps: int = 0  # lines run
     opened: dict[str, bool] = field(default_factory=dict)  # files read, and whether by editable code
     loaded: list[str] = field(default_factory=list)  # files read before the case began, as on import
+    code: list[str] = field(default_factory=list)  # own Python files that were loaded since the last trace
     values: dict[str, str] = field(default_factory=dict)  # long arguments and temporary files, by name
     # By function called and parameter, the words that it documents.
     options: dict[str, dict[str, list[str]]] = field(default_factory=dict)
@@ -140,6 +141,7 @@ class Result(Generic[Value]):
     seconds: float = 0.0
     needs: list[Need] = field(default_factory=list)
     trace: Optional[Trace] = None
+    read: list[str] = field(default_factory=list)  # own files before an error; one on import has no trace
 
     @property
     def returned(self) -> bool:

@@ -110,8 +110,10 @@ class Instruments:
         if isinstance(error, (OutOfTime, MemoryError)):
             fault = error.args[0] if isinstance(error, OutOfTime) else Fault("memory", "ran out of memory")
             return Result(fault=fault, frames=frames[-FRAMES_KEPT:])
-        needs = list(refusals(error)) if self.watcher else []
-        return Result(error=self._described(error), frames=frames[-FRAMES_KEPT:], needs=needs)
+        result: Result[Any] = Result(error=self._described(error), frames=frames[-FRAMES_KEPT:])
+        result.needs = list(refusals(error)) if self.watcher else []
+        result.read = self.tracer.files_so_far() if self.tracer else []
+        return result
 
     def _timed(self, action: Callable[[], Value], seconds: float, busy_seconds: float) -> Result[Value]:
         started = clock_gettime(CLOCK_MONOTONIC)

@@ -60,7 +60,8 @@ class Tracer:
             while True:
                 self._lines.add(marshal.load(file))
         trace = Trace(raised=list(self._raised), calls=self._recorder.calls, steps=self._steps)
-        trace.opened = dict(self._inputs.opened)
+        trace.opened, trace.code = dict(self._inputs.opened), self._inputs.code_files()
+        self._inputs.code.clear()
         for name, line in sorted(entry for entry in list(self._lines) if entry[1]):
             trace.lines.setdefault(name, []).append(line)
         if not self._keeps_values:
@@ -70,6 +71,9 @@ class Tracer:
         for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
             trace.variables.append((self._names[code.co_filename], code.co_firstlineno, _variables(frame)))
         return trace
+
+    def files_so_far(self) -> list[str]:
+        return [*self._inputs.opened, *self._inputs.code_files()]
 
     def _begin(self) -> None:
         self._lines: set[tuple[str, int]] = set()
