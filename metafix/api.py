@@ -177,7 +177,8 @@ class Repairer:
                 assessor = Assessor(judge)
                 warnings += assessor.warnings
                 feedback, verdict = gather(judge, assessor.original), judge.original
-                privacy = Privacy(task)
+                privacy = assessor.privacy
+                assessor.note_inputs(assessor.original)
                 if with_prompt:
                     is_asked = not verdict.reaches(task.limits.threshold)  # the holdout never steers a run
                     checked["prompt"] = (

@@ -141,6 +141,7 @@ class Version:
     seconds: float = 0.0
     before: Mapping[str, bytes] = field(default_factory=dict)  # the files that differ from the original
     after: Mapping[str, bytes] = field(default_factory=dict)
+    is_private: bool = False  # it changes a file that may not be sent, so its patch is not published
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,14 @@ class Notice:
     is_warning: bool = False
 
 
-Event = Started | Version | Revision | Progress | Activity | Notice | Result
+@dataclass(frozen=True)
+class ForTerminal:
+    """The result with the values that are withheld elsewhere. It is never stored or reported."""
+
+    result: Result
+
+
+Event = Started | Version | Revision | Progress | Activity | Notice | ForTerminal | Result
 Listener = Callable[[Event], None]
 
 

@@ -1,12 +1,20 @@
 """What never reaches a model, a report or a stored prompt. Every credential here is made up."""
 
+import base64
 import json
+import sqlite3
 import subprocess
+import sys
 
 import pytest
+from commandline import git
 from scripted import code
 
+from metafix.credentials import in_command
+from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import Secrets
+from metafix.report import live
+from metafix.source.history import recent_changes
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
 
@@ -50,6 +58,10 @@ def mended(prompt):
         (f"see {TOKEN} here", TOKEN),
         (f'DB_PASSWORD: str = "{PASSWORD}"', PASSWORD),
         ("{'password': 'otter'}", "otter"),
+        ('DB_PASSWORD = "four plain words here"', "plain words"),
+        (f'MAPS_KEY_LIVE = "{KEY}"', KEY),
+        ("got 'AKIA" + "JDC7VNII2GK3XJD2'", "JDC7VNII"),
+        ("got 'AIza" + "SyD4kQ9xT2mVb7LwPz8Rc1Hn5Jf3Ge6UaYo'", "SyD4kQ9x"),
         (f"[db]\npassword = {PASSWORD}\n", PASSWORD),
         (f"<ApiKey>{KEY}</ApiKey>", KEY),
         (f'os.environ.get("API_TOKEN", "{KEY}")', KEY),
@@ -73,6 +85,7 @@ def test_a_credential_is_masked_once(text, secret):
         'token = "identifier"\nsecret = hashlib.sha256(data)',
         'connect(password=password, url=f"https://{user}:{password}@host")',
         '"password": "${DB_PASSWORD}", "order_key": "2026-03-30"',
+        'input("Password: ") + input("Again: ")\ndef login(password: SecretStr): ...',
         'FIELDS = ("user", "password", "email")',
         "Basic arithmetic, commit 4e243ff9c3db162f73a6c999a445113f5ae8b664",
     ],
@@ -82,7 +95,7 @@ def test_ordinary_code_is_left_alone(text):
 
 
 def test_a_known_credential_is_masked_without_its_name_and_in_part():
-    masked = Secrets([f'API_KEY = "{KEY}"']).mask(f"got '{KEY}', or '{KEY[:9]}...{KEY[-8:]}'")
+    masked = Secrets([("a.py", f'API_KEY = "{KEY}"')]).mask(f"got '{KEY}', or '{KEY[:9]}...{KEY[-8:]}'")
     assert KEY[:6] not in masked and KEY[-6:] not in masked
 
 
@@ -138,3 +151,227 @@ def test_a_probe_reads_only_what_could_be_sent(client, model, repair, back_end):
     repair("test_client.py", rounds=1)
     printed = model.requests[1]["messages"][-1]["content"]
     assert "OPEN" in printed and "DECOY" not in printed
+
+
+SMALL_TASK = {
+    "task.yaml": "target: double.py::double\ncases: [{input: 2, expected: 4}]",
+    "double.py": "def double(n):\n    return n\n",
+}
+REPORTS = ["--html", "r.html", "--markdown", "r.md", "--junit", "r.xml", "--proposals", "r.json"]
+
+
+def everything_published(project, metafix, model, run):
+    """The prompts, the reports, an export, the log of a job, and the text in the store."""
+    metafix("export", "r.jsonl")
+    store = sqlite3.connect(project.root / "snapshots/metafix/metafix.sqlite")
+    rows = list(store.iterdump())
+    store.close()
+    reports = [path.read_text() for path in project.root.glob("r.*")]
+    return "\n".join([*model.prompts, *reports, run.out, run.err, *rows])
+
+
+@pytest.mark.parametrize("layout", ["submodule", "no repository", "inside an ignored folder"])
+def test_nested_ignore_files_are_honoured_and_source_is_sent(project, layout):
+    closed = ["data/rows.csv", "data/dumps/a.txt", "lib/local.txt"]
+    sent = ["double.py", "data/kept.csv", "lib/util.py", "rows.csv"]
+    project.write(dict.fromkeys(closed + sent, "") | SMALL_TASK)
+    project.write({"data/.gitignore": "*.csv\n!kept.csv\ndumps/", "lib/.gitignore": "local.txt"})
+    if layout == "submodule":
+        for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            git("-C", "lib", *command)
+        git("init")
+        git("submodule", "add", "./lib", "lib")
+    elif layout == "inside an ignored folder":
+        git("init", "..")
+        project.write({"../.gitignore": "project/"})
+    assert list(filter(Privacy(project.task()).allows, closed + sent)) == sent
+
+
+def test_no_file_is_sent_if_git_cannot_say(project, monkeypatch):
+    project.write(SMALL_TASK | {"rows.csv": ""})
+    git("init")
+    project.write({".git/index": "damaged"})
+    privacy = Privacy(project.task())
+    assert "git cannot say" in privacy.why_not("rows.csv") and privacy.allows("double.py")
+
+
+def test_control_characters_in_subjects_and_file_names(project):
+    git("init")
+    for text, subject in (("a = 1\n", "Start"), ("a = 2\n", "One\rtwo\x0bthree")):
+        project.write({"odd\nname\r.py": text})
+        git("add", ".")
+        git("commit", "-m", subject)
+    [change] = recent_changes(project.root)
+    assert (change.subject, change.files) == ("One two three", {"odd\nname\r.py": ("a = 1\n", "a = 2\n")})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("conf.yaml", "db:\n  password: sunshinedragon\n"),
+        ("conf.yaml", "db:\n  - password: sunshine  # for now\n"),
+        ("conf.ini", "[db]\napi_key = sunshine and rain\n"),
+        ("test_conf.py", 'CONF = """\npassword: sunshine\n"""\n'),
+    ],
+)
+def test_an_unquoted_password_is_masked(project, name, text):
+    masked = Privacy(project.write(SMALL_TASK | {name: text}).task()).secrets.mask(text)
+    assert "sunshine" not in masked and "MASKED_SECRET_1_" in masked
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("--password x --api-key=y in.csv", "--password MASKED_SECRET_1_ --api-key=MASKED_SECRET_2_ in.csv"),
+        (f"--db pg://app:{PASSWORD}@db {TOKEN}", "--db pg://app:MASKED_SECRET_1_@db MASKED_SECRET_2_"),
+        ("--ask-password in.csv --sort-key name --token-limit 5", None),
+    ],
+)
+def test_a_command_is_shown_without_its_credentials(project, typed, shown):
+    project.write({"in.csv": ""})
+    assert " ".join(in_command(typed.split(), project.root)[0]) == (shown or typed)
+
+
+ETL = """
+    import argparse
+
+
+    def amount(row):
+        return int(row.split(",")[1])
+
+
+    if __name__ == "__main__":
+        parser = argparse.ArgumentParser()
+        for name in ("--password", "--api-key", "file"):
+            parser.add_argument(name)
+        args = parser.parse_args()
+        assert len(args.password) == 11, args
+        for row in open(args.file):
+            print(args.password, args.api_key, row, amount(row))
+    """
+
+
+def test_a_commands_credentials_and_ignored_rows_are_not_published(project, model, metafix, monkeypatch):
+    project.write(
+        {"etl.py": ETL, "private/c.csv": "Quenneville,7\nOyelaran,8123.75\n", ".gitignore": "private/"}
+    )
+    model.says(code('def amount(row):\n    return float(row.split(",")[1])'), *["ANSWER: UNSURE"] * 2)
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    command = ["python", "etl.py", "--password", "open sesame", "--api-key=plainkey", "private/c.csv"]
+    run = metafix.run("--dry-run", "--rounds", 1, *REPORTS, "--", *command)
+    published = everything_published(project, metafix, model, run)
+    assert "float(row" in project.read("r.json") and "raised ValueError" in project.read("r.md")
+    for private in ("sesame", "plainkey", "Quenneville", "Oyelaran", "8123"):
+        assert private not in published
+
+    for again in (["apply"], ["run", "--resume", "last"]):
+        refused = metafix(*again)
+        assert refused.code == 2 and "MASKED_SECRET_1_=VALUE MASKED_SECRET_2_=VALUE" in refused.err
+    monkeypatch.setenv("MASKED_SECRET_1_", "open sesame")
+    monkeypatch.setenv("MASKED_SECRET_2_", "plainkey")
+    monkeypatch.setattr(live, "is_attended", lambda: True)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(live.LiveView, "answer", lambda *asked: None)
+    resumed = metafix.run("--resume", "last", "--dry-run", "--rounds", 1)
+    assert "8123" in resumed.out and "sesame" not in resumed.out
+    applied = metafix("apply")
+    assert applied.code == 0 and "float(row" in project.read("etl.py")
+    assert "Oyelaran" not in everything_published(project, metafix, model, applied)
+
+
+def test_a_call_that_holds_a_secret_is_not_varied_shown_or_written(project, model, metafix, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "k" + KEY + KEY[::-1][:19])
+    test = """
+        import os
+        from auth import header
+
+        def test_header():
+            assert header(os.environ["SHOP_TOKEN"]) == "Key " + os.environ["SHOP_TOKEN"]
+
+        def test_guest():
+            assert header("guest") == "Key guest"
+        """
+    project.write({"auth.py": 'def header(value):\n    return "Key" + value\n', "test_auth.py": test})
+    model.says(code('def header(value):\n    return "Key " + value'))
+    run = metafix.run("--env", "SHOP_TOKEN", "--write-tests", *REPORTS)
+    written = project.read("test_auth_repair.py")
+    published = everything_published(project, metafix, model, run) + written
+    assert run.code == 0 and "guest" in written and "MASKED" not in written
+    assert not any(secret[at : at + 8] in published for at in range(len(secret) - 7))
+    assert "made-up" in project.read("r.md")
+    assert "MASKED" not in project.read("r.md").partition("Not checked")[2]
+
+
+def test_a_patch_may_not_spell_out_a_secret(project, metafix, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "plainkey")
+    test = "import os, auth\n\ndef test_ours():\n    assert auth.is_ours(os.environ['SHOP_TOKEN'])"
+    project.write({"auth.py": 'def is_ours(value):\n    return value == "old"\n', "test_auth.py": test})
+    metafix("run", "--no-model", "--env", "SHOP_TOKEN", "--search-seconds", 2, "--guess", *REPORTS)
+    assert "plainkey" not in project.read("r.json") + project.read("auth.py") + metafix("diff").out
+
+
+def test_a_given_secret_is_masked_in_part_and_encoded():
+    secrets = Secrets(given=[KEY], is_public=lambda text: False)
+    header = base64.b64encode(f"user:{KEY}".encode()).decode()
+    assert secrets.mask(f"{KEY[3:15]} {KEY.upper()}") == "MASKED_SECRET_3_ MASKED_SECRET_2_"
+    assert header[10:-4] not in secrets.mask(header)
+
+
+SETTINGS = 'CUSTOMER = "Quenneville Holdings"\nROOM = 48213\nCODEC = "latin-1"\n'
+
+
+@pytest.mark.parametrize(
+    ("file", "loading"),
+    [
+        ("local_settings.py", "from local_settings import *"),
+        (".conf/site.py", 'exec(open(".conf/site.py").read())'),
+    ],
+)
+@pytest.mark.parametrize("on_import", [False, True])
+def test_values_from_a_closed_module_are_masked(project, metafix, file, loading, on_import):
+    source = f"""
+        {loading}
+
+        def title(codec="latin-1"):
+            name = CUSTOMER.upper()
+            raise ValueError(f"no room {{ROOM}} for {{name}} in {{CODEC}}")
+
+        {"title()" if on_import else ""}
+        """
+    test = "from app import title\n\ndef test_title():\n    assert title()\n"
+    project.write({file: SETTINGS, "app.py": source, "test_app.py": test, ".gitignore": "local_settings.py"})
+    prompt = metafix("check", "--prompt").out
+    assert "no room MASKED" in prompt and "_ in latin-1" in prompt
+    assert "quenneville" not in prompt.lower() and "48213" not in prompt
+
+
+@pytest.mark.parametrize("last_line", ["", "total()"])
+def test_values_from_a_closed_file_that_is_read_on_import_are_withheld(project, metafix, last_line):
+    source = f'ROWS = open("rows").read()\n\ndef total():\n    return int(ROWS)\n\n{last_line}'
+    test = "from app import total\n\ndef test_total():\n    assert total()\n"
+    project.write({"rows": "Oyelaran", "app.py": source, "test_app.py": test, ".gitignore": "rows"})
+    prompt = metafix("check", "--prompt").out
+    assert "raised ValueError" in prompt and "Oyelaran" not in prompt
+
+
+@pytest.mark.parametrize("tests", [["test_app.py", "test_rows.py"], ["test_app.py"]])
+def test_a_closed_file_is_not_quoted_by_a_test_that_a_patch_breaks(project, model, metafix, tests):
+    head = "from app import size\n\ndef test_size():\n    assert "
+    project.write(
+        {"app.py": "def size(text):\n    return len(text)\n", "rows": "Oyelaran", ".gitignore": "rows"}
+    )
+    project.write(
+        {"test_app.py": head + "size('12') == 12", "test_rows.py": head + "size(open('rows').read())"}
+    )
+    model.says(code("def size(text):\n    return int(text)"), "No idea.")
+    run = metafix.run(*tests, "--rounds", 2, *REPORTS)
+    assert len(model.prompts) == 2 and "Oyelaran" not in everything_published(project, metafix, model, run)
+
+
+def test_a_patch_to_a_closed_file_is_not_published(project, model, metafix):
+    source = "# for Quenneville\ndef add(a, b):\n    return a - b\n"
+    test = "from local import add\n\ndef test_add():\n    assert (add(2, 3), add(7, 1)) == (5, 8)\n"
+    project.write({"local.py": source, "test_local.py": test, ".gitignore": "local.py"})
+    run = metafix("run", "--no-model", "--guess", *REPORTS)
+    assert run.code == 0 and "a + b" in project.read("local.py")
+    assert not any("Quenneville" in project.read(name) for name in REPORTS[1::2])

@@ -10,8 +10,10 @@ from metafix.ask import excerpt, inputs, recent, sections
 from metafix.ask.excerpt import Excerpt, Located
 from metafix.ask.feedback import Feedback, Shown
 from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
+from metafix.evidence.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
+from metafix.privacy.gate import WITHHELD, without_parameters
 from metafix.source.files import SourceFile
 from metafix.source.history import Change
 from metafix.task.task import Task
@@ -24,7 +26,6 @@ LEAST_EXTRA, MOST_EXTRA = 600, 5000
 LARGEST_SUSPECT, LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 5000, 1500, 500
 SMALL_CODE = 3000
 MOST_SOURCES, MOST_NAMED = 3000, 20
-WITHHELD = "(the values are withheld)"
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,7 @@ class Briefer:
         extra = min(max(LEAST_EXTRA, results + code.size + len(samples) - 1000), MOST_EXTRA)
         since = self._task.options.since
         share = min(HISTORY * 2 if since else min(HISTORY, extra), (left - code.size) // 2)
-        failing = {
-            n for o in failures for n in (o.name.partition("::")[0], *inputs.files_read(o, self.privacy))
-        }
+        failing = {n for o in failures for n in (o.name.partition("::")[0], *files_read(o, self.privacy))}
         history = recent.render(
             self._changes, named, code.render(), failing, self.privacy, share, bool(since)
         )
@@ -94,7 +93,7 @@ class Briefer:
         code = code.plus(relatives.neighbours(suspected[:3]), end - code.size, LARGEST_NEIGHBOUR)
 
         for path, _ in code.chosen:
-            self.privacy.secrets.learn(code.texts[path])
+            self.privacy.secrets.learn(code.texts[path], path)
         is_told = not self._withholds and all(map(sections.is_told_in_full, feedback.failures))
         is_self_contained = is_small and is_told and not fed and len(dict(suspected)) <= 1
         return Brief(
@@ -112,12 +111,10 @@ class Briefer:
         for path, _ in feedback.essential[:1]:
             if reason := self.privacy.why_not(path):
                 self._warn(f"the model is not shown {path}, where the fault may lie, because {reason}")
-        if closed := next(inputs.closed((o for o in feedback.outcomes if not o.passed), self.privacy), None):
-            self._withholds = True
-            self._warn(
-                f"the model is not shown {closed}, nor any value that may come from it, because "
-                f"{self.privacy.why_not(closed)}; `exclude` and `data` in [tool.metafix] decide this"
-            )
+        note_inputs(feedback.outcomes, self.privacy)
+        self._withholds = self.privacy.withholds_from_model
+        if self._withholds:
+            self._warn(self.privacy.warning)
         outcomes = {outcome.name: outcome for outcome in feedback.outcomes}
         failures = [self._case(each, outcomes[each.name]) for each in feedback.failures]
         similar = feedback.similar and self._case(feedback.similar, outcomes[feedback.similar.name])
@@ -125,9 +122,9 @@ class Briefer:
             feedback = replace(
                 feedback,
                 objections=tuple(WITHHELD for _ in feedback.objections),
-                passing=tuple(name.partition("[")[0] for name in feedback.passing),
+                passing=tuple(map(without_parameters, feedback.passing)),
             )
-        if similar and any(inputs.closed([outcomes[similar.name]], self.privacy)):
+        if similar and any(closed_inputs(outcomes[similar.name], self.privacy)):
             similar = None
         feedback = replace(feedback, failures=tuple(failures), similar=similar)
         while len(sections.results(feedback)) > characters and feedback.failures[1:]:
@@ -141,7 +138,7 @@ class Briefer:
             return replace(shown, frames=frames, locals=shown.locals if self._task.data else {})
         if "::" not in shown.name:
             return Shown(shown.name, shown.input, shown.expected, without_values(outcome), frames)
-        name = shown.name.partition("[")[0]
+        name = without_parameters(shown.name)
         return Shown(name, name, "", without_values(outcome), frames)
 
     @cached_property

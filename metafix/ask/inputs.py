@@ -4,23 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import Shown
 from metafix.ask.sampling import sample
+from metafix.credentials import in_settings
+from metafix.evidence.exposure import files_read
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
-from metafix.project import is_task_file
 from metafix.sandbox.worker.inputs import SHORTEST
 from metafix.text import counted
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
 FED, BESIDE, WORKING = 2500, 700, 400
-# Tools keep their notes in these, and the sandbox shows a dotenv file as empty.
-_NO_INPUT = re.compile(r"(^|/)(\.hypothesis|\.pytest_cache|[^/]*\.(egg|dist)-info)/|\.env(\.\w+)?$")
-_FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w{0,7}\b")
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
 
 
@@ -41,36 +39,6 @@ class Input:
         return f"{self.title} ({', '.join(facts)}):\n{fenced(sample(text, clues, characters))}"
 
 
-def closed(outcomes: Iterable[Outcome], privacy: Privacy) -> Iterator[str]:
-    """Files that may not be sent, from which the values in these traced cases may come."""
-
-    def is_closed(name: str) -> bool:
-        return not privacy.allows(name) and not _NO_INPUT.search(name) and not is_task_file(Path(name))
-
-    for outcome in (each for each in outcomes if each.trace):
-        assert outcome.trace
-        yield from filter(is_closed, files_read(outcome, privacy))
-        # What is loaded on import and merely ignored by git is a product of the build, as a rule.
-        yield from (name for name in outcome.trace.loaded if is_closed(name) and privacy.is_refused(name))
-        if "::" in outcome.name and not privacy.allows(test_file := outcome.name.partition("::")[0]):
-            yield test_file
-
-
-def files_read(outcome: Outcome, privacy: Privacy, code: str = "") -> list[str]:
-    """Those that it opened, and those that it or `code` names, since compiled code opens files unseen."""
-    opened = outcome.trace.opened if outcome.trace else {}
-    variables = outcome.trace.variables if outcome.trace else []
-    words = [outcome.name, outcome.given, *(value for *_, each in variables for value in each.values()), code]
-    files = [name for name in sorted(opened, key=lambda name: not opened[name]) if privacy.exists(name)]
-    known = {PurePosixPath(name).name for name in files}
-    for word in dict.fromkeys(_FILE_NAME.findall("\n".join(words))):
-        base = PurePosixPath(word).name
-        namesakes = privacy.named(base) if base not in known and not base.endswith(".py") else []
-        exact = [name for name in namesakes if f"/{word}".endswith(f"/{name}") or name.endswith(f"/{word}")]
-        files += exact if len(exact) == 1 else []
-    return list(dict.fromkeys(files))
-
-
 def inputs_of(
     failures: Sequence[Outcome], passing: Sequence[Outcome], privacy: Privacy, code: str
 ) -> list[Input]:
@@ -86,6 +54,7 @@ def inputs_of(
         is_loaded = texts and "\n" not in value and "temporary" not in title  # most likely from those files
         if not is_loaded and not any(_is_copy(value, each.text) for each in inputs):
             privacy.secrets.learn(value)
+            privacy.secrets.add_credentials(in_settings(value))
             inputs.append(Input(title[0].upper() + title[1:], value, FED))
     inputs = sorted(inputs, key=lambda each: -each.share)[:MOST_INPUTS]
     kinds = {PurePosixPath(name).suffix for name in fed or texts}

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from metafix.ask import inputs
 from metafix.evidence.candidate import Answer, Candidate, Question
 from metafix.evidence.doubts.change import by_file
+from metafix.evidence.exposure import note_inputs
 from metafix.judge.judge import Judge
 from metafix.model.client import Client
 from metafix.privacy.files import Privacy
@@ -39,8 +39,9 @@ def ask_question(
 
 
 def may_quote_calls(judge: Judge, privacy: Privacy) -> bool:
-    """A call's arguments and results may come from a file."""
-    return judge.task.data and not any(inputs.closed(judge.traced({}, judge.original), privacy))
+    """Return whether calls may be sent. Their arguments and results may come from a file that may not."""
+    note_inputs(judge.traced({}, judge.original), privacy)
+    return judge.task.data and not privacy.closed_inputs
 
 
 def _choice(reply: str, answers: Sequence[str]) -> str | None:

@@ -47,7 +47,7 @@ def render(
         others = chosen.get(age, {}).get(path, [])
         if len(others) < HUNKS_OF_A_FILE and (size := min(len(text), LONGEST_HUNK) + 120) <= characters:
             for side in changes[age].files[path]:
-                privacy.secrets.learn(side)
+                privacy.secrets.learn(side, path)
             text = clip(privacy.secrets.mask(text), LONGEST_HUNK)
             chosen.setdefault(age, {})[path] = [*others, text]
             characters -= size

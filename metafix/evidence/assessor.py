@@ -8,6 +8,7 @@ from math import inf
 from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate, Doubt
+from metafix.evidence.exposure import note_inputs
 from metafix.evidence.formatter import Formatter
 from metafix.evidence.gates import Gates
 from metafix.evidence.guards.guards import objections
@@ -15,20 +16,26 @@ from metafix.evidence.guards.patch import Patch
 from metafix.evidence.whole_change import WholeChange
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
-from metafix.judge.verdict import Objection
+from metafix.judge.verdict import Objection, Verdict
+from metafix.privacy.files import Privacy
+from metafix.privacy.secrets import SHORTEST_CREDENTIAL
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Changes
 from metafix.text import clip, counted
+
+MOST_QUOTED = 20  # of a version's failures, in any record
 
 
 class Assessor:
     """Creating one checks the cases and the gates on the original. Safe to share between threads."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         refuse_contradictions(judge.task, judge.case_calls)
         self.judge = judge
         self.original = Candidate({}, judge.original)
-        self.differential = Differential(judge)
+        self.privacy = privacy or Privacy(judge.task)
+        self.differential = Differential(judge, self.privacy.secrets)
+        self._noted: set[object] = set()
         self._patches: dict[object, Patch] = {}
         self.gates = Gates(judge.task, judge.sandbox)
         self.formatter = Formatter(judge.sandbox, judge.workspace)
@@ -54,7 +61,7 @@ class Assessor:
         )
         if verdict.progress <= original.progress:
             return candidate
-        candidate = candidate.objected(objections(self.patch(candidate)))
+        candidate = candidate.objected([*objections(self.patch(candidate)), *self._leaks(changes)])
         if candidate.is_safe and not self.judge.task.is_prompt:
             self.judge.workers.last.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
@@ -70,6 +77,31 @@ class Assessor:
         """Kept, so that doubts can use what was observed for the guards."""
         fresh = Patch(self.judge, self.differential, candidate.changes, candidate.verdict)
         return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
+
+    def note_inputs(self, candidate: Candidate) -> None:
+        """Tell `privacy` which files the candidate's failing and fixed cases read, before they are quoted."""
+        judge, changes, verdict = self.judge, candidate.changes, candidate.verdict
+        note_inputs((each for objection in verdict.objections for each in objection.quoted), self.privacy)
+        key = frozenset(changes.items()), verdict.passing
+        if key in self._noted or not judge.original.failures:
+            return
+        self._noted.add(key)
+        if not changes:
+            note_inputs(judge.traced({}, judge.original), self.privacy)
+        elif not self.privacy.withholds_from_model and not judge.task.is_prompt:
+            if failures := tuple(verdict.failures[:MOST_QUOTED]):
+                note_inputs(judge.traced(changes, Verdict(failures)), self.privacy)
+            patch = self.patch(candidate)
+            note_inputs(patch.traced, self.privacy, patch.fixed)
+
+    def _leaks(self, changes: Changes) -> list[Objection]:
+        """Return an objection if the patch spells out a credential, which the search can find in a call."""
+        given = [value for value in self.privacy.secrets.given if len(value) >= SHORTEST_CREDENTIAL]
+        for path, text in changes.items():
+            before = self.judge.workspace.files[path].text
+            if any(value in text and value not in before for value in given):
+                return [Objection("credential", f"It writes a credential into {path}.")]
+        return []
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """The least of the candidate that is as good; the same object if that is all of it."""

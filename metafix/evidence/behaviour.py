@@ -15,6 +15,7 @@ from metafix.evidence.derive import arguments, derive
 from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome, told
+from metafix.privacy.secrets import Secrets
 from metafix.sandbox.worker.grading import matches
 from metafix.sandbox.worker.messages import Call, Conditions, Result
 from metafix.sandbox.worker.values import render
@@ -37,8 +38,8 @@ Pair = tuple[Call, Result[Any], Result[Any]]
 class Differential:
     """Runs each version once on the derived inputs."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge = judge
+    def __init__(self, judge: Judge, secrets: Secrets | None = None) -> None:
+        self._judge, self._secrets = judge, secrets or Secrets()
         self.may_run = not judge.task.is_prompt
         self._results = lru_cache(maxsize=64)(self._run)
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
@@ -61,6 +62,10 @@ class Differential:
                 c.case not in passing and now.returned and not was.returned for c, was, now in changed
             ),
         )
+
+    def without_secrets(self, calls: Iterable[Call]) -> list[Call]:
+        """Return the calls that may be varied or asked about. Masking would not know a varied secret."""
+        return [call for call in calls if not self._secrets.are_in(call.source)]
 
     def differ_near_failures(self, one: Changes, other: Changes) -> bool:
         passing = self._judge.original.passing
@@ -108,7 +113,9 @@ class Differential:
         calls = [
             origin
             for passed in (False, True)
-            for origin in _spread([call for o in outcomes if o.passed == passed for call in origins(o)])
+            for origin in _spread(
+                self.without_secrets(call for o in outcomes if o.passed == passed for call in origins(o))
+            )
         ]
         inputs = derive(
             calls,

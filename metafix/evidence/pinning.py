@@ -12,6 +12,7 @@ from metafix.evidence.derive import canonical
 from metafix.evidence.doubts.study import Study
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.patch import Patch
+from metafix.privacy.secrets import Secrets
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import is_python, parse
@@ -49,8 +50,8 @@ class Pinned:
         return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - vars(builtins).keys()
 
 
-def pinned(patch: Patch, answers: Sequence[Answer]) -> list[Pinned]:
-    """Each passes with the patch. All but the answers fail without it."""
+def pinned(patch: Patch, answers: Sequence[Answer], secrets: Secrets) -> list[Pinned]:
+    """Return tests that pass with the patch and hold no secret. All but the answers fail without it."""
     study, differential, judge = Study(patch), patch.differential, patch.judge
     if not differential.may_run:
         return []
@@ -67,6 +68,7 @@ def pinned(patch: Patch, answers: Sequence[Answer]) -> list[Pinned]:
         if pair[0] in answered or not differential.agree(pair)
     ]
     tests = [test for test in tests if not test.result.fault and len(test.value) <= LONGEST]
+    tests = [test for test in tests if not secrets.are_in(f"{test.call.source}\n{test.value}")]
     if judge.calls:
         tests = [test for test in tests if test.expectation]
     else:

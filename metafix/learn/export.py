@@ -25,7 +25,7 @@ def conversations(store: Store) -> Iterator[Conversation]:
     for run, _ in store.database.rows(query):
         history = store.history(run)
         best = history.version(history.result.best_version)
-        if best and (texts := _as_asked(best) or _as_if_asked(history, best)):
+        if best and not best.is_private and (texts := _as_asked(best) or _as_if_asked(history, best)):
             roles = zip(("system", "user", "assistant"), texts, strict=True)
             yield {
                 "messages": [

@@ -12,7 +12,7 @@ from metafix.loop.outcome import FAILURES_LISTED
 from metafix.loop.run import make_client, make_judge
 from metafix.loop.writing import write_files
 from metafix.model.budget import Budget
-from metafix.privacy.files import Privacy
+from metafix.privacy.gate import published
 from metafix.records import History, Result, Version
 from metafix.source.diff import unified
 from metafix.source.files import UNDECODABLE, SourceFile
@@ -42,7 +42,9 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
             raise Refused("it is on disk already", exit_code=0)
         judge.sandbox.trust(changes)
         assessor = Assessor(judge)
+        assessor.note_inputs(assessor.original)
         candidate = _judged(assessor, assessor.assess(changes, version.by_model), version)
+        assessor.note_inputs(candidate)
         verdict, told = candidate.verdict, facts.with_patch(history.result, assessor, candidate, version)
         is_red = any(each.keeps_pytest_red for each in judge.set_aside)
     is_met = verdict.meets(task.limits.threshold)
@@ -66,7 +68,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         doubts=[{"kind": kind, "text": text} for kind, text in version.doubts],
         questions=[],
     )
-    result = Privacy(task).secrets.masked(result)
+    result = published(result, assessor.privacy)
     with interrupts.uninterrupted():
         write_files(wanted, on_disk, store, run)
         store.record(run, result)

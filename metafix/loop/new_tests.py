@@ -14,6 +14,7 @@ from metafix.errors import SetupError
 from metafix.evidence.candidate import Answer
 from metafix.evidence.guards.patch import Patch
 from metafix.evidence.pinning import Pinned, pinned
+from metafix.privacy.files import Privacy
 from metafix.source.safe_write import write_if_unchanged
 
 _IMPORTS = {
@@ -29,10 +30,11 @@ class Draft:
     path: Path
     before: bytes | None  # None for a new file
     after: bytes | None  # None if there is nothing to test
+    why_none: str = "the patch changes no call that could be written down, besides the cases"
 
     def write(self) -> Path:
         if not self.after:
-            raise SetupError("the patch changes no call that could be written down, besides the cases")
+            raise SetupError(self.why_none)
         try:
             write_if_unchanged({self.path: self.after}, {self.path: self.before})
         except OSError as error:
@@ -40,8 +42,10 @@ class Draft:
         return self.path
 
 
-def drafted(patch: Patch, answers: Sequence[Answer]) -> Draft:
-    task, tests = patch.task, pinned(patch, answers)
+def drafted(patch: Patch, answers: Sequence[Answer], privacy: Privacy) -> Draft:
+    if closed := next(iter(privacy.closed_inputs), None):
+        return Draft(patch.task.folder, None, None, f"it might quote {closed}, which may not be published")
+    task, tests = patch.task, pinned(patch, answers, privacy.secrets)
     if task.file and patch.judge.calls:
         own = [test for test in tests if task.target and task.root / test.call.path == task.target.path]
         saved = task.file.read_bytes()

@@ -9,11 +9,12 @@ from math import inf
 from secrets import token_hex
 
 from metafix import interrupts, project
-from metafix.archive import describe
+from metafix.archive import Archive, describe
 from metafix.ask.levels import Levels
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.question import ask_question
 from metafix.ask.review import review
+from metafix.credentials import in_command
 from metafix.errors import ModelError, OutOfTime, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.blame import Cause, blame
@@ -29,6 +30,7 @@ from metafix.loop.writing import write_version
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.model.endpoint import find_endpoint
+from metafix.privacy import gate
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import Secrets
 from metafix.proposer import Proposer
@@ -36,6 +38,7 @@ from metafix.records import (
     Activity,
     Effort,
     Event,
+    ForTerminal,
     History,
     Listener,
     Notice,
@@ -99,6 +102,12 @@ def make_judge(
     return Judge(task, partial(ask, client) if client else None, workspace, deadline)
 
 
+def _note_inputs(assessor: Assessor, archive: Archive, version: Version) -> None:
+    for node in archive.judged:
+        if node.version is version:
+            assessor.note_inputs(node.candidate)
+
+
 class Run:
     def __init__(self, task: Task, store: Store, context: Context) -> None:
         self._task, self._store, self._context = task, store, context
@@ -108,6 +117,7 @@ class Run:
         self._result = Result(None, task.label, "unrepaired", "interrupted", exit_code=130)
         self._warnings: list[str] = []
         self._loop: Loop | None = None
+        self._note_inputs: Callable[[Version], None] = lambda version: None
         self.edits_tried: Mapping[str, int] = {}  # by rule
 
     def execute(self, experience: Experience) -> Result:
@@ -144,7 +154,8 @@ class Run:
         workspace, history = self._starting_point(on_disk)
         self._emit(Activity("running the command" if task.command else "running the tests"))
         with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
-            assessor = Assessor(judge)
+            assessor = Assessor(judge, self._privacy)
+            assessor.note_inputs(assessor.original)
             for warning in assessor.warnings:
                 self._warn(warning)
             if not client and not judge.original.reaches(task.limits.threshold):
@@ -161,10 +172,14 @@ class Run:
             result = concluded(self._so_far(), loop, assessor, best, suggestion, ended)
             is_wanted = options.write_tests and best.candidate.changes
             answers = loop.selection.settler.answers
-            tests = new_tests.drafted(assessor.patch(best.candidate), answers) if is_wanted else None
+            tests = (
+                new_tests.drafted(assessor.patch(best.candidate), answers, self._privacy)
+                if is_wanted
+                else None
+            )
         if best is loop.selection.archive.root or options.dry_run:
             return self._finish(result)
-        if not self._context.approve(self._secrets.masked(result)):
+        if not self._context.approve(gate.masked(result, self._privacy)):
             reason = "the patch was declined"
             return self._finish(
                 replace(result, status="unrepaired", stop="declined", reason=reason, exit_code=1)
@@ -207,7 +222,7 @@ class Run:
             return on_disk.with_changes(self._task.planted), None
         history = self._store.history(self._store.find(self._task.options.resume))
         run, earlier = history.started.run, history.result
-        if history.started.task != self._task.label:
+        if history.started.task != self._secrets.mask_credentials(self._task.label):
             raise SetupError(f"run {run} belongs to {history.started.task}, not to {self._task.label}")
         cost = earlier.cost_usd if earlier.model_calls else 0
         self._budget.carry_over(Spend(earlier.model_calls, earlier.tokens, cost), earlier.seconds)
@@ -220,19 +235,22 @@ class Run:
 
     def _start(self, judge: Judge, client: Client | None, history: History | None) -> str:
         task, verdict = self._task, judge.original
+        names = [outcome.name for outcome in verdict.outcomes]
+        if not verdict.failures:  # nothing is traced, so it is not known where parameters come from
+            names = list(map(gate.without_parameters, names))
         started = Started(
             run=history.started.run if history else token_hex(4),
             task=task.label,
             paths=[project.relative(task.file, task.root)] if task.file else list(task.tests),
-            cases=[outcome.name for outcome in verdict.outcomes],
+            cases=names,
             digests={path: digest(file.data) for path, file in judge.workspace.files.items()},
             time=history.started.time if history else time.time(),
         )
         if command := task.command:
             folder, stdin = (p and project.relative(p, task.root) for p in (command.folder, command.stdin))
-            started = replace(started, command=list(command.words), folder=folder or ".", stdin=stdin or "")
+            started = replace(started, command=command.masked, folder=folder or ".", stdin=stdin or "")
         elif task.pytest_args != task.tests:
-            started = replace(started, command=["pytest", *task.pytest_args])
+            started = replace(started, command=["pytest", *in_command(task.pytest_args, task.root)[0]])
         self._result = replace(
             self._result,
             run=started.run,
@@ -274,6 +292,7 @@ class Run:
         model = partial(ask_question, client, judge, self._privacy) if client else None
         settler = Settler(assessor, model, self._context.person, emit)
         selection = Selection(assessor, settler, reviewing, budget, emit)
+        self._note_inputs = partial(_note_inputs, assessor, selection.archive)
         if history:
             resume.refill(selection.archive, assessor, history)
         if client:
@@ -317,8 +336,12 @@ class Run:
         return Effort(self._so_far().edits_tried + patches, self._budget.paid.calls, self._budget.paid.cost)
 
     def _finish(self, result: Result) -> Result:
-        result = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
-        result = self._secrets.masked(result)
+        if warning := self._privacy.warning:
+            self._warn(warning)
+        whole = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
+        result = gate.published(whole, self._privacy)
+        if warning:
+            self._context.listener(ForTerminal(gate.masked(whole, self._privacy)))
         try:
             if result.run:
                 self._store.record(result.run, result)
@@ -338,13 +361,14 @@ class Run:
             raise KeyboardInterrupt
         if isinstance(event, Notice) and event.is_warning:
             return self._warn(event.text)
-        event = (
-            replace(event, effort=self._effort)
-            if isinstance(event, Activity)
-            else self._secrets.masked(event)
-        )
+        if isinstance(event, Version):
+            self._note_inputs(event)
+        if isinstance(event, Activity):
+            event = replace(event, effort=self._effort)
+        else:
+            event = gate.published(event, self._privacy)
         if run := self._result.run:
             self._store.record(run, event)
             if isinstance(event, Started | Version | Revision):
-                self._store.record(run, Progress(self._so_far()))
+                self._store.record(run, Progress(gate.published(self._so_far(), self._privacy)))
         self._context.listener(event)

@@ -1,21 +1,25 @@
-"""Which of the project's files a model may see."""
+"""Which of the project's files may leave it, and what a run has seen of those that may not."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
 from metafix import project
+from metafix.credentials import in_command, literals
+from metafix.privacy.ignored import Ignored
 from metafix.privacy.secrets import Secrets
-from metafix.source.history import ignored
 from metafix.task.task import Task
 
 LARGEST_READ = 2_000_000
 SCANNED_IN_ALL = 1_000_000
 EXCLUDED, NO_DATA = "`exclude` names it", "`data` is false"
+_DOTENV = re.compile(r"\.env(\.\w+)?$")
+_DOTENV_VALUE = re.compile(r"""=[ \t]*["']?(.+?)["']?(?:[ \t]+#.*)?\s*$""", re.MULTILINE)
 
 
 class Privacy:
@@ -26,7 +30,55 @@ class Privacy:
         self._excluded = GitIgnoreSpec.from_lines(task.exclude)
         self._target = task.target and project.relative(task.target.path, task.root)
         self._editable = {project.relative(path, task.root) for path in task.edit}
-        self.secrets = Secrets(self._smallest_texts(), (os.environ.get(n, "") for n in task.options.env))
+        self._ignored, self._noted = Ignored(task.root), set[str]()
+        self.why_not = cache(self._why_not)
+        words = task.command.words if task.command else task.pytest_args
+        given = [*in_command(words, task.folder)[1], *(os.environ.get(n, "") for n in task.options.env)]
+        self.secrets = Secrets(self._smallest_texts(), given, cache(lambda text: text in self._open_code))
+        # Files that may not be sent and that cases have read, with whether a failing or a fixed case did.
+        self.closed_inputs: dict[str, bool] = {}
+
+    def note_input(self, name: str, by_target: bool) -> None:
+        """Record that a case read `name`, which may not be sent."""
+        if _DOTENV.search(name):
+            self.note_settings(name)
+        else:
+            self.closed_inputs[name] = self.closed_inputs.get(name) or by_target
+
+    def note_settings(self, name: str) -> None:
+        """Mask the values in a module or a dotenv file that the code loaded, if it may not be sent.
+
+        Most projects with such a file load it in every test, so withholding all values would prevent repairs.
+        """
+        if name not in self._noted and not name.startswith("../") and not self.allows(name):
+            text = self.text(name)
+            self.secrets.add_private(_DOTENV_VALUE.findall(text) if _DOTENV.search(name) else literals(text))
+            self._noted.add(name)
+
+    @property
+    def withholds_from_model(self) -> bool:
+        return any(list(self.closed_inputs.values()))
+
+    @property
+    def warning(self) -> str:
+        """Return which values are withheld and why, or nothing."""
+        if not (closed := dict(self.closed_inputs)):
+            return ""
+        name = max(closed, key=lambda name: closed[name])
+        where = "prompts, reports and the store" if closed[name] else "reports and the store"
+        return (
+            f"values that may come from {name} are left out of {where}, because {self.why_not(name)}; "
+            "`exclude` and `data` in [tool.metafix] decide this"
+        )
+
+    @cached_property
+    def named_by_command(self) -> list[str]:
+        """Return the files that the task's command is given."""
+        if not (command := self._task.command):
+            return []
+        words = [part for word in command.arguments for part in (word, word.partition("=")[2])]
+        paths = [*(command.folder / word for word in words), *filter(None, [command.stdin])]
+        return [project.relative(path, self._root) for path in paths if os.path.isfile(path)]
 
     @cached_property
     def files(self) -> list[str]:
@@ -38,14 +90,11 @@ class Privacy:
     def exists(self, name: str) -> bool:
         return os.path.isfile(self._root / name)
 
-    def is_refused(self, name: str) -> bool:
-        """By the project's settings, as opposed to by default."""
-        return self.why_not(name) in (EXCLUDED, NO_DATA)
-
     def allows(self, name: str) -> bool:
         return not self.why_not(name)
 
-    def why_not(self, name: str) -> str:
+    def _why_not(self, name: str) -> str:
+        """Return why the file may not be sent, or nothing if it may."""
         path = self._root / name
         if path == self._task.file or project.is_task_file(path):
             return "it is a task file"
@@ -74,15 +123,15 @@ class Privacy:
         return b""
 
     def text(self, name: str) -> str:
-        """For showing: its credentials are known from here on, even if the part shown lacks their names."""
-        self.secrets.learn(text := self.read(name).decode(errors="backslashreplace"))
+        """Return a file's text, whose credentials are masked from here on, even without their names."""
+        self.secrets.learn(text := self.read(name).decode(errors="backslashreplace"), name)
         return text
 
     def _rule(self, name: str) -> str:
         if name == self._target and self._task.is_prompt:
             return ""
         if (is_excluded := self._excluded.check_file(name).include) is not None:
-            reason = EXCLUDED * is_excluded
+            reason = EXCLUDED if is_excluded else ""
         elif name == self._target:
             reason = ""
         elif name.startswith("../") and name not in self._editable:
@@ -90,14 +139,9 @@ class Privacy:
         elif any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts):
             reason = "it is hidden"
         else:
-            reason = "git ignores it" * self._is_ignored(name)
+            reason = self._ignored.reason(Path(os.path.normpath(self._root / name)))
         is_data = not name.endswith(".py") and name != self._target
-        return reason or NO_DATA * (is_data and not self._task.data)
-
-    def _is_ignored(self, name: str) -> bool:
-        if name not in self._entries and not name.startswith("../"):  # deleted, or in a foreign folder
-            return bool(self._ignoring([name]))
-        return name in self._ignored
+        return reason or (NO_DATA if is_data and not self._task.data else "")
 
     @cached_property
     def _entries(self) -> dict[str, Path]:
@@ -105,17 +149,12 @@ class Privacy:
         return {str(path)[start:]: path for path in project.walk(self._root)}
 
     @cached_property
-    def _ignored(self) -> set[str]:
-        return self._ignoring(list(self._entries))
+    def _open_code(self) -> str:
+        """Return the names and the text of all the Python files that may be sent, in lower case."""
+        names = [name for name in self.files if name.endswith(".py") and self.allows(name)]
+        return "\n".join([*names, *(self.read(name).decode(errors="replace") for name in names)]).lower()
 
-    def _ignoring(self, names: list[str]) -> set[str]:
-        found = ignored(self._root, [".", *names])
-        if found is None or "." in found:  # an unpacked archive, or a project inside an ignored folder
-            rules = GitIgnoreSpec.from_lines(self.read(".gitignore").decode(errors="replace").splitlines())
-            return set(filter(rules.match_file, names))
-        return found
-
-    def _smallest_texts(self) -> Iterator[str]:
+    def _smallest_texts(self) -> Iterator[tuple[str, str]]:
         """Settings are small. Other files are searched for credentials when they come to be shown."""
         sizes, left = {}, SCANNED_IN_ALL
         for name in self.files:
@@ -125,4 +164,4 @@ class Privacy:
             if (left := left - max(sizes[name], 500)) < 0:
                 return
             if b"\0" not in (data := self.read(name)):
-                yield data.decode(errors="replace")
+                yield name, data.decode(errors="replace")

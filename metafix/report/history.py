@@ -162,7 +162,6 @@ def stored_result(history: History) -> Result:
 
 def shown_patch(version: Version) -> str:
     """For reading. The store has the source exactly, since it must be able to write it."""
-    secrets = Secrets(
-        data.decode(errors="replace") for data in [*version.before.values(), *version.after.values()]
-    )
+    files = [*version.before.items(), *version.after.items()]
+    secrets = Secrets((path, data.decode(errors="replace")) for path, data in files)
     return secrets.mask(unified(version.before, version.after).decode(errors="replace"))

@@ -46,9 +46,13 @@ def render(results: Sequence[Result], histories: Sequence[History], seconds: flo
         chart=_chart,
         grid=_grid,
         diff_lines=_diff_lines,
-        patch_of=views.shown_patch,
+        patch_of=_patch,
         when=lambda moment: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment)),
     )
+
+
+def _patch(version: Version) -> str:
+    return "(the lines are withheld)" if version.is_private else views.shown_patch(version)
 
 
 def _shown(value: Any) -> Any:

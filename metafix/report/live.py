@@ -11,7 +11,7 @@ from rich.prompt import Confirm, Prompt
 from metafix.evidence.candidate import Answer, Candidate, Question
 from metafix.privacy.secrets import Secrets
 from metafix.project import find_root
-from metafix.records import Activity, Event, Notice, Result, Revision, Started, Version
+from metafix.records import Activity, Event, ForTerminal, Notice, Result, Revision, Started, Version
 from metafix.report import screen
 from metafix.report.account import Label, account_of
 from metafix.report.progress import ProgressDisplay
@@ -41,6 +41,7 @@ class LiveView:
         self._as_json, self._dry_run, self._interleaved = as_json, dry_run, interleaved
         self._progress = ProgressDisplay(self._err, len(tasks))
         self._said: set[object] = set()
+        self._with_values: Result | None = None
 
     def __enter__(self) -> Self:
         self._progress.start()
@@ -65,6 +66,8 @@ class LiveView:
                 line(margin, clock, (describe_revision(event), "magenta"))
             case Notice(text, is_warning) if self._is_news(text):
                 line(margin if is_warning else "", ("warning: " * is_warning, "yellow"), text)
+            case ForTerminal(result) if is_attended() and sys.stdout.isatty():
+                self._with_values = result
             case Result():
                 self._progress.finished(task)
                 with self._progress.hidden():
@@ -107,7 +110,7 @@ class LiveView:
             show_batch(self._err if self._as_json else self._out, results, seconds)
         elif not self._as_json and (results[0].run or not results[0].error):
             self._err.line()
-            account = account_of(results[0]).without(*SAID_ALREADY)
+            account = account_of(self._with_values or results[0]).without(*SAID_ALREADY)
             show_account(self._out, account, partial(self._print_patch, patch) if is_shown else None)
 
     def _print_patch(self, patch: bytes) -> None:

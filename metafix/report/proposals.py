@@ -40,7 +40,7 @@ def _proposal(history: History, folder: str) -> Iterator[Proposal]:
     result = history.result
     has_patch = bool(result.diff) and result.stop != "declined"
     number = result.best_version if has_patch else result.suggestion_version
-    if number and (version := history.version(number)):
+    if number and (version := history.version(number)) and not version.is_private:
         left = {failure["name"] for failure in version.failures}
         # A test is the same test however it was chosen; `case 1` is so only within its task.
         owner = "" if result.kind == "tests" else result.task

@@ -3,10 +3,11 @@
 import io
 import os
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from metafix.errors import SetupError
 from metafix.source.files import SourceFile
@@ -35,8 +36,10 @@ def recent_changes(root: Path, since: str | None = None, commits: int = RECENT_C
     span = [f"--max-count={MOST_COMMITS}", f"{commit_of(root, since)}..HEAD"] if since else []
     with suppress(SetupError):
         span = span or [f"--max-count={commits}"]
-        log = _git(root, "log", "--first-parent", "--no-show-signature", "--format=%h%x00%P%x00%s", *span)
-        entries = [line.decode(errors="replace").split("\0") for line in log.splitlines()]
+        form = ["-z", "--no-show-signature", "--encoding=UTF-8", "--format=%h%x00%P%x00%s"]
+        log = _git(root, "log", "--first-parent", *form, *span)
+        words = [word.decode(errors="replace") for word in log.split(b"\0")[:-1]]
+        entries = zip(words[::3], words[1::3], words[2::3], strict=True)
         changes = [Change("", "", *_files(root, "HEAD"))]
         changes += (
             Change(commit, one_line(subject, 120), *_files(root, parents.split()[0], commit))
@@ -71,36 +74,47 @@ def default_branch(root: Path) -> str:
     return "main"
 
 
-def ignored(root: Path, paths: Iterable[str]) -> set[str] | None:
-    """Those of `paths` that git ignores; None if it cannot say."""
-    with suppress(SetupError):
-        listed = _git(root, "check-ignore", "-z", "--stdin", given=b"\0".join(map(os.fsencode, paths)))
-        return set(map(os.fsdecode, filter(None, listed.split(b"\0"))))
-    return None
+def unignored(folder: Path) -> set[str]:
+    """Return the files under `folder` that git does not ignore. A repository inside it is one entry."""
+    listing = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return {os.fsdecode(name).removesuffix("/") for name in listing.split(b"\0")[:-1]}
+
+
+class _Entry(NamedTuple):
+    old_path: str
+    path: str
+    old_blob: bytes
+    blob: bytes
+
+
+def _entries(root: Path, *commits: str) -> Iterator[_Entry]:
+    listing = _git(root, "diff", "--raw", "--no-abbrev", "-z", "-M", "--relative", *commits, "--")
+    words = iter(listing.split(b"\0")[:-1])
+    for summary in words:
+        _, _, old_blob, blob, status = summary.split()
+        old_path = os.fsdecode(next(words))
+        path = os.fsdecode(next(words)) if status.startswith((b"R", b"C")) else old_path
+        yield _Entry(old_path, path, old_blob, blob)
 
 
 def _files(root: Path, old: str, new: str = "") -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
-    """Without `new`, against the files on disk. Binary and very large files are left out."""
-    listing = _git(root, "diff", "--name-status", "-z", "-M", "--relative", old, *filter(None, [new]), "--")
-    words, pairs = map(os.fsdecode, listing.split(b"\0")[:-1]), []
-    for status in words:
-        before = next(words)
-        pairs.append((before, next(words) if status[0] in "RC" else before))
-    pairs = sorted(pairs, key=lambda pair: not pair[1].endswith(".py"))[:MOST_FILES]
-    befores = _blobs(root, [f"{old}:./{before}" for before, _ in pairs])
-    paths = [path for _, path in pairs]
-    afters = _blobs(root, [f"{new}:./{path}" for path in paths]) if new else (_read(root / p) for p in paths)
+    """Return a Change's `files` and `moved`, less binary and very large files. With no `new`, of the disk."""
+    changed = _entries(root, old, new) if new else _entries(root, old)
+    entries = sorted(changed, key=lambda entry: not entry.path.endswith(".py"))[:MOST_FILES]
+    paths = [entry.path for entry in entries]
+    befores = _blobs(root, [entry.old_blob for entry in entries])
+    afters = _blobs(root, [entry.blob for entry in entries]) if new else (_read(root / p) for p in paths)
     files = {}
     for path, *sides in zip(paths, befores, afters, strict=True):
         if all(len(side) <= LARGEST_FILE and b"\0" not in side for side in sides):
             with suppress(SyntaxError, UnicodeError, LookupError):
                 before, after = (SourceFile(root / path, side).text for side in sides)
                 files[path] = before, after
-    return files, {path: before for before, path in pairs if before != path}
+    return files, {entry.path: entry.old_path for entry in entries if entry.old_path != entry.path}
 
 
-def _blobs(root: Path, names: list[str]) -> Iterator[bytes]:
-    asked = b"".join(os.fsencode(name.replace("\n", " ")) + b"\n" for name in names)
+def _blobs(root: Path, names: list[bytes]) -> Iterator[bytes]:
+    asked = b"".join(name + b"\n" for name in names)
     answers = io.BytesIO(_git(root, "cat-file", "--batch=%(objectsize)", given=asked) if names else b"")
     for _ in names:
         size = answers.readline().strip()
@@ -123,6 +137,6 @@ def _git(root: Path, *arguments: str, given: bytes = b"") -> bytes:
         done = subprocess.run(command, input=given, capture_output=True, timeout=GIT_SECONDS, env=environment)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise SetupError(f"git cannot be run: {error}") from None
-    if done.returncode > 1:  # 1 is check-ignore's "none of them"
+    if done.returncode:
         raise SetupError(one_line(done.stderr.decode(errors="replace"), 200))
     return done.stdout

@@ -6,9 +6,11 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from metafix import project
+from metafix.credentials import PLACEHOLDER, in_command
 from metafix.errors import SetupError
 
 WRAPPERS = ("uv", "poetry", "pipenv", "pdm", "pixi")  # whose `run` only chooses the environment
@@ -33,7 +35,12 @@ class Command:
     @property
     def text(self) -> str:
         source = f" < {shlex.quote(project.relative(self.stdin, self.folder))}" if self.stdin else ""
-        return shlex.join(self.words) + source
+        return shlex.join(self.masked) + source
+
+    @cached_property
+    def masked(self) -> list[str]:
+        """Return the words as they are shown and stored, with placeholders for credentials."""
+        return in_command(self.words, self.folder)[0]
 
     @property
     def is_pytest(self) -> bool:
@@ -69,6 +76,7 @@ class Command:
 
 
 def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) -> Command:
+    words = _unmasked(words)
     command = Command(tuple(words), folder, stdin)
     first, *rest = words[2:] if words[0] in WRAPPERS and words[2:] and words[1] == "run" else words
     if re.match(r"\w+=", first):
@@ -85,6 +93,17 @@ def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) 
     raise SetupError(
         f"{command.text}: give python a script or -m MODULE and no other option, as in: {EXAMPLE}"
     )
+
+
+def _unmasked(words: Sequence[str]) -> list[str]:
+    """Return a stored command with its credentials, from variables named as their placeholders."""
+    names = dict.fromkeys(name for word in words for name in PLACEHOLDER.findall(word))
+    if missing := " ".join(f"{name}=VALUE" for name in names if name not in os.environ):
+        raise SetupError(
+            f"the credentials of `{shlex.join(words)}` were not stored; "
+            f"type the same again with `{missing}` before `metafix`, giving the real values"
+        )
+    return [PLACEHOLDER.sub(lambda found: os.environ[found[0]], word) for word in words]
 
 
 def is_program(path: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metafix import project
+from metafix.credentials import in_command
 from metafix.errors import SetupError
 from metafix.records import Started
 from metafix.task.command import Command, is_program, read_command
@@ -124,5 +125,9 @@ def _pytest(words: Sequence[str], folder: Path, root: Path, python: str | None =
         elif file.endswith(".py") and not option:
             raise SetupError(f"{word}: no such file or folder")
         arguments.append(word)
-    label = " ".join(tests) if tests and tests == arguments else shlex.join(["pytest", *arguments])
+    label = (
+        " ".join(tests)
+        if tests and tests == arguments
+        else shlex.join(["pytest", *in_command(arguments, root)[0]])
+    )
     return Request(label, tests=tuple(tests), pytest_args=tuple(arguments), python=python)

@@ -76,7 +76,8 @@ def _calls(outcomes: Sequence[Outcome]) -> list[Call]:
 
 
 def _probed(study: Study, changes: Changes, calls: Sequence[Call]) -> list[Probed]:
-    differential, by_call = study.differential, {call: parts(call) for call in calls[:MOST_CALLS]}
+    differential = study.differential
+    by_call = {call: parts(call) for call in differential.without_secrets(calls[:MOST_CALLS])}
     inputs = [*by_call, *(each for found in by_call.values() for part in found for each in part.variants)]
     results = dict(zip(inputs, differential.evaluate(changes, inputs), strict=True))
     return [

@@ -21,6 +21,7 @@ _CHECK = re.compile(
 def untested(study: Study) -> Iterator[Doubt]:
     if cases := unchecked(study):
         calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
+        calls = study.differential.without_secrets(calls)
         results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
         asked = question(calls[0], results[0]) if results and results[0].returned else None
         who = "Nothing checks the" if study.judge.task.command else f"{cases[0].name} checks no"
