@@ -273,6 +273,7 @@ def test_a_commands_credentials_and_ignored_rows_are_not_published(project, mode
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr(live.LiveView, "answer", lambda *asked: None)
     resumed = metafix.run("--resume", "last", "--dry-run", "--rounds", 1)
+    assert resumed.out.count("float(row") == 1 and "afresh" not in resumed.err
     assert "8123" in resumed.out and "sesame" not in resumed.out
     applied = metafix("apply")
     assert applied.code == 0 and "float(row" in project.read("etl.py")

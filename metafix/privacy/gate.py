@@ -3,15 +3,16 @@
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import Record, map_texts
-from metafix.records import Result, Version
+from metafix.records import Result, Started, Version
 
 WITHHELD = "(the values are withheld)"
 # Texts go by the name of their field or key. One that is not named here is taken to quote the cases' values.
 _OWN_WORDS = {"run", "status", "stop", "kind", "found_by", "strategy", "action", "by"}
-_PATHS = {"path", "paths", "files", "folder", "stdin", "tests_written"}
+_PATHS = {"path", "files", "tests_written"}
 _TYPED = {"task", "command", "repeat", "model", "gates"}  # by the user, who may have to type them again
 _CODE = {"diff", "suggestion", "place", "uncovered", "dropped", "cause"}
 _WITH_THE_MODEL = {"prompt", "reply", "explanation", "why", "rules", "style", "tried"}  # filtered when sent
@@ -21,6 +22,9 @@ _WITHOUT_VALUES = _OWN_WORDS | _PATHS | _TYPED | _CODE | _WITH_THE_MODEL | _ABOU
 
 def published(record: Record, privacy: Privacy) -> Record:
     """Return `record` with nothing that a model could not be sent."""
+    if isinstance(record, Started):  # the rest says where the run was and on which files, and must stay exact
+        typed: dict[str, Any] = {"task": record.task, "command": record.command, "cases": record.cases}
+        return replace(record, **published(typed, privacy))
     if isinstance(record, Version):
         record = replace(record, is_private=not all(map(privacy.allows, record.after)))
     if isinstance(record, Result):
