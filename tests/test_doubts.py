@@ -381,7 +381,8 @@ def test_no_question_or_review_quotes_a_closed_file(project, model, repair, sett
     project.write({"fees.py": FEE, "test_fees.py": test, "n.txt": "7340\n7350"})
     project.write({"pyproject.toml": f"[tool.metafix]\n{setting}"})
     model.says(code(GUESS.replace("44", "7344")))
-    assert repair("test_fees.py", rounds=1, review=True).questions
+    result = repair("test_fees.py", rounds=1, review=True)
+    assert result.doubts and "fee(73" not in str(result)
     assert "VERDICT" in model.prompts[-1] and not any("fee(73" in prompt for prompt in model.prompts)
 
 

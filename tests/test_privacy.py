@@ -306,8 +306,9 @@ def test_a_call_that_holds_a_secret_is_not_varied_shown_or_written(project, mode
 def test_a_patch_may_not_spell_out_a_secret(project, metafix, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "plainkey")
     test = "import os, auth\n\ndef test_ours():\n    assert auth.is_ours(os.environ['SHOP_TOKEN'])"
-    project.write({"auth.py": 'def is_ours(value):\n    return value == "old"\n', "test_auth.py": test})
-    metafix("run", "--no-model", "--env", "SHOP_TOKEN", "--search-seconds", 2, "--guess", *REPORTS)
+    test += "\n\ndef test_other():\n    assert not auth.is_ours('x')"
+    project.write({"auth.py": 'def is_ours(v):\n    return v in ("old", "older")\n', "test_auth.py": test})
+    metafix("run", "--no-model", "--env", "SHOP_TOKEN", "--search-seconds", 4, "--guess", *REPORTS)
     assert "plainkey" not in project.read("r.json") + project.read("auth.py") + metafix("diff").out
 
 
