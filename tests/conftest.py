@@ -22,6 +22,8 @@ from metafix.task.options import read_project_settings, resolve_options
 
 gc.set_threshold(50_000)  # as the command does: the default spends much of a run scanning modules
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+# Or each test that moves the home folder would have the secret scanner compile its rules again.
+os.environ.setdefault("KF_RULE_CACHE_DIR", str(Path(sys.prefix, "kingfisher")))
 
 
 def pytest_addoption(parser):

@@ -40,8 +40,11 @@ def _streamed(body, has_usage):
     [choice] = body["choices"]
     message = dict(choice["message"])
     content = message.pop("content")
-    half = len(content or "") // 2
-    events = [chunk(**message), chunk(content and content[:half]), chunk(content and content[half:])]
+    size = min(len(content or "") // 2 + 1, 100_000)
+    pieces = (
+        [content[start : start + size] for start in range(0, len(content), size)] if content else [content]
+    )
+    events = [chunk(**message), *map(chunk, pieces)]
     events.append(chunk(finish=choice["finish_reason"]))
     if has_usage:
         events.append({"choices": [], "usage": body["usage"]})

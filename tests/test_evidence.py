@@ -87,8 +87,8 @@ def test_differences_can_be_pasted_as_cases(project, result):
     assert (len(verdict.outcomes), verdict.score) == (6, 1)
 
 
-def test_no_inputs_are_made_up_for_unconfined_code(project):
-    assert assessor_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.tried == 0
+def test_inputs_are_made_up_with_the_sandbox_off_too(project):
+    assert assessor_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.changed
 
 
 def test_minimise_leaves_only_the_repair(project):

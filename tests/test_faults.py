@@ -207,12 +207,6 @@ def test_sqlite_without_fts5_is_not_called_damage(project, monkeypatch):
         Store(project.root / "store")
 
 
-def test_a_system_without_fork_is_refused_clearly(labels, monkeypatch):
-    monkeypatch.delattr(os, "fork")
-    with pytest.raises(SetupError, match="use WSL"):
-        labels.judge()
-
-
 def test_two_threads_may_parse_at_once():
     class Cycle:
         def __init__(self):

@@ -139,6 +139,7 @@ def test_an_ignored_file_can_be_let_through(client, metafix):
     assert "Ulverston" in metafix("check", "test_client.py", "--prompt").out
 
 
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock"], indirect=True)
 def test_a_probe_reads_only_what_could_be_sent(client, model, repair, back_end):
     closed = [".notes", ".cache/a.txt", "dumps/a.txt", "private/a.txt", "local.py", "task.yaml"]
     client.write(

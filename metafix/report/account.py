@@ -72,6 +72,16 @@ def account_of(result: Result) -> Account:
 
 
 def headline(result: Result) -> str:
+    return "; ".join(filter(None, [_outcome(result), not_run(result.set_aside)]))
+
+
+def not_run(cases: Sequence[Mapping[str, Any]]) -> str:
+    """Return how many of the cases that were set aside could not be run, if any."""
+    count = sum(case.get("not_run", False) for case in cases)
+    return f"{counted(count, 'test')} {'was' if count == 1 else 'were'} not run" if count else ""
+
+
+def _outcome(result: Result) -> str:
     status, noun = summary.status(result), summary.noun(result)
     total, mended = result.cases["total"], result.checks.get("mended", 0)
     if status == "suggested":

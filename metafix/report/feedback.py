@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from metafix.report import summary
-from metafix.report.account import Section, set_aside
+from metafix.report.account import Section, not_run, set_aside
 from metafix.report.failures import item_of
 from metafix.report.items import Item
 from metafix.report.screen import Screen
@@ -19,7 +19,8 @@ def show_check(screen: Screen, checked: dict[str, Any]) -> None:
     passed, total, holdout = len(checked["passing"]), checked["total"], checked["holdout"]
     score = f", for a score of {summary.percent(checked['score'])}" * (checked["score"] != passed / total)
     unseen = "; of the holdout, {passed} of {total}".format(**holdout) * bool(holdout["total"])
-    screen.line(status, " ", (checked["task"], "bold"), f": {passed:,} of {total:,} pass{score}{unseen}")
+    counts = filter(None, [f"{passed:,} of {total:,} pass{score}{unseen}", not_run(checked["set_aside"])])
+    screen.line(status, " ", (checked["task"], "bold"), f": {'; '.join(counts)}")
     failed = list(map(_in_depth, checked["failures"]))
     shown = {failure["name"] for failure in checked["failures"]}
     if others := [name for name in checked["failing"] if name not in shown]:

@@ -107,7 +107,7 @@ class Containment:
             while step not in self._is_readable and step != "/":
                 step = os.path.dirname(step)
             if not self._is_readable.get(step, True) and not self._is_in_view(path):
-                _refuse(errno.EACCES, path)
+                _refuse(errno.EACCES if os.path.exists(path) else errno.ENOENT, path)
 
     def _check_change(self, event: str, arguments: tuple[Any, ...]) -> None:
         for name, start in CHANGES_TO_ENTRIES.get(event, ()):
