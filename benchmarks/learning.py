@@ -24,7 +24,7 @@ from learning_more_kinds import MORE_KINDS
 
 import metafix
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from scripted import ScriptedModel, code
 
 

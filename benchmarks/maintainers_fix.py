@@ -21,7 +21,7 @@ from pathlib import Path
 from metafix.source.definitions import definitions
 
 METAFIX = Path(sys.executable).with_name("metafix")
-ScriptedModel = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "scripted.py"))["ScriptedModel"]
+ScriptedModel = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/scripted.py"))["ScriptedModel"]
 
 
 def changed_definitions(faulty: str, fixed: str) -> str:

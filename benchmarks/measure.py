@@ -19,7 +19,7 @@ METAFIX = Path(sys.executable).with_name("metafix")
 
 # An installed package has its bytecode, so the warm-up must be free to write it.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 from scripted import ScriptedModel  # noqa: E402
 
 

@@ -1,19 +1,19 @@
 """Commands, flags, exit codes, keys and names that have been released keep working."""
 
 import json
-from pathlib import Path
 
 import pytest
 import samples
 import typer
 import yaml
+from places import FIXTURES
 from scripted import error
 
 import metafix as package
 from metafix.cli import app
 from metafix.task import options, schema
 
-RELEASED = yaml.safe_load((Path(__file__).parent / "fixtures/released.yaml").read_text())
+RELEASED = yaml.safe_load((FIXTURES / "released.yaml").read_text())
 
 
 @pytest.mark.parametrize(("name", "flags"), RELEASED["commands"].items())

@@ -1,11 +1,11 @@
 import runpy
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
 from metafix.evidence.assessor import Assessor
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/guards.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks/guards.py"))
 PROJECTS = BENCHMARK["projects"](BENCHMARK["SETS"])
 
 DOUBLE = "def double(text):\n    return int(text)\n"

@@ -3,16 +3,14 @@ import shutil
 import stat
 import time
 from math import inf
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from places import ROOT
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, TASK, WORSE, returning, useless
 from scripted import code, completion, error
 
 from metafix.loop.turns import in_turn
-
-ROOT = Path(__file__).parent.parent
 
 
 def test_a_right_reply_repairs_in_one_call(labels, model, repair):

@@ -13,13 +13,14 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
+from places import ROOT
 
 from metafix.cli import app
 from metafix.task.options import Options
 from metafix.task.reader import meaning, parse
 from metafix.task.scaffold import write_task
 
-EXAMPLES = Path(__file__).parent.parent / "tasks"
+EXAMPLES = ROOT / "tasks"
 
 # The function gives back what it gets, so each doctest holds unless a value changes on its way through YAML.
 ECHO = r'''

@@ -1,7 +1,7 @@
 import json
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
 from metafix.errors import SetupError
 
@@ -17,7 +17,7 @@ def scores(verdict):
 
 
 def test_the_example_task_is_met_by_its_fix(project):
-    example = Path(__file__).parent.parent / "tasks" / "contacts"
+    example = ROOT / "tasks" / "contacts"
     judge = project.write({name: (example / name).read_bytes() for name in ("clean.py", "task.yaml")}).judge()
     assert [failure.name for failure in judge.original.failures] == [
         "a duplicate in the middle",

@@ -4,14 +4,14 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from places import FIXTURES
 from samples import CLEAN, REPAIRED
 
 from metafix.store.migrations import MIGRATIONS
 
-STORES = Path(__file__).parent / "fixtures" / "stores"
+STORES = FIXTURES / "stores"
 
 
 @pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
