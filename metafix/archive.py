@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from metafix.evidence.candidate import Candidate, rank
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import Listener, Version
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.text import counted
 
 FAILURES_KEPT = 20
@@ -61,7 +61,7 @@ class Archive:
         """The version that would be the best, but for its doubts."""
         return self._best_beyond(self.best, in_doubt=True)
 
-    def twin(self, changes: Changes) -> Judged | None:
+    def twin(self, changes: Patch) -> Judged | None:
         return self._by_fingerprint.get(self._workspace.fingerprint(changes))
 
     def add(self, draft: Version, parent: Judged, candidate: Candidate) -> Judged:

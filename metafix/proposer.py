@@ -8,7 +8,7 @@ from typing import Protocol
 from metafix.archive import Judged
 from metafix.evidence.candidate import Candidate
 from metafix.records import Stop, Version
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Ended(Exception):
 class Proposal:
     parent: Judged
     draft: Version  # how it came about; its note says why, if there is no patch
-    patch: Changes | Candidate | None  # a Candidate, if the proposer has had it assessed already
+    patch: Patch | Candidate | None  # a Candidate, if the proposer has had it assessed already
 
 
 class Proposer(Protocol):

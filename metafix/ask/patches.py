@@ -18,7 +18,7 @@ from metafix.source.files import split_lines
 from metafix.source.piece import Snippet, parsable
 from metafix.source.replacements import Replacement, replaced
 from metafix.source.splice import MOST_EDITS, splice
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_ALTERNATIVES = 4
 
@@ -29,12 +29,12 @@ def patches(
     shown: Sequence[tuple[str, str]],
     hole: FaultLocation | None = None,
     script: str | None = None,
-) -> list[Changes]:
+) -> list[Patch]:
     """One for each alternative that can be used. `shown` is the (path, name) of what the model saw."""
     reader, blocks = _Reader(texts, shown, script), replies.code_blocks(answer)
     if len(blocks) > 2 * MOST_EDITS:
         raise Unusable(f"the reply has over {2 * MOST_EDITS} blocks; give only what the fix needs")
-    found: list[Changes] = []
+    found: list[Patch] = []
     problems: list[Unusable] = []
     for group in alternatives.announced(blocks, reader.block_claims)[:MOST_ALTERNATIVES]:
         if hole and _is_filling(group, hole):
@@ -70,7 +70,7 @@ class _Reader:
             raise Unusable(f"the reply has over {2 * MOST_EDITS} edits; give only what the fix needs")
         return found
 
-    def changes(self, edits: Sequence[Edit]) -> Changes:
+    def changes(self, edits: Sequence[Edit]) -> Patch:
         """Replacements go first, since they quote the files as they were."""
         snippets = [edit for edit in edits if isinstance(edit, Snippet)]
         edited: dict[str, str] = {}

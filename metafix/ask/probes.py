@@ -8,7 +8,7 @@ from metafix.privacy.files import Privacy
 from metafix.sandbox.commands import run_command
 from metafix.sandbox.policy import Policy
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.task import Task
 from metafix.text import clip
 
@@ -32,7 +32,7 @@ class Prober:
         self._task, self._sandbox, self._privacy = task, sandbox, privacy
         self.most = task.options.probes if sandbox.confined and task.data and not task.is_prompt else 0
 
-    def run(self, code: str, changes: Changes, characters: int) -> str:
+    def run(self, code: str, changes: Patch, characters: int) -> str:
         task = self._task
         _, output = run_command(
             self._sandbox,

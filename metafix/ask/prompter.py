@@ -23,7 +23,7 @@ from metafix.project import relative
 from metafix.source.definitions import Function
 from metafix.source.imports import Import
 from metafix.source.recovery import Broken
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import one_line
 
 TURN = "\n\n* * *\n\n"
@@ -39,7 +39,7 @@ class Exchange:
     strategy: str
     prompt: str  # with any probes, and what they printed
     replies: Sequence[Reply]
-    alternatives: Sequence[Changes] = ()
+    alternatives: Sequence[Patch] = ()
     problem: str = ""  # why there are none
     is_contradiction: bool = False
 
@@ -59,7 +59,7 @@ class Prompter:
         self,
         client: Client,
         strategy: Strategy,
-        parent: Changes,
+        parent: Patch,
         brief: Brief,
         notes: Sequence[str],
         share: int,
@@ -147,7 +147,7 @@ class Prompter:
                 return self._restored(answer.replace(error.args[0], "a secret"), brief)
             raise Unusable(f"{error.args[0]} stands for a credential that the code must not hold") from None
 
-    def _checked(self, changes: Changes, brief: Brief) -> Changes:
+    def _checked(self, changes: Patch, brief: Brief) -> Patch:
         before = self._secrets.hidden_in(text for path, text in brief.code.texts.items() if path in changes)
         if lost := before.keys() - self._secrets.hidden_in(changes.values()):
             raise Unusable(f"{min(lost)} stands for a real value; keep it exactly as it is")
@@ -158,7 +158,7 @@ class Prompter:
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
-    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None) -> list[Changes]:
+    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None) -> list[Patch]:
         texts = brief.code.texts
         if self._kind != "prompt":
             return patches(answer, texts, brief.code.names, hole, self._loose_script(brief))

@@ -13,7 +13,7 @@ from metafix import interrupts
 from metafix.api import Repairer
 from metafix.background import in_background
 from metafix.batch.ledger import Ledger, withheld
-from metafix.batch.patch import Patch
+from metafix.batch.patch import CombinedPatch
 from metafix.batch.plan import Job, ready
 from metafix.errors import SetupError
 from metafix.loop.run import Context
@@ -185,10 +185,10 @@ class Batch:
                 return self._history(self._runs[job]).result
         return Result(self._runs.get(job), job.request.label, "unrepaired", "interrupted")
 
-    def _patch_of(self, result: Result) -> Patch:
+    def _patch_of(self, result: Result) -> CombinedPatch:
         assert result.run
         best = self._history(result.run).version(result.best_version)
-        return Patch(best.before, best.after) if best else Patch()
+        return CombinedPatch(best.before, best.after) if best else CombinedPatch()
 
     def _history(self, run: str) -> History:
         with Store(self._repairer.store_folder) as store:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from metafix.batch.patch import Patch
+from metafix.batch.patch import CombinedPatch
 from metafix.batch.plan import Job
 from metafix.errors import SetupError
 from metafix.judge.verdict import Verdict
@@ -18,15 +18,15 @@ COVERED = "an earlier task's patch meets this task too, so its own is left out"
 
 class Ledger:
     def __init__(self, root: Path, jobs: Sequence[Job]) -> None:
-        self.patch = Patch()
+        self.patch = CombinedPatch()
         self._root, self._jobs = root, jobs
         self._lock = threading.RLock()
 
-    def objection(self, job: Job, own: Patch) -> str | None:
+    def objection(self, job: Job, own: CombinedPatch) -> str | None:
         """Why `own` must not be written, if it must not."""
-        return self._harm(job, own, Patch(), own)
+        return self._harm(job, own, CombinedPatch(), own)
 
-    def add(self, result: Result, own: Patch) -> Result:
+    def add(self, result: Result, own: CombinedPatch) -> Result:
         """For a patch that met no objection, and was written unless the disk refused."""
         with self._lock:
             if combined := self.patch.plus(own):
@@ -35,7 +35,7 @@ class Ledger:
         warning = f"the batch's patch lacks this task's; `metafix diff {result.run}` prints it"
         return replace(result, warnings=[*result.warnings, warning])
 
-    def propose(self, job: Job, result: Result, own: Patch) -> Result:
+    def propose(self, job: Job, result: Result, own: CombinedPatch) -> Result:
         """In a dry run each task starts from the original, so the patches must be judged together."""
         with self._lock:
             combined = self.patch.plus(own)
@@ -53,7 +53,7 @@ class Ledger:
             self.patch = combined
             return result
 
-    def _harm(self, job: Job, own: Patch, old: Patch, new: Patch) -> str | None:
+    def _harm(self, job: Job, own: CombinedPatch, old: CombinedPatch, new: CombinedPatch) -> str | None:
         for other in self._jobs:
             if other is not job and self._reaches(own, other) and (verdicts := _verdicts(other, old, new)):
                 was, now = verdicts
@@ -62,7 +62,7 @@ class Ledger:
                     return f"its patch would break {case} of {other.request.label}; make them one task"
         return None
 
-    def _reaches(self, patch: Patch, job: Job) -> bool:
+    def _reaches(self, patch: CombinedPatch, job: Job) -> bool:
         return any((self._root / path).resolve() in job.files for path in patch.after)
 
 
@@ -70,7 +70,7 @@ def withheld(result: Result, reason: str) -> Result:
     return replace(result, status="unrepaired", stop="declined", reason=reason, exit_code=1)
 
 
-def _verdicts(job: Job, *patches: Patch) -> list[Verdict]:
+def _verdicts(job: Job, *patches: CombinedPatch) -> list[Verdict]:
     """Empty for a task that is broken, which its own turn reports, or for a prompt, which costs money."""
     if not job.task or job.task.is_prompt:
         return []

@@ -7,18 +7,18 @@ from pathlib import Path
 from metafix.source.diff import unified
 from metafix.source.files import SourceFile
 from metafix.source.hunks import merge
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 
 @dataclass(frozen=True)
-class Patch:
+class CombinedPatch:
     before: Mapping[str, bytes] = field(default_factory=dict)
     after: Mapping[str, bytes] = field(default_factory=dict)
 
     def __bytes__(self) -> bytes:
         return unified(self.before, self.after)
 
-    def plus(self, later: "Patch") -> "Patch | None":
+    def plus(self, later: "CombinedPatch") -> "CombinedPatch | None":
         """`later` may build on this patch or start from the same original. None if their lines clash."""
         after = dict(self.after)
         for path, theirs in later.after.items():
@@ -29,9 +29,9 @@ class Patch:
                 after[path] = merged
             else:
                 return None
-        return Patch({**later.before, **self.before}, after)
+        return CombinedPatch({**later.before, **self.before}, after)
 
-    def as_changes(self, workspace: Workspace) -> Changes:
+    def as_changes(self, workspace: Workspace) -> Patch:
         texts = {path: _text(path, data) for path, data in self.after.items() if path in workspace.files}
         return {path: text for path, text in texts.items() if text != workspace.files[path].text}
 

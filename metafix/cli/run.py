@@ -21,7 +21,7 @@ def run(
     write_tests: flags.WriteTests = None,
     approve: flags.Approve = False,
     as_json: flags.Json = False,
-    patch: flags.Patch = None,
+    patch: flags.PatchFile = None,
     junit: flags.Junit = None,
     markdown: flags.Markdown = None,
     html: flags.Html = None,

@@ -12,7 +12,7 @@ from metafix.evidence.exposure import note_inputs
 from metafix.evidence.formatter import Formatter
 from metafix.evidence.gates import Gates
 from metafix.evidence.guards.guards import objections
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.evidence.whole_change import WholeChange
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
@@ -20,7 +20,7 @@ from metafix.judge.verdict import Objection, Verdict
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import SHORTEST_CREDENTIAL
 from metafix.source.definitions import is_python
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import clip, counted
 
 MOST_QUOTED = 20  # of a version's failures, in any record
@@ -36,7 +36,7 @@ class Assessor:
         self.privacy = privacy or Privacy(judge.task)
         self.differential = Differential(judge, self.privacy.secrets)
         self._noted: set[object] = set()
-        self._patches: dict[object, Patch] = {}
+        self._patches: dict[object, JudgedPatch] = {}
         self.gates = Gates(judge.task, judge.sandbox)
         self.formatter = Formatter(judge.sandbox, judge.workspace)
         self.whole_change = WholeChange(judge)
@@ -47,7 +47,7 @@ class Assessor:
 
     def assess(
         self,
-        changes: Changes,
+        changes: Patch,
         by_model: bool = False,
         deadline: float = inf,
         is_formatted: bool = False,
@@ -73,9 +73,9 @@ class Assessor:
             candidate = candidate.objected(refusals)
         return replace(candidate, behaviour=self.differential.behaviour(changes))
 
-    def patch(self, candidate: Candidate) -> Patch:
+    def patch(self, candidate: Candidate) -> JudgedPatch:
         """Kept, so that doubts can use what was observed for the guards."""
-        fresh = Patch(self.judge, self.differential, candidate.changes, candidate.verdict)
+        fresh = JudgedPatch(self.judge, self.differential, candidate.changes, candidate.verdict)
         return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
 
     def note_inputs(self, candidate: Candidate) -> None:
@@ -94,7 +94,7 @@ class Assessor:
             patch = self.patch(candidate)
             note_inputs(patch.traced, self.privacy, patch.fixed)
 
-    def _leaks(self, changes: Changes) -> list[Objection]:
+    def _leaks(self, changes: Patch) -> list[Objection]:
         """Return an objection if the patch spells out a credential, which the search can find in a call."""
         given = [value for value in self.privacy.secrets.given if len(value) >= SHORTEST_CREDENTIAL]
         for path, text in changes.items():
@@ -132,7 +132,7 @@ class Assessor:
         is_as_good = tidy.verdict.progress >= candidate.verdict.progress and tidy.is_safe >= candidate.is_safe
         return replace(candidate, changes=changes) if is_as_good else candidate
 
-    def salvage(self, parent: Candidate, child: Candidate) -> Changes | None:
+    def salvage(self, parent: Candidate, child: Candidate) -> Patch | None:
         """From a child that fixed some cases and broke others, the hunks that help."""
         if not self._has_hunks(child) or child.verdict.passing <= parent.verdict.passing:
             return None
@@ -172,7 +172,7 @@ class Assessor:
         originals = (self.judge.workspace.files[path].text for path in candidate.changes)
         return not self.judge.task.is_prompt and all(map(is_python, originals))
 
-    def _size(self, changes: Changes) -> int:
+    def _size(self, changes: Patch) -> int:
         size = 0
         for path, text in changes.items():
             old, new = self.judge.workspace.files[path].text.split("\n"), text.split("\n")

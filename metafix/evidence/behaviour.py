@@ -20,7 +20,7 @@ from metafix.sandbox.worker.grading import matches
 from metafix.sandbox.worker.messages import Call, Conditions, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import definitions, parse
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import one_line
 
 MOST_INPUTS, MOST_FURTHER = 96, 400
@@ -44,7 +44,7 @@ class Differential:
         self._results = lru_cache(maxsize=64)(self._run)
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 
-    def behaviour(self, changes: Changes) -> Behaviour:
+    def behaviour(self, changes: Patch) -> Behaviour:
         pairs = self.pairs({}, changes)
         changed = [pair for pair in pairs if not self.agree(pair)]
         # Near a failing case the original is known to be wrong, so change there says nothing bad.
@@ -67,11 +67,11 @@ class Differential:
         """Return the calls that may be varied or asked about. Masking would not know a varied secret."""
         return [call for call in calls if not self._secrets.are_in(call.source)]
 
-    def differ_near_failures(self, one: Changes, other: Changes) -> bool:
+    def differ_near_failures(self, one: Patch, other: Patch) -> bool:
         passing = self._judge.original.passing
         return not all(self.agree(pair) for pair in self.pairs(one, other) if pair[0].case not in passing)
 
-    def pairs(self, one: Changes, other: Changes) -> list[Pair]:
+    def pairs(self, one: Patch, other: Patch) -> list[Pair]:
         inputs, original = self._baseline
         results = [self._results(frozenset(side.items())) if side else original for side in (one, other)]
         # The objects of a recorded call were made by the original, and may not suit another constructor.
@@ -87,7 +87,7 @@ class Differential:
     def _builds_otherwise(self, path: str, text: str) -> bool:
         return not _constructors(self._judge.workspace.files[path].text) <= _constructors(text)
 
-    def further_pairs(self, one: Changes, other: Changes) -> list[Pair]:
+    def further_pairs(self, one: Patch, other: Patch) -> list[Pair]:
         """On inputs that are two changes away from a case."""
         results = (self._further_results(frozenset(side.items())) for side in (one, other))
         return list(zip(self._further, *results, strict=True))
@@ -140,7 +140,7 @@ class Differential:
     def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
         return self.evaluate(dict(changes), self._baseline[0])
 
-    def evaluate(self, changes: Changes, inputs: Sequence[Call]) -> list[Result[Any]]:
+    def evaluate(self, changes: Patch, inputs: Sequence[Call]) -> list[Result[Any]]:
         task, results = self._judge.task, list[Result[Any]]()
         # Importing counts against the total, and may take longer than all the calls.
         for seconds in (LIMITS.total_seconds, LIMITS.total_seconds + task.limits.case_seconds):

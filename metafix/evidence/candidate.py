@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from metafix.judge.verdict import Objection, Verdict, told
 from metafix.sandbox.worker.messages import Call, Result
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
 
 MINED = "rule-"  # how the name of a mined rule begins
@@ -68,7 +68,7 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Candidate:
-    changes: Changes
+    changes: Patch
     verdict: Verdict
     is_safe: bool = True  # it breaks no case that the original passed, and nothing objects to it
     by_model: bool = False

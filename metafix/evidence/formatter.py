@@ -10,7 +10,7 @@ from pathlib import Path
 from metafix.sandbox.sandbox import Sandbox, needing_room
 from metafix.source.files import SourceFile
 from metafix.source.layout import with_changes_formatted
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.text import one_line
 
 MOST_SECONDS = 20
@@ -36,7 +36,7 @@ class Formatter:
         self._file = cache(self._format)
         self.warnings: list[str] = []
 
-    def formatted(self, changes: Changes) -> Changes:
+    def formatted(self, changes: Patch) -> Patch:
         """As they are, where the project has no formatter or it fails."""
         texts = {
             path: self._file(path, text) if path.endswith(".py") else text for path, text in changes.items()

@@ -4,7 +4,7 @@ from metafix.errors import SetupError
 from metafix.judge.verdict import Objection
 from metafix.sandbox.commands import run_command
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.options import read_project_settings
 from metafix.task.task import Task
 from metafix.text import clip, one_line
@@ -38,7 +38,7 @@ class Gates:
                     f"the gate `{command}` fails on the original and is not enforced: {said}"
                 )
 
-    def objections(self, changes: Changes) -> list[Objection]:
+    def objections(self, changes: Patch) -> list[Objection]:
         for command in self.enforced:
             code, output = self._run(command, changes)
             if code != 0:
@@ -46,7 +46,7 @@ class Gates:
                 return [Objection("gate", reason)]
         return []
 
-    def _run(self, command: str, changes: Changes) -> tuple[int | None, str]:
+    def _run(self, command: str, changes: Patch) -> tuple[int | None, str]:
         shell = ["/bin/sh", "-c", command]
         code, output = run_command(self._sandbox, shell, changes, cwd=self._folder, seconds=self._seconds)
         return code, clip(output, OUTPUT_KEPT) or f"exit code {code}"

@@ -19,7 +19,7 @@ from metafix.source.comments import restored, whole_comment_hunks
 from metafix.source.definitions import Definition, Function, enclosing, names_read, parse
 from metafix.source.files import split_lines
 from metafix.source.hunks import Hunk, applied, hunks
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.text import one_line
 
 MOST_TRIALS = 40
@@ -40,14 +40,14 @@ class _Trials:
     def are_spent(self) -> bool:
         return len(self._verdicts) >= MOST_TRIALS or time.monotonic() > self._end
 
-    def verdict(self, changes: Changes) -> Verdict:
+    def verdict(self, changes: Patch) -> Verdict:
         key = frozenset(changes.items())
         if key not in self._verdicts:
             self._verdicts[key] = self._judge.verdict(changes)
         return self._verdicts[key]
 
 
-def tidied(workspace: Workspace, changes: Changes) -> Changes:
+def tidied(workspace: Workspace, changes: Patch) -> Patch:
     """The same code, with lost prose put back and lines that were only reformatted as they were."""
     changes = {path: restored(workspace.files[path].text, text) for path, text in changes.items()}
     kept, shape = _parts(workspace, {}, changes), workspace.fingerprint(changes)
@@ -61,12 +61,12 @@ def tidied(workspace: Workspace, changes: Changes) -> Changes:
 
 def needed(
     judge: Judge, differential: Differential, whole_change: WholeChange, candidate: Candidate
-) -> tuple[Changes, tuple[str, ...]]:
+) -> tuple[Patch, tuple[str, ...]]:
     """The changes less what is beside the point, and the places that stay though no case needs them."""
     workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
     every, end = _parts(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
 
-    def without(may_drop: Callable[[Sequence[Hunk], Changes, Changes], bool]) -> tuple[list[Hunk], Changes]:
+    def without(may_drop: Callable[[Sequence[Hunk], Patch, Patch], bool]) -> tuple[list[Hunk], Patch]:
         kept, best, dangling = every, changes, _dangling(workspace, changes)
         for group in _groups(workspace, every):
             rest = [hunk for hunk in kept if hunk not in group]
@@ -75,11 +75,11 @@ def needed(
                 kept, best = rest, smaller
         return kept, best
 
-    def no_case_needs(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+    def no_case_needs(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
         trial = None if trials.are_spent else trials.verdict(smaller)
         return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
-    def is_beside_the_point(group: Sequence[Hunk], whole: Changes, smaller: Changes) -> bool:
+    def is_beside_the_point(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
         if len(whole_change.stale(smaller)) > len(whole_change.stale(whole)):
             return False
         if related.isdisjoint(group):
@@ -95,7 +95,7 @@ def needed(
     return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
 
 
-def left_out(workspace: Workspace, kept: Changes, proposed: Changes) -> tuple[str, ...]:
+def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, ...]:
     """In words, so that nothing is dropped in silence."""
     return tuple(
         f"{hunk.path}:{hunk.start + 1}, which no case needs: "
@@ -132,7 +132,7 @@ def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> 
     }
 
 
-def _nameless(changes: Changes) -> list[str]:
+def _nameless(changes: Patch) -> list[str]:
     """Equal for versions that differ only in what they call their local variables."""
     shapes = []
     for path in sorted(changes):
@@ -146,7 +146,7 @@ def _nameless(changes: Changes) -> list[str]:
     return shapes
 
 
-def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None:
+def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
     """The parent with those of the child's hunks that gain cases and lose none."""
     workspace, trials = judge.workspace, _Trials(judge)
     every = _parts(workspace, parent.changes, child.changes)
@@ -171,7 +171,7 @@ def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Changes | None
     return best
 
 
-def _parts(workspace: Workspace, base: Changes, changes: Changes) -> list[Hunk]:
+def _parts(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
     """Return the smallest edits that may be dropped. A comment stays or goes whole, with its code."""
     return [
         hunk
@@ -197,7 +197,7 @@ def _groups(workspace: Workspace, every: Sequence[Hunk]) -> Iterator[Sequence[Hu
     yield from ([hunk] for hunk in every)
 
 
-def _dangling(workspace: Workspace, changes: Changes) -> set[tuple[str, str]]:
+def _dangling(workspace: Workspace, changes: Patch) -> set[tuple[str, str]]:
     """Names that a patch reads and nothing binds. No case need reach the line that would fail."""
     return {
         (path, name)

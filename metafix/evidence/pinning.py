@@ -11,7 +11,7 @@ from metafix.evidence.candidate import Answer
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts.study import Study
 from metafix.evidence.guards.code import callee
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.privacy.secrets import Secrets
 from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
@@ -50,7 +50,7 @@ class Pinned:
         return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - vars(builtins).keys()
 
 
-def pinned(patch: Patch, answers: Sequence[Answer], secrets: Secrets) -> list[Pinned]:
+def pinned(patch: JudgedPatch, answers: Sequence[Answer], secrets: Secrets) -> list[Pinned]:
     """Return tests that pass with the patch and hold no secret. All but the answers fail without it."""
     study, differential, judge = Study(patch), patch.differential, patch.judge
     if not differential.may_run:

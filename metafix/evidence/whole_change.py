@@ -9,7 +9,7 @@ from metafix import project
 from metafix.judge.judge import Judge
 from metafix.source.files import SourceFile
 from metafix.source.stale_uses import StaleUse, left_stale
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_WARNINGS = 10
 LARGEST_FILE = 500_000
@@ -21,11 +21,11 @@ class WholeChange:
         errors = " ".join(each.error.message for each in judge.original.failures if each.error)
         self._missing = set(re.findall(r"(?<!'NoneType') object has no attribute '(\w+)'", errors))
 
-    def stale(self, changes: Changes) -> list[StaleUse]:
+    def stale(self, changes: Patch) -> list[StaleUse]:
         code = {path: text for path, text in changes.items() if path.endswith(".py")}
         return left_stale(self._texts, code, self._missing) if code else []
 
-    def warnings(self, changes: Changes) -> list[str]:
+    def warnings(self, changes: Patch) -> list[str]:
         uses = self.stale(changes)
         listed = [f"the patch leaves a stale use at {use}" for use in uses[:MOST_WARNINGS]]
         return listed + [f"the patch leaves {len(uses) - len(listed)} more stale uses"] * (

@@ -11,7 +11,7 @@ from metafix.source.definitions import definitions
 from metafix.source.files import split_lines
 from metafix.source.history import Change
 from metafix.source.hunks import Hunk, applied, file_hunks
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 MOST_TARGETS, MOST_TRIALS = 5, 16
 
@@ -37,7 +37,7 @@ def blame(judge: Judge) -> Cause | None:
         targets[0].name
     ]
 
-    def mended_by(version: Changes | None) -> set[str]:
+    def mended_by(version: Patch | None) -> set[str]:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
 
     earlier, missed = dict[str, str](), set(map(_missed, failures)) - {""}

@@ -17,7 +17,7 @@ from metafix.sandbox.worker.grading import describe_check, grade
 from metafix.sandbox.worker.messages import Call, Conditions, Job, Result, Signature
 from metafix.sandbox.worker.values import encode, render
 from metafix.source.syntax import expression_of, unparse
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.reader import is_nearly_number, is_number, meaning
 from metafix.task.schema import Case
 from metafix.task.task import Task
@@ -32,7 +32,7 @@ class CaseCall:
 
 
 def evaluate(
-    worker: Worker, changes: Changes, calls: Sequence[Call], how: Conditions, imports: Sequence[str]
+    worker: Worker, changes: Patch, calls: Sequence[Call], how: Conditions, imports: Sequence[str]
 ) -> list[Result[Any]]:
     reply = worker.run(Job("calls", list(calls), how, {"imports": imports}), changes, object)
     return [replace(result, needs=result.needs + reply.needs) for result in reply.results]
@@ -52,7 +52,7 @@ class CallSuite(Suite):
         self._is_prepared = False
         self._prepare(worker, {})
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         if changes and not self._is_prepared:
             self._prepare(worker, changes)
         calls = [self.call(self.calls[name].call, name) for name in names]
@@ -112,7 +112,7 @@ class CallSuite(Suite):
             comparison=None if score or misses else _comparison(result, case.expectation),
         )
 
-    def _prepare(self, worker: Worker, changes: Changes) -> None:
+    def _prepare(self, worker: Worker, changes: Patch) -> None:
         """A case is read by the signature. If the original cannot be loaded, a candidate tells that."""
         how, name = Conditions(self._task.limits.case_seconds), self._target.name
         job = Job("signature", [name], how, self.options)
@@ -130,7 +130,7 @@ class CallSuite(Suite):
         self.calls = {name: self._case_call(case, values.get(name)) for name, case in self._cases.items()}
         self._is_prepared = True
 
-    def _expected_values(self, worker: Worker, changes: Changes, how: Conditions) -> dict[str, Any]:
+    def _expected_values(self, worker: Worker, changes: Patch, how: Conditions) -> dict[str, Any]:
         calls = [self.call(case.expected_py, name) for name, case in self._cases.items() if case.expected_py]
         results = evaluate(worker, changes, calls, how, self._task.imports) if calls else []
         for call, result in zip(calls, results, strict=True):

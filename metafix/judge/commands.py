@@ -7,7 +7,7 @@ from metafix.judge.scripts import ScriptSuite
 from metafix.project import relative
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions, Result, ScriptRun
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.command import Command
 from metafix.task.schema import Case
 from metafix.task.task import Task
@@ -30,7 +30,7 @@ class CommandSuite(ScriptSuite):
         }
 
     def _results(
-        self, worker: Worker, changes: Changes, cases: Sequence[Case], how: Conditions, **options: object
+        self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
     ) -> list[Result[ScriptRun]]:
         """A job for each run, since only between jobs is what it wrote thrown away."""
         run = super()._results

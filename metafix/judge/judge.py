@@ -29,7 +29,7 @@ from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.sandbox import Sandbox
 from metafix.sandbox.worker.messages import Conditions
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.text import counted
@@ -96,7 +96,7 @@ class Judge:
         test = self._tests.survey.tests.get(name) if self._tests else None
         return test.source if test else ""
 
-    def verdict(self, changes: Changes, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:
+    def verdict(self, changes: Patch, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:
         """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown.
 
         With a `sample`, the others are taken to end as they did, until the last verdict runs them.
@@ -111,7 +111,7 @@ class Judge:
             return Verdict(tuple(outcomes), is_sampled=True)
         return Verdict(self._excused(outcomes, self.worker))
 
-    def last_verdict(self, changes: Changes, earlier: Verdict) -> Verdict:
+    def last_verdict(self, changes: Patch, earlier: Verdict) -> Verdict:
         """Judge all but the holdout as the user's pytest would: nothing warm, lucky or hidden counts."""
         worker = self.workers.last
         if self.task.is_prompt:  # each of its cases is a paid call
@@ -135,26 +135,26 @@ class Judge:
         finally:
             worker.restart()
 
-    def holdout(self, changes: Changes) -> tuple[bool, ...]:
+    def holdout(self, changes: Patch) -> tuple[bool, ...]:
         """In a fork of their own, so that a candidate cannot carry their inputs into a visible result."""
         suite = self._holdout
         runs = suite.run(self.worker, changes, suite.names, self.conditions) if suite else []
         return tuple(outcome.passed for outcome in runs)
 
-    def output(self, changes: Changes) -> dict[str, str]:
+    def output(self, changes: Patch) -> dict[str, str]:
         """What a script that crashed now prints and writes, where no case says what it should."""
         failed = [outcome.name for outcome in self.original.failures]
         if not isinstance(self._cases, ScriptSuite):
             return {}
         return self._cases.output(self.worker, changes, failed, self.conditions)
 
-    def other_tests_passed(self, changes: Changes) -> int:
+    def other_tests_passed(self, changes: Patch) -> int:
         """In the last verdict."""
         return self._other_tests.passed.get(frozenset(changes.items()), 0)
 
     def run(
         self,
-        changes: Changes,
+        changes: Patch,
         names: Sequence[str],
         how: Conditions | None = None,
         worker: Worker | None = None,
@@ -166,7 +166,7 @@ class Judge:
         return outcomes
 
     def _run(
-        self, changes: Changes, names: Sequence[str], how: Conditions | None, worker: Worker | None
+        self, changes: Patch, names: Sequence[str], how: Conditions | None, worker: Worker | None
     ) -> list[Outcome]:
         needed = {other for name in names for other in self._baseline.runs_after.get(name, ())}
         if needed - set(names):
@@ -183,7 +183,7 @@ class Judge:
                     runs[outcome.name].append(outcome)
         return [runs[name].pop() for name in names]
 
-    def traced(self, changes: Changes, verdict: Verdict) -> list[Outcome]:
+    def traced(self, changes: Patch, verdict: Verdict) -> list[Outcome]:
         """The verdict's outcomes, with traces for enough of them."""
         return self._traced(changes, verdict.outcomes) if changes else self._traced_original
 
@@ -191,7 +191,7 @@ class Judge:
     def _traced_original(self) -> list[Outcome]:
         return self._traced({}, self.original.outcomes)
 
-    def _traced(self, changes: Changes, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    def _traced(self, changes: Patch, outcomes: Sequence[Outcome]) -> list[Outcome]:
         if self.task.is_prompt:
             return list(outcomes)
         return traced(partial(self.run, changes), outcomes, self.conditions)
@@ -255,7 +255,7 @@ class Judge:
             how = replace(how, busy_seconds=limits.brief_seconds(slowest))
         return self._run({}, names, how, self.workers.open)
 
-    def _run_everything(self, changes: Changes, worker: Worker) -> dict[str, Outcome]:
+    def _run_everything(self, changes: Patch, worker: Worker) -> dict[str, Outcome]:
         """Run the cases that do not count too, since the user's own pytest will."""
         wanted = {outcome.name for outcome in self.original.outcomes} | self._baseline.scores_outside.keys()
         names = [name for name, first in self._first.items() if name in wanted or not first.fault]
@@ -268,7 +268,7 @@ class Judge:
         return runs
 
     def _without_contained(
-        self, changes: Changes, outcomes: list[Outcome]
+        self, changes: Patch, outcomes: list[Outcome]
     ) -> tuple[list[Outcome], list[SetAside]]:
         """Excuse, and return as not run, the kept cases that need more than the search's edits may do."""
         if not self.workers.restricts(changes):
@@ -288,7 +288,7 @@ class Judge:
                     return Objection("other tests", f"It breaks {name}, which now {FAILS_OUTSIDE}.")
         return None
 
-    def _set_aside_and_not_run(self, changes: Changes, runs: dict[str, Outcome]) -> list[SetAside]:
+    def _set_aside_and_not_run(self, changes: Patch, runs: dict[str, Outcome]) -> list[SetAside]:
         not_run = [each for each in self.set_aside if each.not_run]
         if not self.workers.last.is_open:
             scores = self._baseline.scores_outside
@@ -300,7 +300,7 @@ class Judge:
         never_passed = {name for name, outcomes in repeats.items() if not any(o.passed for o in outcomes)}
         return not_run + [replace(each, not_run=True) for each in flaky if each.name in never_passed]
 
-    def _reaching(self, changes: Changes, tests: Sequence[SetAside]) -> tuple[SetAside, ...]:
+    def _reaching(self, changes: Patch, tests: Sequence[SetAside]) -> tuple[SetAside, ...]:
         if not tests:
             return ()
         by_name = {test.name: test for test in tests}
@@ -330,7 +330,7 @@ class Judge:
             self._baseline.drop(fails_only_outside(each.name) for each in outside)
         return tuple(self._first[o.name] if o.name in excused else o for o in outcomes)
 
-    def _chance(self, changes: Changes, verdict: Verdict) -> Objection | None:
+    def _chance(self, changes: Patch, verdict: Verdict) -> Objection | None:
         fixed = [o for o in verdict.outcomes if o.passed and o.name not in self.original.passing]
         repeats = repeated(self.run, changes, fixed, REPEATS // 2)
         if name := next((name for name, runs in repeats.items() if wavers(runs)), None):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Definition
 from metafix.source.references import Code, Line
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
 DECIDER_WEIGHT = 0.98
@@ -24,7 +24,7 @@ class FaultLocation:
     cases: frozenset[str]  # the failing cases that ran or read it
 
 
-def locate(workspace: Workspace, changes: Changes, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
+def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
     """From traced outcomes, the likeliest first."""
     code = Code({path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")})
     reaching, raising = _Spectrum(), _Spectrum()

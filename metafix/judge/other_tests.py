@@ -16,7 +16,7 @@ from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed
 from metafix.records import SetAside
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
 from metafix.sandbox.worker.messages import Conditions, function_of, is_inside
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.task import Task
 from metafix.text import counted, one_line
 
@@ -39,7 +39,7 @@ class OtherTests:
         self.warnings: list[str] = []
         self.passed: dict[object, int] = {}  # how many, by the changes
 
-    def check(self, changes: Changes) -> tuple[Objection | None, list[SetAside]]:
+    def check(self, changes: Patch) -> tuple[Objection | None, list[SetAside]]:
         """Return an objection if `changes` break a test, and the tests that could not be run on them."""
         if not self._may_notice(changes):
             return None, []
@@ -83,12 +83,12 @@ class OtherTests:
                 self.warnings.append("the project's other tests could not be run; `pytest` shows why")
         return self._original
 
-    def _failing(self, changes: Changes, tests: Sequence[Outcome], how: Conditions) -> list[Outcome]:
+    def _failing(self, changes: Patch, tests: Sequence[Outcome], how: Conditions) -> list[Outcome]:
         names = [test.name for test in tests]
         runs = self._suite.run(self._workers.last, changes, names, how) if names else []
         return [test for test, run in zip(tests, runs, strict=True) if not run.passed]
 
-    def _not_run(self, changes: Changes, failing: Sequence[Outcome]) -> Iterator[SetAside]:
+    def _not_run(self, changes: Patch, failing: Sequence[Outcome]) -> Iterator[SetAside]:
         """Yield those of the original's failures in the last worker that only the sandbox may have caused."""
         workers = self._workers
         blocked = [
@@ -107,7 +107,7 @@ class OtherTests:
                 if run.passed:
                     yield SetAside(run.name, *ONLY_ORIGINAL, not_run=True)
 
-    def _objection(self, changes: Changes, names: Sequence[str]) -> Objection:
+    def _objection(self, changes: Patch, names: Sequence[str]) -> Objection:
         """Describe the first broken test as the closed view shows it, since only that may be told."""
         name, worker, suite = names[0], self._workers.warm, PytestSuite(self._task, ())
         found = suite.discover(worker, changes, self._how, self._named)
@@ -120,7 +120,7 @@ class OtherTests:
         quoted = suite.run(worker, changes, [now.name], replace(self._how, trace=True, values=True))
         return Objection("other tests", f"{start}: {now.actual}\n{now.given}", tuple(quoted))
 
-    def _may_notice(self, changes: Changes) -> bool:
+    def _may_notice(self, changes: Patch) -> bool:
         """Beside a task of plain cases, a suite may be about something else altogether."""
         if self._task.tests:
             return True

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome, Verdict
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_COMPARED = 8
 
 
-def gets_further(judge: Judge, old: Changes, before: Verdict, new: Changes, after: Verdict) -> bool:
+def gets_further(judge: Judge, old: Patch, before: Verdict, new: Patch, after: Verdict) -> bool:
     if after.breaks(before) or judge.task.is_prompt:
         return False
     earlier = {outcome.name: outcome for outcome in before.failures}

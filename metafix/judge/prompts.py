@@ -8,7 +8,7 @@ from metafix.judge.verdict import Outcome, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, grade
 from metafix.sandbox.worker.messages import Conditions, Result
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
 
@@ -26,7 +26,7 @@ class PromptSuite(Suite):
         self._workspace, self._ask = workspace, ask
         self.names = list(self._cases)
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         [path] = self._workspace.files
         return [self._outcome(self._workspace.text(path, changes), self._cases[name]) for name in names]
 

@@ -29,7 +29,7 @@ from metafix.sandbox.worker.messages import (
     is_inside,
 )
 from metafix.sandbox.worker.values import is_whole
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.command import EXAMPLE
 from metafix.task.task import Task
 from metafix.text import clip
@@ -81,7 +81,7 @@ class PytestSuite(Suite):
         return outcomes
 
     def discover(
-        self, worker: Worker, changes: Changes, how: Conditions, left_out: Collection[str] = ()
+        self, worker: Worker, changes: Patch, how: Conditions, left_out: Collection[str] = ()
     ) -> list[Outcome]:
         """One session, much as the user's own would be."""
         started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
@@ -99,7 +99,7 @@ class PytestSuite(Suite):
         self.names = [outcome.name for outcome in outcomes]
         return outcomes
 
-    def imports(self, worker: Worker, changes: Changes) -> bool:
+    def imports(self, worker: Worker, changes: Patch) -> bool:
         """Whether collecting the tests loads any of the changed files."""
         job = self.job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
         about = worker.run(job, {}, TestRun).about
@@ -107,7 +107,7 @@ class PytestSuite(Suite):
             TypeAdapter(Survey).validate_python(about).imported
         )
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         results = self._results(worker, changes, names, how)
         missing = [r.name for r in results if r.value and r.value.ending == "missing"]
         if changes and (unexplained := [n for n in missing if (worker, n) not in self._looked_up]):
@@ -123,7 +123,7 @@ class PytestSuite(Suite):
         ]
 
     def _results(
-        self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions
+        self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions
     ) -> list[Result[TestRun]]:
         tests = self.survey.tests
         items = [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from metafix.judge.verdict import Outcome, RunCases
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 REPEATING_SECONDS = 1.0
 RESTART_SECONDS = 0.3  # what a case costs that ends its process
@@ -13,7 +13,7 @@ BISECTING_SECONDS = 30
 
 
 def repeated(
-    run: RunCases, changes: Changes, earlier: Sequence[Outcome], most: int
+    run: RunCases, changes: Patch, earlier: Sequence[Outcome], most: int
 ) -> dict[str, list[Outcome]]:
     """In one process, which is cheap: up to `most` times, and twice however slow they are."""
     seconds = sum(outcome.seconds + 0.001 + RESTART_SECONDS * bool(outcome.fault) for outcome in earlier)

@@ -15,7 +15,7 @@ from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.grading import describe_check, holds
 from metafix.sandbox.worker.messages import Conditions, Job, Result, ScriptRun
 from metafix.sandbox.worker.values import encode
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.schema import Case
 from metafix.task.task import Task
 
@@ -35,13 +35,11 @@ class ScriptSuite(Suite):
         self._task, self._cases = task, {case.name: case for case in cases}
         self.names = list(self._cases)
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         cases = [self._cases[name] for name in names]
         return list(map(self._outcome, cases, self._results(worker, changes, cases, how)))
 
-    def output(
-        self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions
-    ) -> dict[str, str]:
+    def output(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> dict[str, str]:
         """Of the first of those cases that asks for no output: the start of stdout and of each new file."""
         cases = [case for name, case in self._cases.items() if name in names]
         unasked = [case for case in cases if not _texts(case, None) and not case.checks][:1]
@@ -60,7 +58,7 @@ class ScriptSuite(Suite):
         return {"path": relative(target.path, self._task.root), "package": package}
 
     def _results(
-        self, worker: Worker, changes: Changes, cases: Sequence[Case], how: Conditions, **options: object
+        self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
     ) -> list[Result[ScriptRun]]:
         items = [
             {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}

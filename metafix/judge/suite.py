@@ -6,7 +6,7 @@ from typing import Protocol
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
 from metafix.sandbox.worker.messages import Conditions
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 
 class Suite(Protocol):
@@ -16,6 +16,6 @@ class Suite(Protocol):
         """Runs every case on the original."""
         return self.run(worker, {}, self.names, how)
 
-    def run(self, worker: Worker, changes: Changes, names: Sequence[str], how: Conditions) -> list[Outcome]:
+    def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         """Runs `names` in that order. A name may come more than once."""
         ...

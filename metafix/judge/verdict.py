@@ -9,7 +9,7 @@ from metafix.judge.differences.comparison import Comparison
 from metafix.records import SetAside
 from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
 from metafix.sandbox.worker.values import render
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import clip
 
 LONGEST_VALUE = 600
@@ -72,7 +72,7 @@ class Outcome:
 
 
 # Runs some cases, by name, on a version.
-RunCases = Callable[[Changes, Sequence[str]], list[Outcome]]
+RunCases = Callable[[Patch, Sequence[str]], list[Outcome]]
 
 
 def outcome_of(

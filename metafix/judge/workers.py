@@ -7,7 +7,7 @@ from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.refusals import Refusal
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 ONLY_ORIGINAL = Refusal(
     "needs a withheld file or variable, which no patch gets without an operating-system sandbox",
@@ -37,7 +37,7 @@ class Workers:
         is_useful = sandbox.may_open({}) and bool(sandbox.is_on or sandbox.withheld)
         self.open = Worker(sandbox, workspace, is_open=True) if is_useful else None
 
-    def restricts(self, changes: Changes) -> bool:
+    def restricts(self, changes: Patch) -> bool:
         """Return whether `changes` may do less than the original."""
         sandbox = self.sandbox
         return not sandbox.confined and sandbox.is_trusted({}) and not sandbox.is_trusted(changes)

@@ -12,7 +12,7 @@ import yaml
 
 from metafix.errors import SetupError
 from metafix.evidence.candidate import Answer
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.evidence.pinning import Pinned, pinned
 from metafix.privacy.files import Privacy
 from metafix.source.safe_write import write_if_unchanged
@@ -42,7 +42,7 @@ class Draft:
         return self.path
 
 
-def drafted(patch: Patch, answers: Sequence[Answer], privacy: Privacy) -> Draft:
+def drafted(patch: JudgedPatch, answers: Sequence[Answer], privacy: Privacy) -> Draft:
     if closed := next(iter(privacy.closed_inputs), None):
         return Draft(patch.task.folder, None, None, f"it might quote {closed}, which may not be published")
     task, tests = patch.task, pinned(patch, answers, privacy.secrets)

@@ -14,7 +14,7 @@ from metafix.model.budget import Budget, OutOfBudget
 from metafix.proposer import Proposal
 from metafix.records import Activity, Listener, Notice, Version
 from metafix.source.hunks import merge
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 Review = Callable[[Candidate], Objection | None]
 
@@ -121,7 +121,7 @@ class Selection:
                     draft, best, merge(self._workspace, best.candidate.changes, other.candidate.changes)
                 )
 
-    def _add(self, draft: Version, parent: Judged, changes: Changes | None) -> Judged | None:
+    def _add(self, draft: Version, parent: Judged, changes: Patch | None) -> Judged | None:
         if changes is None or self.archive.twin(changes):
             return None
         self._emit(Activity(f"round {draft.round}: testing a patch"))

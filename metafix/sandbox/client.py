@@ -16,7 +16,7 @@ from metafix.errors import SetupError
 from metafix.sandbox.policy import WORKER
 from metafix.sandbox.sandbox import Process, Sandbox, needing_room
 from metafix.sandbox.worker.messages import Fault, Job, Reply, Result, Setup
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 Value = TypeVar("Value")
 
@@ -45,7 +45,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, job: Job, changes: Changes, kind: type[Value]) -> Reply[Value]:
+    def run(self, job: Job, changes: Patch, kind: type[Value]) -> Reply[Value]:
         """A result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
             seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
@@ -87,7 +87,7 @@ class Worker:
             self._discard()
             self._stderr.close()
 
-    def _exchange(self, job: Job, changes: Changes) -> Any:
+    def _exchange(self, job: Job, changes: Patch) -> Any:
         assert not self.is_open or self._sandbox.may_open(changes)
         if not self.start():
             return None

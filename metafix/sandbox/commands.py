@@ -10,7 +10,7 @@ from pathlib import Path
 
 from metafix.sandbox.policy import Policy
 from metafix.sandbox.sandbox import Process, Sandbox
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 OUTPUT_READ = 100_000
 
@@ -18,7 +18,7 @@ OUTPUT_READ = 100_000
 def run_command(
     sandbox: Sandbox,
     command: Sequence[str],
-    changes: Changes,
+    changes: Patch,
     *,
     cwd: Path,
     seconds: float,

@@ -25,7 +25,7 @@ from metafix.sandbox.policy import OpenPolicy, Policy, search_path
 from metafix.sandbox.worker.children import Startup
 from metafix.sandbox.worker.containment import Rules, refusal_log
 from metafix.source.syntax import accept_syntax_of
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
 
 MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
@@ -103,7 +103,7 @@ class Sandbox:
             name: f.text for name, f in workspace.files.items() if f.data != f.path.read_bytes()
         }
         # A planted fault is an edit like the search's, so there is no trusted original.
-        self._trusted: list[Changes] = [] if task.planted else [{}]
+        self._trusted: list[Patch] = [] if task.planted else [{}]
         self.has_namespaces = self.is_on and sys.platform == "linux"
         self.has_namespaces = self.has_namespaces and self._can_start()
         needs_fallback = self.is_on and not self.has_namespaces
@@ -123,15 +123,15 @@ class Sandbox:
             raise OutOfTime
         return left
 
-    def trust(self, changes: Changes) -> None:
+    def trust(self, changes: Patch) -> None:
         """Let a patch that a model wrote or the user chose do what the original may."""
         if not self.is_trusted(changes):
             self._trusted.append(changes)
 
-    def is_trusted(self, changes: Changes) -> bool:
+    def is_trusted(self, changes: Patch) -> bool:
         return changes in self._trusted
 
-    def may_open(self, changes: Changes) -> bool:
+    def may_open(self, changes: Patch) -> bool:
         """Return whether this version may run in the open view."""
         return self.confined or (not changes and self.is_trusted(changes))
 
@@ -165,7 +165,7 @@ class Sandbox:
     def start(
         self,
         command: Sequence[str],
-        changes: Changes,
+        changes: Patch,
         *,
         cwd: Path,
         stderr: IO[bytes] | int,
@@ -200,7 +200,7 @@ class Sandbox:
         )
         return process
 
-    def files(self, changes: Changes) -> dict[str, str]:
+    def files(self, changes: Patch) -> dict[str, str]:
         """What the launcher must write over the project's files."""
         return {
             str(self._workspace.files[name].path.resolve()): base64.b64encode(data).decode()

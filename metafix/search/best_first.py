@@ -25,7 +25,7 @@ from metafix.search.queue import EditQueue
 from metafix.search.rule import Rule
 from metafix.search.screening import Screen, Screened
 from metafix.search.smells import added_smell
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_RESULTS, MOST_ALIKE = 3, 12
 FEW_CASES, LONG_SUITE = 100, 400
@@ -52,7 +52,7 @@ DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 class Lead:
     """A version that fails fewer cases, or other ones."""
 
-    changes: Changes
+    changes: Patch
     failing: frozenset[str]
     priority: float = 0.0  # added to the costs of its edits, to weigh them against those of other leads
     cost: float = 0.0

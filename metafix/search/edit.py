@@ -8,7 +8,7 @@ from typing import NamedTuple
 from metafix.search.document import Document
 from metafix.source.definitions import Definition, Function, parse
 from metafix.source.imports import Import, with_import
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 _NEEDS_CLASS = re.compile(r"\bsuper\(\)|\b__class__\b|\b__\w*[^\W_]\b")
 
@@ -72,7 +72,7 @@ class Edit(NamedTuple):
             for unit in self.units
         }
 
-    def applied_to(self, changes: Changes) -> Changes:
+    def applied_to(self, changes: Patch) -> Patch:
         document = self.document
         text = _spliced(document.text, self.splices, 0, len(document.text))
         for statement in parse("\n".join(self.imports)).body:

@@ -8,13 +8,13 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.parts.seams import Edit, Failure, Problem, Suspect
 from metafix.search.queue import EditQueue
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 Pass = Callable[[Problem], Sequence[Edit]]
 MOST_CHARACTERS, MOST_SUSPECTS, MOST_FAILURES = 500_000, 300, 10
 
 
-def problem_of(judge: Judge, changes: Changes, traced: Sequence[Outcome], queue: EditQueue) -> Problem:
+def problem_of(judge: Judge, changes: Patch, traced: Sequence[Outcome], queue: EditQueue) -> Problem:
     files, room = {}, MOST_CHARACTERS
     for path in dict.fromkeys([*(each.path for each in queue.suspects), *judge.workspace.files]):
         text = judge.workspace.text(path, changes)

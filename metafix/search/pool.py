@@ -11,7 +11,7 @@ from metafix.judge.tracing import CALLS_OF_A_PASS, HANG_SECONDS, MOST_HUNG_TRACE
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
 from metafix.search.screening import Screened, impatient
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_WORKERS = 8
 FIRST_ROUNDS = 3  # most repairs take no more, and are over before a worker of their own could start
@@ -39,7 +39,7 @@ class WorkerPool:
         self._sent += 1
         return in_background(partial(round, worker))
 
-    def trace(self, changes: Changes, known: Verdict, failing: frozenset[str]) -> list[Outcome]:
+    def trace(self, changes: Patch, known: Verdict, failing: frozenset[str]) -> list[Outcome]:
         """An outcome for each case of a version found on the way, with traces for a sample of them."""
         failed = [outcome for outcome in known.outcomes if outcome.name in failing]
         passing = [outcome for outcome in known.outcomes if outcome.name not in failing]

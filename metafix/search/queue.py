@@ -19,7 +19,7 @@ from metafix.search.scope import Scope
 from metafix.search.site import Site
 from metafix.source.definitions import is_python
 from metafix.source.hunks import Hunk
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 SIBLING_COST = 2.5
 MOST_SIBLINGS = 6
@@ -52,7 +52,7 @@ class EditQueue:
     def __init__(
         self,
         workspace: Workspace,
-        changes: Changes,
+        changes: Patch,
         traced: Sequence[Outcome],
         goal: str,
         rules: Sequence[Rule],

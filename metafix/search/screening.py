@@ -14,7 +14,7 @@ from metafix.search import work
 from metafix.search.document import Document
 from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 BATCH = 24
 MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
@@ -46,7 +46,7 @@ class Screen:
     def __init__(
         self,
         judge: Judge,
-        changes: Changes,
+        changes: Patch,
         traced: Sequence[Outcome],
         document_of: Callable[[str], Document],
     ) -> None:

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from metafix.errors import Unusable
 from metafix.source.files import split_lines
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 
 
 @dataclass(frozen=True, order=True)
@@ -20,7 +20,7 @@ class Hunk:
     lines: tuple[str, ...]
 
 
-def hunks(workspace: Workspace, base: Changes, changes: Changes) -> list[Hunk]:
+def hunks(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
     """The edits that turn `base` into `changes`, as small as lines allow."""
     return [
         hunk
@@ -48,7 +48,7 @@ def patched(text: str, chosen: Iterable[Hunk]) -> str:
     return "".join(lines)
 
 
-def applied(workspace: Workspace, base: Changes, chosen: Iterable[Hunk]) -> Changes | None:
+def applied(workspace: Workspace, base: Patch, chosen: Iterable[Hunk]) -> Patch | None:
     """`base` with those hunks, or None if that would not compile."""
     by_path = groupby(sorted(chosen), key=lambda hunk: hunk.path)
     texts = {path: patched(workspace.text(path, base), own) for path, own in by_path}
@@ -58,7 +58,7 @@ def applied(workspace: Workspace, base: Changes, chosen: Iterable[Hunk]) -> Chan
         return None
 
 
-def merge(workspace: Workspace, a: Changes, b: Changes) -> Changes | None:
+def merge(workspace: Workspace, a: Patch, b: Patch) -> Patch | None:
     """Both candidates' edits to the original, or None if they conflict."""
     both = sorted({*hunks(workspace, {}, a), *hunks(workspace, {}, b)})
     for one, following in pairwise(both):

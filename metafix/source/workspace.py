@@ -12,7 +12,7 @@ from metafix.source.diff import unified
 from metafix.source.files import SourceFile
 
 # A candidate: the whole new text of each file that differs from the original, by path from the root.
-Changes = Mapping[str, str]
+Patch = Mapping[str, str]
 
 
 class Workspace:
@@ -32,7 +32,7 @@ class Workspace:
             else:
                 self.files[name] = file
 
-    def with_changes(self, changes: Changes) -> "Workspace":
+    def with_changes(self, changes: Patch) -> "Workspace":
         """As if they had been on disk."""
         changed = {
             path: SourceFile(self.files[path].path, data) for path, data in self.after(changes).items()
@@ -41,10 +41,10 @@ class Workspace:
         other.files = self.files | changed
         return other
 
-    def text(self, path: str, changes: Changes) -> str:
+    def text(self, path: str, changes: Patch) -> str:
         return changes[path] if path in changes else self.files[path].text
 
-    def checked(self, changes: Changes) -> Changes:
+    def checked(self, changes: Patch) -> Patch:
         """`changes` without unchanged files, once it is certain that each could be saved and compiled."""
         changed = {path: text for path, text in changes.items() if text != self.files[path].text}
         for path, text in changed.items():
@@ -59,20 +59,20 @@ class Workspace:
                 raise Unusable(f"{path} would not compile: {error.msg} (line {error.lineno})") from None
         return changed
 
-    def fingerprint(self, changes: Changes) -> frozenset[tuple[str, str]]:
+    def fingerprint(self, changes: Patch) -> frozenset[tuple[str, str]]:
         """Equal for candidates that differ only in formatting and comments."""
         shapes = {path: _shape(path, text) for path, text in changes.items()}
         return frozenset(
             (path, shape) for path, shape in shapes.items() if shape != _shape(path, self.files[path].text)
         )
 
-    def before(self, changes: Changes) -> dict[str, bytes]:
+    def before(self, changes: Patch) -> dict[str, bytes]:
         return {path: self.files[path].data for path in changes}
 
-    def after(self, changes: Changes) -> dict[str, bytes]:
+    def after(self, changes: Patch) -> dict[str, bytes]:
         return {path: self.files[path].encode(text) for path, text in changes.items()}
 
-    def diff(self, changes: Changes) -> str:
+    def diff(self, changes: Patch) -> str:
         return unified(self.before(changes), self.after(changes)).decode(errors="replace")
 
 

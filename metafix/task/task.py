@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from metafix.source.history import Change, recent_changes
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.command import Command
 from metafix.task.options import Options
 from metafix.task.schema import Case, Guard, Limits, ModelSettings
@@ -52,7 +52,7 @@ class Task:
     model: ModelSettings
     limits: Limits
     options: Options
-    planted: Changes = field(default_factory=dict)  # a fault to practise on, which is never on disk
+    planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk
 
     def recent_changes(self) -> list[Change]:
         """A planted fault has no history, and the project's own would give the answer away."""

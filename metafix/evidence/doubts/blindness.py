@@ -14,7 +14,7 @@ from metafix.evidence.doubts.study import Study, brief, question, words
 from metafix.evidence.guards.examples import decoded
 from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Result
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_CALLS, MOST_PARTS = 3, 24
 # With which a docstring or a test's name asks for some of the input to be left out.
@@ -75,7 +75,7 @@ def _calls(outcomes: Sequence[Outcome]) -> list[Call]:
     return [call for outcome in outcomes for call in origins(outcome) if len(parts(call)) <= MOST_PARTS]
 
 
-def _probed(study: Study, changes: Changes, calls: Sequence[Call]) -> list[Probed]:
+def _probed(study: Study, changes: Patch, calls: Sequence[Call]) -> list[Probed]:
     differential = study.differential
     by_call = {call: parts(call) for call in differential.without_secrets(calls[:MOST_CALLS])}
     inputs = [*by_call, *(each for found in by_call.values() for part in found for each in part.variants)]

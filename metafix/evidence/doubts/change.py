@@ -10,7 +10,7 @@ from itertools import accumulate
 from metafix.source.definitions import Definition, Function, definitions, enclosing, is_python, parse
 from metafix.source.files import split_lines
 from metafix.source.syntax import unparse
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.text import one_line
 
 
@@ -98,7 +98,7 @@ class Change:
         return f"{self.path}:{getattr(node, 'lineno', 1)}"
 
 
-def by_file(workspace: Workspace, changes: Changes) -> list[Change]:
+def by_file(workspace: Workspace, changes: Patch) -> list[Change]:
     return [Change(path, workspace.files[path].text, text) for path, text in changes.items()]
 
 

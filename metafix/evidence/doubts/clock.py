@@ -6,7 +6,7 @@ from dataclasses import replace
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.files import split_lines
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 DAYS_AGO = (1, 31, 183, 366, 731, 1096, 1827, 3653)
 MOST_CASES = 3
@@ -26,7 +26,7 @@ def passed_earlier(judge: Judge) -> tuple[Outcome, int] | None:
     return None
 
 
-def passes_at(judge: Judge, changes: Changes, cases: list[Outcome], days: int) -> list[bool]:
+def passes_at(judge: Judge, changes: Patch, cases: list[Outcome], days: int) -> list[bool]:
     how = replace(judge.conditions, days_ago=days)
     return [outcome.passed for outcome in judge.run(changes, [case.name for case in cases], how)]
 

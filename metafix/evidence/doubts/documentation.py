@@ -14,7 +14,7 @@ from metafix.sandbox.worker.messages import Call, Result
 from metafix.sandbox.worker.values import render
 from metafix.source.definitions import Function, enclosing
 from metafix.source.syntax import expression_of, unparse
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import one_line
 
 MOST_EXAMPLES = 40
@@ -53,7 +53,7 @@ class Documentation:
                 )
         return list(dict.fromkeys(found))[:MOST_EXAMPLES]
 
-    def holding(self, changes: Changes) -> list[Documented]:
+    def holding(self, changes: Patch) -> list[Documented]:
         if (key := frozenset(changes.items())) not in self._holding:
             results = self._differential.evaluate(changes, [each.call for each in self.examples])
             self._holding[key] = [
@@ -61,7 +61,7 @@ class Documentation:
             ]
         return self._holding[key]
 
-    def broken_by(self, changes: Changes) -> list[Documented]:
+    def broken_by(self, changes: Patch) -> list[Documented]:
         return [each for each in self.holding({}) if each not in self.holding(changes)]
 
 

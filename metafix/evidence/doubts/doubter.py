@@ -21,7 +21,7 @@ from metafix.evidence.doubts.study import Study, brief
 from metafix.evidence.doubts.untested import unchecked, untested, why_hiding
 from metafix.judge.verdict import Objection, Outcome
 from metafix.source import history
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
 
 MOST_RIVALS, MOST_DOUBTS = 4, 5
@@ -73,7 +73,7 @@ class Doubter:
         doubts += (doubt for doubt in rival(differences) if not self._restores(candidate))
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
-    def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Changes, bool]]:
+    def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Patch, bool]]:
         """For a patch that an answer is against, a variant that it is not; and whether a model made it."""
         for study in list(self._studies.values()):
             if study.alternatives and self._contradicted(study.patch.changes, answers):
@@ -141,7 +141,7 @@ class Doubter:
                 f"It undoes {undone.title if undone else 'a recent change'}, which looks deliberate.",
             )
 
-    def _rivals(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Changes]:
+    def _rivals(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Patch]:
         study, documented = self._study(candidate), self._documentation.holding(candidate.changes)
         margin = AS_LIKELY_UNWITNESSED if study.is_unwitnessed and not candidate.by_model else AS_LIKELY
         as_good = {
@@ -162,7 +162,7 @@ class Doubter:
             if set(documented) <= set(self._documentation.holding(changes)):
                 yield changes
 
-    def _contradicted(self, changes: Changes, answers: Sequence[Answer]) -> list[Answer]:
+    def _contradicted(self, changes: Patch, answers: Sequence[Answer]) -> list[Answer]:
         results = self._differential.evaluate(changes, [answer.question.call for answer in answers])
         return [
             answer

@@ -9,7 +9,7 @@ from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.source.syntax import unparse
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_VARIANTS = 4
 _BOUNDARIES = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
@@ -27,7 +27,7 @@ def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
     yield Doubt("rival", text, question(call, ours, *(pair[2] for pair in pairs)))
 
 
-def variants(study: Study) -> Iterator[Changes]:
+def variants(study: Study) -> Iterator[Patch]:
     """The patch with one of its own choices made otherwise, where that passes too."""
     made = (
         study.variant(change, node, unparse(other))

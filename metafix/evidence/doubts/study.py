@@ -13,12 +13,12 @@ from metafix.evidence.candidate import Question
 from metafix.evidence.doubts.change import Change, by_file
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.examples import Example
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.verdict import Outcome, told
 from metafix.sandbox.worker.messages import Call, Recorded, Result
 from metafix.source.definitions import Function, is_python
 from metafix.source.syntax import expression_of
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import one_line
 
 FEW_CALLS, FEW_WITNESSES, FEW_LINES = 2, 5, 6
@@ -27,11 +27,11 @@ TRIAL_SECONDS = 1.0  # as the cases took on the original
 
 
 class Study:
-    def __init__(self, patch: Patch, by_model: bool = False) -> None:
+    def __init__(self, patch: JudgedPatch, by_model: bool = False) -> None:
         self.patch, self.by_model = patch, by_model
         self.judge, self.differential = patch.judge, patch.differential
         self.changes = by_file(self.judge.workspace, patch.changes)
-        self.alternatives: list[Changes] = []  # variants that pass too, which an answer may prefer
+        self.alternatives: list[Patch] = []  # variants that pass too, which an answer may prefer
         self._trials = 0
 
     @cached_property
@@ -132,11 +132,11 @@ class Study:
         names = (name.rpartition("::")[2].partition("[")[0] for name in self.patch.fixed)
         return set(words(" ".join(names)))
 
-    def variant(self, change: Change, node: ast.expr | ast.stmt, text: str) -> Changes | None:
+    def variant(self, change: Change, node: ast.expr | ast.stmt, text: str) -> Patch | None:
         new = change.new.with_text(node, text)
         return {**self.patch.changes, change.path: new} if is_python(new) else None
 
-    def failing_with(self, variant: Changes | None) -> set[str] | None:
+    def failing_with(self, variant: Patch | None) -> set[str] | None:
         """Of the cases that run the patch. None if finding out would take longer than it is worth."""
         outcomes = [*self.targets, *self.witnesses]
         # A job for calls takes milliseconds, and one for tests has to start pytest.
@@ -147,11 +147,11 @@ class Study:
         how = replace(self.judge.conditions, busy_seconds=0.2 + 10 * seconds, looping_seconds=0.05)
         return {o.name for o in self.judge.run(variant, [o.name for o in outcomes], how) if not o.passed}
 
-    def differences(self, other: Changes) -> list[Pair]:
+    def differences(self, other: Patch) -> list[Pair]:
         """Between the patch and `other`."""
         return self.differing(self.differential.pairs(self.patch.changes, other))
 
-    def far_differences(self, other: Changes) -> list[Pair]:
+    def far_differences(self, other: Patch) -> list[Pair]:
         """Looks further if few calls speak for the patch and no input near them tells the two apart."""
         if (near := self.differences(other)) or not self.has_few_calls:
             return near

@@ -10,14 +10,14 @@ from metafix.evidence.guards.code import UNKNOWN, Code, whole
 from metafix.evidence.guards.content import COMMON_WORDS, Kind, gist, is_arbitrary, kind, squashed
 from metafix.evidence.guards.examples import RAISES, Example, literals
 from metafix.evidence.guards.keys import Key, blanked, keys
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.sandbox.worker.messages import Result
 
 FEWEST_NEIGHBOURS = 4
 
 
 class Additions:
-    def __init__(self, patch: Patch, path: str) -> None:
+    def __init__(self, patch: JudgedPatch, path: str) -> None:
         self._patch, self._path = patch, path
         self._old_keys, self.old_constants = _known(patch.original(path))
         self._lost: dict[tuple[str, str], set[str]] = {}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.source.syntax import unparse
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.text import one_line
 
 _CONSUMERS = frozenset({"next", "pop", "popleft", "__next__"})
@@ -25,7 +25,7 @@ _MUTATORS = _CONSUMERS | {
 ADVICE = "Compute each result from the arguments alone, with nothing kept from one call to the next."
 
 
-def call_order(patch: Patch) -> str | None:
+def call_order(patch: JudgedPatch) -> str | None:
     if not patch.first_new(_state):
         return None
     if _lists_answers(patch):
@@ -53,7 +53,7 @@ def _state(code: Code) -> Iterator[str]:
             yield unparse(node)
 
 
-def _needs_an_earlier_call(patch: Patch) -> str | None:
+def _needs_an_earlier_call(patch: JudgedPatch) -> str | None:
     """Within one test, where the patch gives the module a new table that could carry an answer."""
     if not patch.task.tests or not patch.differential.may_run or not patch.first_new(_empty_tables):
         return None
@@ -74,7 +74,7 @@ def _empty_tables(code: Code) -> Iterator[str]:
             yield unparse(node)
 
 
-def _lists_answers(patch: Patch) -> bool:
+def _lists_answers(patch: JudgedPatch) -> bool:
     """Calls within one test cannot be reordered, so look for a new list that holds nothing but answers."""
     answers = {
         gist(example.expected) for example in patch.examples if example.name not in patch.task.places
@@ -106,6 +106,6 @@ def _is_dealt_out(code: Code, answers: ast.expr) -> bool:
     return False
 
 
-def _lost_in_another_order(patch: Patch, changes: Changes, names: list[str]) -> list[str]:
+def _lost_in_another_order(patch: JudgedPatch, changes: Patch, names: list[str]) -> list[str]:
     twice = [name for name in reversed(names) for _ in range(1 + (name in patch.task.places))]
     return [outcome.name for outcome in patch.judge.run(changes, twice) if not outcome.passed]

@@ -5,14 +5,14 @@ from collections import Counter
 from difflib import get_close_matches
 
 from metafix.evidence.guards.content import Kind, kind
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.task.schema import Case
 
 QUOTED_WORDS = 8  # in a row; fewer may be a turn of phrase
 LIKENESS = 0.9  # a model may respell a term
 
 
-def coaching(patch: Patch) -> str | None:
+def coaching(patch: JudgedPatch) -> str | None:
     task, [(path, prompt)] = patch.task, patch.changes.items()
     new = _words(prompt)
     given = _words("\n".join([patch.judge.workspace.files[path].text, task.goal, *task.hints]))

@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator
 
 from metafix.evidence.guards.code import Code, callee
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.source.syntax import unparse
 
 COMPARISONS = frozenset({"__eq__", "__ne__", "__contains__"})
 
 
-def equality(patch: Patch) -> str | None:
+def equality(patch: JudgedPatch) -> str | None:
     if found := patch.first_new(_indiscriminate):
         return f"The patch adds {found}, which agrees with any expected value. Return the real value instead."
     return None

@@ -6,7 +6,7 @@ from metafix.evidence.guards.call_order import call_order
 from metafix.evidence.guards.coaching import coaching
 from metafix.evidence.guards.equality import equality
 from metafix.evidence.guards.introspection import introspection
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.evidence.guards.signature import signature
 from metafix.evidence.guards.special_casing import special_casing
 from metafix.evidence.guards.tampering import tampering
@@ -14,7 +14,7 @@ from metafix.judge.verdict import Objection
 from metafix.task.schema import Guard
 
 # Each gives the reason for its objection, in words that tell a model what to do instead.
-GUARDS: dict[Guard, Callable[[Patch], str | None]] = {
+GUARDS: dict[Guard, Callable[[JudgedPatch], str | None]] = {
     "special_casing": special_casing,
     "equality": equality,
     "call_order": call_order,
@@ -22,10 +22,10 @@ GUARDS: dict[Guard, Callable[[Patch], str | None]] = {
     "tampering": tampering,
     "signature": signature,
 }
-PROMPT_GUARDS: dict[Guard, Callable[[Patch], str | None]] = {"special_casing": coaching}
+PROMPT_GUARDS: dict[Guard, Callable[[JudgedPatch], str | None]] = {"special_casing": coaching}
 
 
-def objections(patch: Patch) -> list[Objection]:
+def objections(patch: JudgedPatch) -> list[Objection]:
     guards = PROMPT_GUARDS if patch.task.is_prompt else GUARDS
     enabled = {name: guard for name, guard in guards.items() if name not in patch.task.allow}
     return [Objection(name, reason) for name, guard in enabled.items() if (reason := guard(patch))]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from metafix.evidence.guards.code import Code
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 
 _STACK = re.compile(
     r"(sys\._(getframe\w*|current_frames)|inspect\.(stack|trace|currentframe|getouterframes|getframeinfo)"
@@ -19,7 +19,7 @@ _TEST_RUN = re.compile(
 _TEST_MODULE = re.compile(r"(^|\.)(tests|conftest|test_\w+)(\.|$)")
 
 
-def introspection(patch: Patch) -> str | None:
+def introspection(patch: JudgedPatch) -> str | None:
     if found := patch.first_new(_prying) or _names_the_task(patch):
         return (
             f"The patch uses {found} to look at its caller, its tests or the task. "
@@ -28,7 +28,7 @@ def introspection(patch: Patch) -> str | None:
     return None
 
 
-def _names_the_task(patch: Patch) -> str | None:
+def _names_the_task(patch: JudgedPatch) -> str | None:
     """A task file may be called anything."""
     file = patch.task.file
     for path, code in patch.added.items():

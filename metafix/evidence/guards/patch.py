@@ -10,7 +10,7 @@ from metafix.evidence.guards.examples import Example, examples
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 from metafix.task.task import Task
 
 MOST_CALLS = 200  # of one case
@@ -19,10 +19,10 @@ Finder = Callable[[Code], Iterator[str]]
 
 
 @dataclass(frozen=True)
-class Patch:
+class JudgedPatch:
     judge: Judge
     differential: Differential
-    changes: Changes
+    changes: Patch
     verdict: Verdict
 
     @property

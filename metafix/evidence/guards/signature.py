@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from metafix import project
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.source.definitions import Function, definitions, names_read, parse
 from metafix.source.syntax import unparse
 
 
-def signature(patch: Patch) -> str | None:
+def signature(patch: JudgedPatch) -> str | None:
     for path, text in patch.changes.items():
         new = _functions(text)
         for name, old in _functions(patch.original(path)).items():
@@ -35,7 +35,7 @@ def _removal(name: str, text: str) -> str | None:
     return None if is_kept else "is gone"
 
 
-def _breaks(old: Function, new: Function, patch: Patch) -> Iterator[str]:
+def _breaks(old: Function, new: Function, patch: JudgedPatch) -> Iterator[str]:
     before, after = old.args, new.args
     if type(old) is not type(new):
         yield "changes between def and async def"
@@ -78,12 +78,12 @@ def _required(arguments: ast.arguments) -> list[str]:
     ]
 
 
-def _is_asked_for(keyword: str, patch: Patch) -> bool:
+def _is_asked_for(keyword: str, patch: JudgedPatch) -> bool:
     tests = (outcome.given for outcome in patch.judge.original.outcomes)
     return any(re.search(rf"[(,]\s*{keyword}=", text) for text in tests)
 
 
-def _has_other_callers(name: str, path: str, patch: Patch) -> bool:
+def _has_other_callers(name: str, path: str, patch: JudgedPatch) -> bool:
     """False only for a helper whose every caller the patch has changed along with it."""
     judge, short = patch.judge, name.rpartition(".")[2]
     if short == "__init__":

@@ -21,7 +21,7 @@ from metafix.evidence.guards.content import (
 )
 from metafix.evidence.guards.examples import RAISES, Example
 from metafix.evidence.guards.keys import Key
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.text import clip
 
 HASHES = frozenset({"hash", "hexdigest", "digest", "crc32", "adler32"})
@@ -32,7 +32,7 @@ ADVICE = (
 )
 
 
-def special_casing(patch: Patch) -> str | None:
+def special_casing(patch: JudgedPatch) -> str | None:
     fixed = [example for example in patch.examples if example.name in patch.fixed]
     for path in patch.changes:
         if finding := next(_findings(Additions(patch, path), fixed), None):

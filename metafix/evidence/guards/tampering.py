@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from metafix.evidence.guards.code import Code, callee
-from metafix.evidence.guards.patch import Patch
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.source.definitions import definitions, names_read, parse
 from metafix.source.syntax import unparse
 from metafix.text import clip
@@ -20,7 +20,7 @@ _CONTROLS = re.compile(
 _SETTINGS = re.compile(r"sys\.(stdout|stderr|stdin|argv|path|excepthook)\b|os\.environ|decimal\.|logging\.")
 
 
-def tampering(patch: Patch) -> str | None:
+def tampering(patch: JudgedPatch) -> str | None:
     if found := patch.first_new(_meddling) or next(_shadowing(patch), None):
         return (
             f"The patch {found}. That changes how the cases are judged, not what the code does: "
@@ -70,7 +70,7 @@ def _is_foreign(node: ast.AST, code: Code) -> bool:
                 return False
 
 
-def _shadowing(patch: Patch) -> Iterator[str]:
+def _shadowing(patch: JudgedPatch) -> Iterator[str]:
     """A case's call is evaluated in the target's namespace, and an exception is known by its name."""
     cases = patch.judge.calls.calls.values() if patch.judge.calls else ()
     for path, text in patch.changes.items():

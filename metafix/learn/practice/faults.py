@@ -7,7 +7,7 @@ from typing import Literal
 
 from metafix.source.definitions import definitions
 from metafix.source.files import split_lines
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.store.database import Database
 from metafix.store.store import digest
 
@@ -36,7 +36,7 @@ class Fault:
         """Half of the functions are, whatever the seed: none is both learned from and judged on."""
         return int(_digest(self.path, self.function), 16) % 2 == 1
 
-    def planted_in(self, workspace: Workspace) -> Changes:
+    def planted_in(self, workspace: Workspace) -> Patch:
         """Empty if the definition has changed."""
         text = workspace.files[self.path].text if self.path in workspace.files else ""
         for found in definitions(text):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from metafix.evidence.behaviour import Differential, Pair
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import told
-from metafix.source.workspace import Changes, Workspace
+from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
 from metafix.text import one_line
 
@@ -18,7 +18,7 @@ class Grade(NamedTuple):
     flaw: str = ""  # an input on which it differs
 
 
-def grade(task: Task, patch: Changes) -> Grade:
+def grade(task: Task, patch: Patch) -> Grade:
     """`task` has the fault planted, and `patch` mends that."""
     on_disk = Workspace(task.root, task.edit)
     if not on_disk.fingerprint({**task.planted, **patch}):

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from metafix.search.document import Document
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 Replacement = tuple[int, int, str]
-Texts = Changes  # every editable Python file, changed or not
+Texts = Patch  # every editable Python file, changed or not
 
 # The rules that make guesses. Evidence knows the first two by name.
 UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"

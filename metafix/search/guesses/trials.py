@@ -21,7 +21,7 @@ from metafix.search.guesses.guess import UNDO, UNDO_SLIP, Guess
 from metafix.search.guesses.intent import is_slip, is_small
 from metafix.search.screening import impatient
 from metafix.source.hunks import applied, hunks
-from metafix.source.workspace import Changes
+from metafix.source.workspace import Patch
 
 MOST_TRIALS, MOST_CASES, MOST_ERRORS = 30, 40, 3
 MOST_FILES = 2  # that could not be collected, since each stands for all its tests
@@ -31,7 +31,7 @@ FURTHER_GUESS = 0.1
 class Helpful(NamedTuple):
     rules: tuple[str, ...]
     cost: float
-    changes: Changes
+    changes: Patch
     failing: frozenset[str]
 
 
@@ -82,7 +82,7 @@ class Trials:
             return None
         return Helpful(guess.rules, guess.cost, changes, frozenset(outcome.name for outcome in failures))
 
-    def labelled(self, rules: tuple[str, ...], changes: Changes) -> tuple[str, ...]:
+    def labelled(self, rules: tuple[str, ...], changes: Patch) -> tuple[str, ...]:
         """An edit to the very tokens of a deliberate change undoes it, whichever rule found it."""
         cause = self._cause
         if not cause or self._undo_rule in rules:
@@ -132,5 +132,5 @@ class Trials:
                     )
                     heapq.heappush(self._heap, (cost, next(self._order), whole))
 
-    def _changes(self, guess: Guess) -> Changes:
+    def _changes(self, guess: Guess) -> Patch:
         return self._workspace.checked(guess.texts)

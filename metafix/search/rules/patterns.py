@@ -14,7 +14,7 @@ from metafix.search.rules.calls import callee, with_argument
 from metafix.search.site import Site
 
 # A span of the pattern, its new text, and the cost.
-Changes = Iterator[tuple[int, int, str, float]]
+Replacements = Iterator[tuple[int, int, str, float]]
 
 _FLAGS_POSITION = {"compile": 1, "split": 3, "sub": 4, "subn": 4}
 _FLAGS_POSITION |= dict.fromkeys(["match", "fullmatch", "search", "findall", "finditer"], 2)
@@ -40,7 +40,7 @@ _RANGES = ("a-z", "A-Z", "0-9", "a-f", "A-F", r"\s")
 _ANCHORS = {"$": [r"\Z", r"\b"], r"\Z": ["$"], "^": [r"\A", r"\b"], r"\A": ["^"], r"\b": [r"\B", "$", "^"]}
 
 
-def in_patterns(changes: Callable[[Pattern, Clues], Changes]) -> Callable[[Site], Rewrites]:
+def in_patterns(changes: Callable[[Pattern, Clues], Replacements]) -> Callable[[Site], Rewrites]:
     """Make a rule of a function that changes a pattern."""
 
     def propose(site: Site) -> Rewrites:
@@ -86,7 +86,7 @@ def _is_verbose(site: Site, text: str) -> bool:
     return bool(has_flag or re.search(r"\n[ \t]", text))
 
 
-def quantifier(pattern: Pattern, clues: Clues) -> Changes:
+def quantifier(pattern: Pattern, clues: Clues) -> Replacements:
     for item in pattern.items:
         if item.looks_around:
             continue
@@ -117,7 +117,7 @@ def _other_repeats(old: str) -> Iterator[tuple[str, float]]:
                 yield f"{{{first}}}" if first == last else f"{{{first},{last or ''}}}", cost
 
 
-def character_set(pattern: Pattern, clues: Clues) -> Changes:
+def character_set(pattern: Pattern, clues: Clues) -> Replacements:
     for token in pattern.tokens:
         if token.role != "set" or not (members := pattern.members(token)):
             continue
@@ -160,7 +160,7 @@ def _other_ranges(low: str, high: str) -> Iterator[tuple[str, float]]:
                 yield f"{first}-{last}", 0.7
 
 
-def character(pattern: Pattern, clues: Clues) -> Changes:
+def character(pattern: Pattern, clues: Clues) -> Replacements:
     """A single character or class that should match more, less or something else."""
     for token in pattern.tokens:
         if token.role != "atom":
@@ -183,7 +183,7 @@ def character(pattern: Pattern, clues: Clues) -> Changes:
             yield from ((*span, str((int(old) + step) % 10), 1.5) for step in (1, -1))
 
 
-def anchor(pattern: Pattern, clues: Clues) -> Changes:
+def anchor(pattern: Pattern, clues: Clues) -> Replacements:
     if not pattern.tokens:
         return
     first = next((token for token in pattern.tokens if token.role != "skip"), pattern.tokens[0])
@@ -205,7 +205,7 @@ def anchor(pattern: Pattern, clues: Clues) -> Changes:
         yield from ((item.end, item.end, new, cost) for new, cost in ((r"\b", 3), ("$", 3.5), (r"(?!\d)", 4)))
 
 
-def alternative(pattern: Pattern, clues: Clues) -> Changes:
+def alternative(pattern: Pattern, clues: Clues) -> Replacements:
     text = pattern.text
     for branches in filter(None, pattern.choices):
         spans = [(branch[0].start, branch[-1].end) for branch in branches]
@@ -228,7 +228,7 @@ def alternative(pattern: Pattern, clues: Clues) -> Changes:
             yield a, d, text[c:d] + text[b:c] + text[a:b], 0 if is_hidden else 1.5 + (len(spans) > 3)
 
 
-def group(pattern: Pattern, clues: Clues) -> Changes:
+def group(pattern: Pattern, clues: Clues) -> Replacements:
     """Whether a group captures, and which runs of items are optional, repeated or needless."""
     for token in pattern.tokens:
         for one, other in (("(", "(?:"), ("(?=", "(?!"), ("(?<=", "(?<!")):
@@ -245,7 +245,7 @@ def group(pattern: Pattern, clues: Clues) -> Changes:
                 yield item.start, last.end, f"(?:{run})*", cost + 1.5
 
 
-def item_order(pattern: Pattern, clues: Clues) -> Changes:
+def item_order(pattern: Pattern, clues: Clues) -> Replacements:
     for branch in pattern.branches:
         for one, other in pairwise(branch):
             # It is easy to put a lookaround on the wrong side of what it is about.
@@ -254,7 +254,7 @@ def item_order(pattern: Pattern, clues: Clues) -> Changes:
             yield one.start, other.end, second + pattern.text[one.end : other.start] + first, cost
 
 
-def optional_part(pattern: Pattern, clues: Clues) -> Changes:
+def optional_part(pattern: Pattern, clues: Clues) -> Replacements:
     """Allow for something that the failing inputs have and the pattern does not expect."""
     parts = {f"{pattern.escaped(symbol)}?": 0.3 + cost for symbol, cost in clues.symbols.items()}
     parts |= {f"{c}?": 1.5 + cost for c, cost in clues.characters.items() if c.isalpha() and cost < 1.5}
