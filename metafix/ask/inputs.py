@@ -13,8 +13,8 @@ from metafix.credentials import in_settings
 from metafix.evidence.exposure import files_read
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
-from metafix.sandbox.worker.inputs import SHORTEST
 from metafix.text import counted
+from metafix.worker.inputs import SHORTEST
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from metafix.sandbox.worker.words import word_around
+from metafix.worker.words import word_around
 
 LONGEST_LINE = 300
 HEAD, AROUND_A_CLUE, PLACES_OF_A_CLUE = 6, 2, 3

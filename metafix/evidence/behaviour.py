@@ -16,12 +16,12 @@ from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome, told
 from metafix.privacy.secrets import Secrets
-from metafix.sandbox.worker.grading import matches
-from metafix.sandbox.worker.messages import Call, Conditions, Result
-from metafix.sandbox.worker.values import render
 from metafix.source.definitions import definitions, parse
 from metafix.source.workspace import Patch
 from metafix.text import one_line
+from metafix.worker.grading import matches
+from metafix.worker.messages import CallExpr, Conditions, ItemResult
+from metafix.worker.values import render
 
 MOST_INPUTS, MOST_FURTHER = 96, 400
 MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
@@ -32,7 +32,7 @@ LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_sec
 _T = TypeVar("_T")
 
 # An input, what one version gave for it, and what another gave.
-Pair = tuple[Call, Result[Any], Result[Any]]
+Pair = tuple[CallExpr, ItemResult[Any], ItemResult[Any]]
 
 
 class Differential:
@@ -63,7 +63,7 @@ class Differential:
             ),
         )
 
-    def without_secrets(self, calls: Iterable[Call]) -> list[Call]:
+    def without_secrets(self, calls: Iterable[CallExpr]) -> list[CallExpr]:
         """Return the calls that may be varied or asked about. Masking would not know a varied secret."""
         return [call for call in calls if not self._secrets.are_in(call.source)]
 
@@ -102,7 +102,7 @@ class Differential:
         return _kind(one) == _kind(other)
 
     @cached_property
-    def _baseline(self) -> tuple[list[Call], list[Result[Any]]]:
+    def _baseline(self) -> tuple[list[CallExpr], list[ItemResult[Any]]]:
         """The inputs on which the original gives a steady result, and those results."""
         judge = self._judge
         if not self.may_run:
@@ -130,18 +130,18 @@ class Differential:
         return [pair[0] for pair in steady], [pair[1] for pair in steady]
 
     @cached_property
-    def _further(self) -> list[Call]:
+    def _further(self) -> list[CallExpr]:
         """Mostly from the failing cases, since those reach the patch."""
         near, passing = self._baseline[0], self._judge.original.passing
         starts = [call for call in near if call.case not in passing][:40] + _spread(near)
         taken = [*(each.call for each in self._judge.case_calls.values()), *(call.source for call in near)]
         return derive(list(dict.fromkeys(starts)), taken, MOST_FURTHER)
 
-    def _run(self, changes: frozenset[tuple[str, str]]) -> list[Result[Any]]:
+    def _run(self, changes: frozenset[tuple[str, str]]) -> list[ItemResult[Any]]:
         return self.evaluate(dict(changes), self._baseline[0])
 
-    def evaluate(self, changes: Patch, inputs: Sequence[Call]) -> list[Result[Any]]:
-        task, results = self._judge.task, list[Result[Any]]()
+    def evaluate(self, changes: Patch, inputs: Sequence[CallExpr]) -> list[ItemResult[Any]]:
+        task, results = self._judge.task, list[ItemResult[Any]]()
         # Importing counts against the total, and may take longer than all the calls.
         for seconds in (LIMITS.total_seconds, LIMITS.total_seconds + task.limits.case_seconds):
             if inputs and (not results or _is_unrun(results[0])):
@@ -149,13 +149,13 @@ class Differential:
                 results = evaluate(self._judge.worker, changes, inputs, how, task.imports)
         return results
 
-    def is_crash(self, result: Result[Any]) -> bool:
+    def is_crash(self, result: ItemResult[Any]) -> bool:
         """An error that some case asks for is a refusal, not a crash."""
         wanted = {outcome.wanted_error.rpartition(".")[2] for outcome in self._judge.original.outcomes}
         return not result.returned and wanted.isdisjoint(result.error.classes if result.error else ())
 
 
-def origins(outcome: Outcome) -> list[Call]:
+def origins(outcome: Outcome) -> list[CallExpr]:
     """The calls that stand for a case: those that it makes itself, or else those that they led to."""
     if outcome.call:
         return [outcome.call] * (outcome.seconds < SLOWEST_ORIGIN_SECONDS)
@@ -169,7 +169,7 @@ def _constructors(text: str) -> set[str]:
     return {found.source(text) for found in definitions(text) if found.name.endswith("init__")}
 
 
-def _is_unrun(result: Result[Any]) -> bool:
+def _is_unrun(result: ItemResult[Any]) -> bool:
     return result.fault is not None and result.fault.kind == "unrun"
 
 
@@ -189,7 +189,7 @@ def _spread(items: list[_T]) -> list[_T]:
     return items[:: math.ceil(len(items) / MOST_ORIGINS) or 1]
 
 
-def _kind(result: Result[Any]) -> str:
+def _kind(result: ItemResult[Any]) -> str:
     return result.error.classes[0] if result.error else "fault" * bool(result.fault)
 
 
@@ -208,7 +208,7 @@ def _difference(pair: Pair) -> Difference:
     return Difference(derived.source, before, after, expectation(results[1]) * (not derived.objects))
 
 
-def expectation(result: Result[Any]) -> str:
+def expectation(result: ItemResult[Any]) -> str:
     if not result.returned:
         return f"raises: {_kind(result)}" if result.error else ""
     try:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from metafix.judge.verdict import Objection, Verdict, told
-from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
+from metafix.worker.messages import CallExpr, ItemResult
 
 MINED = "rule-"  # how the name of a mined rule begins
 
@@ -38,8 +38,8 @@ class Behaviour:
 class Question:
     """What should this call give? The results are in an order that does not betray the patch's own."""
 
-    call: Call
-    results: tuple[Result[Any], ...]
+    call: CallExpr
+    results: tuple[ItemResult[Any], ...]
 
     @property
     def answers(self) -> list[str]:
@@ -49,7 +49,7 @@ class Question:
 @dataclass(frozen=True)
 class Answer:
     question: Question
-    right: Result[Any] | None  # None if all the results are wrong
+    right: ItemResult[Any] | None  # None if all the results are wrong
     by: Literal["user", "model"]
 
     @property

@@ -16,9 +16,9 @@ from itertools import chain, islice, zip_longest
 from string import ascii_letters
 from typing import Any, NamedTuple, TypeVar
 
-from metafix.sandbox.worker.messages import Call
 from metafix.source.definitions import parse
 from metafix.source.syntax import tree_of, unparse
+from metafix.worker.messages import CallExpr
 
 LONGEST_CALL = 2000
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|\s+|.", re.DOTALL)
@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 _NOTHING: Any = object()
 
 
-def derive(calls: Sequence[Call], taken: Iterable[str], most: int) -> list[Call]:
+def derive(calls: Sequence[CallExpr], taken: Iterable[str], most: int) -> list[CallExpr]:
     """Up to `most` variants, shared evenly among `calls`, the closest first, and none of them in `taken`."""
     trees = {call: tree_of(canonical(call.source)) for call in calls if len(call.source) <= LONGEST_CALL}
     peers: dict[str, list[Any]] = defaultdict(list)
@@ -36,7 +36,7 @@ def derive(calls: Sequence[Call], taken: Iterable[str], most: int) -> list[Call]
             peers[position] += _parts(value)
     seen = set(map(canonical, taken))
 
-    def variants(call: Call) -> Iterator[Call]:
+    def variants(call: CallExpr) -> Iterator[CallExpr]:
         tree = trees[call]
         for source in _in_turn(
             _with(tree, node, _variants(old, peers[at])) for at, node, old in arguments(tree)
@@ -53,11 +53,11 @@ class Part(NamedTuple):
 
     role: tuple[str, bool]  # the argument's position, and whether it is a number
     text: str
-    variants: list[Call]
+    variants: list[CallExpr]
 
 
 @lru_cache(maxsize=256)
-def parts(call: Call) -> list[Part]:
+def parts(call: CallExpr) -> list[Part]:
     """Less the keys of mappings and bare numbers, which are names and settings more often than data."""
     if len(call.source) > LONGEST_CALL:
         return []

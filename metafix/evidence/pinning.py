@@ -13,18 +13,18 @@ from metafix.evidence.doubts.study import Study
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.privacy.secrets import Secrets
-from metafix.sandbox.worker.messages import Call, Result
-from metafix.sandbox.worker.values import render
 from metafix.source.definitions import is_python, parse
 from metafix.source.syntax import expression_of
+from metafix.worker.messages import CallExpr, ItemResult
+from metafix.worker.values import render
 
 MOST_FIXED, MOST_TRIED, LONGEST = 3, 30, 400
 
 
 @dataclass(frozen=True)
 class Pinned:
-    call: Call
-    result: Result[Any]
+    call: CallExpr
+    result: ItemResult[Any]
 
     @property
     def error(self) -> str:
@@ -79,5 +79,5 @@ def pinned(patch: JudgedPatch, answers: Sequence[Answer], secrets: Secrets) -> l
     return tests[: len(answered) + MOST_FIXED]
 
 
-def _short(calls: Sequence[Call]) -> list[Call]:
+def _short(calls: Sequence[CallExpr]) -> list[CallExpr]:
     return list({c.source: c for c in calls if not c.objects and len(c.source) <= LONGEST}.values())

@@ -9,9 +9,9 @@ from metafix.judge.open_view import changed_by_sandbox, fails_only_outside
 from metafix.judge.repeats import culprits, repeated
 from metafix.judge.verdict import Outcome, RunCases
 from metafix.records import SetAside
-from metafix.sandbox.worker.messages import Need
 from metafix.source.workspace import Workspace
 from metafix.text import counted
+from metafix.worker.messages import Need
 
 # A test that fails three times in ten outlasts these once in 100,000 runs.
 SESSIONS, REPEATS = 2, 5

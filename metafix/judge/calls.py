@@ -13,15 +13,15 @@ from metafix.judge.suite import Suite
 from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.grading import describe_check, grade
-from metafix.sandbox.worker.messages import Call, Conditions, Job, Result, Signature
-from metafix.sandbox.worker.values import encode, render
 from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Patch
 from metafix.task.reader import is_nearly_number, is_number, meaning
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.task.validation import nearest
+from metafix.worker.grading import describe_check, grade
+from metafix.worker.messages import CallExpr, Conditions, ItemResult, Job, Signature
+from metafix.worker.values import encode, render
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class CaseCall:
 
 
 def evaluate(
-    worker: Worker, changes: Patch, calls: Sequence[Call], how: Conditions, imports: Sequence[str]
-) -> list[Result[Any]]:
+    worker: Worker, changes: Patch, calls: Sequence[CallExpr], how: Conditions, imports: Sequence[str]
+) -> list[ItemResult[Any]]:
     reply = worker.run(Job("calls", list(calls), how, {"imports": imports}), changes, object)
     return [replace(result, needs=result.needs + reply.needs) for result in reply.results]
 
@@ -59,8 +59,8 @@ class CallSuite(Suite):
         results = evaluate(worker, changes, calls, how, self._task.imports)
         return list(map(self._outcome, calls, results))
 
-    def call(self, source: str, case: str = "") -> Call:
-        return Call(source, self._target.module, self._file, case=case)
+    def call(self, source: str, case: str = "") -> CallExpr:
+        return CallExpr(source, self._target.module, self._file, case=case)
 
     def quoting_advice(self, failures: Sequence[Outcome]) -> list[str]:
         """For a bare number that the function seems to want as text, and for text that is nearly a number."""
@@ -95,7 +95,7 @@ class CallSuite(Suite):
             advice.append(f'{place}: {number} is a number, but the function uses text; quote it: "{number}"')
         return advice
 
-    def _outcome(self, call: Call, result: Result[Any]) -> Outcome:
+    def _outcome(self, call: CallExpr, result: ItemResult[Any]) -> Outcome:
         case = self.calls[call.case]
         score, misses = grade(result, case.expectation)
         return outcome_of(
@@ -184,7 +184,7 @@ class CallSuite(Suite):
         return f"{function}({', '.join(arguments)})"
 
 
-def _comparison(result: Result[Any], expectation: dict[str, Any]) -> Comparison | None:
+def _comparison(result: ItemResult[Any], expectation: dict[str, Any]) -> Comparison | None:
     if not result.returned or "value" not in expectation:
         return None
     rules = Rules("strict" if expectation["strict"] else "plain", expectation["tolerance"])

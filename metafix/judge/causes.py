@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
-from metafix.sandbox.refusals import Refusal, refusal, writes_in
+from metafix.sandbox.refusals import SandboxRefusal, refusal, writes_in
 from metafix.sandbox.sandbox import Sandbox
-from metafix.sandbox.worker.messages import Need
 from metafix.source.definitions import definitions
 from metafix.source.removals import is_replaceable
 from metafix.source.workspace import Workspace
 from metafix.text import one_line
+from metafix.worker.messages import Need
 
 DECLARATIONS = ("pyproject.toml", "setup.cfg", "setup.py", "Pipfile", "*requirements*.txt", "requirements/*")
 
@@ -43,11 +43,11 @@ class Causes:
             return SetAside(name, cause, "mend the test or its set-up", keeps_pytest_red=True)
         return None
 
-    def refusal(self, outcome: Outcome) -> Refusal | None:
+    def refusal(self, outcome: Outcome) -> SandboxRefusal | None:
         """Return the first thing that a watched case was refused and would have had outside."""
         return self.first_refusal(self.own_needs(outcome))
 
-    def first_refusal(self, needs: Iterable[Need]) -> Refusal | None:
+    def first_refusal(self, needs: Iterable[Need]) -> SandboxRefusal | None:
         return next(filter(None, (refusal(self._sandbox, need) for need in needs)), None)
 
     def how_to_pass(self, variable: str) -> str:

@@ -6,11 +6,11 @@ from functools import cached_property
 from metafix.judge.scripts import ScriptSuite
 from metafix.project import relative
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions, Result, ScriptRun
 from metafix.source.workspace import Patch
 from metafix.task.command import Command
 from metafix.task.schema import Case
 from metafix.task.task import Task
+from metafix.worker.messages import Conditions, ItemResult, ScriptRun
 
 
 class CommandSuite(ScriptSuite):
@@ -31,7 +31,7 @@ class CommandSuite(ScriptSuite):
 
     def _results(
         self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
-    ) -> list[Result[ScriptRun]]:
+    ) -> list[ItemResult[ScriptRun]]:
         """A job for each run, since only between jobs is what it wrote thrown away."""
         run = super()._results
         return [result for case in cases for result in run(worker, changes, [case], how, **options)]

@@ -7,10 +7,10 @@ from typing import Any
 
 from metafix.errors import SetupError
 from metafix.judge.calls import CaseCall
-from metafix.sandbox.worker.grading import holds, matches
 from metafix.source.syntax import expression_of, unparse
 from metafix.task.schema import Case
 from metafix.task.task import Task
+from metafix.worker.grading import holds, matches
 
 MOST_COMPARED = 20  # earlier cases with the same input
 

@@ -28,11 +28,11 @@ from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed
 from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.sandbox import Sandbox
-from metafix.sandbox.worker.messages import Conditions
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.text import counted
+from metafix.worker.messages import Conditions
 
 REPEATS = 20
 

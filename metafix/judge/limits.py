@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Conditions
 from metafix.task.schema import Limits
+from metafix.worker.messages import Conditions
 
 PATIENCE = 12  # times `case_seconds`
 SLOWDOWN = 3  # how much longer than the original a candidate may take

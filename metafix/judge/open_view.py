@@ -13,16 +13,16 @@ from metafix.judge.causes import Causes
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
-from metafix.sandbox.worker.messages import Fault, Need
+from metafix.worker.messages import Need, RunFault
 
 FAILS_OUTSIDE = "fails with the files and variables that the sandbox withholds"
 
 
 def blind(outcome: Outcome, causes: Causes) -> Outcome:
     """Return an outcome of the open view without its texts and values. One that was refused is unknown."""
-    fault = outcome.fault and Fault(outcome.fault.kind, FAILS_OUTSIDE)
+    fault = outcome.fault and RunFault(outcome.fault.kind, FAILS_OUTSIDE)
     if not outcome.passed and causes.refusal(outcome):
-        fault = Fault("unrun", "needs something that the sandbox blocks")
+        fault = RunFault("unrun", "needs something that the sandbox blocks")
     actual = "passes" if outcome.passed else fault.text if fault else FAILS_OUTSIDE
     return Outcome(
         outcome.name,

@@ -15,10 +15,10 @@ from metafix.judge.verdict import Objection, Outcome
 from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed_without_variable
 from metafix.records import SetAside
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
-from metafix.sandbox.worker.messages import Conditions, function_of, is_inside
 from metafix.source.workspace import Patch
 from metafix.task.task import Task
 from metafix.text import counted, one_line
+from metafix.worker.messages import Conditions, function_of, is_inside
 
 REPEATS = 20
 

@@ -6,11 +6,11 @@ from metafix.errors import SetupError
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.grading import describe_check, grade
-from metafix.sandbox.worker.messages import Conditions, Result
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
+from metafix.worker.grading import describe_check, grade
+from metafix.worker.messages import Conditions, ItemResult
 
 # From a system prompt and a message to the model's answer.
 Ask = Callable[[str, str], str]
@@ -35,11 +35,16 @@ class PromptSuite(Suite):
         expectation: dict[str, object] = {"checks": case.each_check()}
         if case.has("expected"):
             expectation |= {"value": str(case.expected).strip(), "strict": True, "tolerance": 0}
-        score, misses = grade(Result(answer), expectation)
+        score, misses = grade(ItemResult(answer), expectation)
         wanted = misses or [describe_check(*check) for check in case.each_check()]
         expected = (
             repr(str(case.expected)) if case.has("expected") else f"an answer that {' and '.join(wanted)}"
         )
         return outcome_of(
-            case.name, Result(), score, str(case.input), expected, f"{answer!r} ({len(answer)} characters)"
+            case.name,
+            ItemResult(),
+            score,
+            str(case.input),
+            expected,
+            f"{answer!r} ({len(answer)} characters)",
         )

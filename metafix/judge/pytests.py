@@ -16,23 +16,23 @@ from metafix.judge.differences.equality import Rules
 from metafix.judge.suite import Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import (
-    Conditions,
-    Fault,
-    Job,
-    Reply,
-    Result,
-    Survey,
-    Test,
-    TestRun,
-    function_of,
-    is_inside,
-)
-from metafix.sandbox.worker.values import is_whole
 from metafix.source.workspace import Patch
 from metafix.task.command import EXAMPLE
 from metafix.task.task import Task
 from metafix.text import clip
+from metafix.worker.messages import (
+    CollectedTest,
+    Conditions,
+    ItemResult,
+    Job,
+    JobReply,
+    RunFault,
+    Survey,
+    TestRun,
+    function_of,
+    is_inside,
+)
+from metafix.worker.values import is_whole
 
 COLLECTING_SECONDS = 600
 LONGEST_SOURCE = 900
@@ -124,7 +124,7 @@ class PytestSuite(Suite):
 
     def _results(
         self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions
-    ) -> list[Result[TestRun]]:
+    ) -> list[ItemResult[TestRun]]:
         tests = self.survey.tests
         items = [
             # A candidate must not get rid of a failing parameter by putting another in its place.
@@ -183,13 +183,13 @@ class PytestSuite(Suite):
             seconds=sum(part.seconds for part in parts),
         )
 
-    def _outcome(self, result: Result[TestRun]) -> Outcome:
+    def _outcome(self, result: ItemResult[TestRun]) -> Outcome:
         name, run = self._shown(result.name), result.value or TestRun("failed")
-        test = self.survey.tests.get(name) or Test(0, doctest=run.doctest)
+        test = self.survey.tests.get(name) or CollectedTest(0, doctest=run.doctest)
         if run.ending == "missing":
-            result = replace(result, fault=Fault("crash", "is no longer collected"))
+            result = replace(result, fault=RunFault("crash", "is no longer collected"))
         elif run.ending == "passed" and run.doctest != test.doctest:
-            result = replace(result, fault=Fault("crash", "is a doctest that the patch changed"))
+            result = replace(result, fault=RunFault("crash", "is a doctest that the patch changed"))
         statement = run.remark if run.ending == "failed" else ""
         is_clue = run.compared and len(repr(run.compared)) <= LARGEST_CLUE
         got, wanted = run.compared if is_clue else (NOTHING, NOTHING)
@@ -213,7 +213,7 @@ class PytestSuite(Suite):
         return replace(outcome, given=_given(name, test, statement), actual=actual)
 
 
-def _with_import_needs(reply: Reply[TestRun]) -> list[Result[TestRun]]:
+def _with_import_needs(reply: JobReply[TestRun]) -> list[ItemResult[TestRun]]:
     on_import = [need for need in reply.needs if need.path]
     return [replace(result, needs=result.needs + on_import) for result in reply.results]
 
@@ -225,7 +225,7 @@ def _comparison(run: TestRun) -> Comparison | None:
     return Comparison(left, right, Rules("python"), ("left", "right"))
 
 
-def _assertion(result: Result[TestRun]) -> str:
+def _assertion(result: ItemResult[TestRun]) -> str:
     """pytest's account of a test's own assertion, as opposed to one in the project's code."""
     error = result.error
     if (
@@ -238,7 +238,7 @@ def _assertion(result: Result[TestRun]) -> str:
     return _FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result)
 
 
-def _given(name: str, test: Test, statement: str) -> str:
+def _given(name: str, test: CollectedTest, statement: str) -> str:
     source = test.source.rstrip()
     if len(source) > LONGEST_SOURCE and statement and statement in source:
         # What follows the failing line never ran, and clipping keeps the end of what is left.

@@ -12,12 +12,12 @@ from metafix.judge.suite import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.grading import describe_check, holds
-from metafix.sandbox.worker.messages import Conditions, Job, Result, ScriptRun
-from metafix.sandbox.worker.values import encode
 from metafix.source.workspace import Patch
 from metafix.task.schema import Case
 from metafix.task.task import Task
+from metafix.worker.grading import describe_check, holds
+from metafix.worker.messages import Conditions, ItemResult, Job, ScriptRun
+from metafix.worker.values import encode
 
 OUTPUT_SHOWN = 2000
 
@@ -59,14 +59,14 @@ class ScriptSuite(Suite):
 
     def _results(
         self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
-    ) -> list[Result[ScriptRun]]:
+    ) -> list[ItemResult[ScriptRun]]:
         items = [
             {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}
             for case in cases
         ]
         return worker.run(Job("scripts", items, how, self._options | options), changes, ScriptRun).results
 
-    def _outcome(self, case: Case, result: Result[ScriptRun]) -> Outcome:
+    def _outcome(self, case: Case, result: ItemResult[ScriptRun]) -> Outcome:
         stdout = result.value.stdout if result.value else ""
         exact, checks = _exact_demands(case, result.value), _checks(case, stdout)
         score = 0.0

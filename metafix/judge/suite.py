@@ -5,8 +5,8 @@ from typing import Protocol
 
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions
 from metafix.source.workspace import Patch
+from metafix.worker.messages import Conditions
 
 
 class Suite(Protocol):

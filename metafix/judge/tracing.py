@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Conditions, Trace
+from metafix.worker.messages import Conditions, Trace
 
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30

@@ -7,10 +7,10 @@ from typing import Any
 
 from metafix.judge.differences.comparison import Comparison
 from metafix.records import SetAside
-from metafix.sandbox.worker.messages import Call, Error, Fault, Frame, Need, Recorded, Result, Trace
-from metafix.sandbox.worker.values import render
 from metafix.source.workspace import Patch
 from metafix.text import clip
+from metafix.worker.messages import CallExpr, Frame, ItemResult, Need, RaisedError, Recorded, RunFault, Trace
+from metafix.worker.values import render
 
 LONGEST_VALUE = 600
 LONGEST_BESIDE_DIFFERENCE = 160
@@ -25,13 +25,13 @@ class Outcome:
     given: str = ""  # the call, command line, message or test
     expected: str = ""
     actual: str = ""
-    call: Call | None = None  # what the case consists of, if it is one call
+    call: CallExpr | None = None  # what the case consists of, if it is one call
     inputs: tuple[str, ...] = ()  # a script's arguments, standard input and files; a test's own texts
     got: Any = field(default_factory=lambda: NOTHING)
     wanted: Any = field(default_factory=lambda: NOTHING)
     wanted_error: str = ""
-    error: Error | None = None
-    fault: Fault | None = None
+    error: RaisedError | None = None
+    fault: RunFault | None = None
     on_import: bool = False  # it never started, because the code could not be loaded
     skipped: bool = False
     test_line: int = 0  # at which a test failed
@@ -76,7 +76,7 @@ RunCases = Callable[[Patch, Sequence[str]], list[Outcome]]
 
 
 def outcome_of(
-    name: str, result: Result[Any], score: float, given: str, expected: str, actual: str, **more: Any
+    name: str, result: ItemResult[Any], score: float, given: str, expected: str, actual: str, **more: Any
 ) -> Outcome:
     """`actual` describes the result's value, and is ignored if there was none."""
     return Outcome(
@@ -104,14 +104,14 @@ def abridged(actual: str, comparison: Comparison | None) -> str:
     return clip(actual, LONGEST_BESIDE_DIFFERENCE if is_told else LONGEST_VALUE)
 
 
-def mishap(result: Result[Any]) -> str:
+def mishap(result: ItemResult[Any]) -> str:
     """Why a result has no value."""
     error = result.error
     text = f"raised {error.classes[0]}: {error.message}".removesuffix(": ") if error else ""
     return "on import, " * result.on_import + (result.fault.text if result.fault else text)
 
 
-def told(result: Result[Any]) -> str:
+def told(result: ItemResult[Any]) -> str:
     return clip(mishap(result) or render(result.value, LONGEST_VALUE), LONGEST_VALUE)
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
 from metafix.sandbox.client import Worker
-from metafix.sandbox.refusals import Refusal
+from metafix.sandbox.refusals import SandboxRefusal
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
 
-ONLY_ORIGINAL = Refusal(
+ONLY_ORIGINAL = SandboxRefusal(
     "needs a withheld file or variable, which no patch gets without an operating-system sandbox",
     "use --env NAME or --no-sandbox",
 )
-ONLY_CONTAINED = Refusal(
+ONLY_CONTAINED = SandboxRefusal(
     "reaches outside the project, which the search's edits may not", "`metafix apply` runs it on the patch"
 )
 

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter, ValidationError
 from metafix.errors import SetupError
 from metafix.sandbox.policy import WORKER
 from metafix.sandbox.sandbox import Process, Sandbox, needing_room
-from metafix.sandbox.worker.messages import Fault, Job, Reply, Result, Setup
 from metafix.source.workspace import Patch, Workspace
+from metafix.worker.messages import ItemResult, Job, JobReply, RunFault, Setup
 
 Value = TypeVar("Value")
 
@@ -45,7 +45,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, job: Job, changes: Patch, kind: type[Value]) -> Reply[Value]:
+    def run(self, job: Job, changes: Patch, kind: type[Value]) -> JobReply[Value]:
         """A result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
             seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
@@ -53,13 +53,13 @@ class Worker:
         self._sandbox.seconds_left()
         if reply is not None:
             with suppress(ValidationError):
-                return cast(Reply[Value], _reader(Reply[kind]).validate_python(reply))  # type: ignore[valid-type]
+                return cast(JobReply[Value], _reader(JobReply[kind]).validate_python(reply))  # type: ignore[valid-type]
         if len(job.items) == 1 or self._closed:
-            fault = Fault("crash", "killed the worker")
-            return Reply([Result(fault=fault, name=_name(item)) for item in job.items])
+            fault = RunFault("crash", "killed the worker")
+            return JobReply([ItemResult(fault=fault, name=_name(item)) for item in job.items])
         middle = len(job.items) // 2
         halves = (replace(job, items=items) for items in (job.items[:middle], job.items[middle:]))
-        return Reply([result for half in halves for result in self.run(half, changes, kind).results])
+        return JobReply([result for half in halves for result in self.run(half, changes, kind).results])
 
     def start(self) -> bool:
         """Lets the process start up meanwhile, without waiting for it. False once the worker is closed."""

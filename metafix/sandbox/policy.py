@@ -15,7 +15,7 @@ from metafix.sandbox import interpreter
 from metafix.sandbox.environment import is_dotenv
 from metafix.task.task import Task
 
-WORKER = Path(__file__).with_name("worker")
+WORKER = Path(__file__).parents[1] / "worker"
 SYSTEM = (
     "/usr",
     "/bin",

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metafix.sandbox.sandbox import Sandbox
-from metafix.sandbox.worker.messages import Need
+from metafix.worker.messages import Need
 
 LEAVE_THE_SANDBOX = "use --no-sandbox"
 _PATH = re.compile(r"(?<![\w/.])/[\w@+./-]*\w")
 _LISTENING = "0A"
 
 
-class Refusal(NamedTuple):
+class SandboxRefusal(NamedTuple):
     cause: str
     remedy: str = LEAVE_THE_SANDBOX
 
@@ -28,21 +28,21 @@ def writes_in(text: str) -> Iterator[Need]:
             yield from (Need("write", path) for path in _PATH.findall(line))
 
 
-def refusal(sandbox: Sandbox, need: Need) -> Refusal | None:
+def refusal(sandbox: Sandbox, need: Need) -> SandboxRefusal | None:
     """Return why a view refuses `need`, or None if it fails outside too."""
     match need.kind:
         case "socket" if sandbox.forbids_sockets:
-            return Refusal(_blocked("a socket"), f"allow user namespaces, or {LEAVE_THE_SANDBOX}")
+            return SandboxRefusal(_blocked("a socket"), f"allow user namespaces, or {LEAVE_THE_SANDBOX}")
         case "network":
-            return Refusal(_blocked("the network or a service"))
+            return SandboxRefusal(_blocked("the network or a service"))
         case "port" if _may_be_listening(int(need.what)):
-            return Refusal(_blocked(f"this machine's service on port {need.what}"))
+            return SandboxRefusal(_blocked(f"this machine's service on port {need.what}"))
         case "service" if os.path.exists(need.what):
-            return Refusal(_blocked(f"this machine's service at {need.what}"))
+            return SandboxRefusal(_blocked(f"this machine's service at {need.what}"))
         case "write" if _user_may_write(Path(need.what)):
-            return Refusal(_blocked(f"to write {need.what}"))
+            return SandboxRefusal(_blocked(f"to write {need.what}"))
         case "resource":
-            return Refusal(_blocked(need.what))
+            return SandboxRefusal(_blocked(need.what))
     return None
 
 

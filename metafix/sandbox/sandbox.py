@@ -22,11 +22,11 @@ from metafix.errors import OutOfTime, SetupError
 from metafix.sandbox import environment, linux, seccomp
 from metafix.sandbox.interpreter import inspected
 from metafix.sandbox.policy import OpenPolicy, Policy, search_path
-from metafix.sandbox.worker.children import Startup
-from metafix.sandbox.worker.containment import Rules, refusal_log
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
+from metafix.worker.children import Startup
+from metafix.worker.containment import ContainmentRules, refusal_log
 
 MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
 PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"
@@ -135,14 +135,14 @@ class Sandbox:
         """Return whether this version may run in the open view."""
         return self.confined or (not changes and self.is_trusted(changes))
 
-    def containment(self, folder: str, is_trusted: bool, is_open: bool = False) -> Rules | None:
+    def containment(self, folder: str, is_trusted: bool, is_open: bool = False) -> ContainmentRules | None:
         """Return the audit hook's rules, if the hook is needed."""
         if self.confined:
             return None
         is_free = is_trusted and not self.is_on and not is_open
         needs_filter = not is_free and not self.is_on and has_seccomp()
         hidden = [*self.policy.hidden, *self.policy.private] if self.is_on and not is_open else []
-        return Rules(
+        return ContainmentRules(
             folder=folder,
             areas=list(map(str, self.policy.areas)),
             hidden=list(map(str, hidden)),

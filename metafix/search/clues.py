@@ -11,8 +11,8 @@ from itertools import pairwise
 from math import log2
 
 from metafix.judge.verdict import NOTHING, Outcome
-from metafix.sandbox.worker.values import render
 from metafix.source.definitions import parse
+from metafix.worker.values import render
 
 MOST_FAILURES = 12
 MOST_PASSES = 200

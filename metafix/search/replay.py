@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from metafix.sandbox.worker.patching import HOLE
 from metafix.search.document import Document
 from metafix.search.edit import Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
+from metafix.worker.patching import HOLE
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})
 

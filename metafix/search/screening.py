@@ -9,12 +9,12 @@ from metafix.judge.judge import Judge
 from metafix.judge.pytests import PytestSuite
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions, Job, Limits, Screening
 from metafix.search import work
 from metafix.search.document import Document
 from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
 from metafix.source.workspace import Patch
+from metafix.worker.messages import Conditions, Job, Screening, ScreenLimits
 
 BATCH = 24
 MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
@@ -36,7 +36,9 @@ class Screened:
     tried: list[Edit] = field(default_factory=list)
     helped: list[Helped] = field(default_factory=list)  # those that fix some case
     put_off: list[Edit] = field(default_factory=list)  # the round's work ran out, or they need the slow way
-    limits: dict[Units, Limits | None] = field(default_factory=dict)  # None where the slow way is needed
+    limits: dict[Units, ScreenLimits | None] = field(
+        default_factory=dict
+    )  # None where the slow way is needed
     work: int = 0
 
 
@@ -59,7 +61,7 @@ class Screen:
         # Scripts, and whatever cannot be loaded, need a process for each edit.
         self._warm = {o.name for o in traced if (o.call or o.name in tests) and not o.on_import}
         self._plans: dict[Units, dict[str, Any]] = {}
-        self._limits: dict[Units, Limits | None] = {}
+        self._limits: dict[Units, ScreenLimits | None] = {}
         self._witnesses: list[str] = []
 
     def is_fast(self, edit: Edit) -> bool:
@@ -81,7 +83,7 @@ class Screen:
         self,
         fast: Sequence[Edit],
         slow: Sequence[Edit],
-        limits: Mapping[Units, Limits | None],
+        limits: Mapping[Units, ScreenLimits | None],
         witnesses: list[str],
         worker: Worker,
     ) -> Screened:
@@ -112,7 +114,7 @@ class Screen:
         self,
         worker: Worker,
         batches: Sequence[list[Edit]],
-        limits: Mapping[Units, Limits | None],
+        limits: Mapping[Units, ScreenLimits | None],
         witnesses: list[str],
         screened: Screened,
     ) -> list[list[Edit]]:

@@ -13,8 +13,8 @@ from metafix.evidence.derive import Part, parts
 from metafix.evidence.doubts.study import Study, brief, question, words
 from metafix.evidence.guards.examples import decoded
 from metafix.judge.verdict import Outcome, told
-from metafix.sandbox.worker.messages import Call, Result
 from metafix.source.workspace import Patch
+from metafix.worker.messages import CallExpr, ItemResult
 
 MOST_CALLS, MOST_PARTS = 3, 24
 # With which a docstring or a test's name asks for some of the input to be left out.
@@ -25,8 +25,8 @@ _DISREGARD = re.compile(
 
 
 class Probed(NamedTuple):
-    call: Call
-    result: Result[Any]
+    call: CallExpr
+    result: ItemResult[Any]
     part: Part
     matters: bool
 
@@ -67,15 +67,15 @@ def _says_little(study: Study, blind: Probed) -> bool:
     return not answer or answer in (1, 2, 3) or has_caught
 
 
-def _was_to_be_left_out(blind: Probed, before: Result[Any]) -> bool:
+def _was_to_be_left_out(blind: Probed, before: ItemResult[Any]) -> bool:
     return before.returned and blind.part.text in told(before) and blind.part.text not in told(blind.result)
 
 
-def _calls(outcomes: Sequence[Outcome]) -> list[Call]:
+def _calls(outcomes: Sequence[Outcome]) -> list[CallExpr]:
     return [call for outcome in outcomes for call in origins(outcome) if len(parts(call)) <= MOST_PARTS]
 
 
-def _probed(study: Study, changes: Patch, calls: Sequence[Call]) -> list[Probed]:
+def _probed(study: Study, changes: Patch, calls: Sequence[CallExpr]) -> list[Probed]:
     differential = study.differential
     by_call = {call: parts(call) for call in differential.without_secrets(calls[:MOST_CALLS])}
     inputs = [*by_call, *(each for found in by_call.values() for part in found for each in part.variants)]

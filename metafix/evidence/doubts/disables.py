@@ -14,9 +14,9 @@ from metafix.evidence.doubts.study import Study, words
 from metafix.evidence.doubts.unused import unused
 from metafix.evidence.guards.code import callee
 from metafix.judge.calls import evaluate
-from metafix.sandbox.worker.messages import Conditions, Trace
 from metafix.source.definitions import Function, enclosing, is_python, names_read
 from metafix.source.syntax import unparse
+from metafix.worker.messages import Conditions, Trace
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert

@@ -10,19 +10,19 @@ from typing import Any
 
 from metafix.evidence.behaviour import Differential
 from metafix.judge.judge import Judge
-from metafix.sandbox.worker.messages import Call, Result
-from metafix.sandbox.worker.values import render
 from metafix.source.definitions import Function, enclosing
 from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Patch
 from metafix.text import one_line
+from metafix.worker.messages import CallExpr, ItemResult
+from metafix.worker.values import render
 
 MOST_EXAMPLES = 40
 
 
 @dataclass(frozen=True)
 class Documented:
-    call: Call
+    call: CallExpr
     want: str  # as Python prints it; or the class of an error
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class Documentation:
             if home and isinstance(home.node, Function):
                 docstring = ast.get_docstring(home.node) or ""
                 found += (
-                    Documented(Call(source, modules[path], path), want)
+                    Documented(CallExpr(source, modules[path], path), want)
                     for source, want in _examples(docstring)
                 )
         return list(dict.fromkeys(found))[:MOST_EXAMPLES]
@@ -75,7 +75,7 @@ def _examples(docstring: str) -> Iterator[tuple[str, str]]:
                     yield source, want
 
 
-def _holds(example: Documented, result: Result[Any]) -> bool:
+def _holds(example: Documented, result: ItemResult[Any]) -> bool:
     if result.error:
         return example.want in result.error.classes
     with suppress(SyntaxError, ValueError, TypeError):

@@ -15,11 +15,11 @@ from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.verdict import Outcome, told
-from metafix.sandbox.worker.messages import Call, Recorded, Result
 from metafix.source.definitions import Function, is_python
 from metafix.source.syntax import expression_of
 from metafix.source.workspace import Patch
 from metafix.text import one_line
+from metafix.worker.messages import CallExpr, ItemResult, Recorded
 
 FEW_CALLS, FEW_WITNESSES, FEW_LINES = 2, 5, 6
 MOST_TRIALS = 6
@@ -93,7 +93,7 @@ class Study:
         return sorted(made, key=lambda each: callee(expression_of(each.call.source)) not in names)
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[CallExpr]:
         return list(dict.fromkeys(each.call for each in self.recorded))
 
     @cached_property
@@ -177,13 +177,13 @@ def plainest(pairs: Sequence[Pair]) -> list[Pair]:
     )
 
 
-def question(call: Call, *results: Result[Any]) -> Question:
+def question(call: CallExpr, *results: ItemResult[Any]) -> Question:
     distinct = {told(result): result for result in results}
     return Question(call, tuple(distinct[text] for text in sorted(distinct)))
 
 
-def brief(thing: Call | Result[Any]) -> str:
-    return one_line(thing.source, 120) if isinstance(thing, Call) else one_line(told(thing), 80)
+def brief(thing: CallExpr | ItemResult[Any]) -> str:
+    return one_line(thing.source, 120) if isinstance(thing, CallExpr) else one_line(told(thing), 80)
 
 
 def words(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from metafix.evidence.guards.content import COMMON_WORDS, Kind, gist, is_arbitra
 from metafix.evidence.guards.examples import RAISES, Example, literals
 from metafix.evidence.guards.keys import Key, blanked, keys
 from metafix.evidence.guards.patch import JudgedPatch
-from metafix.sandbox.worker.messages import Result
+from metafix.worker.messages import ItemResult
 
 FEWEST_NEIGHBOURS = 4
 
@@ -85,7 +85,7 @@ class Additions:
         """Whether the patch gives differing new values near this case, which no one constant could."""
         return len({repr(result.value) for result in self._near(example)[1] if result.returned}) > 1
 
-    def _near(self, example: Example) -> tuple[int, list[Result[Any]]]:
+    def _near(self, example: Example) -> tuple[int, list[ItemResult[Any]]]:
         differential, changes = self._patch.differential, self._patch.changes
         near = [pair for pair in differential.pairs({}, changes) if pair[0].case == example.name]
         # A variant that only respells the input is no evidence of a general rule.

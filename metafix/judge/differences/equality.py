@@ -10,8 +10,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from metafix.sandbox.worker.grading import matches, pairs_of
-from metafix.sandbox.worker.tables import kind_of
+from metafix.worker.grading import matches, pairs_of
+from metafix.worker.tables import kind_of
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from metafix.judge.differences.equality import (
     spelled,
     text_of,
 )
-from metafix.sandbox.worker.grading import pairs_of, traits
-from metafix.sandbox.worker.tables import as_plain, columns_of, kind_of, rows_of
-from metafix.sandbox.worker.values import label, render
+from metafix.worker.grading import pairs_of, traits
+from metafix.worker.tables import as_plain, columns_of, kind_of, rows_of
+from metafix.worker.values import label, render
 
 ABSENT: Any = object()
 LONGEST_KEY = 60

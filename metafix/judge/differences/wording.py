@@ -7,11 +7,11 @@ from typing import Any
 
 from metafix.judge.differences.alignment import shared_start
 from metafix.judge.differences.finding import ABSENT, Finding, Tally
-from metafix.sandbox.worker.grading import pairs_of
-from metafix.sandbox.worker.tables import kind_of
-from metafix.sandbox.worker.values import label, render
-from metafix.sandbox.worker.words import LONGEST_WORD, cut, word_around
 from metafix.text import counted
+from metafix.worker.grading import pairs_of
+from metafix.worker.tables import kind_of
+from metafix.worker.values import label, render
+from metafix.worker.words import LONGEST_WORD, cut, word_around
 
 SHORT = 80  # a value that is taken in at a glance
 LONGEST_VALUE, LONGEST_PATH = 160, 160

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.choices import likeness
-from metafix.sandbox.worker.messages import Frame, Missing
 from metafix.search.document import Document, single_imports
 from metafix.search.guesses import renames, syntax
 from metafix.search.guesses.guess import CARRY, IMPORT, NEAR_NAME, REMOVAL, SYNTAX, Guess, Texts, mentioning
@@ -16,6 +14,8 @@ from metafix.search.guesses.moves import dotted, from_root, importing, moved, wi
 from metafix.search.rules.calls import callee
 from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
+from metafix.worker.choices import likeness
+from metafix.worker.messages import Frame, MissingName
 
 LEAST_LIKENESS = 0.6
 MOST_HOMES = 3
@@ -49,7 +49,7 @@ def from_error(texts: Texts, outcome: Outcome, renamed: Mapping[str, str]) -> It
             yield from _unimported(texts, missing.name, frame.path)
 
 
-def _removed(texts: Texts, missing: Missing) -> Iterator[Guess]:
+def _removed(texts: Texts, missing: MissingName) -> Iterator[Guess]:
     name = f"{missing.owner}.{missing.name}".lstrip(".")
     is_named = (f"{old}.".startswith(f"{name}.") or old.endswith(f"Task.{name}") for old in removals.MOVED)
     if missing.kind in ("module", "global", "attribute") and any(is_named):
@@ -60,7 +60,7 @@ def _removed(texts: Texts, missing: Missing) -> Iterator[Guess]:
         yield Guess((REMOVAL,), 0, texts)
 
 
-def _elsewhere(texts: Texts, missing: Missing, frame: Frame) -> Iterator[Guess]:
+def _elsewhere(texts: Texts, missing: MissingName, frame: Frame) -> Iterator[Guess]:
     """A module, or a name in one."""
     written = f"{missing.owner}.{missing.name}".lstrip(".")
     old = from_root(written, frame.path, texts)
@@ -76,7 +76,7 @@ def _elsewhere(texts: Texts, missing: Missing, frame: Frame) -> Iterator[Guess]:
         yield Guess((NEAR_NAME,), cost, moved(texts, old, f"{home}.{new}".lstrip(".")))
 
 
-def _respelt(texts: Texts, missing: Missing, frame: Frame, renamed: Mapping[str, str]) -> Iterator[Guess]:
+def _respelt(texts: Texts, missing: MissingName, frame: Frame, renamed: Mapping[str, str]) -> Iterator[Guess]:
     old, home = missing.name, enclosing(texts[frame.path], frame.line)
 
     def is_in_file(document: Document, node: ast.AST) -> bool:

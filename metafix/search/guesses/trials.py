@@ -13,7 +13,6 @@ from metafix.evidence.candidate import Candidate
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Frame
 from metafix.search import work
 from metafix.search.guesses.carrying import Carrier
 from metafix.search.guesses.errors import from_error
@@ -22,6 +21,7 @@ from metafix.search.guesses.intent import is_slip, is_small
 from metafix.search.screening import impatient
 from metafix.source.hunks import applied, hunks
 from metafix.source.workspace import Patch
+from metafix.worker.messages import Frame
 
 MOST_TRIALS, MOST_CASES, MOST_ERRORS = 30, 40, 3
 MOST_FILES = 2  # that could not be collected, since each stands for all its tests

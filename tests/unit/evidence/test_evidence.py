@@ -8,9 +8,9 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
-from metafix.sandbox.worker.messages import Call
 from metafix.source.hunks import merge
 from metafix.source.workspace import Workspace
+from metafix.worker.messages import CallExpr
 
 ORIGINAL = '''\
 """Lengths."""
@@ -46,7 +46,7 @@ def assessor_for(project, task=TASK, source=ORIGINAL, **flags):
 
 def test_derived_inputs_keep_their_types_and_are_new():
     sources = ["f([1, 4, 9], 'é 12', flag=True)", "f([2, 3], 'x 7')", "f([5, 6], 'y 8')"]
-    calls = [Call(source, "lib", "lib.py") for source in sources]
+    calls = [CallExpr(source, "lib", "lib.py") for source in sources]
     derived = derive(calls, sources, 60)
     assert derived == derive(calls, sources, 60)
     assert len({each.source for each in derived} - set(sources)) == 60

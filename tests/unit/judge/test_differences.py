@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from metafix.judge.differences.comparison import LONGEST_DIFFERENCE, Comparison
 from metafix.judge.differences.equality import Rules
-from metafix.sandbox.worker.grading import matches
-from metafix.sandbox.worker.values import brief, encode
+from metafix.worker.grading import matches
+from metafix.worker.values import brief, encode
 
 ROWS = [{"id": n, "name": f"shop {n}", "amount": n * 1.5} for n in range(200)]
 TEXT = "".join(f"entry {n} of the report\n" for n in range(300))

@@ -4,7 +4,7 @@ import pytest
 from scripted import code
 
 from metafix.sandbox.client import Worker
-from metafix.sandbox.worker.messages import Conditions
+from metafix.worker.messages import Conditions
 
 BROKEN = "def double(n):\n    return n + 2\n"
 FIXED = "def double(n):\n    return n * 2\n"

@@ -10,7 +10,6 @@ from commandline import git
 import metafix
 from metafix.judge.blame import Cause
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Error, Frame, Missing
 from metafix.search.guesses import syntax
 from metafix.search.guesses.carrying import Carrier
 from metafix.search.guesses.errors import from_error
@@ -18,6 +17,7 @@ from metafix.search.guesses.intent import is_slip
 from metafix.source.history import Change
 from metafix.source.hunks import file_hunks
 from metafix.source.workspace import Workspace
+from metafix.worker.messages import Frame, MissingName, RaisedError
 
 MONEY = "def parse(text):\n    return int(text.strip())\n"
 RENAMED = MONEY.replace("parse", "read")
@@ -208,22 +208,30 @@ def test_one_error_after_another_is_mended(project, last_run):
     "missing, left, mended",
     [
         (
-            Missing("module", "pipes"),
+            MissingName("module", "pipes"),
             "import pipes\n\nx = pipes.quote\n",
             "import shlex\n\nx = shlex.quote\n",
         ),
-        (Missing("global", "gcd", [], "fractions"), "from fractions import gcd\n", "from math import gcd\n"),
-        (Missing("attribute", "isAlive"), "x = t.isAlive()\n", "x = t.is_alive()\n"),
-        (Missing("module", "jsno"), "import jsno\n\nx = jsno.loads\n", "import json\n\nx = json.loads\n"),
-        (Missing("module", "p.mony"), "from .mony import parse\n", "from .money import parse\n"),
-        (Missing("global", "parse", [], "p.old"), "from p.old import parse\n", "from p.money import parse\n"),
-        (Missing("variable", "parse"), "x = parse\n", "from p.money import parse\n\nx = parse\n"),
-        (Missing("variable", "totl", [("total", 0.9)]), "x = totl + totl\n", "x = total + total\n"),
+        (
+            MissingName("global", "gcd", [], "fractions"),
+            "from fractions import gcd\n",
+            "from math import gcd\n",
+        ),
+        (MissingName("attribute", "isAlive"), "x = t.isAlive()\n", "x = t.is_alive()\n"),
+        (MissingName("module", "jsno"), "import jsno\n\nx = jsno.loads\n", "import json\n\nx = json.loads\n"),
+        (MissingName("module", "p.mony"), "from .mony import parse\n", "from .money import parse\n"),
+        (
+            MissingName("global", "parse", [], "p.old"),
+            "from p.old import parse\n",
+            "from p.money import parse\n",
+        ),
+        (MissingName("variable", "parse"), "x = parse\n", "from p.money import parse\n\nx = parse\n"),
+        (MissingName("variable", "totl", [("total", 0.9)]), "x = totl + totl\n", "x = total + total\n"),
     ],
 )
 def test_what_an_error_misses_is_supplied(missing, left, mended):
     texts = {"p/__init__.py": "", "p/money.py": MONEY, "p/use.py": left}
-    outcome = Outcome("", 0, error=Error([], "", missing=missing), frames=(Frame("p/use.py", 1, ""),))
+    outcome = Outcome("", 0, error=RaisedError([], "", missing=missing), frames=(Frame("p/use.py", 1, ""),))
     assert min(from_error(texts, outcome, {}), key=lambda guess: guess.cost).texts["p/use.py"] == mended
 
 

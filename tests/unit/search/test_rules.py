@@ -5,12 +5,12 @@ import ast
 import pytest
 
 from metafix.judge.verdict import Outcome
-from metafix.sandbox.worker.messages import Error, Trace
 from metafix.search import Site
 from metafix.search.clues import Clues
 from metafix.search.document import Document
 from metafix.search.rules import RULES
 from metafix.search.scope import Scope
+from metafix.worker.messages import RaisedError, Trace
 
 VALUES = {"n": "3", "m": "4", "text": "'a'", "rows": "[1]"}
 FAILURE = Outcome(
@@ -18,7 +18,7 @@ FAILURE = Outcome(
     0,
     given="None",
     inputs=("+12 kg;", "3 Feb 2024"),
-    error=Error(["KeyError"], ""),
+    error=RaisedError(["KeyError"], ""),
     trace=Trace(options={"dedupe": {"keep": ["first", "last"]}}),
 )
 

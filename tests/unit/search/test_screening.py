@@ -9,11 +9,11 @@ import metafix
 from metafix.api import Repairer
 from metafix.evidence.assessor import Assessor
 from metafix.judge.judge import Judge
-from metafix.sandbox.worker.equivalence import Classes
-from metafix.sandbox.worker.meter import SPARE_STEPS
 from metafix.search import Rewrite, Rule, Search, best_first, work
 from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
+from metafix.worker.equivalence import Classes
+from metafix.worker.meter import SPARE_STEPS
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
 

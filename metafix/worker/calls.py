@@ -1,4 +1,4 @@
-"""Runner: each item is a Call."""
+"""Runner: each item is a CallExpr."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from types import ModuleType
 from typing import Any
 
 from .channel import Channel
-from .messages import Call, Job
+from .messages import CallExpr, Job
 from .namespace import Namespace
-from .observe import FLOODED, Instruments, Output
+from .observe import FLOODED, Capture, Instruments
 from .project import Project
 from .values import encode
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
-    output, calls = Output(), [Call(**item) for item in job.items]
+    output, calls = Capture(), [CallExpr(**item) for item in job.items]
     places = dict.fromkeys((call.module, call.path) for call in calls)
     modules = {place: instruments.load(partial(project.load, *place)) for place in places}
     channel.ready()
     output.take()
     namespace = Namespace(job.options["imports"])
 
-    def evaluate(call: Call, module: ModuleType) -> Any:
+    def evaluate(call: CallExpr, module: ModuleType) -> Any:
         objects = {name: pickle.loads(base64.b64decode(data)) for name, data in call.objects}
         return encode(namespace.evaluate(namespace.compile(call.source), module, objects))
 

@@ -14,7 +14,7 @@ from time import CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from .observe import OutOfTime
+from .observe import TimeLimitHit
 
 SPARE_STEPS, SLOWDOWN = 20_000, 10  # what a candidate may take beyond the unedited code, and times as much
 # The timer is too short for that many steps, so whatever beats it is within the limit.
@@ -41,7 +41,7 @@ class Meter:
         """Raises OutOfTime if it takes far more steps than is usual."""
         try:
             return self.timed(action, trust * (SPARE_SECONDS + TIMER_SLOWDOWN * usual.seconds))
-        except OutOfTime:
+        except TimeLimitHit:
             reset()
         most = trust * (SPARE_STEPS + SLOWDOWN * usual.steps)
         return self.counted(action, most, most * COUNTED_STEP_SECONDS + trust * SLOWDOWN * usual.seconds)
@@ -62,7 +62,7 @@ class Meter:
             steps += 1
             if steps > most:
                 self._has_expired, self._end = True, 0
-                raise OutOfTime
+                raise TimeLimitHit
             return on_line
 
         def traced() -> Any:
@@ -94,7 +94,7 @@ class Meter:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         if self._has_expired:
-            raise OutOfTime
+            raise TimeLimitHit
         return value
 
     def _check(self, _: int, frame: FrameType | None) -> None:
@@ -105,7 +105,7 @@ class Meter:
                 frame = frame.f_back
             if frame or is_stuck:
                 self._has_expired = True
-                raise OutOfTime
+                raise TimeLimitHit
 
 
 def cpu_seconds() -> float:

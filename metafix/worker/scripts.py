@@ -28,7 +28,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from .channel import Channel, how_it_ended
-from .messages import Job, Result, ScriptRun
+from .messages import ItemResult, Job, ScriptRun
 from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
 from .project import Project
 
@@ -47,7 +47,9 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
             _become_script(main, folder, instruments, job.options.get("shows_files", False))
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = folder / "report"
-        result, libraries, made = pickle.loads(report.read_bytes()) if report.exists() else (Result(), [], {})
+        result, libraries, made = (
+            pickle.loads(report.read_bytes()) if report.exists() else (ItemResult(), [], {})
+        )
         channel.share_libraries(libraries)
         result = _completed(result, item, folder, exit_code)
         if result.value:
@@ -91,13 +93,15 @@ def _in_view(argument: str, project: Project) -> str:
     return option + equals + project.seen(path) if is_inside else argument
 
 
-def _completed(result: Result[Any], item: dict[str, Any], folder: Path, exit_code: int) -> Result[ScriptRun]:
+def _completed(
+    result: ItemResult[Any], item: dict[str, Any], folder: Path, exit_code: int
+) -> ItemResult[ScriptRun]:
     files = {name: folder / "work" / name for name in item["outputs"]}
     written = [folder / "stdout", folder / "stderr", *files.values()]
     if exit_code < 0:
-        return Result(fault=how_it_ended(exit_code))
+        return ItemResult(fault=how_it_ended(exit_code))
     if any(path.is_file() and path.stat().st_size > FLOOD for path in written):
-        return Result(fault=FLOODED)
+        return ItemResult(fault=FLOODED)
     left = {name: _tail(path, FLOOD) for name, path in files.items()}
     result.value = ScriptRun(exit_code, _tail(folder / "stdout", FLOOD) or "", left)
     result.output = _tail(folder / "stderr", OUTPUT_KEPT) or ""

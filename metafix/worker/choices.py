@@ -13,14 +13,14 @@ from itertools import islice
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from .messages import Missing
+from .messages import MissingName
 from .parameters import signature_of
 
 MOST_CHOICES, MOST_COMPARED, MOST_VALUES = 6, 600, 10
 _QUOTED = re.compile(r"""["']([\w-]{1,24})["']""")
 
 
-def missing(error: BaseException, names: Mapping[str, str]) -> Missing | None:
+def missing(error: BaseException, names: Mapping[str, str]) -> MissingName | None:
     """`names` tells the editable files."""
     frames = [f for f, _ in traceback.walk_tb(error.__traceback__) if names[f.f_code.co_filename]]
     with suppress(Exception):
@@ -28,38 +28,42 @@ def missing(error: BaseException, names: Mapping[str, str]) -> Missing | None:
     return None
 
 
-def _missing(error: BaseException, frame: FrameType) -> Missing | None:
+def _missing(error: BaseException, frame: FrameType) -> MissingName | None:
     message, values = str(error), list(_at_hand(frame))
     if isinstance(error, ModuleNotFoundError):
-        return Missing("module", error.name or "")
+        return MissingName("module", error.name or "")
     if isinstance(error, ImportError) and (found := re.match(r"cannot import name '(\w+)'", message)):
         owner = error.name or ""  # which is forgotten again if this stopped its own import
-        return Missing("global", found[1], _nearest(found[1], dir(sys.modules.get(owner))), owner)
+        return MissingName("global", found[1], _nearest(found[1], dir(sys.modules.get(owner))), owner)
     if isinstance(error, NameError) and (found := re.search(r"'(\w+)'", message)):
         known = [*frame.f_locals, *frame.f_globals, *frame.f_builtins]
-        return Missing("variable", found[1], _nearest(found[1], known))
+        return MissingName("variable", found[1], _nearest(found[1], known))
     if isinstance(error, AttributeError) and (found := re.search(r"'([\w.]+)'.* attribute '(\w+)'", message)):
         # Python 3.9, and many a `__getattr__`, name only the class.
         holders = [getattr(error, "obj", None), *(v for v in values if type(v).__name__ == found[1])]
         holder = next((each for each in holders if each is not None), sys.modules.get(found[1]))
         if isinstance(holder, ModuleType):
-            return Missing("global", found[2], _nearest(found[2], dir(holder)), holder.__name__)
-        return Missing("attribute", found[2], _nearest(found[2], dir(holder))) if holder is not None else None
+            return MissingName("global", found[2], _nearest(found[2], dir(holder)), holder.__name__)
+        return (
+            MissingName("attribute", found[2], _nearest(found[2], dir(holder)))
+            if holder is not None
+            else None
+        )
     if isinstance(error, KeyError) and isinstance(key := error.args[0], str):
         tables = [each if isinstance(each, Mapping) else _columns(each) for each in values]
         keys = (k for table in tables if key not in table for k in islice(table, MOST_COMPARED))
-        return Missing("key", key, _nearest(key, (k for k in keys if isinstance(k, str) and len(k) < 80)))
+        return MissingName("key", key, _nearest(key, (k for k in keys if isinstance(k, str) and len(k) < 80)))
     if isinstance(error, TypeError) and (found := re.search(r"unexpected keyword argument '(\w+)'", message)):
         parameters = [name for each in _callees(frame, values) for name in _parameters(each)]
         # From Python 3.13, functions written in C raise this too, and only the message has their keyword.
         parameters += re.findall(r"Did you mean '(\w+)'", message)
-        return Missing("keyword", found[1], _nearest(found[1], parameters))
+        return MissingName("keyword", found[1], _nearest(found[1], parameters))
     if isinstance(error, TypeError) and (found := re.match(r"'(\w+)' is an invalid keyword", message)):
         # A function written in C may name its keywords only in its documentation, or in its module's.
         callees = list(_callees(frame, [*values, *map(frame.f_builtins.get, frame.f_code.co_names)]))
         texts = " ".join(str(each.__doc__) for each in [*callees, *values] if each is not None)
         known = [*(name for each in callees for name in _parameters(each)), *re.findall("[a-z_]{3,}", texts)]
-        return Missing("keyword", found[1], _nearest(found[1], known))
+        return MissingName("keyword", found[1], _nearest(found[1], known))
     return None
 
 

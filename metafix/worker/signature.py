@@ -11,7 +11,7 @@ from typing import Any
 from .calls import load_target
 from .channel import Channel
 from .messages import Job, Signature
-from .observe import Instruments, Output
+from .observe import Capture, Instruments
 from .parameters import signature_of
 from .project import Project
 
@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"(<class'|Optional\[|None\|)?(int|float)('>|\]|\|None)?")
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
-    Output()
+    Capture()
     if module := load_target(job, project, instruments, channel):
         for name in job.items:
             channel.send(instruments.run(partial(_describe, module, name)))

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from .messages import Job, Result, TestRun
+from .messages import ItemResult, Job, TestRun
 from .observe import Instruments
 from .project import Project
 
@@ -65,11 +65,11 @@ OVERRULED: dict[str, Any] = {
 class Plugin:
     def __init__(self, job: Job, project: Project, instruments: Instruments) -> None:
         self.job, self.project, self.instruments = job, project, instruments
-        self.uncollected: dict[str, Result[TestRun]] = {}  # why, by the name of the file or class
-        self._failure: Result[TestRun] | None = None
+        self.uncollected: dict[str, ItemResult[TestRun]] = {}  # why, by the name of the file or class
+        self._failure: ItemResult[TestRun] | None = None
         self._file_names: dict[Path, str] = {}
 
-    def main(self, arguments: list[str]) -> Result[Any]:
+    def main(self, arguments: list[str]) -> ItemResult[Any]:
         """Gives the cause, if one is known, of pytest stopping early."""
         sys.argv = ["pytest", *self.job.options["paths"]]
         ending = self.instruments.load(lambda: pytest.main(arguments, plugins=[self]))
@@ -116,14 +116,14 @@ class Plugin:
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
         report = (yield).get_result()
         if report.skipped:
-            self.uncollected[self.name(collector)] = Result(TestRun("skipped", skip_reason(report)))
+            self.uncollected[self.name(collector)] = ItemResult(TestRun("skipped", skip_reason(report)))
         elif report.failed:
             self.uncollected[self.name(collector)] = self._unloadable(report.call.excinfo.value)
 
     def pytest_internalerror(self, excinfo: Any) -> None:
         self._failure = self._unloadable(excinfo.value)
 
-    def _unloadable(self, error: BaseException) -> Result[TestRun]:
+    def _unloadable(self, error: BaseException) -> ItemResult[TestRun]:
         while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
             error = error.__cause__
         failure = self.instruments.failure(error)

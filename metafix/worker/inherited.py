@@ -62,7 +62,7 @@ def contain(rules: "Any", folder: str) -> None:
     path = os.path.join(os.path.dirname(os.path.realpath(__file__)), "containment.py")
     module = sys.modules["_metafix_containment"] = type(sys)("_metafix_containment")
     SourceFileLoader(module.__name__, path).exec_module(module)
-    module.Containment(module.Rules(*rules), folder)
+    module.Containment(module.ContainmentRules(*rules), folder)
 
 
 def main() -> None:

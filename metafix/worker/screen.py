@@ -17,10 +17,10 @@ from .calls import load_target
 from .channel import Channel
 from .equivalence import Classes, Recording
 from .grading import grade
-from .messages import Error, Fault, Job, Limits, Result, Screening
+from .messages import ItemResult, Job, RaisedError, RunFault, Screening, ScreenLimits
 from .meter import COUNTED_STEP_SECONDS, SLOWDOWN, Meter, Usage, cpu_seconds
 from .namespace import Namespace
-from .observe import Instruments, OutOfTime
+from .observe import Instruments, TimeLimitHit
 from .patching import Functions, Patcher
 from .project import Project
 from .rewind import Rewind
@@ -33,15 +33,15 @@ SLOW_CASE = 3000  # steps, from which replaying its calls can be quicker
 # Work that takes no steps, as if it did.
 PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 2000, 4, 300, 3
 
-Case = Callable[[], bool]
+CaseCheck = Callable[[], bool]
 
 
 class Unsound(Exception):
     """Under this plan, an edit would not show what it shows when imported afresh."""
 
 
-class Screen:
-    def __init__(self, job: Job, project: Project, cases: Sequence[Case], data: object = None) -> None:
+class Screener:
+    def __init__(self, job: Job, project: Project, cases: Sequence[CaseCheck], data: object = None) -> None:
         """`data` is what the cases are given, which they may change."""
         self._job, self._options, self._project, self._cases = job, job.options, project, cases
         self._meter, self._rewind, self._functions = Meter(project.names), Rewind(project), Functions(project)
@@ -56,7 +56,9 @@ class Screen:
     def serve(self, channel: Channel) -> None:
         for item in self._job.items:
             is_spent = self._work >= self._options["most_work"]
-            channel.send(Result(fault=Fault("unrun", "")) if is_spent else Result(self._batch(item)))
+            channel.send(
+                ItemResult(fault=RunFault("unrun", "")) if is_spent else ItemResult(self._batch(item))
+            )
 
     def _batch(self, item: dict[str, Any]) -> Screening | None:
         """None if the batch's plan is unsound."""
@@ -66,7 +68,7 @@ class Screen:
         try:
             self._patcher = self._patchers.get(self._number) or self._new_patcher(item)
             try:
-                self._limits = plan["limits"] = Limits(*(plan.get("limits") or self._measure(item)))
+                self._limits = plan["limits"] = ScreenLimits(*(plan.get("limits") or self._measure(item)))
                 # State that has only now been seen to change may have misled some candidates.
                 for _ in range(2):
                     found = [(at, self._try(each, item)) for at, each in enumerate(item["candidates"])]
@@ -83,14 +85,14 @@ class Screen:
 
     def _new_patcher(self, item: dict[str, Any]) -> Patcher:
         if self._plan["path"] not in dict(self._project.editable_modules()):  # a case imports it
-            with suppress(OutOfTime):
+            with suppress(TimeLimitHit):
                 self._meter.counted(self._cases[item["failing"][0]], MOST_STEPS, self._options["seconds"])
             self._rewind.watch()
             self._functions.find_new()
         patcher = Patcher(self._plan, self._project, self._functions, self._rewind.modules.values())
         return self._patchers.setdefault(self._number, patcher)
 
-    def _measure(self, item: dict[str, Any]) -> Limits:
+    def _measure(self, item: dict[str, Any]) -> ScreenLimits:
         """Runs the unedited code, to see what it takes, and that patching alone changes no result."""
         self._candidate, meter, seconds = self._unedited, self._meter, self._options["seconds"]
         meter.counted(self._install, MOST_STEPS, seconds)
@@ -111,7 +113,7 @@ class Screen:
             raise Unsound
         usages = [self._usual[case] for case in failing + passing] or [Usage()]
         steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
-        return Limits(installing, steps, longest, self._replay_steps(failing[0]) if failing else 0)
+        return ScreenLimits(installing, steps, longest, self._replay_steps(failing[0]) if failing else 0)
 
     def _has_closures(self) -> bool:
         return any(swap.has_closures for swap in self._patcher.swaps.values())
@@ -146,7 +148,7 @@ class Screen:
         """Whether a kept case's failing here would be the candidate's fault."""
         if (self._number, case) not in self._is_telling:
             self._is_telling[self._number, case] = False
-            with suppress(OutOfTime):
+            with suppress(TimeLimitHit):
                 self._is_telling[self._number, case] = self._passes_unedited(case)
         return self._is_telling[self._number, case]
 
@@ -184,7 +186,7 @@ class Screen:
 
     def _keeps(self, case: int, trust: int) -> bool:
         if (self._number, case) not in self._is_telling:
-            with suppress(OutOfTime):
+            with suppress(TimeLimitHit):
                 if self._passes(case, trust):
                     return True
             self._tells(case)
@@ -200,23 +202,25 @@ class Screen:
             action = partial(classes.passes, case, action)
         try:
             passed = self._meter.within(action, usual, trust, self._install)
-        except OutOfTime:
+        except TimeLimitHit:
             self._work += PER_COUNTED_STEP * self._meter.steps
             raise
         self._work += PER_CASE + (limits.replay_steps if classes and classes.was_replayed else own.steps)
         return bool(passed)
 
 
-def call_case(namespace: Namespace, module: ModuleType, source: str, expectation: dict[str, Any]) -> Case:
+def call_case(
+    namespace: Namespace, module: ModuleType, source: str, expectation: dict[str, Any]
+) -> CaseCheck:
     code = cache(partial(namespace.compile, source))
 
     def passes() -> bool:
         try:
-            result = Result(encode(namespace.evaluate(code(), module, {})))
-        except (OutOfTime, MemoryError):
+            result = ItemResult(encode(namespace.evaluate(code(), module, {})))
+        except (TimeLimitHit, MemoryError):
             raise
         except BaseException as error:
-            result = Result(error=Error([kind.__name__ for kind in type(error).__mro__], ""))
+            result = ItemResult(error=RaisedError([kind.__name__ for kind in type(error).__mro__], ""))
         return grade(result, expectation)[0] == 1
 
     return passes
@@ -227,4 +231,4 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
     if module := load_target(job, project, instruments, channel):
         namespace = Namespace(job.options["imports"])
         cases = [call_case(namespace, module, **case) for case in job.options["cases"]]
-        Screen(job, project, cases).serve(channel)
+        Screener(job, project, cases).serve(channel)

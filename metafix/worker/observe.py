@@ -13,21 +13,21 @@ from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime  # fre
 from typing import Any, TypeVar
 
 from .choices import missing
-from .messages import Conditions, Error, Fault, Frame, Result
+from .messages import Conditions, Frame, ItemResult, RaisedError, RunFault
 from .needs import Watcher, refusals
 from .project import Project, file_of
 from .tracing import Tracer
 
 FLOOD = 8_000_000
-FLOODED = Fault("crash", f"printed more than {FLOOD // 1_000_000} MB")
+FLOODED = RunFault("crash", f"printed more than {FLOOD // 1_000_000} MB")
 OUTPUT_KEPT = 400
 FRAMES_KEPT = 6
 BUSY_SHARE = 0.1  # of a core: more than code that polls, and less than a loop gets on a crowded machine
 Value = TypeVar("Value")
 
 
-class OutOfTime(BaseException):
-    """Its argument, if it has one, is the Fault."""
+class TimeLimitHit(BaseException):
+    """Its argument, if it has one, is the RunFault."""
 
 
 @contextmanager
@@ -39,8 +39,8 @@ def time_limit(seconds: float, busy_seconds: float) -> Iterator[None]:
         is_busy = clock_gettime(CLOCK_PROCESS_CPUTIME_ID) - used > BUSY_SHARE * elapsed
         limit = busy_seconds if is_busy else seconds
         if elapsed >= limit:
-            raise OutOfTime(
-                Fault("endless" if is_busy else "timeout", f"did not finish within {limit:.3g} s")
+            raise TimeLimitHit(
+                RunFault("endless" if is_busy else "timeout", f"did not finish within {limit:.3g} s")
             )
         signal.setitimer(signal.ITIMER_REAL, limit - elapsed + 0.001)
 
@@ -52,7 +52,7 @@ def time_limit(seconds: float, busy_seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-class Output:
+class Capture:
     """Sends everything that is printed, by any means, to a file."""
 
     def __init__(self) -> None:
@@ -83,12 +83,12 @@ class Instruments:
         self.tracer = Tracer(project, how) if how.trace else None
         self.watcher = Watcher(project) if how.watch else None
 
-    def load(self, action: Callable[[], Value]) -> Result[Value]:
+    def load(self, action: Callable[[], Value]) -> ItemResult[Value]:
         result = self._timed(action, self._how.start_seconds, self._how.start_seconds)
         result.on_import = True
         return result
 
-    def run(self, action: Callable[[], Value]) -> Result[Value]:
+    def run(self, action: Callable[[], Value]) -> ItemResult[Value]:
         def traced() -> Value:
             with self.tracer.tracing() if self.tracer else nullcontext():
                 return action()
@@ -98,7 +98,7 @@ class Instruments:
         result.trace = self.tracer.report() if self.tracer else None
         return result
 
-    def failure(self, error: BaseException) -> Result[Any]:
+    def failure(self, error: BaseException) -> ItemResult[Any]:
         names = self._project.names
         frames = [
             Frame(names[frame.f_code.co_filename], line, frame.f_code.co_name)
@@ -107,25 +107,27 @@ class Instruments:
         ]
         if isinstance(error, SyntaxError) and names[error.filename or ""]:
             frames.append(Frame(names[error.filename or ""], error.lineno or 1, "<module>"))
-        if isinstance(error, (OutOfTime, MemoryError)):
-            fault = error.args[0] if isinstance(error, OutOfTime) else Fault("memory", "ran out of memory")
-            return Result(fault=fault, frames=frames[-FRAMES_KEPT:])
-        result: Result[Any] = Result(error=self._described(error), frames=frames[-FRAMES_KEPT:])
+        if isinstance(error, (TimeLimitHit, MemoryError)):
+            fault = (
+                error.args[0] if isinstance(error, TimeLimitHit) else RunFault("memory", "ran out of memory")
+            )
+            return ItemResult(fault=fault, frames=frames[-FRAMES_KEPT:])
+        result: ItemResult[Any] = ItemResult(error=self._described(error), frames=frames[-FRAMES_KEPT:])
         result.needs = list(refusals(error)) if self.watcher else []
         result.read = self.tracer.files_so_far() if self.tracer else []
         return result
 
-    def _timed(self, action: Callable[[], Value], seconds: float, busy_seconds: float) -> Result[Value]:
+    def _timed(self, action: Callable[[], Value], seconds: float, busy_seconds: float) -> ItemResult[Value]:
         started = clock_gettime(CLOCK_MONOTONIC)
         try:
             with time_limit(seconds, busy_seconds):
-                result = Result(action())
+                result = ItemResult(action())
         except BaseException as error:
             result = self.failure(error)
         result.seconds = clock_gettime(CLOCK_MONOTONIC) - started
         return result
 
-    def _described(self, error: BaseException) -> Error:
+    def _described(self, error: BaseException) -> RaisedError:
         message = module = about = ""
         with suppress(Exception):
             # Notes are where Hypothesis, for one, names the failing input.
@@ -135,4 +137,4 @@ class Instruments:
         elif isinstance(error, (ImportError, AttributeError)):
             about = self._project.names[getattr(error, "path", None) or file_of(getattr(error, "obj", None))]
         classes = [kind.__name__ for kind in type(error).__mro__]
-        return Error(classes, message, module, about, missing(error, self._project.names))
+        return RaisedError(classes, message, module, about, missing(error, self._project.names))

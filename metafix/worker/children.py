@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .containment import Rules
+from .containment import ContainmentRules
 from .project import Project
 
 _INHERITED = os.path.join(os.path.dirname(__file__), "inherited.py")
@@ -24,7 +24,7 @@ class Startup(NamedTuple):
     fallback_path: Sequence[str] = ()  # it ends `sys.path`
     traced: Mapping[str, str] | None = None  # the files whose lines are added to `log`
     log: str = ""
-    rules: Rules | None = None
+    rules: ContainmentRules | None = None
 
     def write(self, parent: str | None = None) -> str:
         """Make a folder that does this when it is first on PYTHONPATH, and return it."""
@@ -36,7 +36,9 @@ class Startup(NamedTuple):
         return folder
 
 
-def prepare_children(project: Project, log: str, fallback_path: list[str], rules: Rules | None) -> str:
+def prepare_children(
+    project: Project, log: str, fallback_path: list[str], rules: ContainmentRules | None
+) -> str:
     """Prepare every Python that this process starts, and return the folder that does so, if one is needed."""
     if not (project.setup.prefix or log or fallback_path):
         return ""

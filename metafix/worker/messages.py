@@ -58,7 +58,7 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Missing:
+class MissingName:
     """A name that editable code asked for in vain."""
 
     kind: Literal["module", "global", "variable", "attribute", "key", "keyword"]
@@ -68,16 +68,16 @@ class Missing:
 
 
 @dataclass(frozen=True)
-class Error:
+class RaisedError:
     classes: list[str]
     message: str
     module: str = ""  # that could not be found
     about: str = ""  # the editable file that lacks a name which was asked of it
-    missing: Optional[Missing] = None
+    missing: Optional[MissingName] = None
 
 
 @dataclass(frozen=True)
-class Fault:
+class RunFault:
     """An end with neither a value nor an error. After a `timeout`, or `unrun`, nothing is known."""
 
     kind: Literal["endless", "timeout", "unrun", "memory", "crash"]
@@ -95,7 +95,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallExpr:
     """A Python expression in the namespace of a module."""
 
     source: str
@@ -107,7 +107,7 @@ class Call:
 
 @dataclass
 class Recorded:
-    call: Call
+    call: CallExpr
     is_entry: bool  # it was made by the case itself, not by other editable code
     value: Any = None
     error: str = ""  # the class, if it raised
@@ -130,10 +130,10 @@ class Trace:
 
 
 @dataclass
-class Result(Generic[Value]):
+class ItemResult(Generic[Value]):
     value: Optional[Value] = None
-    error: Optional[Error] = None
-    fault: Optional[Fault] = None
+    error: Optional[RaisedError] = None
+    fault: Optional[RunFault] = None
     name: str = ""  # of the item, if it has one
     frames: list[Frame] = field(default_factory=list)  # in editable files, innermost last
     on_import: bool = False  # it never started, because the code could not be loaded
@@ -149,8 +149,8 @@ class Result(Generic[Value]):
 
 
 @dataclass
-class Reply(Generic[Value]):
-    results: list[Result[Value]]
+class JobReply(Generic[Value]):
+    results: list[ItemResult[Value]]
     about: Any = None  # what the runner found out as it started
     needs: list[Need] = field(default_factory=list)  # likewise
 
@@ -185,7 +185,7 @@ class TestRun:
 
 
 @dataclass
-class Test:
+class CollectedTest:
     position: int  # among the tests of its function
     source: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
@@ -195,13 +195,13 @@ class Test:
 
 @dataclass
 class Survey:
-    tests: dict[str, Test]
+    tests: dict[str, CollectedTest]
     protected: list[str]  # tests, conftest files and plugins
     imported: list[str]  # the editable files that collecting loaded
     installed_copy: Optional[tuple[str, str, str]]  # a name, what it imports, and what it should
 
 
-class Limits(NamedTuple):
+class ScreenLimits(NamedTuple):
     """What the unedited code takes under one plan of screening."""
 
     install_steps: int
@@ -215,7 +215,7 @@ class Screening:
     """For each candidate of a batch that fixes some case, its place and the cases that it fails."""
 
     helpful: list[tuple[int, list[int]]]
-    limits: Limits
+    limits: ScreenLimits
     work: int  # in steps
 
 

@@ -42,7 +42,7 @@ ADDRESSED = ("socket.connect", "socket.sendto", "socket.sendmsg")
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, FILTER_MODE, F_GETPATH = 22, 38, 2, 50
 
 
-class Rules(NamedTuple):
+class ContainmentRules(NamedTuple):
     folder: str  # the launcher's, which holds the view and the temporary files
     areas: list[str]  # the user's own copy of the project
     hidden: list[str]
@@ -66,7 +66,7 @@ def refusal_log(folder: str) -> str:
 class Containment:
     """Creating one contains this process for good. `startup` is the folder that contains its children."""
 
-    def __init__(self, rules: Rules, startup: str) -> None:
+    def __init__(self, rules: ContainmentRules, startup: str) -> None:
         self._rules, self._startup = rules, startup
         self._ports = os.path.join(rules.folder, "tmp", ".ports")
         self._programs = os.open(rules.programs, os.O_RDWR | os.O_APPEND)

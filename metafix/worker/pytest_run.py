@@ -16,8 +16,8 @@ import pytest
 
 from .assertions import compared_in, encoded
 from .channel import Channel
-from .messages import Error, Job, Result, TestRun, function_of, is_inside
-from .observe import OUTPUT_KEPT, Instruments, OutOfTime
+from .messages import ItemResult, Job, RaisedError, TestRun, function_of, is_inside
+from .observe import OUTPUT_KEPT, Instruments, TimeLimitHit
 from .project import Project
 from .pytest_plugin import Plugin, Wrapper, skip_reason
 from .pytest_survey import doctest_of, survey
@@ -44,15 +44,15 @@ class _Tracing:
     pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
 
-class Run(Plugin):
+class RunPlugin(Plugin):
     def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
         super().__init__(job, project, instruments)
         self.has_started = False  # whether collection is over
         self._channel = channel
-        self._result: Result[TestRun] = Result()  # of the test that is running
+        self._result: ItemResult[TestRun] = ItemResult()  # of the test that is running
         self._compared: list[Any] = []
         self._stop: BaseException | None = None
-        self._last: Result[TestRun] | None = None
+        self._last: ItemResult[TestRun] | None = None
         self._is_narrow, self._left_out = job.options["narrow"], set(job.options["left_out"])
         self._files = {
             Path(os.path.normpath(f"{project.root}/{i['name'].partition('::')[0]}")) for i in job.items
@@ -60,7 +60,7 @@ class Run(Plugin):
         self._folders = {folder for file in self._files for folder in file.parents}
         self._words = {word for item in job.items for word in function_of(item["name"]).split("::")}
 
-    def main(self, arguments: list[str]) -> Result[Any]:
+    def main(self, arguments: list[str]) -> ItemResult[Any]:
         failure = super().main(arguments)
         if self._last:  # held back until now, since the fork ends with it and plugins have yet to tidy up
             self._channel.share_libraries()
@@ -126,9 +126,9 @@ class Run(Plugin):
         around = [{"name": item["name"]}] * any(is_inside(item["name"], name) for name in self.uncollected)
         return [{"name": name} for name in names if name not in self._left_out] or around
 
-    def _observed(self, item: Any, following: Any, is_renamed: bool) -> tuple[Result[TestRun], bool]:
+    def _observed(self, item: Any, following: Any, is_renamed: bool) -> tuple[ItemResult[TestRun], bool]:
         """The result, and whether fixtures may be half torn down."""
-        self._result, self._compared, self._stop = Result(TestRun("missing")), [], None
+        self._result, self._compared, self._stop = ItemResult(TestRun("missing")), [], None
         doctest = doctest_of(item)
         # A doctest forgets its names once it has run, and a test's own fixtures would outlive a repeat.
         names = dict(item.dtest.globs) if doctest else {}
@@ -152,9 +152,9 @@ class Run(Plugin):
         if self._stop:
             raise self._stop
 
-    def _why_missing(self, name: str) -> Result[TestRun]:
+    def _why_missing(self, name: str) -> ItemResult[TestRun]:
         whys = (why for container, why in self.uncollected.items() if is_inside(name, container))
-        return next(whys, Result(TestRun("missing")))
+        return next(whys, ItemResult(TestRun("missing")))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Wrapper:
@@ -162,20 +162,23 @@ class Run(Plugin):
         error = call.excinfo and call.excinfo.value
         # A doctest wraps what its example raised.
         error = getattr(error, "exc_info", (None, error))[1] if hasattr(item, "dtest") else error
-        if isinstance(error, (OutOfTime, MemoryError)):
+        if isinstance(error, (TimeLimitHit, MemoryError)):
             self._stop = error
         elif report.failed and error is not None and not self._result.error:
             self._result = self.instruments.failure(error)
             statement, line = _statement(error, item)
             self._result.value = TestRun("failed", statement, compared_in(error, self._compared), line)
             if hasattr(item, "dtest") and error.__class__.__module__.endswith("doctest"):
-                self._result.error = Error(["AssertionError"], _doctest_detail(report))
+                self._result.error = RaisedError(["AssertionError"], _doctest_detail(report))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         result = self._result
         if report.failed:
             if not result.error:
-                result.value, result.error = TestRun("failed"), Error(["Failed"], report.longreprtext[-400:])
+                result.value, result.error = (
+                    TestRun("failed"),
+                    RaisedError(["Failed"], report.longreprtext[-400:]),
+                )
             result.output = (report.capstdout + report.capstderr)[-OUTPUT_KEPT:]
         elif result.error or hasattr(report, "context"):  # a subtest speaks only for itself
             return

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .messages import Survey, Test, function_of
+from .messages import CollectedTest, Survey, function_of
 from .project import Project, file_of, is_standard
 
 MOST_TEXTS, LONGEST_TEXT = 12, 600
@@ -76,8 +76,8 @@ def _top_module(path: Path) -> Path:
     return path
 
 
-def _described(item: Any, position: int) -> Test:
-    test = Test(position, doctest_of(item) or "", doctest=doctest_of(item))
+def _described(item: Any, position: int) -> CollectedTest:
+    test = CollectedTest(position, doctest_of(item) or "", doctest=doctest_of(item))
     for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
         with suppress(Exception):
             test.parameters[name] = _BRIEF.repr(value)

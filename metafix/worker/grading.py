@@ -12,12 +12,12 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from .messages import Result
+from .messages import ItemResult
 from .tables import as_plain, kind_of
 from .values import label, render
 
 
-def grade(result: Result[Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
+def grade(result: ItemResult[Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
     """The score, and the checks that do not hold."""
     if "raises" in expectation:
         raised = result.error.classes if result.error and not result.on_import else ()

@@ -16,15 +16,15 @@ import pytest
 from .channel import Channel
 from .messages import Job
 from .namespace import Namespace
-from .observe import Instruments, OutOfTime
+from .observe import Instruments, TimeLimitHit
 from .project import Project
-from .pytest_run import Run, find
-from .screen import Case, Screen, call_case
+from .pytest_run import RunPlugin, find
+from .screen import CaseCheck, Screener, call_case
 
 _PLAIN_MARKS = frozenset({"parametrize", "skipif"})
 
 
-class ScreeningRun(Run):
+class ScreeningRun(RunPlugin):
     def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
         tests = [case for case in job.options["cases"] if "name" in case]
         super().__init__(replace(job, items=tests), project, instruments, channel)
@@ -38,7 +38,7 @@ class ScreeningRun(Run):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         options, collected = self.job.options, self.named(session.items)
-        cases, given = list[Case](), []
+        cases, given = list[CaseCheck](), []
         for case in options["cases"]:
             if "name" not in case:
                 module = self.project.load(options["module"], options["path"])
@@ -53,7 +53,7 @@ class ScreeningRun(Run):
         self._channel.ready()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nobody reads what candidates print
         warnings.simplefilter("ignore")
-        Screen(self._batches, self.project, cases, given).serve(self._channel)
+        Screener(self._batches, self.project, cases, given).serve(self._channel)
         os._exit(0)
 
     def _passes(self, item: Any) -> bool:
@@ -77,7 +77,7 @@ class ScreeningRun(Run):
 def _returns(test: Callable[[], object]) -> bool:
     try:
         test()
-    except (OutOfTime, MemoryError):
+    except (TimeLimitHit, MemoryError):
         raise
     except BaseException:
         return False

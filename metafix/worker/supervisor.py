@@ -1,6 +1,6 @@
 """The process that stays. It never runs the project's code: it forks for each job, and again after a fault.
 
-It reads a Setup, then one Job on each line, and answers each with a Reply.
+It reads a Setup, then one Job on each line, and answers each with a JobReply.
 """
 
 from __future__ import annotations
@@ -16,16 +16,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from .channel import Broken, Channel, Inbox
+from .channel import Channel, ForkFailed, Inbox
 from .children import prepare_children
 from .clock import put_back
-from .containment import Containment, Rules
-from .messages import Conditions, Fault, Job, Result, Setup
+from .containment import Containment, ContainmentRules
+from .messages import Conditions, ItemResult, Job, RunFault, Setup
 from .observe import Instruments
 from .project import Project
 
 LARGEST_FILE = 1 << 30
-UNRUN = Fault("unrun", "was not run: time ran out")
+UNRUN = RunFault("unrun", "was not run: time ran out")
 
 
 class Supervisor:
@@ -35,13 +35,13 @@ class Supervisor:
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         self._project = Project(Setup(**json.loads(self._requests.readline())))
-        self._rules: Rules | None = None  # of the job in hand
+        self._rules: ContainmentRules | None = None  # of the job in hand
 
     def serve(self) -> None:
         self._answer({})
         for request in map(json.loads, self._requests):
             job = Job(**{**request["job"], "how": Conditions(**request["job"]["how"])})
-            self._rules = Rules(*request["containment"]) if request["containment"] else None
+            self._rules = ContainmentRules(*request["containment"]) if request["containment"] else None
             self._answer(self._reply(job, request["preload"]))
 
     def _answer(self, reply: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class Supervisor:
         end = time.monotonic() + job.how.total_seconds
         while job.items and time.monotonic() < end:
             job = self._fork(runner, job, end, reply)
-        reply["results"] += (Result(fault=UNRUN, name=_name(item)) for item in job.items)
+        reply["results"] += (ItemResult(fault=UNRUN, name=_name(item)) for item in job.items)
         return reply
 
     def _fork(self, runner: Any, job: Job, end: float, reply: dict[str, Any]) -> Job:
@@ -87,14 +87,14 @@ class Supervisor:
                     results.append(dict(message["result"]))
                 if message.get("spoiled") or len(results) >= len(items):
                     break
-        except (Broken, ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ForkFailed, ValueError, KeyError, TypeError, RecursionError) as error:
             fault = (
                 error.args[0]
-                if isinstance(error, Broken)
-                else Fault("crash", "wrote to the worker's channel")
+                if isinstance(error, ForkFailed)
+                else RunFault("crash", "wrote to the worker's channel")
             )
             if time.monotonic() < end:
-                results += [vars(Result(fault=fault, on_import=not is_ready))] * (
+                results += [vars(ItemResult(fault=fault, on_import=not is_ready))] * (
                     1 if is_ready else len(items)
                 )
         finally:

@@ -13,8 +13,8 @@ import sys
 
 from . import pytest_shortcuts
 from .channel import Channel
-from .messages import Fault, Job
-from .observe import Instruments, Output
+from .messages import Job, RunFault
+from .observe import Capture, Instruments
 from .project import Project
 
 OLDEST_PYTEST = 7
@@ -37,7 +37,7 @@ def fallback_path(project: Project) -> list[str]:
 
 
 def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
-    output = Output()
+    output = Capture()
     if not job.options["paths"]:
         os.chdir(project.tree)
         sys.path.insert(0, project.tree)
@@ -45,18 +45,18 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
     failure = instruments.load(_import_pytest)
     if failure.returned:
         if "plans" in job.options:
-            from .pytest_screen import ScreeningRun as Run
+            from .pytest_screen import ScreeningRun as RunPlugin
         else:
-            from .pytest_run import Run  # type: ignore[assignment]
+            from .pytest_run import RunPlugin  # type: ignore[assignment]
 
-        plugin = Run(job, project, instruments, channel)
+        plugin = RunPlugin(job, project, instruments, channel)
         if job.options["narrow"]:
             pytest_shortcuts.take(_arguments(job))
         failure = plugin.main(_arguments(job))
         if failure.returned:
             lines = output.take(MESSAGE_KEPT)[0].splitlines()
             said = "\n".join(line for line in lines if not line.startswith(("==", "collect")))
-            failure.fault = Fault("crash", f"pytest stopped: {said.strip()}")
+            failure.fault = RunFault("crash", f"pytest stopped: {said.strip()}")
         failure.value, failure.on_import = None, not plugin.has_started
         if plugin.has_started:
             # One test bears this, and the rest have another fork.

@@ -16,7 +16,7 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
-from .messages import Call, Recorded
+from .messages import CallExpr, Recorded
 from .values import TooLarge, glimpse
 
 MOST_INNER_CALLS = 3  # of one function
@@ -71,7 +71,7 @@ def _finish(recorded: Recorded, frame: FrameType, value: Any, error: BaseExcepti
         recorded.value = glimpse(value)
 
 
-def _call(frame: FrameType, path: str) -> Call:
+def _call(frame: FrameType, path: str) -> CallExpr:
     """Raises if the call cannot be written down."""
     code, given, objects = frame.f_code, frame.f_locals, {}
 
@@ -105,7 +105,7 @@ def _call(frame: FrameType, path: str) -> Call:
     module = os.path.basename(path).removesuffix(".py") if module == "__main__" else module
     source = f"{function}({', '.join(arguments)})"
     compile(source, "<call>", "eval")
-    return Call(source, module, path, tuple(objects.items()))
+    return CallExpr(source, module, path, tuple(objects.items()))
 
 
 def _literal(value: Any) -> str:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from json import dumps, loads
 from typing import Any
 
-from .messages import Conditions, Fault, Result
+from .messages import Conditions, ItemResult, RunFault
 from .needs import Watcher
 
 LARGEST_MESSAGE = 64 << 20
@@ -36,13 +36,13 @@ class Channel:
         if self._watcher:
             self._write({"libraries": self._watcher.new_libraries() if libraries is None else libraries})
 
-    def send(self, result: Result[Any], spoiled: bool = False) -> None:
+    def send(self, result: ItemResult[Any], spoiled: bool = False) -> None:
         """`spoiled` ends this fork, so that the remaining items start from a clean state."""
         self._write({"result": result, "spoiled": spoiled})
         if spoiled:
             os._exit(0)
 
-    def fail_all(self, failure: Result[Any]) -> None:
+    def fail_all(self, failure: ItemResult[Any]) -> None:
         failure.needs += self._watcher.take() if self._watcher else []
         self._write({"failure": failure})
 
@@ -53,8 +53,8 @@ class Channel:
         self._pipe.flush()
 
 
-class Broken(Exception):
-    """Its argument is the Fault."""
+class ForkFailed(Exception):
+    """Its argument is the RunFault."""
 
 
 class Inbox:
@@ -71,7 +71,7 @@ class Inbox:
             chunk = self._read(min(deadline, end), seconds)
             pending += chunk
             if len(pending) > LARGEST_MESSAGE:
-                raise Broken(Fault("crash", "returned too much data"))
+                raise ForkFailed(RunFault("crash", "returned too much data"))
             if b"\n" in chunk:
                 *lines, pending = pending.split(b"\n")
                 for message in map(loads, lines):
@@ -96,8 +96,8 @@ class Inbox:
                     return chunk
                 time.sleep(0.001)
             if has_ended:
-                raise Broken(how_it_ended(os.waitstatus_to_exitcode(self._status or 0)))
-        raise Broken(Fault("timeout", f"did not finish within {seconds:.3g} s"))
+                raise ForkFailed(how_it_ended(os.waitstatus_to_exitcode(self._status or 0)))
+        raise ForkFailed(RunFault("timeout", f"did not finish within {seconds:.3g} s"))
 
     def _has_ended(self) -> bool:
         if self._status is None:
@@ -106,9 +106,9 @@ class Inbox:
         return self._status is not None
 
 
-def how_it_ended(code: int) -> Fault:
+def how_it_ended(code: int) -> RunFault:
     if code == -signal.SIGKILL:  # by the launcher, or by the kernel
-        return Fault("memory", "ran out of memory")
+        return RunFault("memory", "ran out of memory")
     if code < 0:
-        return Fault("crash", f"crashed the interpreter ({signal.strsignal(-code)})")
-    return Fault("crash", f"ended the process with exit code {code}")
+        return RunFault("crash", f"crashed the interpreter ({signal.strsignal(-code)})")
+    return RunFault("crash", f"ended the process with exit code {code}")
