@@ -18,10 +18,10 @@ from textwrap import dedent
 
 from metafix.search import Site
 from metafix.search.clues import Clues
-from metafix.search.document import Document
 from metafix.search.rules import RULES
 from metafix.search.scope import Scope
 from metafix.source.definitions import Function
+from metafix.source.document import Document
 
 MOST_LINES = 80  # of a function
 LAYOUT = dict.fromkeys(b" \n()'\",")

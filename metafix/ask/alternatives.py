@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from metafix.ask.edit_formats import Edit
 from metafix.ask.reply import Block
 from metafix.source.definitions import definitions
-from metafix.source.hunks import file_hunks
+from metafix.source.diff import file_hunks
 from metafix.source.piece import Snippet
 
 # What a sentence above a block opens with. "Fix 2" and "Step 2" are parts of one change.

@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from metafix.errors import Unusable
 from metafix.source.definitions import is_python
-from metafix.source.files import split_lines
 from metafix.source.piece import Snippet
 from metafix.source.replacements import Replacement
+from metafix.source.syntax import split_lines
 
 Edit = Replacement | Snippet
 

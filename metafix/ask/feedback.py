@@ -15,7 +15,7 @@ from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.project import relative
 from metafix.source.definitions import Definition, definitions, enclosing
-from metafix.source.files import split_lines
+from metafix.source.syntax import split_lines
 from metafix.text import clip, one_line
 
 DEFINITION_CHARACTERS = 8000

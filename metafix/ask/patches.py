@@ -14,10 +14,10 @@ from metafix.ask.reply import Block
 from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import broken, definitions, is_loose, parse
-from metafix.source.files import split_lines
 from metafix.source.piece import Snippet, parsable
 from metafix.source.replacements import Replacement, replaced
 from metafix.source.splice import MOST_EDITS, splice
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch
 
 MOST_ALTERNATIVES = 4

@@ -17,8 +17,9 @@ from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
 from metafix.source.comments import restored, whole_comment_hunks
 from metafix.source.definitions import Definition, Function, enclosing, names_read, parse
-from metafix.source.files import split_lines
-from metafix.source.hunks import Hunk, applied, hunks
+from metafix.source.diff import Hunk
+from metafix.source.hunks import applied, hunks
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch, Workspace
 from metafix.text import one_line
 

@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import definitions
-from metafix.source.files import split_lines
+from metafix.source.diff import Hunk, file_hunks
 from metafix.source.history import Change
-from metafix.source.hunks import Hunk, applied, file_hunks
+from metafix.source.hunks import applied
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch, Workspace
 
 MOST_TARGETS, MOST_TRIALS = 5, 16

@@ -14,9 +14,8 @@ from metafix.loop.writing import write_files
 from metafix.model.budget import Budget
 from metafix.privacy.gate import published
 from metafix.records import History, Result, Version
-from metafix.source.diff import unified
+from metafix.source.diff import unified, with_edits_kept
 from metafix.source.files import UNDECODABLE, SourceFile
-from metafix.source.three_way import merge
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, originals_of
 from metafix.task.task import Task
@@ -85,7 +84,7 @@ def _merged(on_disk: Workspace, history: History, version: Version, written: lis
             raise Refused(f"{path} is gone, or may no longer be edited")
         data, target = on_disk.files[path].data, version.after.get(path, originals[path])
         bases = [originals[path], earlier.after.get(path, originals[path])] if earlier else [originals[path]]
-        merged = merge(data, bases, target)
+        merged = with_edits_kept(data, bases, target)
         if merged.conflicts:
             raise Refused(f"{path} has changed since the run, in the lines that the patch changes")
         wanted[path] = merged.data

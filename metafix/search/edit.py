@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from metafix.search.document import Document
 from metafix.source.definitions import Definition, Function, parse
+from metafix.source.document import Document
 from metafix.source.imports import Import, with_import
 from metafix.source.workspace import Patch
 

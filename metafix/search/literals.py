@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from metafix.search.document import Document
 from metafix.search.rule import Rewrite
+from metafix.source.document import Document
 from metafix.source.syntax import INTERPOLATED
 
 _TOKEN = re.compile(r"""#[^\n]*|([A-Za-z]{0,2})('''|\"\"\"|'|")((?:\\.|(?!\2)[^\\])*)\2""", re.DOTALL)

@@ -12,13 +12,13 @@ from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.parts import seams
 from metafix.search.clues import Clues
-from metafix.search.document import Document
 from metafix.search.edit import Edit, Splice, Unit
 from metafix.search.rule import Rewrite, Rule
 from metafix.search.scope import Scope
 from metafix.search.site import Site
 from metafix.source.definitions import is_python
-from metafix.source.hunks import Hunk
+from metafix.source.diff import Hunk
+from metafix.source.document import Document
 from metafix.source.workspace import Patch, Workspace
 
 SIBLING_COST = 2.5

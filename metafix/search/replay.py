@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from metafix.search.document import Document
 from metafix.search.edit import Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
+from metafix.source.document import Document
 from metafix.worker.patching import HOLE
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})

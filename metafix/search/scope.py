@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal
 
-from metafix.search.document import Document, is_docstring
-from metafix.source.definitions import Function
+from metafix.source.definitions import Function, is_docstring
+from metafix.source.document import Document
 from metafix.source.syntax import INTERPOLATED, expression_of
 
 # None is "unknown", which rules treat as "could be anything".

@@ -10,9 +10,9 @@ from metafix.judge.pytests import PytestSuite
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
 from metafix.search import work
-from metafix.search.document import Document
 from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
+from metafix.source.document import Document
 from metafix.source.workspace import Patch
 from metafix.worker.messages import Conditions, Job, Screening, ScreenLimits
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from metafix.search.brackets import Level, bracketed, level_needed, level_of
 from metafix.search.clues import Clues
-from metafix.search.document import Span
 from metafix.search.rule import Rewrite
 from metafix.search.scope import Kind, Scope
+from metafix.source.document import Span
 
 MOST_VARIABLES = 14
 

@@ -8,10 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from metafix.source.definitions import Function, definitions, outline, parse
-from metafix.source.files import indentation, split_lines
-from metafix.source.hunks import Hunk, file_hunks, patched
+from metafix.source.diff import Hunk, file_hunks, patched
 from metafix.source.recovery import first_line
-from metafix.source.syntax import INTERPOLATED
+from metafix.source.syntax import INTERPOLATED, indentation, split_lines
 
 Documentable = ast.Module | ast.ClassDef | Function
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from metafix.source.files import split_lines
 from metafix.source.recovery import Broken, first_line, recovered, stray_return
-from metafix.source.syntax import accepted_version, tree_of
+from metafix.source.syntax import accepted_version, split_lines, tree_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 MAIN_GUARD = "__main__"
@@ -144,7 +143,7 @@ def header_end(lines: Sequence[str], node: ast.ClassDef | Function) -> int:
     return end
 
 
-def is_docstring(node: ast.stmt) -> bool:
+def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 

@@ -11,20 +11,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
+from metafix.source.diff import opcodes
+from metafix.source.syntax import split_lines
+
 UNDECODABLE = (SyntaxError, UnicodeError, LookupError)  # what `SourceFile.text` may raise
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines as Python counts them; `str.splitlines` also breaks at form feeds and U+2028."""
-    return io.StringIO(text, newline="\n").readlines()
-
-
-def indentation(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 @dataclass(frozen=True)
@@ -48,7 +41,7 @@ class SourceFile:
         ending = max(endings, key=endings.__getitem__, default=b"\n")
         codec = self.encoding.removesuffix("-sig")
         pieces = [self.data[: len(self.data) - len(body)]]
-        for tag, i, j, k, m in SequenceMatcher(None, split_lines(self.text), lines).get_opcodes():
+        for tag, i, j, k, m in opcodes(split_lines(self.text), lines):
             if tag == "equal":
                 pieces += raw[i:j]
             else:

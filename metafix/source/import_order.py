@@ -8,8 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from metafix.source.definitions import is_docstring, outline
-from metafix.source.files import split_lines
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
 
 Import = ast.Import | ast.ImportFrom
 Item = TypeVar("Item")

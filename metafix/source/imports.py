@@ -6,11 +6,10 @@ import re
 from collections.abc import Collection, Mapping
 
 from metafix.source.definitions import outline
-from metafix.source.files import split_lines
 from metafix.source.import_order import Import as Import
 from metafix.source.import_order import inserted, name_position, opening_imports
 from metafix.source.import_order import origin as origin
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
 
 
 def bound_name(alias: ast.alias) -> str:

@@ -4,9 +4,9 @@ import ast
 from itertools import pairwise
 
 from metafix.source.definitions import is_python, parse
-from metafix.source.files import split_lines
-from metafix.source.hunks import Hunk, file_hunks, patched
+from metafix.source.diff import Hunk, file_hunks, patched
 from metafix.source.recovery import first_line
+from metafix.source.syntax import split_lines
 
 
 def with_changes_formatted(before: str, text: str, formatted: str) -> str:

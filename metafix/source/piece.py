@@ -10,8 +10,7 @@ from itertools import takewhile
 
 from metafix.errors import Unusable
 from metafix.source.definitions import MAIN_GUARD, Definition, Function, is_docstring, parse, statements
-from metafix.source.files import indentation, split_lines
-from metafix.source.syntax import unparse
+from metafix.source.syntax import indentation, split_lines, unparse
 
 # From here on, two statements are taken to be versions of one.
 ALIKE = 0.5

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any, ClassVar
 
-from metafix.source.files import indentation, split_lines
-from metafix.source.syntax import tree_of
+from metafix.source.syntax import indentation, split_lines, tree_of
 
 _CONFLICT = re.compile(
     r"^<{7}(?: .*)?\n(?P<ours>(?:(?![<|=]{7}).*\n)*)(?:\|{7}.*\n(?:(?![<=]{7}).*\n)*)?"

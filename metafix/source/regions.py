@@ -19,10 +19,10 @@ from metafix.source.definitions import (
     outline,
     statements,
 )
-from metafix.source.files import indentation, split_lines
 from metafix.source.imports import Import, bound_name
 from metafix.source.piece import ALIKE, Piece, likeness, placeholder
 from metafix.source.recovery import Broken, names_in, readings
+from metafix.source.syntax import indentation, split_lines
 
 # Each pair of unnamed statements is compared, which only a runaway reply makes slow.
 MOST_COMPARISONS = 20_000

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher, get_close_matches
 
 from metafix.errors import Unusable
 from metafix.source.definitions import enclosing
-from metafix.source.files import indentation, split_lines
 from metafix.source.piece import placeholder
+from metafix.source.syntax import indentation, split_lines
 from metafix.text import one_line
 
 _LINES_LISTED = 5

@@ -20,11 +20,11 @@ from metafix.source.definitions import (
     parse,
     statements,
 )
-from metafix.source.files import indentation, split_lines
 from metafix.source.import_order import own_packages
 from metafix.source.imports import Import, bound_name, imports_of, origin, with_import, with_new_in_order
 from metafix.source.piece import Piece, Snippet, takes_self
 from metafix.source.stale_imports import Imported, without_stale
+from metafix.source.syntax import indentation, split_lines
 
 # Each edit parses its file again.
 MOST_EDITS = 50

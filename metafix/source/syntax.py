@@ -7,6 +7,7 @@ and classes, which `ast.walk` and `ast.dump` see. `ast.unparse` and pyflakes do 
 
 import ast
 import atexit
+import io
 import marshal
 import os
 import subprocess
@@ -135,6 +136,15 @@ def undefined_names(text: str) -> list[tuple[int, str]]:
     """
     found: list[tuple[int, str]] | None = _newer.call(parse_server.undefined_names, text)
     return parse_server.undefined_names(text) if found is None else found
+
+
+def split_lines(text: str) -> list[str]:
+    """Return the lines as Python counts them; `str.splitlines` also breaks at form feeds and U+2028."""
+    return io.StringIO(text, newline="\n").readlines()
+
+
+def indentation(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 def _is_newer(node: ast.AST) -> bool:

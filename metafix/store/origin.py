@@ -11,7 +11,7 @@ from pathlib import Path
 from metafix import project
 from metafix.errors import SetupError
 from metafix.records import History, Started
-from metafix.source.three_way import shares_context
+from metafix.source.diff import shares_context
 from metafix.store.database import IGNORE_FILE
 
 

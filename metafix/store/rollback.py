@@ -7,8 +7,8 @@ from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.records import History, Version
+from metafix.source.diff import Merged, three_way, with_edits_kept
 from metafix.source.safe_write import contents, write_if_unchanged
-from metafix.source.three_way import Merged, merge, three_way
 from metafix.store import origin, signals
 from metafix.store.store import SAVED, Store, originals_of
 
@@ -64,7 +64,7 @@ def _merged(history: History, version: Version, path: str, on_disk: bytes | None
     if version.strategy == SAVED:
         return three_way(version.before[path], on_disk, wanted)
     original = originals_of(history.versions)[path]
-    return merge(
+    return with_edits_kept(
         on_disk, [*(each.after.get(path, original) for each in _ever_written(history)), original], wanted
     )
 

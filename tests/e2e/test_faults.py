@@ -23,8 +23,8 @@ from samples import CLEAN, FILES, REPAIRED, RIGHT
 from metafix.background import in_background
 from metafix.errors import SetupError
 from metafix.records import Result, Started, Version
+from metafix.source.diff import Merged, three_way
 from metafix.source.files import write_atomically
-from metafix.source.three_way import Merged, three_way
 from metafix.store import database
 from metafix.store.rollback import restore
 from metafix.store.store import Store

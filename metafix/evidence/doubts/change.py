@@ -8,8 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from metafix.source.definitions import Definition, Function, definitions, enclosing, is_python, parse
-from metafix.source.files import split_lines
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
 from metafix.source.workspace import Patch, Workspace
 from metafix.text import one_line
 

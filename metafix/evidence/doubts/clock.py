@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
-from metafix.source.files import split_lines
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch
 
 DAYS_AGO = (1, 31, 183, 366, 731, 1096, 1827, 3653)

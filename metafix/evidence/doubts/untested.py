@@ -10,7 +10,7 @@ from metafix.evidence.doubts.reach import reach
 from metafix.evidence.doubts.study import Study, brief, question
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
-from metafix.source.files import split_lines
+from metafix.source.syntax import split_lines
 
 _HEAD = re.compile(r"\bdef \w+")
 _CHECK = re.compile(

@@ -9,8 +9,7 @@ from typing import Any
 
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.examples import RAISES
-from metafix.source.files import split_lines
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
 
 _TEXT_SEARCHES = frozenset(
     {"startswith", "endswith", "find", "index", "count", "replace", "removeprefix", "removesuffix", "__eq__"}

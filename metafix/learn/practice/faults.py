@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from metafix.source.definitions import definitions
-from metafix.source.files import split_lines
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch, Workspace
 from metafix.store.database import Database
 from metafix.store.store import digest

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from metafix.judge.blame import undoing
 from metafix.learn.practice.faults import Kind
-from metafix.search.document import Document
 from metafix.source.definitions import Definition, Function, enclosing, is_docstring, is_python
+from metafix.source.diff import Hunk, patched
+from metafix.source.document import Document
 from metafix.source.history import Change
-from metafix.source.hunks import Hunk, patched
 from metafix.source.syntax import INTERPOLATED
 from metafix.source.workspace import Workspace
 

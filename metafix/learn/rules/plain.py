@@ -8,7 +8,7 @@ from collections import Counter
 from typing import cast
 
 from metafix.learn.rules.trees import bound_names, module_names, rebuilt, substituted, walk
-from metafix.search.document import is_docstring
+from metafix.source.definitions import is_docstring
 from metafix.source.imports import Import
 
 

@@ -12,8 +12,8 @@ from metafix.learn.rules.matching import Bindings, match
 from metafix.learn.rules.pattern import Pattern, hole_name, holes
 from metafix.learn.rules.template import Template, string_literal
 from metafix.search import Rewrite, Rule, Site
-from metafix.search.document import Document, is_docstring
-from metafix.source.definitions import Function, parse
+from metafix.source.definitions import Function, is_docstring, parse
+from metafix.source.document import Document
 
 MOST_FILLINGS = 12
 ANYWHERE_COST = 1.0  # a rule that recognises the fault is likelier than one that merely fits

@@ -8,7 +8,7 @@ from metafix.learn.rules.pattern import hole_name
 from metafix.learn.rules.trees import code_of, rebuilt, walk
 from metafix.search import Site
 from metafix.search.brackets import Level, level_needed
-from metafix.search.document import Document
+from metafix.source.document import Document
 from metafix.source.syntax import unparse
 
 _SLOT = re.compile(r"_slot(\d+)_(, )?")

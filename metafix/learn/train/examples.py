@@ -17,8 +17,8 @@ from metafix.judge.judge import Judge
 from metafix.learn.practice.attempts import Exercise
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
-from metafix.source.files import split_lines
 from metafix.source.safe_write import create
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Workspace
 from metafix.store.store import digest
 

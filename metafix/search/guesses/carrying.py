@@ -6,14 +6,14 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
-from metafix.search.document import Document, is_docstring
 from metafix.search.guesses import renames
 from metafix.search.guesses.guess import CARRY, Guess, Texts
 from metafix.search.guesses.intent import substitutions
 from metafix.search.guesses.moves import dotted, moved
 from metafix.search.guesses.signatures import Parameters, Resigning
 from metafix.search.rules.calls import callee
-from metafix.source.definitions import Definition, Function, definitions
+from metafix.source.definitions import Definition, Function, definitions, is_docstring
+from metafix.source.document import Document
 from metafix.source.history import Change
 from metafix.source.syntax import unparse
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from metafix.judge.verdict import Outcome
-from metafix.search.document import Document, single_imports
 from metafix.search.guesses import renames, syntax
 from metafix.search.guesses.guess import CARRY, IMPORT, NEAR_NAME, REMOVAL, SYNTAX, Guess, Texts, mentioning
 from metafix.search.guesses.moves import dotted, from_root, importing, moved, with_statement
 from metafix.search.rules.calls import callee
 from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
+from metafix.source.document import Document, single_imports
 from metafix.worker.choices import likeness
 from metafix.worker.messages import Frame, MissingName
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from metafix.search.document import Document
+from metafix.source.document import Document
 from metafix.source.workspace import Patch
 
 Replacement = tuple[int, int, str]

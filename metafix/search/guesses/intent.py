@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from metafix.judge.blame import Cause
 from metafix.source.definitions import Function, enclosing
-from metafix.source.files import split_lines
-from metafix.source.hunks import Hunk, file_hunks
+from metafix.source.diff import Hunk, file_hunks
+from metafix.source.syntax import split_lines
 from metafix.source.workspace import Workspace
 
 MOST_TOKENS = 6  # taken out and put in by a slip

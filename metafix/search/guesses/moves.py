@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from metafix.search.document import Document
 from metafix.search.guesses.guess import Replacement, Texts, mentioning, replaced
 from metafix.source.definitions import Function, parse
+from metafix.source.document import Document
 from metafix.source.imports import Import, bound_name, imports_of, with_import, without_import
 from metafix.source.syntax import unparse
 

@@ -7,8 +7,8 @@ import pathlib
 import re
 from collections.abc import Callable, Iterator
 
-from metafix.search.document import Document
 from metafix.search.guesses.guess import Replacement, Texts, everywhere, mentioning
+from metafix.source.document import Document
 from metafix.source.imports import bound_name, imports_of
 from metafix.source.syntax import unparse
 

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from metafix.search.document import Document
 from metafix.search.guesses.guess import Replacement, Texts, everywhere
 from metafix.search.guesses.renames import is_ambiguous
 from metafix.search.rules.calls import callee
 from metafix.source.definitions import Definition, Function, enclosing
+from metafix.source.document import Document
 from metafix.source.syntax import unparse
 
 

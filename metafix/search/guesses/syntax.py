@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from metafix.source.files import split_lines
-from metafix.source.syntax import tree_of
+from metafix.source.syntax import split_lines, tree_of
 
 MOST_FAULTS, MOST_FOLLOWED, MOST_READINGS, MOST_PARSED = 5, 3, 10, 400
 LINES_AROUND = 3

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from textwrap import dedent, indent
 
-from metafix.search.document import is_docstring
 from metafix.search.rule import Rewrite, Rewrites
 from metafix.search.rules.values import NEUTRAL, fixed_answers
 from metafix.search.scope import Kind
 from metafix.search.site import Site
+from metafix.source.definitions import is_docstring
 
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 _UPDATES: dict[Kind, dict[str, float]] = {

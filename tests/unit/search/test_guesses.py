@@ -14,8 +14,8 @@ from metafix.search.guesses import syntax
 from metafix.search.guesses.carrying import Carrier
 from metafix.search.guesses.errors import from_error
 from metafix.search.guesses.intent import is_slip
+from metafix.source.diff import file_hunks
 from metafix.source.history import Change
-from metafix.source.hunks import file_hunks
 from metafix.source.workspace import Workspace
 from metafix.worker.messages import Frame, MissingName, RaisedError
 

@@ -7,9 +7,9 @@ import pytest
 from metafix.judge.verdict import Outcome
 from metafix.search import Site
 from metafix.search.clues import Clues
-from metafix.search.document import Document
 from metafix.search.rules import RULES
 from metafix.search.scope import Scope
+from metafix.source.document import Document
 from metafix.worker.messages import RaisedError, Trace
 
 VALUES = {"n": "3", "m": "4", "text": "'a'", "rows": "[1]"}

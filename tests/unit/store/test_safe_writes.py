@@ -23,8 +23,7 @@ from metafix.records import Result, Started, Version
 from metafix.report import summary
 from metafix.source import safe_write
 from metafix.source.comments import restored, whole_comment_hunks
-from metafix.source.diff import unified
-from metafix.source.three_way import Merged, merge
+from metafix.source.diff import Merged, unified, with_edits_kept
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store
 
@@ -232,7 +231,7 @@ def test_undoing_a_rollback_keeps_later_edits(labels, metafix):
 
 def test_the_rest_of_a_patch_that_was_mostly_undone_by_hand_is_rolled_back():
     original, patched = b"a\nb\nc\nd\ne\n", b"A\nb\nC\nd\nE\n"
-    assert merge(b"a\nb\nc\nd\nE\n", [patched, original], original) == Merged(original)
+    assert with_edits_kept(b"a\nb\nc\nd\nE\n", [patched, original], original) == Merged(original)
 
 
 def test_of_writers_that_saw_the_same_file_only_one_writes(project, monkeypatch):

@@ -2,28 +2,63 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from metafix.source.definitions import Definition, definitions, parse
-from metafix.source.files import split_lines
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
 
 Span = tuple[int, int]
 
 
+class Splice(NamedTuple):
+    """`text` takes the place of the characters from `start` up to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def splice(text: str, splices: Iterable[tuple[int, int, str]], within: Span | None = None) -> str:
+    """Return `text`, or only its part `within`, with the splices made.
+
+    Insertions at one place keep their order. Of two splices that overlap, the earlier in the text is made.
+    """
+    done, limit = within or (0, len(text))
+    pieces = []
+    for start, end, new in sorted(splices, key=lambda each: each[:2]):
+        if start >= done:
+            pieces += [text[done:start], new]
+            done = end
+    return "".join(pieces) + text[done:limit]
+
+
 class Document:
+    """A file's text. It is parsed only when its tree is asked for, so it need not be valid."""
+
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
-        self.tree = parse(text)
         self.lines = split_lines(text)
         self._starts = [0, *accumulate(map(len, self.lines))]
 
+    @cached_property
+    def tree(self) -> ast.Module:
+        return parse(self.text)
+
+    def offset(self, line: int, column: int) -> int:
+        """Return the index in the text of a position as `ast` gives it, whose column counts UTF-8 bytes."""
+        text = self.lines[line - 1]
+        return self._starts[line - 1] + (column if text.isascii() else len(text.encode()[:column].decode()))
+
+    def replaced(self, replacements: Iterable[tuple[ast.AST, str]]) -> str:
+        """Return the text with new source in the place of each of these nodes."""
+        return splice(self.text, [(*self.span(node), new) for node, new in replacements])
+
     def span(self, node: Any) -> Span:
-        start = self._offset(node.lineno, node.col_offset)
-        return start, self._offset(node.end_lineno, node.end_col_offset)
+        start = self.offset(node.lineno, node.col_offset)
+        return start, self.offset(node.end_lineno, node.end_col_offset)
 
     def source(self, node: ast.AST) -> str:
         start, end = self.span(node)
@@ -92,10 +127,6 @@ class Document:
     def _prefers_double_quotes(self) -> bool:
         return self.text.replace('"""', "").count('"') >= self.text.count("'")
 
-    def _offset(self, line: int, column: int) -> int:
-        text = self.lines[line - 1]
-        return self._starts[line - 1] + (column if text.isascii() else len(text.encode()[:column].decode()))
-
 
 def single_imports(node: ast.stmt) -> Iterator[str]:
     if isinstance(node, ast.Import):
@@ -103,7 +134,3 @@ def single_imports(node: ast.stmt) -> Iterator[str]:
     elif isinstance(node, ast.ImportFrom):
         source = "." * node.level + (node.module or "")
         yield from (f"from {source} import {unparse(alias)}" for alias in node.names)
-
-
-def is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
