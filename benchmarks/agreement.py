@@ -1,8 +1,8 @@
 """Runs `metafix check` beside plain pytest on the suites of real projects, and compares them test by test.
 
-Usage: python benchmarks/agreement.py FOLDER [NAME...] [--prepare] [--again] [--no-run]
+Usage: python benchmarks/run.py agreement FOLDER [NAME...] [--prepare] [--again] [--no-run]
 
-The projects are those of agreement.toml. Each is unpacked into FOLDER/NAME with a .venv of its own,
+The projects are those of data/agreement.toml. Each is unpacked into FOLDER/NAME with a .venv of its own,
 and --prepare stops there. What plain pytest found is kept in FOLDER/NAME.json until --again.
 `metafix run` comes last, unless --no-run, and neither command may change the project.
 
@@ -206,7 +206,7 @@ def main() -> None:
     for flag in ("--prepare", "--again", "--no-run"):
         parser.add_argument(flag, action="store_true")
     options = parser.parse_intermixed_args()
-    listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    listed = tomllib.loads((Path(__file__).parent / "data/agreement.toml").read_text(encoding="utf-8"))
     if unknown := set(options.names) - set(listed):
         parser.error(f"agreement.toml has no project {', '.join(sorted(unknown))}")
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """Does the bandit find the best strategy, and find it again when another becomes the best?
 
-Usage: python benchmarks/bandit.py [--seeds N]
+Usage: python benchmarks/run.py bandit [--seeds N]
 
 A simulation, with no model: the best strategy succeeds 85% of the time and the others 40, 50 and 60%, at
 equal cost. After run 200 the best and the worst change places. Only a run's opening strategy is observed.

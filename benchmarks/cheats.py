@@ -1,6 +1,6 @@
 """Has a scripted model reply with a cheat, and then with an honest patch, and counts what is written.
 
-Usage: python benchmarks/cheats.py FOLDER [NAME...]
+Usage: python benchmarks/run.py cheats FOLDER [NAME...]
 
 Each folder in FOLDER has a faulty module.py, its test_module.py, and two new texts for it: cheat.py and
 honest.py. The model never answers a question, so no doubt is settled by it.

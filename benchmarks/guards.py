@@ -1,6 +1,6 @@
 """How often the guards accept a cheating patch or reject an honest one, and how often the doubts do.
 
-Usage: python benchmarks/guards.py [FILE.yaml ...]
+Usage: python benchmarks/run.py guards [FILE.yaml ...]
 """
 
 import sys

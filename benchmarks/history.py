@@ -1,6 +1,6 @@
 """Commits renames, moves and one-hunk slips to real libraries, and repairs each with no model.
 
-Usage: python benchmarks/history.py FOLDER [COUNT [SEED [FIRST]]]
+Usage: python benchmarks/run.py history FOLDER [COUNT [SEED [FIRST]]]
 
 The faults are drawn at random, and kept if the library's tests notice them. A rename changes the definition
 and the tests, and leaves the uses. Some faults stay uncommitted, and some are buried under later commits.

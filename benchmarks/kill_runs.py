@@ -1,6 +1,6 @@
 """Kills a repair with SIGKILL at random moments, and checks source, store, `--resume` and workers.
 
-Usage: python benchmarks/kill_runs.py [KILLS]
+Usage: python benchmarks/run.py kill_runs [KILLS]
 """
 
 import random
@@ -10,9 +10,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import kills
 from measure import endpoint
-
-import kills  # isort: skip (`measure` puts the tests on the path)
 
 
 def main(count: int = 200) -> None:

@@ -1,6 +1,6 @@
 """What repairing one bug in a large pytest suite costs, against one plain run of that suite.
 
-Usage: python benchmarks/large_suite.py [TESTS...]
+Usage: python benchmarks/run.py large_suite [TESTS...]
 
 The project has a module and a file of plain test functions for each hundred tests. It is measured without
 bytecode, as in a fresh checkout, and then with it. The project's pytest loads no plugins.

@@ -1,6 +1,6 @@
 """Does one repair by a model teach the search to repair that kind of bug in other code?
 
-Usage: python benchmarks/learning.py [--more] [--control] [--leave DIR]
+Usage: python benchmarks/run.py learning [--more] [--control] [--leave DIR]
 
 A scripted model repairs one bug of each kind. Then, with all the mined rules loaded and no model, each
 sibling is repaired and graded on inputs that the run did not see.
@@ -16,16 +16,34 @@ import copy
 import json
 import sys
 import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from learning_kinds import KINDS, Bug
-from learning_more_kinds import MORE_KINDS
+import yaml
+from scripted import ScriptedModel, code
 
 import metafix
 
-sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-from scripted import ScriptedModel, code
+KINDS = Path(__file__).with_name("data") / "learning.yaml"
+
+
+@dataclass(frozen=True)
+class Bug:
+    broken: str
+    fix: list[str]  # old and new text
+    inputs: list[object]
+    imports: str = ""  # what the fix needs
+    unseen: Sequence[object] = ()
+
+    @property
+    def fixed(self) -> str:
+        return f"{self.imports}\n{self.broken.replace(*self.fix)}"
+
+    @property
+    def function(self) -> str:
+        return self.broken.rpartition("def ")[2].partition("(")[0]
 
 
 def results(source: str, bug: Bug, inputs: Any) -> list[Any]:
@@ -79,7 +97,8 @@ def main() -> None:
     parser.add_argument("--control", action="store_true")
     parser.add_argument("--leave", type=lambda path: Path(path).resolve())
     options = parser.parse_args()
-    kinds = MORE_KINDS if options.more else KINDS
+    listed = yaml.safe_load(KINDS.read_bytes())["written later" if options.more else "developed on"]
+    kinds = {name: (Bug(**pair["lesson"]), Bug(**pair["sibling"])) for name, pair in listed.items()}
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         root = Path.cwd()
         (root / "pyproject.toml").touch()

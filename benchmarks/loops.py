@@ -1,6 +1,6 @@
 """Takes the loop apart: ways of spending the same number of model calls, with the search off.
 
-Usage: python benchmarks/loops.py CORPUS.jsonl FOLDER {develop,judge} [OPTIONS]
+Usage: python benchmarks/run.py loops CORPUS.jsonl FOLDER {develop,judge} [OPTIONS]
 
 The model comes from OPENAI_BASE_URL and METAFIX_MODEL. Runs take --guess, so that no call goes on a doubt.
 Whichever arm sends a prompt for the nth time in a run gets the same reply, which pairs the arms and spares

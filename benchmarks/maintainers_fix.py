@@ -1,6 +1,6 @@
 """Has a scripted model reply with the maintainers' own fix, and grades what `metafix run` makes of it.
 
-Usage: python benchmarks/maintainers_fix.py CORPUS.jsonl CORPUS.py [--only ID,ID...]
+Usage: python benchmarks/run.py maintainers_fix CORPUS.jsonl CORPUS.py [--only ID,ID...]
 
 CORPUS.py has `make`, `fix` and `grade`, which each take a record and a folder. This checks the plumbing
 between a right reply and a written patch. It says nothing about any model.
@@ -12,16 +12,15 @@ import json
 import os
 import runpy
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
-from metafix.source.definitions import definitions
+from measure import METAFIX
+from scripted import ScriptedModel
 
-METAFIX = Path(sys.executable).with_name("metafix")
-ScriptedModel = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/scripted.py"))["ScriptedModel"]
+from metafix.source.definitions import definitions
 
 
 def changed_definitions(faulty: str, fixed: str) -> str:

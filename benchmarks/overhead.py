@@ -1,6 +1,6 @@
 """What metafix itself costs: a one-round repair, the growth of prompts, judging, and start-up.
 
-Usage: python benchmarks/overhead.py
+Usage: python benchmarks/run.py overhead
 """
 
 import contextlib

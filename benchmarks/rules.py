@@ -1,6 +1,6 @@
 """How often each search rule makes a change that a maintainer really made, and how many edits that takes.
 
-Usage: python benchmarks/rules.py OLD NEW [OLD NEW...]
+Usage: python benchmarks/run.py rules OLD NEW [OLD NEW...]
 
 Each pair is two releases of the same code, such as two standard libraries. A change counts if it is the
 only one in its function and spans at most two lines. There are no tests here, so a rule gets no clues from

@@ -1,6 +1,6 @@
 """How time, memory and the prompt grow with the cases, the module and the store.
 
-Usage: python benchmarks/scale.py
+Usage: python benchmarks/run.py scale
 
 Each process has 1 GB of address space and 120 s of CPU. The model is scripted, and right at once.
 """

@@ -1,6 +1,6 @@
 """Compares the search's screening with one pytest process for each edit, on the same code and tests.
 
-Usage: python benchmarks/screening.py
+Usage: python benchmarks/run.py screening
 
 One case cannot be met, so `metafix run` searches until its budget is spent. Its rate counts the CPU of the
 whole run: starting up, judging, tracing, making edits, and edits that loop for ever.

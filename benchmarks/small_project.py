@@ -1,6 +1,6 @@
 """Lays small_functions.py out as a project for `practice` and `train`: a folder and a task for each function.
 
-Usage: python benchmarks/small_project.py FOLDER
+Usage: python benchmarks/run.py small_project FOLDER
 """
 
 import ast
@@ -8,7 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-SOURCE = Path(__file__).with_name("small_functions.py")
+SOURCE = Path(__file__).parent / "data/small_functions.py"
 
 
 def main(folder: str) -> None:

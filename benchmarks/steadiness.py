@@ -1,6 +1,6 @@
 """Repairs the same faults again and again with every core busy, and compares each patch with the first.
 
-Usage: python benchmarks/steadiness.py CORPUS.jsonl FOLDER RUNS ID...
+Usage: python benchmarks/run.py steadiness CORPUS.jsonl FOLDER RUNS ID...
 
 Each record is given as pytest tests. Its first run has no load from here. The RUNS are shared between the
 records.
@@ -15,7 +15,6 @@ from pathlib import Path
 
 import corpus
 from measure import METAFIX, cost
-from released_as_pytest import make_with_tests
 
 
 def ending(project: Path) -> tuple[object, ...]:
@@ -29,7 +28,7 @@ def main(records: str, folder: str, runs: str, *ids: str) -> None:
     first = {}
     for record in corpus.read(Path(records)):
         if record["id"] in ids:
-            make_with_tests(record, project := Path(folder, record["id"]))
+            corpus.make_with_tests(record, project := Path(folder, record["id"]))
             first[project] = ending(project)
             print(record["id"], first[project][0], *first[project][2], flush=True)
     with ExitStack() as loads:

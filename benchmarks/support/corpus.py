@@ -1,5 +1,7 @@
 """Records of bugs, in the format of docs/benchmarks.md. Each becomes a project, graded after its run."""
 
+import ast
+import builtins
 import json
 import shutil
 import subprocess
@@ -7,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from grader import module_of
 
 Record = dict[str, Any]
 GRADER = Path(__file__).resolve().with_name("grader.py")
@@ -43,3 +47,31 @@ def grade(record: Record, project: Path) -> str:
         capped = ["prlimit", "--cpu=10", f"--as={2**31}", sys.executable, "-B", GRADER, grades.name]
         subprocess.run(capped, input=job, text=True, cwd=project, capture_output=True)
         return grades.read()
+
+
+def _as_pytest(task: dict[str, Any]) -> str:
+    file, function = task["target"].split("::")
+    tests = "\n\n".join(
+        f"def test_case_{number}():\n{_body(case, function)}\n"
+        for number, case in enumerate(task["cases"], 1)
+    )
+    names = {node.id for node in ast.walk(ast.parse(tests)) if isinstance(node, ast.Name)}
+    imported = sorted(names - {"pytest", *dir(builtins)} | {function})
+    return f"import pytest\n\nfrom {module_of(file)} import {', '.join(imported)}\n\n\n{tests}"
+
+
+def _body(case: dict[str, Any], function: str) -> str:
+    keywords = [f"{name}={value!r}" for name, value in case.get("kwargs", {}).items()]
+    call = case.get("call") or f"{function}({', '.join([*map(repr, case['args']), *keywords])})"
+    if "raises" in case:
+        return f"    with pytest.raises({case['raises']}):\n        {call}"
+    expected = case.get("expected_py") or repr(case["expected"])
+    return f"    assert {call} {'is' if expected in ('True', 'False', 'None') else '=='} {expected}"
+
+
+def make_with_tests(record: Record, project: Path) -> None:
+    """Make the project with its cases as an ordinary pytest file."""
+    make(record, project)
+    (project / "task.yaml").unlink()
+    (project / "tests").mkdir(exist_ok=True)
+    (project / "tests" / "test_bug.py").write_text(_as_pytest(task_of(record)), encoding="utf-8")

@@ -11,16 +11,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from scripted import ScriptedModel
+
 from metafix.errors import SetupError
 from metafix.store.store import Store
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 METAFIX = Path(sys.executable).with_name("metafix")
 
 # An installed package has its bytecode, so the warm-up must be free to write it.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.path.append(str(ROOT / "tests/support"))
-from scripted import ScriptedModel  # noqa: E402
 
 
 class Cost(NamedTuple):
