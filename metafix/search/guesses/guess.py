@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
+from metafix.source.definitions import is_python
 from metafix.source.document import Document
 from metafix.source.workspace import Patch
 
@@ -25,9 +25,8 @@ class Guess(NamedTuple):
 
 def mentioning(texts: Texts, word: str) -> Iterator[Document]:
     for path, text in texts.items():
-        if word in text:
-            with suppress(SyntaxError):
-                yield Document(path, text)
+        if word in text and is_python(text):
+            yield Document(path, text)
 
 
 def everywhere(
