@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from commandline import git
+from released import assert_released_keys
 from scripted import code
 
 from metafix.learn.noise import interval
@@ -52,6 +53,9 @@ def practice(metafix):
         done = metafix("practice", "--json", *flags)
         assert done.code == 0, done.err
         *faults, last = map(json.loads, done.out.splitlines())
+        assert_released_keys("practice_end", last)
+        for attempted in (each for each in faults if each["outcome"] != "uncaught"):
+            assert_released_keys("practice", attempted)
         return faults, last["summary"]
 
     return run

@@ -7,6 +7,7 @@ import urllib.error
 import urllib.request
 
 import pytest
+from released import assert_released_keys
 from scripted import code
 
 from metafix.learn.train import training
@@ -58,7 +59,10 @@ def train(project, metafix, pupil):
     def run(*flags):
         done = metafix("train", "--json", "--tasks", 6, *flags)
         assert done.code == 0, done.err
-        return [json.loads(line) for line in done.out.splitlines()] or done.err
+        adapters = [json.loads(line) for line in done.out.splitlines()]
+        for adapter in adapters:
+            assert_released_keys("train", adapter)
+        return adapters or done.err
 
     return run
 
