@@ -12,7 +12,7 @@ from metafix.ask.feedback import Feedback, gather
 from metafix.ask.proposer import first_prompt
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.assessor import Assessor
-from metafix.judge.judge import Judge, NothingToJudge
+from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.learn.practice.attempts import Exercise, state_of
 from metafix.loop.applying import apply_version
@@ -172,7 +172,9 @@ class Repairer:
         checked = {"task": request.label, "met": False, "warnings": warnings, "error": None, "set_aside": []}
         try:
             task = self.load(request)
-            client = make_client(task, Budget(task.limits), warnings.append) if task.is_prompt else None
+            client = (
+                make_client(task, Budget(task.limits), warnings.append) if suite_type(task).is_paid else None
+            )
             with make_judge(task, client) as judge:
                 assessor = Assessor(judge)
                 warnings += assessor.warnings

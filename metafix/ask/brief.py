@@ -83,7 +83,7 @@ class Briefer:
         extra = min(max(LEAST_EXTRA, results + code.size + len(samples) - 1000), MOST_EXTRA)
         since = self._task.options.since
         share = min(HISTORY * 2 if since else min(HISTORY, extra), (left - code.size) // 2)
-        failing = {n for o in failures for n in (o.name.partition("::")[0], *files_read(o, self.privacy))}
+        failing = {n for o in failures for n in (o.file, *files_read(o, self.privacy))}
         history = recent.render(
             self._changes, named, code.render(), failing, self.privacy, share, bool(since)
         )
@@ -136,7 +136,7 @@ class Briefer:
         frames = tuple(frame for frame in shown.frames if self.privacy.allows(frame.path))
         if not self._withholds:
             return replace(shown, frames=frames, locals=shown.locals if self._task.data else {})
-        if "::" not in shown.name:
+        if not outcome.is_test:
             return Shown(shown.name, shown.input, shown.expected, without_values(outcome), frames)
         name = without_parameters(shown.name)
         return Shown(name, name, "", without_values(outcome), frames)

@@ -104,7 +104,7 @@ def gather(judge: Judge, candidate: Candidate) -> Feedback:
     )
     # What the version broke comes first: it is the news.
     failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
-    alike = [each for each in passing if "::" not in each.name or _ran(each, suspects[:SUSPECTS_SHOWN])]
+    alike = [each for each in passing if not each.is_test or _ran(each, suspects[:SUSPECTS_SHOWN])]
     similar = _most_similar(failures[0], alike) if failures and alike else None
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),

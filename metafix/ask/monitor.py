@@ -66,5 +66,5 @@ def _led_to(before: Verdict, after: Verdict) -> str:
     news = next((each for each in after.failures if _symptom(each) not in known), None)
     if not news:
         return "; it fails as before" if after.failures and after.passing == before.passing else ""
-    case = news.name if "::" in news.name else news.given
+    case = news.name if news.is_test else news.given
     return f"; {one_line(case, 80)} then gave {one_line(news.difference or news.actual, ERROR_CHARACTERS)}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from metafix.batch.patch import CombinedPatch
 from metafix.batch.plan import Job
 from metafix.errors import SetupError
+from metafix.judge.judge import suite_type
 from metafix.judge.verdict import Verdict
 from metafix.loop.run import make_judge
 from metafix.records import Result
@@ -72,7 +73,7 @@ def withheld(result: Result, reason: str) -> Result:
 
 def _verdicts(job: Job, *patches: CombinedPatch) -> list[Verdict]:
     """Empty for a task that is broken, which its own turn reports, or for a prompt, which costs money."""
-    if not job.task or job.task.is_prompt:
+    if not job.task or suite_type(job.task).is_paid:
         return []
     try:
         with make_judge(job.task, None) as judge:

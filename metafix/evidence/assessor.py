@@ -62,7 +62,7 @@ class Assessor:
         if verdict.progress <= original.progress:
             return candidate
         candidate = candidate.objected([*objections(self.patch(candidate)), *self._leaks(changes)])
-        if candidate.is_safe and not self.judge.task.is_prompt:
+        if candidate.is_safe and not self.judge.suite.is_paid:
             self.judge.workers.last.start()  # so that `confirm` need not wait for it
         # Gates can take seconds, so they are kept for candidates that could otherwise be written.
         if candidate.is_safe:
@@ -88,7 +88,7 @@ class Assessor:
         self._noted.add(key)
         if not changes:
             note_inputs(judge.traced({}, judge.original), self.privacy)
-        elif not self.privacy.withholds_from_model and not judge.task.is_prompt:
+        elif not self.privacy.withholds_from_model and judge.suite.can_trace:
             if failures := tuple(verdict.failures[:MOST_QUOTED]):
                 note_inputs(judge.traced(changes, Verdict(failures)), self.privacy)
             patch = self.patch(candidate)

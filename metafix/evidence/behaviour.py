@@ -12,8 +12,8 @@ import yaml
 
 from metafix.evidence.candidate import Behaviour, Difference
 from metafix.evidence.derive import arguments, derive
-from metafix.judge.calls import evaluate
 from metafix.judge.judge import Judge
+from metafix.judge.suites.calls import evaluate
 from metafix.judge.verdict import Outcome, told
 from metafix.privacy.secrets import Secrets
 from metafix.source.definitions import definitions, parse
@@ -40,7 +40,7 @@ class Differential:
 
     def __init__(self, judge: Judge, secrets: Secrets | None = None) -> None:
         self._judge, self._secrets = judge, secrets or Secrets()
-        self.may_run = not judge.task.is_prompt
+        self.may_run = judge.suite.can_trace
         self._results = lru_cache(maxsize=64)(self._run)
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 

@@ -34,8 +34,8 @@ def closed_inputs(outcome: Outcome, privacy: Privacy) -> Iterator[str]:
     names += (name for name in outcome.read if not name.endswith(".py"))
     if outcome.trace:
         names += outcome.trace.loaded
-    if "::" in outcome.name:
-        names.append(outcome.name.partition("::")[0])
+    if outcome.is_test:
+        names.append(outcome.file)
     for name in names:
         if not privacy.allows(name) and not _NO_INPUT.search(name) and not is_task_file(Path(name)):
             yield name

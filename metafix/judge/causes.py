@@ -56,7 +56,7 @@ class Causes:
 
     def own_needs(self, outcome: Outcome) -> list[Need]:
         """Return a case's needs, with those that arose on import only if they are evidently its own."""
-        lines, file = {frame[:2] for frame in outcome.frames}, outcome.name.partition("::")[0]
+        lines, file = {frame[:2] for frame in outcome.frames}, outcome.file
 
         def is_own(need: Need) -> bool:
             if not need.path or (need.path, need.line) in lines:

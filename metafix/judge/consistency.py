@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from metafix.errors import SetupError
-from metafix.judge.calls import CaseCall
+from metafix.judge.suites.calls import CaseCall
 from metafix.source.syntax import expression_of, unparse
 from metafix.task.schema import Case
 from metafix.task.task import Task

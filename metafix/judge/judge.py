@@ -1,5 +1,6 @@
 """Judges candidates against a task's cases."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -10,18 +11,18 @@ from math import inf
 from typing import Self
 
 from metafix.errors import SetupError
-from metafix.judge import limits
+from metafix.judge import modes
 from metafix.judge.baseline import FLAKY, STEADY_IT, Baseline, Experiments, is_failure, sort
-from metafix.judge.calls import CallSuite
 from metafix.judge.causes import Causes
-from metafix.judge.commands import CommandSuite
+from metafix.judge.modes import CONTAINED, NORMAL, REPEAT, Mode
 from metafix.judge.open_view import FAILS_OUTSIDE, blind, fails_only_outside, may_reach
 from metafix.judge.other_tests import OtherTests
-from metafix.judge.prompts import Ask, PromptSuite
-from metafix.judge.pytests import PytestSuite
 from metafix.judge.repeats import repeated, wavers
-from metafix.judge.scripts import ScriptSuite
-from metafix.judge.suite import Suite
+from metafix.judge.suites import Ask, Resources, Suite
+from metafix.judge.suites.calls import CallSuite
+from metafix.judge.suites.prompts import PromptSuite
+from metafix.judge.suites.pytests import PytestSuite
+from metafix.judge.suites.scripts import CommandSuite, ScriptSuite
 from metafix.judge.tracing import traced
 from metafix.judge.verdict import Objection, Outcome, Verdict
 from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed_without_variable
@@ -29,12 +30,20 @@ from metafix.records import SetAside
 from metafix.sandbox.client import Worker
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
-from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.text import counted
 from metafix.worker.messages import Conditions
 
 REPEATS = 20
+MOST_CACHED = 32  # runs; each holds an outcome for every case
+
+# A task may have several, such as its own cases and the project's tests. The last is its main one.
+SUITES: tuple[type[Suite], ...] = (CallSuite, ScriptSuite, CommandSuite, PromptSuite, PytestSuite)
+
+
+def suite_type(task: Task) -> type[Suite]:
+    """Return the kind of a task's main suite, for what must be known before anything runs."""
+    return next(kind for kind in reversed(SUITES) if kind.applies(task))
 
 
 class NothingToJudge(SetupError):
@@ -54,7 +63,7 @@ class Judge:
     def __init__(
         self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None, deadline: float = inf
     ) -> None:
-        self.task, self._ask = task, ask
+        self.task = task
         self.workspace = workspace or Workspace(task.root, task.edit)
         unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]
         for file in unreadable:
@@ -66,13 +75,19 @@ class Judge:
         self._failing_originally: dict[Worker, set[str]] = {}
         self._is_flaky: dict[str, bool] = {}
         self._needs_trust: dict[str, bool] = {}
+        self._cache: dict[object, list[Outcome]] = {}
+        self._cache_lock = threading.Lock()
         with ExitStack() as on_failure:
             self.workers = Workers(self.sandbox, self.workspace)
             on_failure.callback(self.workers.close)
             self.worker = self.workers.warm
-            self._cases, self._holdout = self._suite(task.cases), self._suite(task.holdout)
-            self._tests = PytestSuite(task, task.pytest_args) if task.tests else None
-            self.suites: list[Suite] = list(filter(None, [self._cases, self._tests]))
+            self._resources = resources = Resources(self.workspace, self.worker, ask)
+            self.suites = [kind(task, resources) for kind in SUITES if kind.applies(task)]
+            self.suite = self.suites[-1]
+            unseen = replace(task, cases=task.holdout, tests=())
+            self._holdout = next((kind(unseen, resources) for kind in SUITES if kind.applies(unseen)), None)
+            self.calls = next((each for each in self.suites if isinstance(each, CallSuite)), None)
+            self.tests = next((each for each in self.suites if isinstance(each, PytestSuite)), None)
             self.original = self._judge_original()
             self._baseline.drop(unreadable)
             on_failure.pop_all()
@@ -84,27 +99,28 @@ class Judge:
         self.workers.close()
 
     @property
-    def calls(self) -> CallSuite | None:
-        """The visible cases of a function target."""
-        return self._cases if isinstance(self._cases, CallSuite) else None
-
-    @property
     def set_aside(self) -> list[SetAside]:
         return self._baseline.set_aside
 
     def test_source(self, name: str) -> str:
-        test = self._tests.survey.tests.get(name) if self._tests else None
-        return test.source if test else ""
+        return self._suite_of[name].source_of(name)
+
+    def can_screen(self, outcome: Outcome) -> bool:
+        return self._suite_of[outcome.name].can_screen(outcome)
 
     def verdict(self, changes: Patch, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:
         """On the visible cases. Those not reached by `deadline`, on the monotonic clock, are unknown.
 
         With a `sample`, the others are taken to end as they did, until the last verdict runs them.
         """
-        seconds = min(limits.judging_seconds(self.task.limits, self.seconds), deadline - time.monotonic())
-        how = replace(self.conditions, total_seconds=seconds)
+        seconds = min(modes.judging_seconds(self.task.limits, self.seconds), deadline - time.monotonic())
         names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
-        runs = {outcome.name: outcome for outcome in self.run(changes, names, how)}
+        runs = {outcome.name: outcome for outcome in self.run(changes, names, seconds=seconds)}
+        self._took |= {
+            each.name: max(each.seconds, self._took.get(each.name, 0))
+            for each in runs.values()
+            if not each.hung
+        }
         outcomes = [runs.get(outcome.name, outcome) for outcome in self.original.outcomes]
         outcomes, _ = self._without_contained(changes, outcomes)
         if sample:  # excusing runs the whole original again, which is what a sample is there to spare
@@ -114,7 +130,7 @@ class Judge:
     def last_verdict(self, changes: Patch, earlier: Verdict) -> Verdict:
         """Judge all but the holdout as the user's pytest would: nothing warm, lucky or hidden counts."""
         worker = self.workers.last
-        if self.task.is_prompt:  # each of its cases is a paid call
+        if self.suite.is_paid:
             return earlier
         try:
             runs = self._run_everything(changes, worker)
@@ -128,7 +144,7 @@ class Judge:
                 objection, others = self._other_tests.check(changes)
                 not_run += self._set_aside_and_not_run(changes, runs) + others
             self.warnings += self._other_tests.warnings
-            beyond_repair = self._tests.beyond_repair if self._tests else {}
+            beyond_repair = self.tests.beyond_repair if self.tests else {}
             self._baseline.drop(map(self._causes.evident, beyond_repair.values()))
             objections = (objection,) if objection else ()
             return replace(verdict, objections=objections, not_run=self._reaching(changes, not_run))
@@ -144,9 +160,7 @@ class Judge:
     def output(self, changes: Patch) -> dict[str, str]:
         """What a script that crashed now prints and writes, where no case says what it should."""
         failed = [outcome.name for outcome in self.original.failures]
-        if not isinstance(self._cases, ScriptSuite):
-            return {}
-        return self._cases.output(self.worker, changes, failed, self.conditions)
+        return self.suites[0].unchecked_output(self.worker, changes, failed, self.conditions)
 
     def other_tests_passed(self, changes: Patch) -> int:
         """In the last verdict."""
@@ -154,12 +168,42 @@ class Judge:
 
     def run(
         self,
+        patch: Patch,
+        names: Sequence[str],
+        mode: Mode = NORMAL,
+        worker: Worker | None = None,
+        seconds: float = inf,
+    ) -> list[Outcome]:
+        """Run some of the visible cases on a patch, or recall the same run.
+
+        Give a `worker` only to run on several cores at once. Cases not reached within `seconds` are unknown.
+        """
+        # Trust decides how a patch is contained, so a run from before it was trusted does not count.
+        key = frozenset(patch.items()), tuple(names), mode, self.sandbox.is_trusted(patch)
+        if known := self._cache.get(key):
+            return list(known)
+        how = modes.conditions(mode, self.conditions, [self._took.get(name, 0) for name in names])
+        outcomes = self._run(
+            patch, names, replace(how, total_seconds=min(how.total_seconds, seconds)), worker
+        )
+        # A worker that is closed meanwhile shows as a crash, and a timeout may be the machine's doing.
+        if mode.is_cached and all(not each.fault or each.fault.kind == "endless" for each in outcomes):
+            with self._cache_lock:
+                self._cache[key] = list(outcomes)
+                if len(self._cache) > MOST_CACHED:
+                    del self._cache[next(iter(self._cache))]
+        return outcomes
+
+    def _again(self, patch: Patch, names: Sequence[str]) -> list[Outcome]:
+        return self.run(patch, names, REPEAT)
+
+    def _blindly(
+        self,
         changes: Patch,
         names: Sequence[str],
         how: Conditions | None = None,
         worker: Worker | None = None,
     ) -> list[Outcome]:
-        """Run some of the visible cases, each after those that it fails only in the wake of."""
         outcomes = self._run(changes, names, how, worker)
         if worker and worker.is_open:
             return [blind(outcome, self._causes) for outcome in outcomes]
@@ -192,25 +236,13 @@ class Judge:
         return self._traced({}, self.original.outcomes)
 
     def _traced(self, changes: Patch, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        if self.task.is_prompt:
+        if not self.suite.can_trace:
             return list(outcomes)
-        return traced(partial(self.run, changes), outcomes, self.conditions)
-
-    def _suite(self, cases: Sequence[Case]) -> Suite | None:
-        target = self.task.target
-        if cases and self.task.command:
-            return CommandSuite(self.task, self.task.command)
-        if not cases or not target:
-            return None
-        if target.kind == "prompt":
-            return PromptSuite(self.task, cases, self.workspace, self._ask)
-        if target.kind == "script":
-            return ScriptSuite(self.task, cases)
-        return CallSuite(self.task, cases, self.worker)
+        return traced(partial(self.run, changes), outcomes)
 
     def _judge_original(self) -> Verdict:
         task, started = self.task, time.monotonic()
-        suites = [suite for suite in (self._cases, self._holdout) if isinstance(suite, CallSuite)]
+        suites = [suite for suite in (self.calls, self._holdout) if isinstance(suite, CallSuite)]
         # With the holdout's, so never for a proposer.
         self.case_calls = {name: call for suite in suites for name, call in suite.calls.items()}
         first = [
@@ -218,31 +250,31 @@ class Judge:
             for suite in self.suites
             for outcome in suite.baseline(
                 self.worker,
-                replace(
-                    limits.for_original(task.limits, suite is self._tests or bool(task.command)), watch=True
-                ),
+                replace(modes.for_original(task.limits, suite.is_projects_own), watch=True),
             )
         ]
         self.seconds, self._first = time.monotonic() - started, {outcome.name: outcome for outcome in first}
-        self.conditions = limits.for_candidate(task.limits, first)
+        self.conditions = modes.for_candidate(task.limits, first)
+        self._took = {outcome.name: outcome.seconds for outcome in first if not outcome.hung}
+        self._suite_of = {name: suite for suite in self.suites for name in suite.names}
         self._protect_tests()
         self._baseline = Baseline(first)
-        if not task.is_prompt:
+        if not self.suite.is_paid:
             in_open_view = self._in_open_view if self.workers.open else None
-            again = Experiments(self.run, in_open_view, partial(self._traced, {}))
+            again = Experiments(self._again, in_open_view, partial(self._traced, {}))
             self._baseline = sort(first, again, self._causes, self.workspace, self.sandbox.is_on)
             if self.workers.open:
                 self.workers.open.restart()  # which ends its process: it is seldom needed again
         if not self._baseline.outcomes:
             raise NothingToJudge(task.label, self.set_aside)
         self.warnings += self._baseline.warnings
-        self.warnings += self.calls.quoting_advice(self._baseline.targets)[:3] if self.calls else []
+        self.warnings += self.suites[0].advice(self._baseline.targets)[:3]
         return Verdict(tuple(self._baseline.outcomes), self.holdout({}))
 
     def _protect_tests(self) -> None:
         """Takes the files that pytest turned out to use as tests or set-up off the workspace."""
-        if self._tests and self._tests.survey.protected:
-            for name in self._tests.survey.protected:
+        if self.tests and self.tests.survey.protected:
+            for name in self.tests.survey.protected:
                 self.workspace.files.pop(name, None)
             if not self.workspace.files:
                 raise SetupError(f"{self.task.label}: there is nothing to edit but tests and their set-up")
@@ -252,7 +284,7 @@ class Judge:
         how = replace(self.conditions, watch=True)
         if any(self._first[name].hung for name in names):  # most such cases are endless in any view
             slowest = max((each.seconds for each in self._first.values() if not each.hung), default=0)
-            how = replace(how, busy_seconds=limits.brief_seconds(slowest))
+            how = replace(how, busy_seconds=modes.brief_seconds(slowest))
         return self._run({}, names, how, self.workers.open)
 
     def _run_everything(self, changes: Patch, worker: Worker) -> dict[str, Outcome]:
@@ -260,11 +292,11 @@ class Judge:
         wanted = {outcome.name for outcome in self.original.outcomes} | self._baseline.scores_outside.keys()
         names = [name for name, first in self._first.items() if name in wanted or not first.fault]
         how = replace(self.conditions, watch=True)
-        runs = {outcome.name: outcome for outcome in self.run(changes, names, how, worker)}
+        runs = {outcome.name: outcome for outcome in self._blindly(changes, names, how, worker)}
         if worker.is_open:
             # The closed view has a home folder that can be written, which the open one may lack.
             refused = [each.name for each in self.original.outcomes if runs[each.name].is_unknown]
-            runs |= {outcome.name: outcome for outcome in self.run(changes, refused)}
+            runs |= {outcome.name: outcome for outcome in self._again(changes, refused)}
         return runs
 
     def _without_contained(
@@ -275,7 +307,7 @@ class Judge:
             return outcomes, []
         lost = [each.name for each in outcomes if not each.passed and each.name in self.original.passing]
         untried = [name for name in lost if name not in self._needs_trust]
-        for outcome in self.run({}, untried, replace(self.conditions, is_experiment=True)):
+        for outcome in self.run({}, untried, CONTAINED):
             self._needs_trust[outcome.name] = not outcome.passed
         excused = [name for name in lost if self._needs_trust[name]]
         outcomes = [self._first[each.name] if each.name in excused else each for each in outcomes]
@@ -296,7 +328,7 @@ class Judge:
             not_run += passed_without_variable(runs.values())
         flaky = [each for each in self.set_aside if each.cause == FLAKY]
         failing = [runs[each.name] for each in flaky if each.name in runs and not runs[each.name].passed]
-        repeats = repeated(self.run, changes, failing, REPEATS)
+        repeats = repeated(self._again, changes, failing, REPEATS)
         never_passed = {name for name, outcomes in repeats.items() if not any(o.passed for o in outcomes)}
         return not_run + [replace(each, not_run=True) for each in flaky if each.name in never_passed]
 
@@ -311,34 +343,36 @@ class Judge:
         """A promising candidate is not blamed for a kept case that the original, too, fails at times."""
         kept, verdict = self.original.passing, Verdict(tuple(outcomes))
         broken = verdict.broken_since(self.original)
-        if not broken or verdict.passing <= kept or self.task.is_prompt:
+        if not broken or verdict.passing <= kept or self.suite.is_paid:
             return verdict.outcomes
         if worker not in self._failing_originally:
             again = self._run_everything({}, worker).values()
             self._failing_originally[worker] = {outcome.name for outcome in again if not outcome.passed}
         untried = [self._first[name] for name in broken if name not in self._is_flaky]
         self._is_flaky |= {
-            name: wavers(runs) for name, runs in repeated(self.run, {}, untried, REPEATS).items()
+            name: wavers(runs) for name, runs in repeated(self._again, {}, untried, REPEATS).items()
         }
         excused = {
             name for name in broken if self._is_flaky[name] or name in self._failing_originally[worker]
         }
         if worker.is_fresh:
             steady = [name for name in sorted(excused) if not self._is_flaky[name] and worker.is_open]
-            outside = [each for each in self.run({}, steady, worker=self.workers.open) if is_failure(each)]
+            outside = [
+                each for each in self._blindly({}, steady, worker=self.workers.open) if is_failure(each)
+            ]
             self._baseline.drop(SetAside(name, FLAKY, STEADY_IT) for name in sorted(excused))
             self._baseline.drop(fails_only_outside(each.name) for each in outside)
         return tuple(self._first[o.name] if o.name in excused else o for o in outcomes)
 
     def _chance(self, changes: Patch, verdict: Verdict) -> Objection | None:
         fixed = [o for o in verdict.outcomes if o.passed and o.name not in self.original.passing]
-        repeats = repeated(self.run, changes, fixed, REPEATS // 2)
+        repeats = repeated(self._again, changes, fixed, REPEATS // 2)
         if name := next((name for name, runs in repeats.items() if wavers(runs)), None):
             return Objection("confirmation", f"{name} now passes only by chance. It must pass every time.")
         return None
 
     @cached_property
     def _other_tests(self) -> OtherTests:
-        named = self._tests.names if self._tests else ()
-        how = limits.for_original(self.task.limits, is_pytest=True)
-        return OtherTests(self.task, self.workers, self._causes, named, how)
+        named = self.tests.names if self.tests else ()
+        how = modes.for_original(self.task.limits, is_pytest=True)
+        return OtherTests(self.task, self.workers, self._causes, named, how, self._resources)

@@ -28,6 +28,8 @@ def blind(outcome: Outcome, causes: Causes) -> Outcome:
         outcome.name,
         outcome.score,
         actual=actual,
+        file=outcome.file,
+        is_test=outcome.is_test,
         fault=fault,
         skipped=outcome.skipped,
         seconds=outcome.seconds,

@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from metafix import project
 from metafix.judge.causes import Causes
 from metafix.judge.open_view import FAILS_OUTSIDE
-from metafix.judge.pytests import PytestSuite
 from metafix.judge.repeats import repeated, wavers
+from metafix.judge.suites import Resources
+from metafix.judge.suites.pytests import PytestSuite
 from metafix.judge.verdict import Objection, Outcome
 from metafix.judge.workers import ONLY_CONTAINED, ONLY_ORIGINAL, Workers, passed_without_variable
 from metafix.records import SetAside
@@ -27,14 +28,21 @@ class OtherTests:
     """They run in the last worker, which may be the open view. So nothing of their outcomes is passed on."""
 
     def __init__(
-        self, task: Task, workers: Workers, causes: Causes, named: Collection[str], how: Conditions
+        self,
+        task: Task,
+        workers: Workers,
+        causes: Causes,
+        named: Collection[str],
+        how: Conditions,
+        resources: Resources,
     ) -> None:
         self._task, self._workers, self._causes = task, workers, causes
         self._named, self._how = set(named), how
         if task.pytest_args == task.tests and not any("::" in path for path in task.tests):
             # Whole files need not even be collected.
             self._named |= {name.partition("::")[0] for name in named}
-        self._suite = PytestSuite(task, ())
+        self._new_suite = partial(PytestSuite, replace(task, pytest_args=()), resources)
+        self._suite = self._new_suite()
         self._original: list[Outcome] | None = None
         self.warnings: list[str] = []
         self.passed: dict[object, int] = {}  # how many, by the changes
@@ -109,7 +117,7 @@ class OtherTests:
 
     def _objection(self, changes: Patch, names: Sequence[str]) -> Objection:
         """Describe the first broken test as the closed view shows it, since only that may be told."""
-        name, worker, suite = names[0], self._workers.warm, PytestSuite(self._task, ())
+        name, worker, suite = names[0], self._workers.warm, self._new_suite()
         found = suite.discover(worker, changes, self._how, self._named)
         now = _result_of(name, [outcome for outcome in found if not outcome.passed])
         shown = one_line(name if now and now.name == name else function_of(name), 300)

@@ -1,8 +1,7 @@
 """Whether a version that passes no more cases has moved their failure on."""
 
-from dataclasses import replace
-
 from metafix.judge.judge import Judge
+from metafix.judge.modes import LINES
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.workspace import Patch
 
@@ -10,14 +9,13 @@ MOST_COMPARED = 8
 
 
 def gets_further(judge: Judge, old: Patch, before: Verdict, new: Patch, after: Verdict) -> bool:
-    if after.breaks(before) or judge.task.is_prompt:
+    if after.breaks(before) or not judge.suite.can_trace:
         return False
     earlier = {outcome.name: outcome for outcome in before.failures}
     pairs = [(earlier[now.name], now) for now in after.failures if now.name in earlier]
     moves = [_move(*pair) for pair in pairs]
     if unclear := [now.name for (_, now), move in zip(pairs, moves, strict=True) if move is None]:
-        how = replace(judge.conditions, trace=True)
-        runs = (judge.run(changes, unclear[:MOST_COMPARED], how) for changes in (old, new))
+        runs = (judge.run(changes, unclear[:MOST_COMPARED], LINES) for changes in (old, new))
         moves += (_sign(_steps(now) - _steps(was)) for was, now in zip(*runs, strict=True))
     return 1 in moves and -1 not in moves
 

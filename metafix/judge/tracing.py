@@ -3,27 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from metafix.judge.modes import TRACE_FAILING, TRACE_HUNG, TRACE_PASSING, Mode
 from metafix.judge.verdict import Outcome
-from metafix.worker.messages import Conditions, Trace
+from metafix.worker.messages import Trace
 
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
 MOST_SECONDS_TRACED = 6  # as they ran without tracing; a backstop, since the sample steers the search
-MOST_HUNG_TRACED, HANG_SECONDS = 4, 0.2
-CALLS_OF_A_FAILURE, CALLS_OF_A_PASS = 30, 4
+MOST_HUNG_TRACED = 4
 
 
-def traced(
-    run: Callable[[Sequence[str], Conditions], list[Outcome]], outcomes: Sequence[Outcome], how: Conditions
-) -> list[Outcome]:
-    how = replace(how, trace=True, calls=CALLS_OF_A_FAILURE, values=True)
+def traced(run: Callable[[Sequence[str], Mode], list[Outcome]], outcomes: Sequence[Outcome]) -> list[Outcome]:
     failing = [outcome for outcome in outcomes if not outcome.passed and not outcome.is_unknown]
     hung = [outcome.name for outcome in outcomes if outcome.hung][:MOST_HUNG_TRACED]
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
-    runs = run([outcome.name for outcome in failing if not outcome.hung], how)
-    runs += run(hung, replace(how, seconds=HANG_SECONDS, busy_seconds=None))
+    runs = run([outcome.name for outcome in failing if not outcome.hung], TRACE_FAILING)
+    runs += run(hung, TRACE_HUNG)
     sample = _affordable(_sample(outcomes))
-    passing = run([*sample, *sample[:1]], replace(how, calls=CALLS_OF_A_PASS, values=False))
+    passing = run([*sample, *sample[:1]], TRACE_PASSING)
     _share_set_up([outcome.trace for outcome in passing if outcome.trace])
     traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
     read = {outcome.name: outcome.read for outcome in runs}
@@ -43,11 +40,16 @@ def _share_set_up(traces: Sequence[Trace]) -> None:
 
 def _sample(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """Of the passing cases, in their order. Of tests, mostly those that share a file with a failing one."""
-    files = {outcome.name.partition("::")[0] for outcome in outcomes if not outcome.passed}
+    files = {outcome.file for outcome in outcomes if not outcome.passed}
     groups: dict[int, list[str]] = {}
     for outcome in outcomes:
-        file, is_test, _ = outcome.name.partition("::")
-        most = MOST_TRACED if not is_test else MOST_NEIGHBOURS if file in files else MOST_STRANGERS
+        most = (
+            MOST_TRACED
+            if not outcome.is_test
+            else MOST_NEIGHBOURS
+            if outcome.file in files
+            else MOST_STRANGERS
+        )
         groups.setdefault(most, []).extend([outcome.name] * outcome.passed)
     chosen = {name for most, names in groups.items() for name in names[:: len(names) // most + 1]}
     return [outcome for outcome in outcomes if outcome.name in chosen]

@@ -26,6 +26,8 @@ class Outcome:
     expected: str = ""
     actual: str = ""
     call: CallExpr | None = None  # what the case consists of, if it is one call
+    file: str = ""  # that holds it, if it is one of the project's tests or stands for several
+    is_test: bool = False  # its name is a test's id, which may end in parameters
     inputs: tuple[str, ...] = ()  # a script's arguments, standard input and files; a test's own texts
     got: Any = field(default_factory=lambda: NOTHING)
     wanted: Any = field(default_factory=lambda: NOTHING)

@@ -7,6 +7,7 @@ from metafix.archive import describe
 from metafix.errors import Refused, Unusable
 from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.judge.judge import suite_type
 from metafix.loop import facts
 from metafix.loop.outcome import FAILURES_LISTED
 from metafix.loop.run import make_client, make_judge
@@ -28,7 +29,9 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         raise Refused(f"it was rejected: {version.objections[0][1]}")
     on_disk = Workspace(task.root, task.edit)
     wanted = _merged(on_disk, history, version, store.written_paths(run))
-    client = make_client(task, Budget(task.limits), lambda warning: None) if task.is_prompt else None
+    client = (
+        make_client(task, Budget(task.limits), lambda warning: None) if suite_type(task).is_paid else None
+    )
     with make_judge(task, client, on_disk) as judge:
         if wanted.keys() - on_disk.files.keys():
             raise Refused("it changes a file that has become a test, or a test's set-up")

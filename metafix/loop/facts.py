@@ -34,7 +34,11 @@ def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version
         explanation=_explanation(version.reply),
         checks={
             "mended": len(fixed),
-            "files": sum(name.endswith(".py") for name in fixed) if judge.task.tests else 0,
+            "files": sum(
+                each.file.endswith(".py") and not each.is_test
+                for each in judge.original.outcomes
+                if each.name in fixed
+            ),
             "kept": len(judge.original.passing),
             "other_tests": judge.other_tests_passed(changes),
             "gates": assessor.gates.enforced,
@@ -53,7 +57,7 @@ def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version
 
 
 def without_patch(result: Result, judge: Judge) -> Result:
-    if not judge.original.failures or judge.task.is_prompt:
+    if not judge.original.failures or not judge.suite.can_trace:
         return result
     suspects = locate(judge.workspace, {}, judge.traced({}, judge.original))
     likeliest = [(each.path, each.line) for each in suspects if not is_docstring(each.definition.node)]

@@ -19,7 +19,7 @@ from metafix.errors import ModelError, OutOfTime, SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.blame import Cause, blame
 from metafix.judge.consistency import refuse_contradictions
-from metafix.judge.judge import Judge, NothingToJudge
+from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import facts, new_tests, resume
 from metafix.loop.experience import Experience
 from metafix.loop.loop import Loop
@@ -97,7 +97,7 @@ def make_judge(
             cap = reply.cap
             client.raise_cap()
 
-    if task.is_prompt:
+    if suite_type(task).is_paid:
         refuse_contradictions(task)  # judging a prompt is already a paid call
     return Judge(task, partial(ask, client) if client else None, workspace, deadline)
 
@@ -152,7 +152,7 @@ class Run:
             clear_leftovers(task.edit)
         on_disk = Workspace(task.root, task.edit)
         workspace, history = self._starting_point(on_disk)
-        self._emit(Activity("running the command" if task.command else "running the tests"))
+        self._emit(Activity(f"running the {suite_type(task).noun}"))
         with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
             assessor = Assessor(judge, self._privacy)
             assessor.note_inputs(assessor.original)
@@ -258,7 +258,7 @@ class Run:
             score_before=verdict.score,
             score_after=verdict.score,
             model=client.name if client else None,
-            kind="command" if task.command else "tests" if task.tests else "cases",
+            kind=judge.suite.kind,
             failed=[
                 {key: text.replace(f"{task.root}/", "") for key, text in describe(outcome).items()}
                 for outcome in verdict.failures[:FAILURES_LISTED]
@@ -270,7 +270,7 @@ class Run:
         return started.run
 
     def _blame(self, judge: Judge) -> Cause | None:
-        if not judge.original.failures or self._task.is_prompt:
+        if not judge.original.failures or judge.suite.is_paid:
             return None
         self._emit(Activity("looking for the change that broke it"))
         cause = blame(judge)
@@ -303,7 +303,7 @@ class Run:
                     judge, client, self._privacy, selection.archive, experience.method, levels, emit
                 )
             )
-        if not task.options.no_search and not task.is_prompt:
+        if not task.options.no_search and not suite_type(task).is_paid:
             search = Search(assessor, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
             proposers.append(SearchProposer(search, selection.archive, budget, emit))

@@ -307,7 +307,7 @@ class BestFirst:
 
     def _sample(self) -> set[str]:
         """Of a long suite, the tests to judge by. Only the run's choice need face them all."""
-        if self._method.is_thorough or self._base.changes or not self._judge.task.tests:
+        if self._method.is_thorough or self._base.changes or not self._judge.tests:
             return set()
         outcomes = (
             self._judge.traced({}, self._base.verdict) if self._base.verdict.outcomes[LONG_SUITE:] else []

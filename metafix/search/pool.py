@@ -7,10 +7,11 @@ from functools import partial
 
 from metafix.background import cores, in_background
 from metafix.judge.judge import Judge
-from metafix.judge.tracing import CALLS_OF_A_PASS, HANG_SECONDS, MOST_HUNG_TRACED
+from metafix.judge.modes import QUICK_TRACE, TRACE_HUNG
+from metafix.judge.tracing import MOST_HUNG_TRACED
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
-from metafix.search.screening import Screened, impatient
+from metafix.search.screening import Screened
 from metafix.source.workspace import Patch
 
 MOST_WORKERS = 8
@@ -45,10 +46,9 @@ class WorkerPool:
         passing = [outcome for outcome in known.outcomes if outcome.name not in failing]
         sample = [outcome for outcome in failed if not outcome.hung][:MOST_RETRACED]
         sample += passing[:: len(passing) // MOST_RETRACED + 1]
-        how = replace(impatient(known.outcomes, self._judge), trace=True, calls=CALLS_OF_A_PASS, values=True)
         run = partial(self._judge.run, changes, worker=self._next_worker(borrow=True))
         hung = [outcome.name for outcome in failed if outcome.hung][:MOST_HUNG_TRACED]
-        runs = run([each.name for each in sample], how) + run(hung, replace(how, seconds=HANG_SECONDS))
+        runs = run([each.name for each in sample], QUICK_TRACE) + run(hung, TRACE_HUNG)
         by_name = {outcome.name: outcome for outcome in runs}
         return [
             by_name.get(old.name) or replace(old, score=float(old.name not in failing))

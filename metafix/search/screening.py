@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from metafix.judge.judge import Judge
-from metafix.judge.pytests import PytestSuite
+from metafix.judge.modes import QUICK
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
 from metafix.search import work
@@ -19,7 +19,6 @@ from metafix.worker.messages import Conditions, Job, Screening, ScreenLimits
 BATCH = 24
 MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
 BATCH_SECONDS = 60  # the worker has closer limits of its own
-NOTICEABLE_SECONDS = 0.02  # below this, a case's time on the wall clock is mostly noise
 SAMPLE = 8
 MOST_KEPT = 150  # passing tests for one batch; the judge runs the rest
 
@@ -56,10 +55,9 @@ class Screen:
         self._outcomes = {outcome.name: outcome for outcome in sorted(traced, key=_expense)}
         self._failing = [name for name, outcome in self._outcomes.items() if not outcome.passed]
         self._passing = [name for name, outcome in self._outcomes.items() if outcome.passed]
-        self._tests = next((suite for suite in judge.suites if isinstance(suite, PytestSuite)), None)
-        tests = self._tests.survey.tests if self._tests else {}
+        self._tests = judge.tests
         # Scripts, and whatever cannot be loaded, need a process for each edit.
-        self._warm = {o.name for o in traced if (o.call or o.name in tests) and not o.on_import}
+        self._warm = {o.name for o in traced if judge.can_screen(o)}
         self._plans: dict[Units, dict[str, Any]] = {}
         self._limits: dict[Units, ScreenLimits | None] = {}
         self._witnesses: list[str] = []
@@ -212,20 +210,12 @@ class Screen:
         for names in filter(
             None, [failing[:1], sample, [n for n in failing[1:] + passing if n not in sample]]
         ):
-            how = impatient([self._outcomes[name] for name in names], self._judge)
-            outcomes = self._judge.run(changes, names, how, worker)
+            outcomes = self._judge.run(changes, names, QUICK, worker)
             screened.work += work.of_run(self._judge, outcomes)
             failed |= {outcome.name for outcome in outcomes if not outcome.passed}
             if failing[0] in failed or failed.intersection(passing):
                 return None
         return frozenset(self._failing) - edit.cases | failed
-
-
-def impatient(earlier: Sequence[Outcome], judge: Judge) -> Conditions:
-    """For running cases again on a version that may hang."""
-    seconds = [each.seconds if each.seconds > NOTICEABLE_SECONDS and not each.hung else 0 for each in earlier]
-    longest = min(judge.conditions.longest, 1 + 10 * max(seconds))
-    return Conditions(longest, looping_seconds=longest / 10, total_seconds=30 + 10 * sum(seconds))
 
 
 def _expense(outcome: Outcome) -> tuple[bool, int]:

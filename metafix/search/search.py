@@ -13,7 +13,7 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
-from metafix.judge.limits import judging_seconds
+from metafix.judge.modes import judging_seconds
 from metafix.search import work
 from metafix.search.best_first import BestFirst, Method
 from metafix.search.passes import Pass
@@ -31,7 +31,7 @@ def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
     limits = judge.task.limits
     if is_timed:
         return limits.search_seconds, min(limits.search_seconds, limits.round_seconds)
-    seconds = limits.search_seconds * (1 if judge.calls and not judge.task.tests else 2)
+    seconds = limits.search_seconds * (1 if judge.suite is judge.calls else 2)
     suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
     wanted = max(PATIENCE * seconds, SUITE_RUNS * suite_seconds)
     return seconds, min(wanted, judging_seconds(limits, suite_seconds))

@@ -10,15 +10,15 @@ ROUND = PER_SECOND * 3 // 4
 # For what takes no steps that could be counted.
 MAKING = 300  # an edit, whether or not it is ever screened
 PATTERN = 8000  # compiling an edited regex
-FORK, SESSION, CASE, TEST, LOST_FORK = 300_000, 2_500_000, 2000, 30_000, 5_000_000
+LOST_FORK = 5_000_000
 
 
 def start(judge: Judge) -> int:
     """Of a fork, up to its first case."""
-    return SESSION if judge.task.tests else FORK * bool(judge.calls)
+    return judge.suite.start_steps
 
 
 def of_run(judge: Judge, outcomes: Sequence[Outcome]) -> int:
     """Of cases run through the judge. A script has a process for each."""
-    each = TEST if judge.task.tests else CASE if judge.calls else FORK
+    each = judge.suite.case_steps
     return start(judge) + sum(LOST_FORK if outcome.hung else each for outcome in outcomes)

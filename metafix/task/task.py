@@ -58,6 +58,9 @@ class Task:
         """A planted fault has no history, and the project's own would give the answer away."""
         return [] if self.planted else recent_changes(self.root, self.options.since)
 
+    def has_cases_for(self, kind: Kind) -> bool:
+        return bool(self.cases and self.target and self.target.kind == kind)
+
     @property
     def is_prompt(self) -> bool:
         return self.target is not None and self.target.kind == "prompt"

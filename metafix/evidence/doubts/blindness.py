@@ -35,7 +35,7 @@ def blindness(study: Study) -> Iterator[Doubt]:
     if not study.by_model or not study.differential.may_run or any(map(_DISREGARD.match, study.test_words)):
         return
     fixed = _probed(
-        study, study.patch.changes, _calls(study.patch.traced if study.judge.task.tests else study.targets)
+        study, study.patch.changes, _calls(study.patch.traced if study.judge.tests else study.targets)
     )
     blind = [each for each in fixed if not each.matters and not _says_little(study, each)]
     asked = list(dict.fromkeys(each.call for each in blind))

@@ -1,9 +1,9 @@
 """Whether a failure follows the clock."""
 
 import re
-from dataclasses import replace
 
 from metafix.judge.judge import Judge
+from metafix.judge.modes import Mode
 from metafix.judge.verdict import Outcome
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch
@@ -15,7 +15,7 @@ _READS_CLOCK = re.compile(r"\b(today|now|utcnow|time|localtime|gmtime)\(")
 
 def passed_earlier(judge: Judge) -> tuple[Outcome, int] | None:
     """A failing case, and how many days ago the same code would have passed it."""
-    if judge.task.is_prompt:
+    if not judge.suite.can_trace:
         return None
     failing = [o for o in judge.traced({}, judge.original) if not o.passed and _reads_clock(judge, o)]
     failing = [outcome for outcome in failing if not outcome.hung][:MOST_CASES]
@@ -27,8 +27,8 @@ def passed_earlier(judge: Judge) -> tuple[Outcome, int] | None:
 
 
 def passes_at(judge: Judge, changes: Patch, cases: list[Outcome], days: int) -> list[bool]:
-    how = replace(judge.conditions, days_ago=days)
-    return [outcome.passed for outcome in judge.run(changes, [case.name for case in cases], how)]
+    mode = Mode(days_ago=days)
+    return [outcome.passed for outcome in judge.run(changes, [case.name for case in cases], mode)]
 
 
 def _reads_clock(judge: Judge, outcome: Outcome) -> bool:

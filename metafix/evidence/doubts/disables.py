@@ -4,7 +4,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from metafix.evidence.behaviour import origins
 from metafix.evidence.candidate import Doubt
@@ -13,7 +12,8 @@ from metafix.evidence.doubts.flaws import mends_a_flaw
 from metafix.evidence.doubts.study import Study, words
 from metafix.evidence.doubts.unused import unused
 from metafix.evidence.guards.code import callee
-from metafix.judge.calls import evaluate
+from metafix.judge.modes import LINES
+from metafix.judge.suites.calls import evaluate
 from metafix.source.definitions import Function, enclosing, is_python, names_read
 from metafix.source.syntax import unparse
 from metafix.worker.messages import Conditions, Trace
@@ -215,7 +215,7 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
         if left and calls and inputs:
             left -= lines(r.trace for r in evaluate(judge.worker, changes, calls, how, judge.task.imports))
     if left and witnesses:
-        again = judge.run(changes, [o.name for o in witnesses], replace(judge.conditions, trace=True))
+        again = judge.run(changes, [o.name for o in witnesses], LINES)
         left -= lines(outcome.trace for outcome in again)
     if left:
         yield f"The tests ran {change.path}:{min(left)}, and now neither they nor inputs near them do."

@@ -39,7 +39,7 @@ class Doubter:
         self, candidate: Candidate, others: Sequence[Candidate], answers: Sequence[Answer]
     ) -> Candidate:
         """`others` are all the patches that were found."""
-        if self._judge.task.is_prompt:  # it has no calls, and each trial would be paid for
+        if self._judge.suite.is_paid:  # it has no calls, and each trial would be paid for
             return candidate
         study = self._study(candidate)
         for other in others if not candidate.by_model and not answers else ():

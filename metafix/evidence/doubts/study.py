@@ -4,7 +4,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +13,7 @@ from metafix.evidence.doubts.change import Change, by_file
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import JudgedPatch
+from metafix.judge.modes import QUICK
 from metafix.judge.verdict import Outcome, told
 from metafix.source.definitions import Function, is_python
 from metafix.source.syntax import expression_of
@@ -144,8 +144,7 @@ class Study:
         seconds = sum(outcome.seconds for outcome in outcomes if not outcome.hung)
         if not variant or self._trials > 2 * MOST_TRIALS or (self._trials > 2 and seconds > TRIAL_SECONDS):
             return None
-        how = replace(self.judge.conditions, busy_seconds=0.2 + 10 * seconds, looping_seconds=0.05)
-        return {o.name for o in self.judge.run(variant, [o.name for o in outcomes], how) if not o.passed}
+        return {o.name for o in self.judge.run(variant, [o.name for o in outcomes], QUICK) if not o.passed}
 
     def differences(self, other: Patch) -> list[Pair]:
         """Between the patch and `other`."""

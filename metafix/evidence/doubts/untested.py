@@ -24,7 +24,7 @@ def untested(study: Study) -> Iterator[Doubt]:
         calls = study.differential.without_secrets(calls)
         results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
         asked = question(calls[0], results[0]) if results and results[0].returned else None
-        who = "Nothing checks the" if study.judge.task.command else f"{cases[0].name} checks no"
+        who = f"{cases[0].name} checks no" if study.judge.suite.checks_result else "Nothing checks the"
         text = f"{who} result, so the only evidence is that it no longer crashes."
         yield Doubt("untested", text, asked)
 

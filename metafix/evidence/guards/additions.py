@@ -67,7 +67,7 @@ class Additions:
             alike = [other for other in self.new_keys if gist(other.value) in values]
             changes = {**patch.changes, self._path: blanked(patch.changes[self._path], alike)}
             passing = [outcome.name for outcome in patch.verdict.outcomes if outcome.passed]
-            outcomes = patch.judge.run(changes, patch.fixed if patch.task.tests else passing)
+            outcomes = patch.judge.run(changes, patch.fixed if patch.judge.tests else passing)
             self._lost[key.group] = {outcome.name for outcome in outcomes if not outcome.passed}
         return self._lost[key.group]
 

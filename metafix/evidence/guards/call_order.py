@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
 from metafix.evidence.guards.patch import JudgedPatch
+from metafix.judge.modes import REPEAT
 from metafix.source.syntax import unparse
 from metafix.source.workspace import Patch
 from metafix.text import one_line
@@ -55,7 +56,7 @@ def _state(code: Code) -> Iterator[str]:
 
 def _needs_an_earlier_call(patch: JudgedPatch) -> str | None:
     """Within one test, where the patch gives the module a new table that could carry an answer."""
-    if not patch.task.tests or not patch.differential.may_run or not patch.first_new(_empty_tables):
+    if not patch.judge.tests or not patch.differential.may_run or not patch.first_new(_empty_tables):
         return None
     for outcome in patch.traced[:3]:
         calls = [each.call for each in outcome.recorded if each.is_entry and not each.call.objects]
@@ -108,4 +109,4 @@ def _is_dealt_out(code: Code, answers: ast.expr) -> bool:
 
 def _lost_in_another_order(patch: JudgedPatch, changes: Patch, names: list[str]) -> list[str]:
     twice = [name for name in reversed(names) for _ in range(1 + (name in patch.task.places))]
-    return [outcome.name for outcome in patch.judge.run(changes, twice) if not outcome.passed]
+    return [outcome.name for outcome in patch.judge.run(changes, twice, REPEAT) if not outcome.passed]

@@ -1,19 +1,19 @@
 """What guards and doubts are given."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.guards.code import Code, whole
 from metafix.evidence.guards.examples import Example, examples
 from metafix.judge.judge import Judge
+from metafix.judge.modes import CALLS
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Patch
 from metafix.task.task import Task
 
-MOST_CALLS = 200  # of one case
 # Yields a description of each thing of one kind that the code does.
 Finder = Callable[[Code], Iterator[str]]
 
@@ -31,15 +31,14 @@ class JudgedPatch:
 
     @cached_property
     def examples(self) -> list[Example]:
-        return examples(self.judge, self.traced if self.task.tests else ())
+        return examples(self.judge, self.traced if self.judge.tests else ())
 
     @cached_property
     def traced(self) -> list[Outcome]:
         """The cases that it fixes, as they run with it."""
-        how = replace(self.judge.conditions, trace=True, calls=MOST_CALLS, values=True)
         # A file that could not be collected runs all its tests, and gives the calls of only one.
         files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
-        return self.judge.run(self.changes, [name for name in self.fixed if name not in files[1:]], how)
+        return self.judge.run(self.changes, [name for name in self.fixed if name not in files[1:]], CALLS)
 
     @cached_property
     def added(self) -> dict[str, Code]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -11,11 +10,11 @@ from metafix import project
 from metafix.background import as_finished
 from metafix.errors import SetupError, Unusable
 from metafix.judge.judge import Judge
+from metafix.judge.modes import LINES, QUICK
 from metafix.learn.practice import faults
 from metafix.learn.practice.faults import Fault
 from metafix.learn.practice.planting import mutations, undone_commits
 from metafix.sandbox.client import Worker
-from metafix.search.screening import impatient
 from metafix.source.definitions import is_python
 from metafix.source.history import MOST_COMMITS, recent_changes
 from metafix.store.database import Database
@@ -35,7 +34,7 @@ class Catcher:
                 "repair that with `metafix run`, or leave it out with -k"
             )
         self._passing = {outcome.name: outcome for outcome in judge.original.outcomes if outcome.passed}
-        traced = judge.run({}, list(self._passing), replace(judge.conditions, trace=True))
+        traced = judge.run({}, list(self._passing), LINES)
         self._lines = {outcome.name: outcome.trace.lines for outcome in traced if outcome.trace}
         self._idle = SimpleQueue[Worker]()
 
@@ -84,8 +83,7 @@ class Catcher:
         near = [name for name, lines in self._lines.items() if fault.line in lines.get(fault.path, ())]
         try:
             for names in filter(None, [near[:: len(near) // FIRST_TESTS + 1], list(self._passing)]):
-                how = impatient([self._passing[name] for name in names], self._judge)
-                outcomes = self._judge.run(planted, names, how, worker)
+                outcomes = self._judge.run(planted, names, QUICK, worker)
                 if any(outcome.hung or outcome.is_unknown for outcome in outcomes):
                     return None
                 if not all(outcome.passed for outcome in outcomes):

@@ -12,13 +12,13 @@ from metafix.errors import Unusable
 from metafix.evidence.candidate import Candidate
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
+from metafix.judge.modes import QUICK
 from metafix.judge.verdict import Outcome
 from metafix.search import work
 from metafix.search.guesses.carrying import Carrier
 from metafix.search.guesses.errors import from_error
 from metafix.search.guesses.guess import UNDO, UNDO_SLIP, Guess
 from metafix.search.guesses.intent import is_slip, is_small
-from metafix.search.screening import impatient
 from metafix.source.hunks import applied, hunks
 from metafix.source.workspace import Patch
 from metafix.worker.messages import Frame
@@ -68,13 +68,13 @@ class Trials:
         guess, self._trials = heapq.heappop(self._heap)[2], self._trials + 1
         changes = self._changes(guess)
         sample = self._failures[: MOST_FILES if self._failures[0].on_import else MOST_CASES]
-        outcomes = self._judge.run(changes, [each.name for each in sample], impatient(sample, self._judge))
+        outcomes = self._judge.run(changes, [each.name for each in sample], QUICK)
         self.work += work.of_run(self._judge, outcomes)
         failures = [outcome for outcome in outcomes if not outcome.passed]
         if not failures and len(sample) < len(self._failures) and guess.answers:
             # An error may hide in a case that the sample left out.
             rest = self._failures[len(sample) :]
-            outcomes = self._judge.run(changes, [each.name for each in rest], impatient(rest, self._judge))
+            outcomes = self._judge.run(changes, [each.name for each in rest], QUICK)
             self.work += work.of_run(self._judge, outcomes)
             sample, failures = self._failures, [outcome for outcome in outcomes if not outcome.passed]
         self._follow(guess, failures)

@@ -3,8 +3,8 @@
 import pytest
 from scripted import code
 
+from metafix.judge.modes import REPEAT
 from metafix.sandbox.client import Worker
-from metafix.worker.messages import Conditions
 
 BROKEN = "def double(n):\n    return n + 2\n"
 FIXED = "def double(n):\n    return n * 2\n"
@@ -88,8 +88,8 @@ def test_an_ordinary_suite(project):
             "tests/test_calc.py::TestFixtures::test_them",
             judge.original.outcomes[3].name,
         ):
-            assert judge.run({"calc.py": FIXED}, [name], Conditions(5), worker)[0].passed
-        assert not judge.run({"calc.py": BROKEN + "\n"}, [wrong.name], Conditions(5), worker)[0].passed
+            assert judge.run({"calc.py": FIXED}, [name], REPEAT, worker)[0].passed
+        assert not judge.run({"calc.py": BROKEN + "\n"}, [wrong.name], REPEAT, worker)[0].passed
 
 
 def test_skips_count_only_when_a_patch_causes_them(project):

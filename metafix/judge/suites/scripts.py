@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from metafix.judge.differences.comparison import Comparison
 from metafix.judge.differences.equality import Rules
-from metafix.judge.suite import Suite
+from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
 from metafix.sandbox.client import Worker
@@ -31,17 +31,19 @@ class _Demand(NamedTuple):
 
 
 class ScriptSuite(Suite):
-    def __init__(self, task: Task, cases: Sequence[Case]) -> None:
-        self._task, self._cases = task, {case.name: case for case in cases}
-        self.names = list(self._cases)
+    @staticmethod
+    def applies(task: Task) -> bool:
+        return task.has_cases_for("script") and not task.command
 
     def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
-        cases = [self._cases[name] for name in names]
+        cases = [self.cases[name] for name in names]
         return list(map(self._outcome, cases, self._results(worker, changes, cases, how)))
 
-    def output(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> dict[str, str]:
+    def unchecked_output(
+        self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions
+    ) -> dict[str, str]:
         """Of the first of those cases that asks for no output: the start of stdout and of each new file."""
-        cases = [case for name, case in self._cases.items() if name in names]
+        cases = [case for name, case in self.cases.items() if name in names]
         unasked = [case for case in cases if not _texts(case, None) and not case.checks][:1]
         results = self._results(worker, changes, unasked, how, shows_files=True) if unasked else []
         runs = [result.value for result in results if result.value]
@@ -50,12 +52,12 @@ class ScriptSuite(Suite):
 
     @cached_property
     def _options(self) -> dict[str, object]:
-        target = self._task.target
+        target = self.task.target
         assert target
         # Relative imports work only as `python -m package.script` would run them.
         is_module = any(line.lstrip().startswith(b"from .") for line in target.path.read_bytes().splitlines())
         package = target.module.rpartition(".")[0] if is_module else None
-        return {"path": relative(target.path, self._task.root), "package": package}
+        return {"path": relative(target.path, self.task.root), "package": package}
 
     def _results(
         self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
@@ -91,9 +93,46 @@ class ScriptSuite(Suite):
     def _command(self, case: Case) -> str:
         inputs = [f"stdin {case.stdin!r}"] if case.stdin else []
         inputs += [f"file {name} {text!r}" for name, text in case.files.items() if text is not None]
-        assert self._task.target
-        command = shlex.join(["python", self._task.target.path.name, *case.argv])
+        assert self.task.target
+        command = shlex.join(["python", self.task.target.path.name, *case.argv])
         return f"{command} with {', '.join(inputs)}" if inputs else command
+
+
+class CommandSuite(ScriptSuite):
+    """A command as the one case: a script's, but run where the user ran it."""
+
+    kind, noun = "command", "command"
+    checks_result, is_projects_own = False, True
+
+    def __init__(self, task: Task, resources: Resources) -> None:
+        super().__init__(task, resources)
+        assert task.command
+        self._given = task.command
+
+    @staticmethod
+    def applies(task: Task) -> bool:
+        return bool(task.command and task.cases)
+
+    @cached_property
+    def _options(self) -> dict[str, object]:
+        command, root = self._given, self.task.root
+        script = None if command.module else command.script(self.task.python)
+        return {
+            "in_place": True,
+            "path": relative(script, root) if script else "",
+            "module": command.module,
+            "stdin": command.stdin and str(command.stdin),
+        }
+
+    def _results(
+        self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
+    ) -> list[ItemResult[ScriptRun]]:
+        """A job for each run, since only between jobs is what it wrote thrown away."""
+        run = super()._results
+        return [result for case in cases for result in run(worker, changes, [case], how, **options)]
+
+    def _command(self, case: Case) -> str:
+        return self._given.text
 
 
 def _texts(case: Case, run: ScriptRun | None) -> list[tuple[str, str, str | None]]:

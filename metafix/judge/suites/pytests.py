@@ -13,7 +13,7 @@ from metafix import project
 from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
 from metafix.judge.differences.equality import Rules
-from metafix.judge.suite import Suite
+from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.source.workspace import Patch
@@ -49,10 +49,13 @@ _NOT_RAISED = re.compile(r"DID NOT RAISE (?:<class ')?(?:[\w.]*\.)?(\w+)|(\w+) n
 class PytestSuite(Suite):
     """What cannot be collected is one case, which passes when the tests that it turns out to hold do."""
 
-    def __init__(self, task: Task, paths: Sequence[str]) -> None:
-        """`paths` may hold options too. With none, it is what a bare `pytest` runs at the project's top."""
-        self._task, self._paths = task, paths
-        self.names: list[str] = []
+    kind, is_projects_own = "tests", True
+    start_steps, case_steps = 2_500_000, 30_000
+
+    def __init__(self, task: Task, resources: Resources) -> None:
+        super().__init__(task, resources)
+        self._paths = task.pytest_args  # with none, it is what a bare `pytest` runs at the project's top
+        self.names = []
         self.survey = Survey({}, [], [], None)
         self.beyond_repair: dict[str, Outcome] = {}  # in a file that a candidate has made collectable
         # Functions whose tests' ids vary by themselves: they hold a time, say, or follow the order of a set.
@@ -60,8 +63,19 @@ class PytestSuite(Suite):
         self._looked_up: set[tuple[Worker, str]] = set()  # on the original; each process may differ
         self._start_seconds = float(COLLECTING_SECONDS)
 
+    @staticmethod
+    def applies(task: Task) -> bool:
+        return bool(task.tests)
+
+    def source_of(self, name: str) -> str:
+        test = self.survey.tests.get(name)
+        return test.source if test else ""
+
+    def can_screen(self, outcome: Outcome) -> bool:
+        return outcome.name in self.survey.tests and not outcome.on_import
+
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
-        outcomes, task = self.discover(worker, {}, how), self._task
+        outcomes, task = self.discover(worker, {}, how), self.task
         if not outcomes:
             is_chosen = task.pytest_args not in ((), task.tests)
             advice = f"; to repair a script from its crash, give the command, as in: {EXAMPLE}"
@@ -156,7 +170,7 @@ class PytestSuite(Suite):
         return Job("pytests", list(items), how, defaults | options)
 
     def _shown(self, name: str) -> str:
-        return " ".join(self._paths and self._task.tests) or name if name == EVERYTHING else name
+        return " ".join(self._paths and self.task.tests) or name if name == EVERYTHING else name
 
     def _container(self, name: str) -> str:
         return EVERYTHING if name == self._shown(EVERYTHING) and self.names == [name] else name
@@ -179,6 +193,8 @@ class PytestSuite(Suite):
         return replace(
             shown,
             name=name,
+            file=name.partition("::")[0],
+            is_test="::" in name,
             score=(is_loaded + len(counted) - len(failures)) / (1 + len(counted)),
             seconds=sum(part.seconds for part in parts),
         )
@@ -205,6 +221,8 @@ class PytestSuite(Suite):
             wanted=wanted,
             wanted_error=unmet[1] or unmet[2] if unmet else "",
             inputs=tuple(test.texts),
+            file=name.partition("::")[0],
+            is_test="::" in name,
             skipped=run.ending == "skipped",
             comparison=_comparison(run),
             test_line=run.line,

@@ -9,7 +9,7 @@ from typing import Any
 from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
 from metafix.judge.differences.equality import Rules
-from metafix.judge.suite import Suite
+from metafix.judge.suites import FORK_STEPS, Resources, Suite
 from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
 from metafix.sandbox.client import Worker
@@ -39,40 +39,48 @@ def evaluate(
 
 
 class CallSuite(Suite):
-    def __init__(self, task: Task, cases: Sequence[Case], worker: Worker) -> None:
+    start_steps, case_steps = FORK_STEPS, 2000
+
+    def __init__(self, task: Task, resources: Resources) -> None:
+        super().__init__(task, resources)
         assert task.target
-        self._task, self._target = task, task.target
-        self._cases = {case.name: case for case in cases}
+        self._target = task.target
         self._file = relative(self._target.path, task.root)
         # What a runner needs in order to load the target.
         self.options = {"module": self._target.module, "path": self._file, "imports": task.imports}
-        self.names = list(self._cases)
         self._signature = Signature()
-        self.calls = {case.name: self._case_call(case, NOTHING) for case in cases}
+        self.calls = {case.name: self._case_call(case, NOTHING) for case in task.cases}
         self._is_prepared = False
-        self._prepare(worker, {})
+        self._prepare(resources.worker, {})
+
+    @staticmethod
+    def applies(task: Task) -> bool:
+        return task.has_cases_for("function")
+
+    def can_screen(self, outcome: Outcome) -> bool:
+        return not outcome.on_import
 
     def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         if changes and not self._is_prepared:
             self._prepare(worker, changes)
         calls = [self.call(self.calls[name].call, name) for name in names]
-        results = evaluate(worker, changes, calls, how, self._task.imports)
+        results = evaluate(worker, changes, calls, how, self.task.imports)
         return list(map(self._outcome, calls, results))
 
     def call(self, source: str, case: str = "") -> CallExpr:
         return CallExpr(source, self._target.module, self._file, case=case)
 
-    def quoting_advice(self, failures: Sequence[Outcome]) -> list[str]:
+    def advice(self, failures: Sequence[Outcome]) -> list[str]:
         """For a bare number that the function seems to want as text, and for text that is nearly a number."""
         advice = []
         for failure in failures:
-            case = self._cases.get(failure.name)
+            case = self.cases.get(failure.name)
             if not case:
                 continue
             gives_number = self._signature.returns_number or type(failure.got) in (int, float)
             if gives_number and is_nearly_number(case.expected):
                 advice.append(
-                    f"{self._task.places[case.name]}: {case.expected} is read as text, but the function "
+                    f"{self.task.places[case.name]}: {case.expected} is read as text, but the function "
                     "gives a number; write it with no separator, plus sign or leading zero"
                 )
             call = expression_of(self.calls[case.name].call)
@@ -91,7 +99,7 @@ class CallSuite(Suite):
                 number = case.expected
             else:
                 continue
-            place = self._task.places[case.name]
+            place = self.task.places[case.name]
             advice.append(f'{place}: {number} is a number, but the function uses text; quote it: "{number}"')
         return advice
 
@@ -114,30 +122,30 @@ class CallSuite(Suite):
 
     def _prepare(self, worker: Worker, changes: Patch) -> None:
         """A case is read by the signature. If the original cannot be loaded, a candidate tells that."""
-        how, name = Conditions(self._task.limits.case_seconds), self._target.name
+        how, name = Conditions(self.task.limits.case_seconds), self._target.name
         job = Job("signature", [name], how, self.options)
         [signature] = (result.value for result in worker.run(job, changes, Signature).results)
         if not signature or (changes and (signature.missing or not signature.is_callable)):
             return
         if not signature.is_callable:
-            raise SetupError(f"{self._task.label}: {name} in {self._file} cannot be called")
+            raise SetupError(f"{self.task.label}: {name} in {self._file} cannot be called")
         if signature.missing:
             guess = nearest(signature.missing, signature.choices)
             advice = f"; did you mean {guess}?" if guess else ""
-            raise SetupError(f"{self._task.label}: {self._file} has no {name}{advice}")
+            raise SetupError(f"{self.task.label}: {self._file} has no {name}{advice}")
         self._signature = signature
         values = self._expected_values(worker, changes, how)
-        self.calls = {name: self._case_call(case, values.get(name)) for name, case in self._cases.items()}
+        self.calls = {name: self._case_call(case, values.get(name)) for name, case in self.cases.items()}
         self._is_prepared = True
 
     def _expected_values(self, worker: Worker, changes: Patch, how: Conditions) -> dict[str, Any]:
-        calls = [self.call(case.expected_py, name) for name, case in self._cases.items() if case.expected_py]
-        results = evaluate(worker, changes, calls, how, self._task.imports) if calls else []
+        calls = [self.call(case.expected_py, name) for name, case in self.cases.items() if case.expected_py]
+        results = evaluate(worker, changes, calls, how, self.task.imports) if calls else []
         for call, result in zip(calls, results, strict=True):
             if not result.returned:
                 is_unknown_name = bool(result.error and "NameError" in result.error.classes)
                 advice = "; list modules under 'imports', and use 'expected' for text" * is_unknown_name
-                raise SetupError(f"{self._task.places[call.case]}: expected_py {mishap(result)}{advice}")
+                raise SetupError(f"{self.task.places[call.case]}: expected_py {mishap(result)}{advice}")
         return {call.case: result.value for call, result in zip(calls, results, strict=True)}
 
     def _case_call(self, case: Case, python_value: Any) -> CaseCall:
@@ -150,7 +158,7 @@ class CallSuite(Suite):
             return CaseCall(call, expectation, f"a result that {checks}")
         wants_text = self._signature.returns_text and self._calls_target(call)
         value = python_value if case.expected_py else encode(_as_given(case.expected, wants_text))
-        tolerance = self._task.tolerance if case.tolerance is None else case.tolerance
+        tolerance = self.task.tolerance if case.tolerance is None else case.tolerance
         expectation |= {"value": value, "strict": bool(case.expected_py), "tolerance": tolerance}
         return CaseCall(call, expectation, render(value))
 
@@ -165,7 +173,7 @@ class CallSuite(Suite):
             owner, _, method = function.rpartition(".")
             if needed := self._signature.constructor_needs:
                 raise SetupError(
-                    f"{self._task.places[case.name]}: {owner}() needs {', '.join(needed)}, "
+                    f"{self.task.places[case.name]}: {owner}() needs {', '.join(needed)}, "
                     f"so write this case as call: {owner}(...).{method}(...)"
                 )
             function = f"{owner}().{method}"
