@@ -52,8 +52,7 @@ def grade(record: Record, project: Path) -> str:
 def _as_pytest(task: dict[str, Any]) -> str:
     file, function = task["target"].split("::")
     tests = "\n\n".join(
-        f"def test_case_{number}():\n{_body(case, function)}\n"
-        for number, case in enumerate(task["cases"], 1)
+        f"def test_{number}():\n{_body(case, function)}\n" for number, case in enumerate(task["cases"], 1)
     )
     names = {node.id for node in ast.walk(ast.parse(tests)) if isinstance(node, ast.Name)}
     imported = sorted(names - {"pytest", *dir(builtins)} | {function})

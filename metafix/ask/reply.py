@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from metafix.ask import edit_formats
 from metafix.ask.edit_formats import Edit
 from metafix.errors import Unusable
-from metafix.model.client import LONGEST_REPLY, Reply
+from metafix.model.client import Reply
+from metafix.model.window import LONGEST_REPLY
 from metafix.source.piece import Snippet, parsable
 
 PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch

@@ -15,7 +15,7 @@ ASSUMED_PRICE = 20  # US dollars for a million tokens, in or out, of a model tha
 
 
 class OutOfBudget(Exception):
-    """Says which limit was reached, and names its flag."""
+    """A limit was reached. The message names its flag."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Spend:
 
     @property
     def charge(self) -> float:
-        """The dollars that count against a limit on money."""
+        """Return the dollars that count against a limit on money."""
         return self.tokens * ASSUMED_PRICE / 1e6 if self.cost is None else self.cost
 
     def plus(self, other: "Spend") -> "Spend":
@@ -50,7 +50,7 @@ class Budget:
 
     @property
     def spent(self) -> Spend:
-        """What has been paid, and what the calls under way have used so far."""
+        """Return what has been paid, and what the calls under way have used so far."""
         with self._lock:
             return reduce(Spend.plus, (meter() for meter in self._under_way), self.paid)
 

@@ -10,13 +10,10 @@ from itertools import cycle
 from typing import Any
 
 from metafix.errors import ModelError
-from metafix.model.answer import CHARACTERS_PER_TOKEN, Answer
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, without_key
-from metafix.model.prices import Listing, find_listing
-from metafix.model.refusals import Refusal
-from metafix.model.window import LONGEST_REPLY as LONGEST_REPLY
-from metafix.model.window import SHORTEST_REPLY, Window
+from metafix.model.responses import CHARACTERS_PER_TOKEN, Completion, ServerError
+from metafix.model.window import LONGEST_REPLY, SHORTEST_REPLY, Listing, Window, find_listing
 from metafix.privacy.secrets import Secrets
 from metafix.task.schema import ModelSettings
 from metafix.text import clip, one_line
@@ -39,7 +36,7 @@ class Reply:
 
     @property
     def answer(self) -> str:
-        """The text without its reasoning, whose drafts are not answers."""
+        """Return the text without its reasoning, whose drafts are not answers."""
         if opened := re.match(r"\s*<(think|thinking|reasoning)>", self.text):
             return self.text.partition(f"</{opened[1]}>")[2]
         # Some chat templates open the tag themselves.
@@ -84,12 +81,12 @@ class Client:
 
     @property
     def window(self) -> int:
-        """The model's context window in tokens, as far as it is known by now."""
+        """Return the model's context window in tokens, as far as it is known by now."""
         return self._window.tokens
 
     @property
     def room(self) -> int:
-        """How many characters of prompt are sure to fit beside a useful reply. Each overflow lowers it."""
+        """Return how many characters of prompt are sure to fit beside a useful reply."""
         return self._window.room
 
     def prepare(self) -> None:
@@ -134,7 +131,7 @@ class Client:
         except TimeoutError:
             self._budget.check_time()
             raise OutOfBudget(f"the model said nothing within --round-seconds {seconds:g}") from None
-        except Refusal as refusal:
+        except ServerError as refusal:
             if refusal.kind != "overflow":
                 raise ModelError(
                     f"the endpoint {self._endpoint.host} {self._safe(refusal.message)}"
@@ -155,7 +152,7 @@ class Client:
     def _window(self) -> Window:
         return Window(self._settings, self._endpoint)
 
-    def _negotiate(self, call: _Call) -> Answer:
+    def _negotiate(self, call: _Call) -> Completion:
         """Return the first complete answer, retrying dropped attempts and adapting to refusals."""
         pauses = list(PAUSES)
         while True:
@@ -163,7 +160,7 @@ class Client:
             sampling = {k: v for k, v in call.sampling.items() if v is not None and k not in self._refused}
             try:
                 return self._attempt(call, cap_field, sampling)
-            except Refusal as refusal:
+            except ServerError as refusal:
                 if refusal.kind == "dropped" and pauses:
                     time.sleep(max(min(pauses.pop(0), self._budget.deadline - time.monotonic()), 0))
                 elif smaller := self._smaller_cap(refusal, call):
@@ -171,7 +168,7 @@ class Client:
                 elif not (self._drop_named(refusal, cap_field, sampling) or self._guess(refusal, call)):
                     raise
 
-    def _drop_named(self, refusal: Refusal, cap_field: str, sampling: dict[str, Any]) -> bool:
+    def _drop_named(self, refusal: ServerError, cap_field: str, sampling: dict[str, Any]) -> bool:
         """Stop sending a field that the refusal names, and return whether there was one."""
         if refusal.kind != "invalid":
             return False
@@ -183,7 +180,7 @@ class Client:
             self._warn(f"{self.name} does not take {' or '.join(named)}; it is no longer sent")
         return bool(named)
 
-    def _guess(self, refusal: Refusal, call: _Call) -> bool:
+    def _guess(self, refusal: ServerError, call: _Call) -> bool:
         """Give up the next thing that could explain the refusal, and return whether there was one."""
         may_be_the_cap = refusal.kind in ("invalid", "overflow", "token rate") and not refusal.window
         if refusal.kind == "invalid" and call.streaming:
@@ -194,11 +191,11 @@ class Client:
             return False
         return True
 
-    def _attempt(self, call: _Call, cap_field: str, sampling: dict[str, Any]) -> Answer:
+    def _attempt(self, call: _Call, cap_field: str, sampling: dict[str, Any]) -> Completion:
         """Make one request within the budget, and book it however it ends."""
         from metafix.model.wire import request
 
-        answer, tokens_in = Answer(call.cap), call.characters // CHARACTERS_PER_TOKEN
+        answer, tokens_in = Completion(call.cap), call.characters // CHARACTERS_PER_TOKEN
         calls = 0 if call.spend.calls else 1  # a retry costs tokens, but is not another call
 
         def meter() -> Spend:
@@ -221,7 +218,7 @@ class Client:
                 body.pop("stream_options", None)
             try:
                 request(self._endpoint, body, answer, call.silence, self._budget.deadline)
-            except Refusal as refusal:
+            except ServerError as refusal:
                 if refusal.kind != "cap spent":
                     raise
                 answer.finish, answer.tokens_out, answer.is_billed = "length", cap, True
@@ -229,7 +226,7 @@ class Client:
                 call.spend = call.spend.plus(meter())
         return answer
 
-    def _smaller_cap(self, refusal: Refusal, call: _Call) -> int | None:
+    def _smaller_cap(self, refusal: ServerError, call: _Call) -> int | None:
         """Return a cap to try instead, if the refusal shows that only the cap was at fault."""
         if refusal.kind == "cap too large":
             most = max((each for each in refusal.numbers if 1 < each < call.cap), default=call.cap // 2)
@@ -244,7 +241,7 @@ class Client:
                 return min(most, call.cap * 3 // 4)
         return None
 
-    def _learn_from(self, answer: Answer, call: _Call) -> None:
+    def _learn_from(self, answer: Completion, call: _Call) -> None:
         """Keep the settings that the server accepted, and warn of what it ignored."""
         self._streaming = call.streaming
         if call.is_cap_suspected:

@@ -25,7 +25,7 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        """On this machine or its network."""
+        """Return whether the server is on this machine or its network."""
         name = urlsplit(self.url).hostname or ""
         try:
             return not ip_address(name).is_global
@@ -38,7 +38,7 @@ class Endpoint:
 
     @property
     def cap_field(self) -> str:
-        """OpenAI's reasoning models refuse `max_tokens`; other servers silently ignore its successor."""
+        """Return the cap's name: OpenAI refuses `max_tokens`, and other servers ignore its successor."""
         return "max_completion_tokens" if self.is_openai else "max_tokens"
 
 

@@ -1,10 +1,15 @@
-"""How much a model can read: first as it is set or listed, then as its server shows it to be."""
+"""A model's price and context window: first as they are set or listed, then as its server shows them.
+
+The list is the one that genai-prices ships with; nothing is fetched.
+"""
 
 import re
 import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from metafix.model.endpoint import Endpoint
-from metafix.model.prices import find_listing
+from metafix.model.endpoint import DEFAULT_MODEL, DEFAULT_URL, Endpoint
 from metafix.task.schema import ModelSettings
 
 ASSUMED_WINDOW = 32768
@@ -19,7 +24,7 @@ _SMALLEST_CUT = 1000  # a lower count comes from a server that leaves out what i
 
 
 class Window:
-    """Needs no network. `room` is how many characters of prompt are sure to fit beside a useful reply."""
+    """A context window. `room` is how many characters of prompt are sure to fit beside a useful reply."""
 
     def __init__(self, settings: ModelSettings, endpoint: Endpoint | None = None) -> None:
         listing = find_listing(settings.name, endpoint)
@@ -30,7 +35,7 @@ class Window:
         self._lock = threading.Lock()
 
     def fit(self, cap: int, characters: int, counted: int = 0) -> int:
-        """The cap that leaves room for a prompt. If none does, the server's count decides, not a guess."""
+        """Return the cap that leaves room for a prompt, going by the server's count if there is one."""
         left = self.tokens - max(counted, int(characters / DENSEST))
         return min(cap, max(left, SHORTEST_REPLY)) if self._is_known else cap
 
@@ -40,7 +45,7 @@ class Window:
             self.room = min(self.room, _room_in(tokens))
 
     def overflowed(self, characters: int, named: int) -> None:
-        """The room shrinks even if the window was right, since some text takes more tokens than code."""
+        """Shrink the room, even if the window was right, since some text takes more tokens than code."""
         with self._lock:
             self.room = max(min(self.room - 1, characters * 3 // 4), 0)
         self.correct(named or min(self.tokens, characters // USUAL))
@@ -60,3 +65,41 @@ class Window:
 
 def _room_in(tokens: int) -> int:
     return int((tokens - min(tokens // 4, AMPLE_REPLY)) * DENSEST)
+
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+_OLLAMA_TAG = re.compile(r":([\d.]+b|latest)\b")
+
+
+@dataclass(frozen=True)
+class Listing:
+    provider: "Provider"
+    model: "ModelInfo"
+
+    def price(self, tokens_in: int, tokens_out: int, cache_read: int = 0, cache_written: int = 0) -> float:
+        """Return the cost in US dollars. The cache's tokens are among `tokens_in`."""
+        from genai_prices import Usage
+
+        read = min(cache_read, tokens_in)
+        usage = Usage(
+            input_tokens=tokens_in,
+            output_tokens=tokens_out,
+            cache_read_tokens=read,
+            cache_write_tokens=min(cache_written, tokens_in - read),
+        )
+        return float(self.model.calc_price(usage, self.provider).total_price)
+
+
+def find_listing(name: str | None, endpoint: Endpoint | None) -> Listing | None:
+    if endpoint and endpoint.is_local and (not name or _OLLAMA_TAG.search(name)):
+        return None  # it runs weights of its own, whichever hosted model the name resembles
+    from genai_prices import Usage, calc_price
+
+    # Without the address, for a gateway in front of a model that has a list price.
+    for url in (endpoint.url if endpoint else DEFAULT_URL, None):
+        with suppress(LookupError):
+            found = calc_price(Usage(), name or DEFAULT_MODEL, provider_api_url=url)
+            return Listing(found.provider, found.model)
+    return None

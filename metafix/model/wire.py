@@ -13,9 +13,8 @@ import httpx2
 import openai
 
 from metafix.background import in_background
-from metafix.model.answer import Answer
 from metafix.model.endpoint import Endpoint
-from metafix.model.refusals import Refusal, read_refusal
+from metafix.model.responses import Completion, ServerError, read_refusal
 from metafix.model.window import LONGEST_REPLY, SPARSEST
 
 RETRIES = 8  # the SDK's back-off makes this about 40 seconds
@@ -30,9 +29,9 @@ _ssl_context = cache(httpx2.create_ssl_context)
 
 
 def request(
-    endpoint: Endpoint, body: dict[str, Any], answer: Answer, silence: float, deadline: float
+    endpoint: Endpoint, body: dict[str, Any], answer: Completion, silence: float, deadline: float
 ) -> None:
-    """Fill `answer` with the reply to `body`, or raise Refusal.
+    """Fill `answer` with the reply to `body`, or raise ServerError.
 
     Raises TimeoutError at the deadline, or when the model has said nothing for `silence` seconds.
     """
@@ -47,17 +46,17 @@ def request(
     else:
         # On a thread of its own, since the caller's may be running an event loop, as in a notebook.
         return in_background(lambda: asyncio.run(http.chat(endpoint, body))).result()
-    raise Refusal("fatal", f"could not be called: {cause}")
+    raise ServerError("fatal", f"could not be called: {cause}")
 
 
 class _Http(openai.DefaultAsyncHttpxClient):
     """The SDK's HTTP client for one request. It times the model, and lets the SDK retry only what is free."""
 
-    def __init__(self, answer: Answer, silence: float, deadline: float) -> None:
+    def __init__(self, answer: Completion, silence: float, deadline: float) -> None:
         super().__init__(verify=_ssl_context())
         self._answer, self._silence, self._deadline = answer, silence, deadline
         self._retry_until = min(time.monotonic() + min(silence, LONGEST_WAIT), deadline)
-        self._refusal: Refusal | None = None  # that the SDK is waiting to retry
+        self._refusal: ServerError | None = None  # that the SDK is waiting to retry
         self._timer = asyncio.Timeout(None)  # the SDK's is per read, so keep-alive lines would defeat it
 
     async def chat(self, endpoint: Endpoint, body: dict[str, Any]) -> None:
@@ -81,9 +80,9 @@ class _Http(openai.DefaultAsyncHttpxClient):
                 raise self._refusal or TimeoutError from None
         except httpx2.RequestError as error:
             if not self._answer.finish:
-                raise Refusal("dropped", f"broke off its reply ({error!r})") from None
+                raise ServerError("dropped", f"broke off its reply ({error!r})") from None
         except (openai.OpenAIError, UnicodeError) as error:
-            raise self._refusal or Refusal("fatal", f"could not be called ({error})") from None
+            raise self._refusal or ServerError("fatal", f"could not be called ({error})") from None
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Make one attempt. The SDK retries an error that is returned, and passes on one that is raised."""
@@ -99,7 +98,7 @@ class _Http(openai.DefaultAsyncHttpxClient):
             self._answer.is_billed = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError)
             suspects = _those_set(_CERTIFICATES if "certificate" in str(error).lower() else _PROXIES)
             advice = f"; check {suspects}" if suspects else ""
-            raise Refusal(
+            raise ServerError(
                 "dropped", f"could not be reached ({str(error) or type(error).__name__}){advice}"
             ) from None
         body = response.text
@@ -131,7 +130,7 @@ class _Http(openai.DefaultAsyncHttpxClient):
             if not (await response.aread()).lstrip().startswith((b"data:", b":")):
                 answer.add(response.text)
                 if not answer.finish:
-                    raise Refusal("dropped", f"did not answer with a chat completion: {response.text}")
+                    raise ServerError("dropped", f"did not answer with a chat completion: {response.text}")
                 return
             response.headers["content-type"] = "text/event-stream"  # a proxy has mislabelled it
         async for event in httpx2.EventSource(response):
@@ -140,13 +139,12 @@ class _Http(openai.DefaultAsyncHttpxClient):
                 break
             if event.data.strip() and answer.add(event.data):
                 self._allow(USAGE_SECONDS if answer.finish else self._silence)
-            if (
-                answer.characters > LONGEST_REPLY + answer.cap * SPARSEST
-            ):  # it ignores the cap, and may never end
+            # A server that ignores the cap may never end.
+            if answer.characters > LONGEST_REPLY + answer.cap * SPARSEST:
                 answer.finish = "length"
                 break
         if not answer.finish:
-            raise Refusal("dropped", "broke off its reply")
+            raise ServerError("dropped", "broke off its reply")
 
 
 def _those_set(variables: tuple[str, ...]) -> str:

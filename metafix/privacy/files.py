@@ -11,8 +11,9 @@ from pathspec import GitIgnoreSpec
 
 from metafix import project
 from metafix.credentials import in_command, literals
-from metafix.privacy.ignored import Ignored
+from metafix.errors import SetupError
 from metafix.privacy.secrets import Secrets
+from metafix.source.history import unignored
 from metafix.task.task import Task
 
 LARGEST_READ = 2_000_000
@@ -23,7 +24,7 @@ _DOTENV_VALUE = re.compile(r"""=[ \t]*["']?(.+?)["']?(?:[ \t]+#.*)?\s*$""", re.M
 
 
 class Privacy:
-    """Paths are from the project's root."""
+    """Decides which files may leave the project, by their paths from its root."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._root = task, task.root
@@ -104,7 +105,7 @@ class Privacy:
         return self._rule(name)
 
     def unsendable(self) -> Iterator[Path]:
-        """Files and folders, of each only the outermost."""
+        """Yield the outermost files and folders that may not be sent."""
         closed: set[Path] = set()
         open_folders = {folder for name in self.files if self.allows(name) for folder in Path(name).parents}
         for name, path in self._entries.items():
@@ -115,7 +116,7 @@ class Privacy:
                 yield path
 
     def read(self, name: str) -> bytes:
-        """Its start, if it is very large."""
+        """Return a file's bytes, or the first of them if it is very large."""
         with suppress(OSError):
             if (path := self._root / name).is_file():
                 with path.open("rb") as file:
@@ -155,7 +156,7 @@ class Privacy:
         return "\n".join([*names, *(self.read(name).decode(errors="replace") for name in names)]).lower()
 
     def _smallest_texts(self) -> Iterator[tuple[str, str]]:
-        """Settings are small. Other files are searched for credentials when they come to be shown."""
+        """Yield the small files, where settings are. Others are searched for credentials when shown."""
         sizes, left = {}, SCANNED_IN_ALL
         for name in self.files:
             with suppress(OSError):
@@ -165,3 +166,61 @@ class Privacy:
                 return
             if b"\0" not in (data := self.read(name)):
                 yield name, data.decode(errors="replace")
+
+
+IGNORED = "git ignores it"
+
+
+class Ignored:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._repository, self._listing, self._rules = cache(_repository), cache(_listing), cache(_rules)
+
+    def reason(self, path: Path) -> str:
+        """Return why `path` counts as ignored, or nothing if it does not."""
+        repository = self._repository(path.parent)
+        if not repository or not os.path.lexists(path):
+            return self._by_rules(path)
+        if self._root in repository.parents and (reason := self.reason(repository)):
+            return reason
+        is_above = repository in self._root.parents and path.is_relative_to(self._root)
+        folder = self._root if is_above else repository
+        listing = self._listing(folder)
+        if isinstance(listing, SetupError):
+            return f"git cannot say whether it is ignored ({listing})"
+        if is_above and not listing:  # the whole project lies in a folder that another one ignores
+            return self._by_rules(path)
+        return "" if path.relative_to(folder).as_posix() in listing else IGNORED
+
+    def _by_rules(self, path: Path) -> str:
+        """Apply the .gitignore files: the nearest that names a path decides, and a folder's fate is final."""
+        folders = [each for each in path.parents if each.is_relative_to(self._root)] or [path.parent]
+        for depth, each in enumerate([path, *folders[:-1]]):
+            end = "/" if depth or os.path.isdir(path) else ""
+            verdicts = (
+                self._rules(folder).check_file(each.relative_to(folder).as_posix() + end).include
+                for folder in folders[depth:]
+            )
+            if next((verdict for verdict in verdicts if verdict is not None), False):
+                return IGNORED
+        return ""
+
+
+def _repository(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+def _listing(folder: Path) -> set[str] | SetupError:
+    try:
+        return unignored(folder)
+    except SetupError as error:
+        return error
+
+
+def _rules(folder: Path) -> GitIgnoreSpec:
+    """Return the rules of a folder's .gitignore. One that cannot be read ignores everything."""
+    if not os.path.lexists(file := folder / ".gitignore"):
+        return GitIgnoreSpec.from_lines([])
+    with suppress(OSError, ValueError):
+        return GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "surrogateescape").splitlines())
+    return GitIgnoreSpec.from_lines(["*"])
