@@ -17,6 +17,7 @@ from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.doubter import Doubter
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
+from metafix.records import BY_MODEL
 from metafix.task.load import load_task
 from metafix.task.options import read_project_settings, resolve_options
 
@@ -44,7 +45,7 @@ def trials(project: dict[str, Any], root: Path, with_doubts: bool = False) -> It
         doubter = Doubter(assessor)
         for guard, patches in {**project["cheats"], None: project["honest"]}.items():
             for name, edits in patches.items():
-                candidate = assessor.assess({path: _edited(project["files"][path], edits)}, by_model=True)
+                candidate = assessor.assess({path: _edited(project["files"][path], edits)}, origin=BY_MODEL)
                 verdict = candidate.verdict
                 if verdict.score <= judge.original.score:
                     raise ValueError(f"'{name}' gains no case, so it says nothing about the guards")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metafix import project
+from metafix.archive import describe
 from metafix.ask.feedback import Feedback, gather
 from metafix.ask.proposer import first_prompt
 from metafix.errors import ModelError, SetupError
@@ -169,7 +170,13 @@ class Repairer:
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """The feedback on the code as it stands, as `check --json` prints it."""
         warnings: list[str] = []
-        checked = {"task": request.label, "met": False, "warnings": warnings, "error": None, "set_aside": []}
+        checked: dict[str, Any] = {
+            "task": request.label,
+            "met": False,
+            "warnings": warnings,
+            "error": None,
+            "set_aside": [],
+        }
         try:
             task = self.load(request)
             client = (
@@ -191,10 +198,12 @@ class Repairer:
                 checked["set_aside"] = list(map(asdict, error.set_aside))
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
         is_met = verdict.meets(task.limits.threshold)
+        checked |= feedback.to_json()
+        described = {outcome.name: describe(outcome) for outcome in verdict.outcomes if not outcome.passed}
         return privacy.secrets.masked(
             checked
-            | feedback.to_json()
             | {
+                "failures": [described[each["name"]] | each for each in checked["failures"]],
                 "met": is_met,
                 "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),
                 "set_aside": list(map(asdict, judge.set_aside)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from metafix.evidence.candidate import Candidate, rank
 from metafix.judge.verdict import Outcome, Verdict
-from metafix.records import Listener, Version
+from metafix.records import Fate, Listener, Version
 from metafix.source.workspace import Patch, Workspace
 from metafix.text import counted
 
@@ -81,9 +81,11 @@ class Archive:
 
     def update(self, node: Judged, candidate: Candidate) -> None:
         node.candidate, verdict = candidate, candidate.verdict
+        fate, why = self._fate(node)
         node.version = replace(
             node.version,
-            note=self._fate(node) if node.parent else node.version.note,
+            fate=fate,
+            note=(f"{fate}: {why}" if why else fate) if node.parent else node.version.note,
             score=verdict.score,
             scores=[outcome.score for outcome in verdict.outcomes],
             holdout=list(verdict.holdout),
@@ -91,8 +93,7 @@ class Archive:
             objections=[(objection.source, objection.reason) for objection in verdict.objections],
             doubts=[(doubt.kind, doubt.text) for doubt in candidate.doubts],
             is_best=node is self.best,
-            by_model=candidate.by_model,
-            rules=list(candidate.rules),
+            origin=candidate.origin,
             before=self._workspace.before(candidate.changes),
             after=self._workspace.after(candidate.changes),
         )
@@ -129,22 +130,25 @@ class Archive:
         number = max(draft.number, self.nodes[-1].version.number + 1)
         return replace(draft, number=number, parent=parent.version.number)
 
-    def _fate(self, node: Judged) -> str:
+    def _fate(self, node: Judged) -> tuple[Fate, str]:
+        if node is self.root:
+            return "original", ""
         verdict, original = node.candidate.verdict, self.root.candidate.verdict
         if verdict.objections:
-            return f"rejected: {verdict.objections[0].reason}"
+            return "rejected", verdict.objections[0].reason
         if node.candidate.doubts:
-            return f"in doubt: {node.candidate.doubts[0].text}"
+            return "in doubt", node.candidate.doubts[0].text
         if node is self.best:
-            return "best so far"
+            return "best so far", ""
         if broken := verdict.broken_since(original) or verdict.broken_since(self.best.candidate.verdict):
-            return f"rolled back: broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
+            return "rolled back", f"broke {broken[0] if len(broken) == 1 else counted(len(broken), 'case')}"
         if unknown := verdict.unknown:
-            return f"not known: {unknown[0].name} {unknown[0].actual}"
-        return "got further" if node.candidate.is_further else "no better"
+            return "not known", f"{unknown[0].name} {unknown[0].actual}"
+        return "got further" if node.candidate.is_further else "no better", ""
 
 
 def describe(outcome: Outcome) -> dict[str, str]:
+    kind = "test" if outcome.file else "command" if outcome.given == outcome.name else "call"
     return {
         "name": outcome.name,
         "input": outcome.given,
@@ -152,7 +156,11 @@ def describe(outcome: Outcome) -> dict[str, str]:
         "actual": outcome.actual,
         "difference": outcome.difference,
         "place": "{}:{}, in {}".format(*outcome.frames[-1]) if outcome.frames else "",
-        "output": outcome.output[-OUTPUT_KEPT:] * (outcome.given == outcome.name),  # of a command
+        "output": outcome.output[-OUTPUT_KEPT:] if kind == "command" else "",
+        "kind": kind,
+        "statement": outcome.statement,
+        "parameters": outcome.parameters,
+        "raised": outcome.error.classes[0] if outcome.error else "",
     }
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from metafix.archive import Judged
 from metafix.evidence.candidate import Candidate
-from metafix.records import Stop, Version
+from metafix.records import Limit, Stop, Version
 from metafix.source.workspace import Patch
 
 
@@ -15,6 +15,7 @@ from metafix.source.workspace import Patch
 class Ended(Exception):
     stop: Stop
     reason: str
+    limit: Limit | None = None
 
 
 @dataclass(frozen=True)

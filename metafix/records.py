@@ -20,6 +20,73 @@ Stop = Literal[
     "interrupted",
     "invalid",
 ]
+Author = Literal["model", "search"]
+# What became of a version. The last four have no verdict.
+Fate = Literal[
+    "original",
+    "best so far",
+    "got further",
+    "no better",
+    "not known",
+    "rolled back",
+    "in doubt",
+    "rejected",
+    "repeated",
+    "unusable",
+    "contradiction",
+    "saved",
+]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who made a patch, by which search rules, and at what cost. `a | b` is that of a patch with both."""
+
+    authors: tuple[Author, ...] = ()
+    rules: tuple[str, ...] = ()
+    cost: float = 0.0  # how unlikely the search thinks its edits are
+
+    def __or__(self, other: "Origin") -> "Origin":
+        authors = sorted({*self.authors, *other.authors})
+        return Origin(tuple(authors), self.rules + other.rules, self.cost + other.cost)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Return whether a model wrote all of the patch.
+
+        This is the one trust policy. The search has not read the code, so a patch with any part by it is
+        contained and checked as the search's.
+        """
+        return self.authors == ("model",)
+
+    @property
+    def has_model(self) -> bool:
+        return "model" in self.authors
+
+    @property
+    def sole_rule(self) -> str:
+        """Return the name of the rule that made the whole patch in one edit, if there is one."""
+        return self.rules[0] if len(self.rules) == 1 and not self.has_model else ""
+
+
+BY_MODEL = Origin(("model",))
+BY_SEARCH = Origin(("search",))
+
+
+class Limit(TypedDict):
+    """A limit that stopped a run."""
+
+    flag: str
+    value: float
+    scope: Literal["task", "batch", "search", "endpoint"]
+
+
+class Blamed(TypedDict):
+    """The change after which the targets fail."""
+
+    commit: str  # empty for work that is not committed
+    subject: str
+    place: str  # `path:line`, if one hunk is to blame
 
 
 @dataclass(frozen=True)
@@ -94,6 +161,10 @@ class Result:
     edits_tried: int = 0  # by the search
     nearest: str = ""  # what became of the model's last patch, if the task is not met
     repeat: str = ""  # the command, from the project's root
+    limit: Limit | None = None  # if the stop is "budget"
+    write_error: str = ""  # why the files could not be written
+    blamed: Blamed | None = None  # `cause`, in parts
+    refusals: list[dict[str, str]] = field(default_factory=list)  # `objections`, as kind and objection
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -124,7 +195,7 @@ class Version:
     round: int
     parent: int | None
     strategy: str
-    note: str  # what became of it
+    note: str  # its fate, and why, in words
     score: float | None = None  # None if there was nothing to judge
     scores: list[float] = field(default_factory=list)  # for each of `Started.cases`
     holdout: list[bool] = field(default_factory=list)
@@ -132,8 +203,9 @@ class Version:
     objections: list[tuple[str, str]] = field(default_factory=list)  # source and reason
     doubts: list[tuple[str, str]] = field(default_factory=list)  # kind and text
     is_best: bool = False  # when it was made
-    by_model: bool = False
-    rules: list[str] = field(default_factory=list)
+    fate: Fate = "original"
+    origin: Origin = Origin()
+    restores: int | None = None  # for a saved version, the one that the rollback put in its place
     merged_with: int | None = None
     prompt: str = ""
     reply: str = ""

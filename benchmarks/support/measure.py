@@ -61,4 +61,4 @@ def rules_of(project: Path) -> list[str]:
     versions = []
     with Store(project / "snapshots" / "metafix") as store, suppress(SetupError):  # it may not have begun
         versions = store.history(store.find("last")).versions
-    return next((version.rules for version in reversed(versions) if version.is_best), [])
+    return next((list(version.origin.rules) for version in reversed(versions) if version.is_best), [])

@@ -53,7 +53,7 @@ def summary(node: Node, workspace: Workspace, withholds: bool) -> str:
     ]
     patch = one_line("; ".join(filter(None, added)) or "a deletion", 90)
     if withholds:
-        return f"`{patch}`: {node.version.note.partition(':')[0]}"
+        return f"`{patch}`: {node.version.fate}"
     return f"`{patch}`: {node.version.note}{_led_to(node.parent.candidate.verdict, node.candidate.verdict)}"
 
 

@@ -24,7 +24,7 @@ from metafix.parts import policy
 from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
 from metafix.proposer import Ended, Proposal
-from metafix.records import Activity, Listener, Notice, Version
+from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
 from metafix.task.task import Task
 from metafix.text import counted
 
@@ -190,7 +190,7 @@ class ModelProposer:
             Parent(
                 number,
                 node.candidate.verdict.progress,
-                node.has_advanced and node.candidate.is_safe and node.candidate.by_model,
+                node.has_advanced and node.candidate.is_safe and node.candidate.origin.is_trusted,
                 node.failed_refinements,
             )
             for number, node in self._archive.parents.items()
@@ -220,13 +220,15 @@ def _fate(node: Node) -> Literal["best so far", "failed", "objected to", "repeat
 
 
 def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]:
-    kind = "contradiction" if exchange.is_contradiction else "unusable"
+    fate: Fate = "contradiction" if exchange.is_contradiction else "unusable"
     draft = Version(
         number=0,
         round=round,
         parent=None,
         strategy=exchange.strategy,
-        note=f"{kind}: {exchange.problem}" if not exchange.alternatives else "",
+        note=f"{fate}: {exchange.problem}" if not exchange.alternatives else "",
+        fate=fate,
+        origin=BY_MODEL,
         prompt=exchange.prompt,
         reply=exchange.replies[-1].text,
         tokens=sum(reply.spend.tokens for reply in exchange.replies),

@@ -19,6 +19,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection, Verdict
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import SHORTEST_CREDENTIAL
+from metafix.records import BY_SEARCH, Origin
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Patch
 from metafix.text import clip, counted
@@ -32,7 +33,7 @@ class Assessor:
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         refuse_contradictions(judge.task, judge.case_calls)
         self.judge = judge
-        self.original = Candidate({}, judge.original)
+        self.original = Candidate({}, judge.original, origin=Origin())
         self.privacy = privacy or Privacy(judge.task)
         self.differential = Differential(judge, self.privacy.secrets)
         self._noted: set[object] = set()
@@ -48,16 +49,16 @@ class Assessor:
     def assess(
         self,
         changes: Patch,
-        by_model: bool = False,
+        origin: Origin = BY_SEARCH,
         deadline: float = inf,
         is_formatted: bool = False,
         sample: Collection[str] = (),
     ) -> Candidate:
-        if by_model:
+        if origin.is_trusted:
             self.judge.sandbox.trust(changes)
         verdict, original = self.judge.verdict(changes, deadline, sample), self.judge.original
         candidate = Candidate(
-            changes, verdict, not verdict.breaks(original), by_model, size=self._size(changes)
+            changes, verdict, not verdict.breaks(original), origin, size=self._size(changes)
         )
         if verdict.progress <= original.progress:
             return candidate
@@ -69,7 +70,7 @@ class Assessor:
             refusals = self.gates.objections(changes)
             # A gate may ask for no more than the project's format.
             if refusals and not is_formatted and (tidy := self.formatter.formatted(changes)) != changes:
-                return self.assess(tidy, by_model, deadline, is_formatted=True)
+                return self.assess(tidy, origin, deadline, is_formatted=True)
             candidate = candidate.objected(refusals)
         return replace(candidate, behaviour=self.differential.behaviour(changes))
 
@@ -115,12 +116,11 @@ class Assessor:
         for changes in [least] if least == tidy else [least, tidy]:
             if changes == candidate.changes:
                 break
-            smaller = self.assess(changes, candidate.by_model)
+            smaller = self.assess(changes, candidate.origin)
             is_as_good = smaller.verdict.progress >= candidate.verdict.progress
             if is_as_good and smaller.is_safe >= candidate.is_safe:
                 dropped = minimise.left_out(self.judge.workspace, changes, tidy)
-                kept = replace(smaller, uncovered=uncovered, dropped=dropped)
-                return replace(kept, cost=candidate.cost, rules=candidate.rules)
+                return replace(smaller, uncovered=uncovered, dropped=dropped)
         return replace(candidate, uncovered=uncovered) if uncovered else candidate
 
     def formatted(self, candidate: Candidate) -> Candidate:
@@ -128,7 +128,7 @@ class Assessor:
         changes = self.formatter.formatted(candidate.changes)
         if changes == candidate.changes:
             return candidate
-        tidy = self.assess(changes, candidate.by_model)
+        tidy = self.assess(changes, candidate.origin)
         is_as_good = tidy.verdict.progress >= candidate.verdict.progress and tidy.is_safe >= candidate.is_safe
         return replace(candidate, changes=changes) if is_as_good else candidate
 

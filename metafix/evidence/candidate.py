@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from metafix.judge.verdict import Objection, Verdict, told
+from metafix.records import BY_SEARCH, Origin
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
 from metafix.worker.messages import CallExpr, ItemResult
@@ -71,9 +72,7 @@ class Candidate:
     changes: Patch
     verdict: Verdict
     is_safe: bool = True  # it breaks no case that the original passed, and nothing objects to it
-    by_model: bool = False
-    cost: float = 0.0  # how unlikely the search thinks its edits are
-    rules: tuple[str, ...] = ()  # the search rules that made it
+    origin: Origin = BY_SEARCH
     is_further: bool = False  # than its parent, though no more cases pass
     is_indivisible: bool = False  # one change made at every use, whether or not a case reaches it
     size: int = 0  # characters changed
@@ -111,6 +110,6 @@ def unlikelihood(candidate: Candidate) -> float:
     Slight drift says little, since a true fix changes some results that a narrow guess leaves wrong.
     """
     behaviour = candidate.behaviour or Behaviour()
-    prior = 0.0 if candidate.by_model else 0.5 + 0.4 * max(0.0, candidate.cost)
+    prior = 0.0 if candidate.origin.is_trusted else 0.5 + 0.4 * max(0.0, candidate.origin.cost)
     crashes = 2 + 10 * behaviour.new_crashes if behaviour.new_crashes else 0.0
     return prior + crashes + 4 * behaviour.drift**2

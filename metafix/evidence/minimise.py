@@ -91,7 +91,7 @@ def needed(
     if essential == every:
         return changes, ()
     # A model has read the code, and may have mended the same fault where no case shows it.
-    related = _related(judge, every, essential) if candidate.by_model else set(essential)
+    related = _related(judge, every, essential) if candidate.origin.is_trusted else set(essential)
     kept, best = without(is_beside_the_point)
     return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
 

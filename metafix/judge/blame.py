@@ -24,9 +24,13 @@ class Cause:
     undoing: tuple[Hunk, ...] = ()
 
     @property
-    def text(self) -> str:
+    def place(self) -> str:
         first = self.undoing[0] if len(self.undoing) == 1 else None
-        return self.change.title + (f", at {first.path}:{first.start + 1}" if first else "")
+        return f"{first.path}:{first.start + 1}" if first else ""
+
+    @property
+    def text(self) -> str:
+        return self.change.title + (f", at {self.place}" if self.place else "")
 
 
 def blame(judge: Judge) -> Cause | None:

@@ -37,6 +37,8 @@ class Outcome:
     on_import: bool = False  # it never started, because the code could not be loaded
     skipped: bool = False
     test_line: int = 0  # at which a test failed
+    statement: str = ""  # on that line
+    parameters: str = ""  # of a test
     frames: tuple[Frame, ...] = ()
     output: str = ""
     seconds: float = 0.0

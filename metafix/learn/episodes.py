@@ -1,7 +1,6 @@
 """A run that was learned from, in brief."""
 
 import json
-import re
 from typing import NamedTuple, Self
 
 from metafix.records import History, Result
@@ -39,7 +38,7 @@ class Episode(NamedTuple):
 def was_cut_short(result: Result) -> bool:
     """By the endpoint, the user or a batch's limit, which says nothing about how it would have ended."""
     if result.stop == "budget":
-        return not re.match(r"the limit --(?!total-)|the search ", result.reason)
+        return not result.limit or result.limit["scope"] in ("batch", "endpoint")
     return result.stop in ("model_error", "interrupted", "invalid")
 
 

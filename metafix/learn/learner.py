@@ -154,8 +154,9 @@ class Learner:
         episode.save(database)
         bundles = {each.name for each in self._version.playbook.strategies if each.candidates > 1}
         outcomes.record(database, episode, history, task.limits.threshold, bundles)
+        best = history.version(history.result.best_version)
         has_won = episode.solved and not history.result.doubts
-        winners = [rule for version in outcomes.lineage(history) for rule in version.rules if has_won]
+        winners = list(best.origin.rules) if best and has_won else []
         book.tally(database, episode.run, tried, winners, {rule.name: rule.cost for rule in RULES})
         if _teaches(history.result):
             new = {
@@ -182,7 +183,7 @@ def _teaches(result: Result) -> bool:
 
 def _mined(history: History) -> list[Pattern]:
     best = history.version(history.result.best_version)
-    if not best or not any(version.by_model for version in outcomes.lineage(history)):
+    if not best or not any(version.origin.has_model for version in outcomes.lineage(history)):
         return []
     from metafix.learn.rules.mining import mine
 

@@ -45,7 +45,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         judge.sandbox.trust(changes)
         assessor = Assessor(judge)
         assessor.note_inputs(assessor.original)
-        candidate = _judged(assessor, assessor.assess(changes, version.by_model), version)
+        candidate = _judged(assessor, assessor.assess(changes, version.origin), version)
         assessor.note_inputs(candidate)
         verdict, told = candidate.verdict, facts.with_patch(history.result, assessor, candidate, version)
         is_red = any(each.keeps_pytest_red for each in judge.set_aside)
@@ -56,6 +56,8 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         stop="solved" if is_met else "exhausted",
         reason=f"version {version.number} was written by `metafix apply`",
         error=None,
+        limit=None,
+        write_error="",
         exit_code=int(is_red or not is_met),
         score_after=verdict.score,
         cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},

@@ -30,7 +30,11 @@ def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version
     return replace(
         result,
         places=_places(judge, changed)[:MOST_PLACES],
-        found_by="model" if candidate.by_model else "learned" if version.strategy == "learned" else "search",
+        found_by="model"
+        if candidate.origin.has_model
+        else "learned"
+        if version.strategy == "learned"
+        else "search",
         explanation=_explanation(version.reply),
         checks={
             "mended": len(fixed),

@@ -30,7 +30,7 @@ class Loop:
         except Ended as error:
             ended = error
         except OutOfBudget as error:
-            ended = Ended("budget", str(error))
+            ended = Ended("budget", str(error), error.limit)
         except ModelError as error:
             ended = Ended("model_error", str(error))
         return Ended("solved", ended.reason) if self.selection.is_met() else ended
@@ -49,7 +49,7 @@ class Loop:
     def _has_doubted_enough(self) -> bool:
         """A model has one more round to do better than its own guess. The search's guess costs it none."""
         doubted = [node for node in self.selection.archive.judged if node.candidate.doubts]
-        guesses = [node for node in doubted if node.candidate.by_model and node.candidate.is_safe]
+        guesses = [node for node in doubted if node.candidate.origin.has_model and node.candidate.is_safe]
         spare = self.selection.settler.is_worth_another_round
         return any(self.round >= node.version.round + spare(node.candidate) for node in guesses)
 

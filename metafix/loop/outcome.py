@@ -52,7 +52,7 @@ def concluded(
     else:
         status = "repaired" if is_met else "improved"
     is_red = any(each.keeps_pytest_red for each in judge.set_aside)
-    objections = (f"{o.source}: {o.reason}" for n in archive.judged for o in n.candidate.verdict.objections)
+    objections = dict.fromkeys(each for node in archive.judged for each in node.version.objections)
     holdout, doubts = foremost.candidate.verdict.holdout or verdict.holdout, foremost.candidate.doubts
     set_aside = {each.name: each for each in [*judge.set_aside, *foremost.candidate.verdict.not_run]}
     is_believed = is_met and not doubts
@@ -66,6 +66,7 @@ def concluded(
         status=status,
         stop=ended.stop,
         reason=ended.reason,
+        limit=ended.limit,
         error=ended.reason if ended.stop == "model_error" else None,
         exit_code=int(is_red) if is_met else 3 if ended.stop == "model_error" else 1,
         score_after=verdict.score,
@@ -76,7 +77,8 @@ def concluded(
         diff=judge.workspace.diff(best.candidate.changes),
         failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
         tried=[effort for proposer in loop.proposers for effort in proposer.effort()],
-        objections=list(dict.fromkeys(objections)),
+        objections=[f"{source}: {reason}" for source, reason in objections],
+        refusals=[{"kind": source, "objection": reason} for source, reason in objections],
         rival=next((doubt.text for doubt in doubts if doubt.kind == "rival"), None),
         set_aside=list(map(asdict, set_aside.values())),
         nearest="" if is_met else _last_attempt(archive),
@@ -93,7 +95,7 @@ def concluded(
 def _last_attempt(archive: Archive) -> str:
     """By the model. One that was refused is told of among the objections."""
     original = archive.root.candidate.verdict
-    attempts = [node.candidate.verdict for node in archive.judged if node.candidate.by_model]
+    attempts = [node.candidate.verdict for node in archive.judged if node.candidate.origin.has_model]
     verdict = next((each for each in reversed(attempts) if each.failures), None)
     if not verdict:
         return ""

@@ -51,6 +51,6 @@ def refill(archive: Archive, assessor: Assessor, history: History) -> None:
             archive.add_unjudged(version, parent)
             continue
         changes = {path: SourceFile(Path(path), data).text for path, data in version.after.items()}
-        candidate = replace(assessor.assess(changes, version.by_model), rules=tuple(version.rules))
+        candidate = assessor.assess(changes, version.origin)
         reviews = (Objection(*found) for found in version.objections if found[0] == "review")
         nodes[version.number] = archive.add(version, parent, candidate.objected(reviews))

@@ -36,6 +36,7 @@ from metafix.privacy.secrets import Secrets
 from metafix.proposer import Proposer
 from metafix.records import (
     Activity,
+    Blamed,
     Effort,
     Event,
     ForTerminal,
@@ -138,10 +139,20 @@ class Run:
                 replace(self._so_far(), status="error", stop="model_error", error=str(error), exit_code=3)
             )
         except OutOfBudget as error:
-            return self._finish(replace(self._so_far(), stop="budget", reason=str(error), exit_code=1))
+            return self._finish(
+                replace(self._so_far(), stop="budget", reason=str(error), limit=error.limit, exit_code=1)
+            )
         except OutOfTime:
-            reason = str(self._budget.out_of_time())
-            return self._finish(replace(self._so_far(), stop="budget", reason=reason, exit_code=1))
+            late = self._budget.out_of_time()
+            return self._finish(
+                replace(
+                    self._so_far(),
+                    stop="budget",
+                    reason=str(late),
+                    limit=late.limit if late else None,
+                    exit_code=1,
+                )
+            )
 
     def _execute(self, experience: Experience) -> Result:
         task, options = self._task, self._task.options
@@ -182,15 +193,16 @@ class Run:
         if not self._context.approve(gate.masked(result, self._privacy)):
             reason = "the patch was declined"
             return self._finish(
-                replace(result, status="unrepaired", stop="declined", reason=reason, exit_code=1)
+                replace(result, status="unrepaired", stop="declined", reason=reason, limit=None, exit_code=1)
             )
         self._emit(Activity("writing"))
         with interrupts.uninterrupted():
             try:
                 write_version(best, loop.selection.archive, on_disk, self._store, run)
             except SetupError as error:
-                self._warn(f"nothing was written ({error}); `metafix diff {run}` prints the patch")
-                return self._finish(replace(result, exit_code=max(result.exit_code, 1)))
+                why = f"nothing was written ({error}); `metafix diff {run}` prints the patch"
+                self._warn(why)
+                return self._finish(replace(result, write_error=why, exit_code=max(result.exit_code, 1)))
             return self._finish(replace(result, written=True, tests_written=self._add_tests(tests)))
 
     def _add_tests(self, tests: new_tests.Draft | None) -> list[str]:
@@ -274,7 +286,9 @@ class Run:
             return None
         self._emit(Activity("looking for the change that broke it"))
         cause = blame(judge)
-        self._result = replace(self._result, cause=cause.text if cause else None)
+        if cause:
+            blamed = Blamed(commit=cause.change.commit, subject=cause.change.subject, place=cause.place)
+            self._result = replace(self._result, cause=cause.text, blamed=blamed)
         return cause
 
     def _make_loop(
@@ -331,7 +345,9 @@ class Run:
 
     def _effort(self) -> Effort:
         patches = (
-            sum(node.candidate.by_model for node in self._loop.selection.archive.judged) if self._loop else 0
+            sum(node.candidate.origin.has_model for node in self._loop.selection.archive.judged)
+            if self._loop
+            else 0
         )
         return Effort(self._so_far().edits_tried + patches, self._budget.paid.calls, self._budget.paid.cost)
 

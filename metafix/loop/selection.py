@@ -12,11 +12,20 @@ from metafix.judge.verdict import Objection
 from metafix.loop.settling import Settler
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.proposer import Proposal
-from metafix.records import Activity, Listener, Notice, Version
-from metafix.source.hunks import merge
-from metafix.source.workspace import Patch
+from metafix.records import Activity, Listener, Notice, Origin, Version
+from metafix.source.hunks import hunks, merge
+from metafix.source.workspace import Patch, Workspace
 
 Review = Callable[[Candidate], Objection | None]
+
+
+def _inherited(workspace: Workspace, parent: Candidate, changes: Patch) -> Origin:
+    """Return the parent's origin, unless `changes` has replaced every line that the parent wrote."""
+    for hunk in hunks(workspace, {}, parent.changes):
+        text = workspace.text(hunk.path, changes)
+        if not hunk.lines or any(line.strip() in text for line in hunk.lines):
+            return parent.origin
+    return Origin()
 
 
 class Selection:
@@ -78,10 +87,10 @@ class Selection:
         for node in self._examined - {self.archive.root}:
             node.candidate = replace(node.candidate, doubts=())
         self._examined = {self.archive.root}
-        for changes, by_model in self.settler.doubter.preferred(self.settler.answers):
+        for changes, origin in self.settler.doubter.preferred(self.settler.answers):
             draft = Version(0, self.archive.nodes[-1].version.round, None, "answer", "")
             if not self.archive.twin(changes):
-                self.archive.add(draft, self.archive.root, self._assessor.assess(changes, by_model))
+                self.archive.add(draft, self.archive.root, self._assessor.assess(changes, origin))
 
     def _confirm(self, node: Judged) -> None:
         self._emit(Activity(f"running every test on version {node.version.number}"))
@@ -95,17 +104,22 @@ class Selection:
             self.archive.add_unjudged(draft, parent)
         elif isinstance(patch, Candidate):
             if not self.archive.twin(patch.changes):
-                self.archive.add(draft, parent, patch)
+                origin = _inherited(self._workspace, parent.candidate, patch.changes) | patch.origin
+                self.archive.add(draft, parent, replace(patch, origin=origin))
         elif twin := self.archive.twin(patch):
             note = (
                 "the code was unchanged" if twin is parent else f"the same as version {twin.version.number}"
             )
-            self.archive.add_unjudged(replace(draft, note=note), parent, twin)
-        elif child := self._add(draft, parent, patch):
+            self.archive.add_unjudged(replace(draft, note=note, fate="repeated"), parent, twin)
+        elif child := self._add(
+            draft, parent, patch, _inherited(self._workspace, parent.candidate, patch) | draft.origin
+        ):
             was, now = parent.candidate.verdict.passing, child.candidate.verdict.passing
             if now - was and was - now:
                 helpful = self._assessor.salvage(parent.candidate, child.candidate)
-                self._add(Version(0, draft.round, None, "salvage", ""), child, helpful)
+                self._add(
+                    Version(0, draft.round, None, "salvage", ""), child, helpful, child.candidate.origin
+                )
 
     def merge_complements(self, round: int) -> None:
         """Two versions that fix different cases may fix them all together."""
@@ -118,14 +132,17 @@ class Selection:
                 self._merged.add(pair)
                 draft = Version(0, round, None, "merge", "", merged_with=other.version.number)
                 self._add(
-                    draft, best, merge(self._workspace, best.candidate.changes, other.candidate.changes)
+                    draft,
+                    best,
+                    merge(self._workspace, best.candidate.changes, other.candidate.changes),
+                    best.candidate.origin | other.candidate.origin,
                 )
 
-    def _add(self, draft: Version, parent: Judged, changes: Patch | None) -> Judged | None:
+    def _add(self, draft: Version, parent: Judged, changes: Patch | None, origin: Origin) -> Judged | None:
         if changes is None or self.archive.twin(changes):
             return None
         self._emit(Activity(f"round {draft.round}: testing a patch"))
-        candidate = self._assessor.assess(changes, by_model=True, deadline=self._budget.deadline)
+        candidate = self._assessor.assess(changes, origin, deadline=self._budget.deadline)
         old = parent.candidate
         if candidate.verdict.progress == old.verdict.progress and not candidate.verdict.objections:
             is_further = gets_further(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 
+from metafix.records import Limit
 from metafix.task.schema import Limits
 
 SMALLEST_USEFUL_REPLY = 64
@@ -16,6 +17,10 @@ ASSUMED_PRICE = 20  # US dollars for a million tokens, in or out, of a model tha
 
 class OutOfBudget(Exception):
     """A limit was reached. The message names its flag."""
+
+    def __init__(self, reason: str, limit: Limit | None) -> None:
+        super().__init__(reason)
+        self.limit = limit
 
 
 @dataclass(frozen=True)
@@ -144,4 +149,6 @@ class Budget:
             )
 
     def _reached(self, name: str) -> OutOfBudget:
-        return OutOfBudget(f"the limit {self._flag}{name} {getattr(self._limits, name):g} was reached")
+        flag, value = self._flag + name, getattr(self._limits, name)
+        limit = Limit(flag=flag, value=value, scope="task" if self._flag == "--" else "batch")
+        return OutOfBudget(f"the limit {flag} {value:g} was reached", limit)

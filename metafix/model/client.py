@@ -15,6 +15,7 @@ from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, without_key
 from metafix.model.responses import CHARACTERS_PER_TOKEN, Completion, ServerError
 from metafix.model.window import LONGEST_REPLY, SHORTEST_REPLY, Listing, Window, find_listing
 from metafix.privacy.secrets import Secrets
+from metafix.records import Limit
 from metafix.task.schema import ModelSettings
 from metafix.text import clip, one_line
 
@@ -130,7 +131,8 @@ class Client:
                 text, finish = clip(text, KEPT_OF_A_LONGER_REPLY), "oversize"
         except TimeoutError:
             self._budget.check_time()
-            raise OutOfBudget(f"the model said nothing within --round-seconds {seconds:g}") from None
+            limit = Limit(flag="--round-seconds", value=seconds, scope="endpoint")
+            raise OutOfBudget(f"the model said nothing within --round-seconds {seconds:g}", limit) from None
         except ServerError as refusal:
             if refusal.kind != "overflow":
                 raise ModelError(

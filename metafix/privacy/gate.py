@@ -12,11 +12,12 @@ from metafix.records import Result, Started, Version
 WITHHELD = "(the values are withheld)"
 # Texts go by the name of their field or key. One that is not named here is taken to quote the cases' values.
 _OWN_WORDS = {"run", "status", "stop", "kind", "found_by", "strategy", "action", "by"}
+_OWN_WORDS |= {"fate", "authors", "flag", "scope"}
 _PATHS = {"path", "files", "tests_written"}
 _TYPED = {"task", "command", "repeat", "model", "gates"}  # by the user, who may have to type them again
-_CODE = {"diff", "suggestion", "place", "uncovered", "dropped", "cause"}
+_CODE = {"diff", "suggestion", "place", "uncovered", "dropped", "cause", "commit", "subject", "raised"}
 _WITH_THE_MODEL = {"prompt", "reply", "explanation", "why", "rules", "style", "tried"}  # filtered when sent
-_ABOUT_THE_RUN = {"warnings", "error", "reason", "remedy", "text"}
+_ABOUT_THE_RUN = {"warnings", "error", "reason", "remedy", "text", "write_error"}
 _WITHOUT_VALUES = _OWN_WORDS | _PATHS | _TYPED | _CODE | _WITH_THE_MODEL | _ABOUT_THE_RUN
 
 
@@ -57,7 +58,9 @@ def _without_values(record: Record) -> Record:
         return replace(
             filtered,
             doubts=[{"kind": each["kind"], "text": _doubt(each["kind"])} for each in record.doubts],
-            objections=[f"{each.partition(':')[0]}: {WITHHELD}" for each in record.objections],
+            objections=[f"{each['kind']}: {WITHHELD}" for each in record.refusals],
+            failed=_failures(filtered.failed),
+            failures=_failures(filtered.failures),
             behaviour=filtered.behaviour and filtered.behaviour | {"examples": ""},
             questions=[],
             answers=[],
@@ -66,6 +69,8 @@ def _without_values(record: Record) -> Record:
     if isinstance(record, Version) and isinstance(filtered, Version):
         return replace(
             filtered,
+            note=record.fate,
+            failures=_failures(filtered.failures),
             doubts=[(kind, _doubt(kind)) for kind, _ in record.doubts],
             objections=[(source, WITHHELD) for source, _ in record.objections],
         )
@@ -78,13 +83,17 @@ def _withheld(key: str, text: str) -> str:
     match key:
         case "name" | "cases":
             return without_parameters(text)
-        case "note":
-            return text.partition(":")[0]
-        case "actual" if error := re.match(r"(on import, )?raised \w+", text):
-            return f"{error[0]} {WITHHELD}"
-        case "input" | "expected" | "difference" | "output" | "nearest":
+        case "input" | "expected" | "difference" | "output" | "nearest" | "statement" | "parameters":
             return ""
     return WITHHELD
+
+
+def _failures(withheld: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Return the failures with the class of each error put back, since it is no value."""
+    return [
+        each | {"actual": f"raised {each['raised']} {WITHHELD}"} if each["raised"] else each
+        for each in withheld
+    ]
 
 
 def _doubt(kind: str) -> str:

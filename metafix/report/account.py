@@ -1,6 +1,5 @@
 """One account of a run, in a reviewer's order. The terminal, Markdown, HTML and JUnit all render this."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -148,13 +147,12 @@ def _cause(result: Result, has_patch: bool) -> Iterator[Item]:
         is_sure = has_patch and not result.doubts
         opening = "The fault is at" if is_sure else "The patch blames" if has_patch else "Most likely at"
         yield Item(f"{opening} {listed}.")
-    if result.cause:
-        change, _, place = result.cause.rpartition(", at ")
-        is_said = any(place == "{path}:{line}".format(**each) for each in result.places)
-        titled = re.sub(
-            '"(.*)"', lambda title: f"`{title[1].replace('`', '')}`", change if is_said else result.cause
-        )
-        yield Item(f"It was broken by {titled}.")
+    if blamed := result.blamed:
+        subject, place = blamed["subject"].replace("`", ""), blamed["place"]
+        change = f"commit {blamed['commit']} `{subject}`" if blamed["commit"] else "the uncommitted changes"
+        if place and all(place != "{path}:{line}".format(**each) for each in result.places):
+            change += f", at {place}"
+        yield Item(f"It was broken by {change}.")
     if result.explanation and has_patch:
         yield Item(f"The model says: {result.explanation}")
 
@@ -225,8 +223,8 @@ def _tried(result: Result) -> Iterator[Item]:
         yield Item(f"The built-in search tried {counted(result.edits_tried, 'small edit')}.")
     if result.nearest:
         yield Item(f"The model's last attempt {result.nearest}.")
-    for objection in result.objections[:REFUSALS_SHOWN]:
-        reason = objection.partition(": ")[2].partition(". ")[0]  # the rest is advice to the model
+    for refusal in result.refusals[:REFUSALS_SHOWN]:
+        reason = refusal["objection"].partition(". ")[0]  # the rest is advice to the model
         yield Item(f"A patch was refused. {one_line(reason, 240).removesuffix('.')}.")
     if result.diff and result.status == "improved":
         yield Item(f"It stopped because {summary.cause(result)}.")
@@ -236,8 +234,6 @@ def _doubts(result: Result) -> Iterator[Item]:
     if result.test_may_be_wrong:
         yield Item(f"The test may be wrong: {result.test_may_be_wrong}")
     yield from (Item(doubt["text"]) for doubt in result.doubts)
-    if result.rival and not result.doubts:  # as runs were stored before they had doubts
-        yield Item(result.rival)
     for question in result.questions:
         answers = " or ".join(f"`{one_line(answer, 160)}`" for answer in question["answers"])
         yield Item(f"To settle it: should `{one_line(question['call'], 200)}` give {answers}?")

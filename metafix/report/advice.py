@@ -1,13 +1,9 @@
 """What to do after a run, each time with something that can be typed."""
 
-import re
 from collections.abc import Iterator
 
 from metafix.records import Result
 from metafix.report.items import Item
-
-# More time for the search seldom helps; a model does.
-_LIMIT = re.compile(r"(--(?!search)[a-z-]+) (\d[\d.e+-]*)")
 
 
 def next_steps(result: Result) -> Iterator[Item]:
@@ -49,8 +45,10 @@ def _going_on(result: Result) -> Iterator[Item]:
         yield _step("The source is untouched. To go on:", resume)
     elif stop == "rounds":
         yield _step("To go on:", f"{resume} --rounds {result.rounds + 4}")
-    elif stop == "budget" and (limit := _LIMIT.search(result.reason)):
-        yield _step("To go on:", f"{resume} {limit[1]} {2 * float(limit[2]) or 1:.12g}")
+    elif (
+        result.limit and result.limit["scope"] != "search"
+    ):  # more time seldom helps the search; a model does
+        yield _step("To go on:", f"{resume} {result.limit['flag']} {2 * result.limit['value'] or 1:.12g}")
     elif stop != "invalid" and not result.model:
         if result.kind == "command":
             yield _step(

@@ -8,14 +8,14 @@ from metafix.text import clip, one_line
 
 KINDS_SHOWN, NAMES_SHOWN, LINES_SHOWN, LONGEST_LINE = 3, 5, 8, 200
 
-Failure = Mapping[str, Any]  # as `archive.describe` makes it; older stores lack some keys
+Failure = Mapping[str, Any]  # as `archive.describe` makes it
 
 
 def described(failures: Sequence[Failure], count: int) -> Iterator[Item]:
     """A few in full, one of each error, and the rest by name. `count` includes any that were not kept."""
     kinds: dict[str, Failure] = {}
     for failure in failures:
-        kinds.setdefault(failure["actual"] + failure.get("difference", ""), failure)
+        kinds.setdefault(failure["actual"] + failure["difference"], failure)
     shown = list(kinds.values())[:KINDS_SHOWN]
     yield from map(item_of, shown)
     others = [f"`{one_line(each['name'], 160)}`" for each in failures if each not in shown][:NAMES_SHOWN]
@@ -27,18 +27,18 @@ def described(failures: Sequence[Failure], count: int) -> Iterator[Item]:
 def item_of(failure: Failure) -> Item:
     name, given, expected = failure["name"], failure["input"], failure["expected"]
     actual = [clip(line, LONGEST_LINE) for line in failure["actual"].split("\n")[:LINES_SHOWN]]
-    if expected.startswith("passes"):  # a test, whose whole source would say less than its failing line
-        statement, last = expected.partition(": ")[2], given.rpartition("\n")[2]
+    if failure["kind"] == "test":  # its whole source would say less than its failing line
+        statement, parameters = failure["statement"], failure["parameters"]
         lines = [f"> {one_line(statement, LONGEST_LINE)}"] * bool(statement)
-        lines += [clip(last, LONGEST_LINE)] * last.startswith("with ") + actual
-    elif given == name:  # a command
-        lines = actual + failure.get("output", "").splitlines()[-LINES_SHOWN:] * ("raised" not in actual[0])
+        lines += [clip(f"with {parameters}", LONGEST_LINE), *actual] if parameters else actual
+    elif failure["kind"] == "command":
+        lines = actual + ([] if failure["raised"] else failure["output"].splitlines()[-LINES_SHOWN:])
     else:
         lines = [one_line(given, LONGEST_LINE)] * bool(given)
         lines += [f"expected {one_line(expected, LONGEST_LINE)}"] * bool(expected)
         lines.append(f"got      {one_line(failure['actual'], LONGEST_LINE)}")
-    lines += [f"at {failure['place']}"] if failure.get("place") else []
-    lines += (line for line in failure.get("difference", "").splitlines() if not _repeats(line, lines))
+    lines += [f"at {failure['place']}"] if failure["place"] else []
+    lines += (line for line in failure["difference"].splitlines() if not _repeats(line, lines))
     return Item(f"`{one_line(name, 160)}`", "\n".join(lines))
 
 

@@ -34,7 +34,7 @@ def show_check(screen: Screen, checked: dict[str, Any]) -> None:
 
 
 def _in_depth(failure: dict[str, Any]) -> Item:
-    item = item_of(failure)
+    item = item_of(failure | {"place": ""})  # the frames say more
     lines = item.lines + ["at {path}:{line}  {code}".format(**frame) for frame in failure["frames"]]
     lines += (f"  {name} = {clip(value, 200)}" for name, value in failure["locals"].items())
     return replace(item, block="\n".join(lines))

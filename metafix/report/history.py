@@ -131,7 +131,8 @@ def show_version(screen: Screen, history: History, version: Version) -> None:
     screen.line(
         (f"run {history.started.run}, version {version.number}", "bold"), f"  round {version.round}{parent}"
     )
-    screen.field("strategy", version.strategy + f" ({', '.join(version.rules)})" * bool(version.rules))
+    rules = ", ".join(version.origin.rules)
+    screen.field("strategy", f"{version.strategy} ({rules})" if rules else version.strategy)
     screen.field("score", summary.percent(version.score))
     screen.field("outcome", version.note)
     if version.parent is not None:

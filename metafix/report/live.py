@@ -148,7 +148,7 @@ def _news(version: Version) -> tuple[str, str]:
     passing = f"{version.scores.count(1):,} of {len(version.scores):,} pass"
     if not version.number:
         return passing, ""
-    who = "the model" if version.by_model or version.prompt else "the search"
+    who = " and ".join(f"the {author}" for author in version.origin.authors)
     head = f"round {version.round}, version {version.number}, by {who}: "
     if version.objections or version.doubts:
         # The account has the rest.

@@ -27,8 +27,7 @@ def status(result: Result) -> str:
     if result.stop == "interrupted":
         return "interrupted"
     is_held_up = result.status == "repaired" and result.exit_code and not _red(result)
-    is_refused = any(warning.startswith("nothing was written") for warning in result.warnings)
-    if not result.written and (is_held_up or is_refused):
+    if not result.written and (is_held_up or result.write_error):
         return "not written"
     if result.suggestion:
         return result.status if result.diff else "suggested"
@@ -91,7 +90,7 @@ def cause(result: Result) -> str:
     if result.exit_code == 4:
         return "a fault in metafix itself"
     if status(result) == "not written":
-        return one_line(next((each for each in result.warnings if "was written" in each), ""), 200)
+        return one_line(result.write_error, 200)
     if result.stop == "solved" and (red := _red(result)):
         return one_line(f"pytest will still fail on {', '.join(red)}", 200)
     text = (result.error or result.reason).removeprefix(f"{result.task}: ")

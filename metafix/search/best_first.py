@@ -16,6 +16,7 @@ from metafix.evidence.doubts.reach import retypes
 from metafix.evidence.doubts.study import Study
 from metafix.evidence.doubts.untested import why_hiding
 from metafix.judge.blame import Cause
+from metafix.records import Origin
 from metafix.search import work
 from metafix.search.edit import Edit
 from metafix.search.guesses.trials import Trials
@@ -159,7 +160,9 @@ class BestFirst:
         """The first edit that passes is often the wrong one, so the search goes on a little beyond it."""
         if not self.found:
             return inf
-        cheapest = min([found.cost for found in self.found] + [repair.cost for repair in self._repairs])
+        cheapest = min(
+            [found.origin.cost for found in self.found] + [repair.cost for repair in self._repairs]
+        )
         effort, spent = self._when_found
         since = max(self._effort - effort, (self._work - spent) / SLOW_WORK)
         if since < PATIENCE * self._margin:
@@ -276,7 +279,7 @@ class BestFirst:
                 leads.pop(0)
             if not leads or len(self.found) >= wanted or self._is_abandoned.is_set():
                 return
-            if leads[0].cost > min((found.cost for found in self.found), default=inf) + self._margin:
+            if leads[0].cost > min((found.origin.cost for found in self.found), default=inf) + self._margin:
                 return
             if candidate := self._candidate(leads.pop(0)):
                 self.found.append(candidate)
@@ -285,7 +288,9 @@ class BestFirst:
 
     def _is_known(self, lead: Lead) -> bool:
         """Whether it behaves as a cheaper repair does, and so is no rival. Only so many are looked at."""
-        cheaper = [found for found in self.found if MARGIN / 3 < lead.cost - found.cost <= self._margin]
+        cheaper = [
+            found for found in self.found if MARGIN / 3 < lead.cost - found.origin.cost <= self._margin
+        ]
         if not cheaper or lead.failing or self._alike >= MOST_ALIKE:
             return False
         study = Study(self._assessor.patch(cheaper[0]))
@@ -336,7 +341,7 @@ class BestFirst:
             return None
         cost = lead.cost + BROKEN_EXAMPLE * bool(self._documentation.broken_by(changes))
         rules = self._trials.labelled(lead.rules, changes)
-        return replace(candidate, cost=cost, rules=rules, is_indivisible=lead.is_guessed)
+        return replace(candidate, origin=Origin(("search",), rules, cost), is_indivisible=lead.is_guessed)
 
 
 def _promise(cost: float, before: frozenset[str], after: frozenset[str], is_settled: bool) -> float:

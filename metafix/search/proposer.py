@@ -10,7 +10,7 @@ from metafix.archive import Archive, Judged
 from metafix.evidence.candidate import Candidate
 from metafix.model.budget import Budget
 from metafix.proposer import Ended, Proposal
-from metafix.records import Activity, Listener, Version
+from metafix.records import Activity, Limit, Listener, Version
 from metafix.search.search import Search
 from metafix.text import counted
 
@@ -31,10 +31,15 @@ class SearchProposer:
     def why_done(self) -> Ended | None:
         if self._next_base():
             return None
+        limit = Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
         if self._search.ran_out and self._search.is_timed:
-            return Ended("budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached")
+            return Ended(
+                "budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached", limit
+            )
         if self._search.ran_out:
-            return Ended("budget", "the search found no small edit that mends it in the time that it had")
+            return Ended(
+                "budget", "the search found no small edit that mends it in the time that it had", limit
+            )
         return Ended("exhausted", "the search found no small edit that mends it")
 
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
@@ -59,7 +64,9 @@ class SearchProposer:
     def _next_base(self) -> Judged | None:
         """The original first; then a model's near miss."""
         root, best = self._archive.root, self._archive.best
-        bases = [root, best] if best.candidate.by_model and best.candidate.verdict.failures else [root]
+        bases = (
+            [root, best] if best.candidate.origin.is_trusted and best.candidate.verdict.failures else [root]
+        )
         return next((base for base in bases if base not in self._searched), None)
 
     def _were_refuted(self, found: list[Candidate]) -> bool:

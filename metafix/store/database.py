@@ -15,6 +15,7 @@ from metafix.errors import SetupError
 from metafix.source.files import UNDECODABLE
 from metafix.source.safe_write import create
 from metafix.store.migrations import APPLICATION_ID, MIGRATIONS
+from metafix.store.upgrade import upgraded
 from metafix.text import one_line
 
 Record = TypeVar("Record")
@@ -63,9 +64,9 @@ class Database:
     def loaded(self, kind: type[Record], text: str) -> Record:
         """Return the dataclass that was stored as JSON, with its types checked."""
         try:
-            record: Record = _validator(cast(type, kind))(json.loads(text))
+            record: Record = _validator(cast(type, kind))(upgraded(kind, json.loads(text)))
             return record
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise self.damaged(one_line(str(error), 200)) from None
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metafix.errors import SetupError
@@ -11,8 +11,6 @@ from metafix.source.diff import Merged, three_way, with_edits_kept
 from metafix.source.safe_write import contents, write_if_unchanged
 from metafix.store import origin, signals
 from metafix.store.store import SAVED, Store, originals_of
-
-_NOTE = "what was on disk before the rollback to version "
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,9 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
             return Restored(conflicts=conflicts)
         # Saved as the patch that undoes this rollback, so that undoing it keeps later edits too.
         present = {path: data for path in changing if (data := on_disk[path]) is not None}
-        note = f"{_NOTE}{version.number}"
-        saved = store.add_version(
-            run, Version(0, history.result.rounds, None, SAVED, note, before=changing, after=present)
-        )
+        note = f"what was on disk before the rollback to version {version.number}"
+        draft = Version(0, history.result.rounds, None, SAVED, note, fate="saved", restores=version.number)
+        saved = store.add_version(run, replace(draft, before=changing, after=present))
         store.set_written_paths(run, paths)
         write_if_unchanged(
             {root / path: data for path, data in changing.items()},
@@ -71,8 +68,7 @@ def _merged(history: History, version: Version, path: str, on_disk: bytes | None
 
 def _ever_written(history: History) -> list[Version]:
     """Return the versions that the user may have been editing, the likeliest first."""
-    by_note = {f"{_NOTE}{each.number}": each.number for each in history.versions}
-    restored = [by_note[each.note] for each in history.versions if each.note in by_note]
+    restored = [each.restores for each in history.versions if each.restores is not None]
     # A resumed run may have written an earlier best.
     bests = [each.number for each in history.versions if each.is_best]
     numbers = [*reversed(restored), history.result.best_version, *bests]

@@ -12,6 +12,7 @@ from metafix.errors import SetupError
 from metafix.records import Event, History, Progress, Result, Revision, Started, Version
 from metafix.store import origin
 from metafix.store.database import FILE_NAME, Database
+from metafix.store.upgrade import upgraded
 
 VERSIONS_KEPT = 10
 SAVED = "saved"  # the strategy of a version that holds what a rollback replaced
@@ -89,7 +90,8 @@ class Store:
         # Only for display, so the types are not checked, which would load pydantic and slow `log`.
         with self.database.displaying():
             return [
-                (Started(**json.loads(started)), Result(**json.loads(result))) for started, result in rows
+                (Started(**json.loads(started)), Result(**upgraded(Result, json.loads(result))))
+                for started, result in rows
             ]
 
     def count(self) -> int:
@@ -198,4 +200,4 @@ class Store:
 
 
 def _json(record: Any) -> str:
-    return json.dumps(vars(record))
+    return json.dumps(vars(record), default=vars)

@@ -32,7 +32,11 @@ class Probed(NamedTuple):
 
 
 def blindness(study: Study) -> Iterator[Doubt]:
-    if not study.by_model or not study.differential.may_run or any(map(_DISREGARD.match, study.test_words)):
+    if (
+        not study.origin.has_model
+        or not study.differential.may_run
+        or any(map(_DISREGARD.match, study.test_words))
+    ):
         return
     fixed = _probed(
         study, study.patch.changes, _calls(study.patch.traced if study.judge.tests else study.targets)

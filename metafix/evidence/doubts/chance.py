@@ -15,14 +15,14 @@ _TOKEN = re.compile(r"""[a-zA-Z]{0,2}(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[
 
 def chance(study: Study, candidate: Candidate) -> Iterator[Doubt]:
     # A mined rule has a second witness: the repair that taught it.
-    is_taught = [rule.startswith(MINED) for rule in candidate.rules] == [True]
-    if study.by_model or is_taught or not study.has_few_calls:
+    is_taught = candidate.origin.sole_rule.startswith(MINED)
+    if study.origin.is_trusted or is_taught or not study.has_few_calls:
         return
     # An error, or the history, may have named what is put in.
     is_named = candidate.is_indivisible or any(_had_crashed(study, change) for change in study.changes)
-    if candidate.cost <= LIKELY_COST and (is_named or not study.is_unwitnessed):
+    if candidate.origin.cost <= LIKELY_COST and (is_named or not study.is_unwitnessed):
         return
-    is_backed = is_named or not study.is_thin or candidate.cost <= LIKELY_COST
+    is_backed = is_named or not study.is_thin or candidate.origin.cost <= LIKELY_COST
     only_moves = study.is_thin and not any(change.added or change.removed for change in study.changes)
     if only_moves or not all(_undoes_a_slip(change, is_backed) for change in study.changes):
         text = "Only one or two examples fail without it, and of many edits tried, one may fit by chance."

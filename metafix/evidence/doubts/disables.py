@@ -73,7 +73,7 @@ def _swallowed(study: Study, change: Change) -> Iterator[str]:
             isinstance(statement, ast.Expr | ast.Continue | ast.Pass) for statement in body
         )
         is_retry = any(isinstance(p, ast.Import | ast.ImportFrom) for p in parts) or _is_retry(change, node)
-        if is_broad or not (does_work or is_retry or (study.by_model and _asks_for_leniency(study))):
+        if is_broad or not (does_work or is_retry or (study.origin.is_trusted and _asks_for_leniency(study))):
             what = "any error" if is_broad else " and ".join(sorted(names)) or "an error"
             yield f"{change.place(node)} swallows {what}, and no test or docstring asks for that."
 
@@ -104,7 +104,7 @@ def _check_removed(study: Study, change: Change) -> Iterator[str]:
     others = [check for check in lost if check.lineno not in hit]
     remain = any(isinstance(n, _CHECKS) for found in change.touched(change.new) for n in ast.walk(found.node))
     is_replaced = _does_new_work(change) and (_still_refuses(study) or _asks_for_leniency(study))
-    if not is_replaced and (others or not remain or not study.by_model):
+    if not is_replaced and (others or not remain or not study.origin.is_trusted):
         check = (others or lost)[0]
         yield f"It removes {quoted(check)} at {change.place(check)}, and puts no check in its place."
 
@@ -155,7 +155,7 @@ def _dropped(study: Study, change: Change) -> Iterator[str]:
     """A wrong result can show that work is unwanted. A crash only shows that it is broken."""
     lost = [node for node in _fresh(change.removed, change.added) if isinstance(node, _WORK)]
     frames = [frame for outcome in study.targets if outcome.error for frame in outcome.frames]
-    if study.by_model:
+    if study.origin.is_trusted:
         lines = change.old.lines - {node.lineno for node in change.removed if isinstance(node, _CHECKS)}
         frames = [frame for frame in frames if frame.path == change.path and frame.line in lines]
     if lost and frames and not _does_new_work(change):
@@ -198,7 +198,7 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
     judge, changes = study.judge, study.patch.changes
     witnesses = study.witnesses[:: len(study.witnesses) // MOST_WITNESSES + 1]
     ran = lines(outcome.trace for outcome in witnesses) & change.old_span
-    if not study.by_model:
+    if not study.origin.is_trusted:
         raises = {node.lineno for node in ast.walk(change.old.tree) if isinstance(node, ast.Raise)}
         crashes = (outcome.frames[-1] for outcome in study.targets if outcome.error and outcome.frames)
         ran |= {frame.line for frame in crashes if frame.path == change.path} - raises
@@ -230,7 +230,9 @@ def _vacuous(study: Study, change: Change) -> Iterator[str]:
     tests = [t for t in now if now[t] in was.values() and t in change.added and not mends_a_flaw(change)]
     # A model may know of inputs that are far from any test.
     is_explored = len(study.pairs) >= FEWEST_INPUTS
-    shown = [test for test in tests if is_explored and (not study.by_model or now[test] is ast.Return)]
+    shown = [
+        test for test in tests if is_explored and (not study.origin.is_trusted or now[test] is ast.Return)
+    ]
     for test in [test for test in tests if test in shown or _looks_constant(test)][:2]:
         for constant in ("False", "True"):
             variant = study.variant(change, test, constant)

@@ -20,6 +20,7 @@ from metafix.evidence.doubts.rivals import rival, variants
 from metafix.evidence.doubts.study import Study, brief
 from metafix.evidence.doubts.untested import unchecked, untested, why_hiding
 from metafix.judge.verdict import Objection, Outcome
+from metafix.records import Origin
 from metafix.source import history
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
@@ -42,7 +43,7 @@ class Doubter:
         if self._judge.suite.is_paid:  # it has no calls, and each trial would be paid for
             return candidate
         study = self._study(candidate)
-        for other in others if not candidate.by_model and not answers else ():
+        for other in others if not candidate.origin.is_trusted and not answers else ():
             # Another spelling of a guess is still that guess.
             is_alike = other.doubts and other.is_safe and other.verdict.passing == candidate.verdict.passing
             if is_alike and not study.differences(other.changes):
@@ -73,12 +74,12 @@ class Doubter:
         doubts += (doubt for doubt in rival(differences) if not self._restores(candidate))
         return replace(candidate, doubts=tuple({d.text: d for d in doubts}.values())[:MOST_DOUBTS])
 
-    def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Patch, bool]]:
-        """For a patch that an answer is against, a variant that it is not; and whether a model made it."""
+    def preferred(self, answers: Sequence[Answer]) -> Iterator[tuple[Patch, Origin]]:
+        """For a patch that an answer is against, a variant that it is not; and its origin."""
         for study in list(self._studies.values()):
             if study.alternatives and self._contradicted(study.patch.changes, answers):
                 fitting = (each for each in study.alternatives if not self._contradicted(each, answers))
-                yield from ((each, study.by_model) for each in islice(fitting, 1))
+                yield from ((each, study.origin) for each in islice(fitting, 1))
 
     def why_test_may_be_wrong(self, candidate: Candidate) -> str | None:
         """`candidate` is the nearest that anything came to a repair."""
@@ -95,7 +96,9 @@ class Doubter:
         holding = self._documentation.holding({})
         disputed = [each for each in holding if each.call.source in made]
         # Where a search has put in or cut out code, a broken example speaks against that, not the test.
-        if candidate.by_model or all(len(c.added) == len(c.removed) for c in self._study(candidate).changes):
+        if candidate.origin.is_trusted or all(
+            len(c.added) == len(c.removed) for c in self._study(candidate).changes
+        ):
             disputed += self._documentation.broken_by(candidate.changes)
         if not disputed or self._has_changed(disputed[0].call.path):
             return None
@@ -103,14 +106,14 @@ class Doubter:
 
     def _study(self, candidate: Candidate) -> Study:
         if (key := frozenset(candidate.changes.items())) not in self._studies:
-            self._studies[key] = Study(self._assessor.patch(candidate), candidate.by_model)
+            self._studies[key] = Study(self._assessor.patch(candidate), candidate.origin)
         return self._studies[key]
 
     def _own_doubts(self, candidate: Candidate) -> list[Doubt]:
         """Those that do not depend on what else was found."""
         if (study := self._study(candidate)) not in self._own:
             # Following a rename respells what is there, even where no test shows what it is for.
-            finders = [disables] * (candidate.rules != ("carry",)) + [reach]
+            finders = [disables] * (candidate.origin.sole_rule != "carry") + [reach]
             # For an untested patch `why_hiding` has tried those two, and found nothing.
             finders = [*finders * (not unchecked(study)), flawed, untested]
             finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
@@ -119,7 +122,7 @@ class Doubter:
         return self._own[study]
 
     def _why_dated(self, study: Study) -> str | None:
-        if self._stale and not study.by_model and self._stale[0].name in study.patch.fixed:
+        if self._stale and not study.origin.is_trusted and self._stale[0].name in study.patch.fixed:
             case, days = self._stale
             if not all(clock.passes_at(self._judge, study.patch.changes, [case], days)):
                 return f"It only fits today's date, and fails {case.name} on one when the original passes."
@@ -134,7 +137,7 @@ class Doubter:
                 yield Doubt("arbitrary", text)
         for each in self._documentation.broken_by(candidate.changes)[:1]:
             yield Doubt("reach", f"The docstring says that {each}, and with the patch it no longer is.")
-        if "undo" in candidate.rules:
+        if "undo" in candidate.origin.rules:
             undone = self._restores(candidate)
             yield Doubt(
                 "disables",
@@ -143,14 +146,16 @@ class Doubter:
 
     def _rivals(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Patch]:
         study, documented = self._study(candidate), self._documentation.holding(candidate.changes)
-        margin = AS_LIKELY_UNWITNESSED if study.is_unwitnessed and not candidate.by_model else AS_LIKELY
+        margin = (
+            AS_LIKELY_UNWITNESSED if study.is_unwitnessed and not candidate.origin.is_trusted else AS_LIKELY
+        )
         as_good = {
             frozenset(other.changes.items()): other
             for other in sorted(others, key=unlikelihood)
             if other.is_safe
             and other.changes != candidate.changes
             and other.verdict.passing >= candidate.verdict.passing
-            and other.by_model >= candidate.by_model
+            and other.origin.is_trusted >= candidate.origin.is_trusted
             and unlikelihood(other) <= unlikelihood(candidate) + margin
         }
         found = [
@@ -158,7 +163,7 @@ class Doubter:
             for other in list(as_good.values())[:MOST_RIVALS]
             if study.far_differences(other.changes)
         ]
-        for changes in found + ([] if candidate.by_model else list(variants(study))):
+        for changes in found + ([] if candidate.origin.is_trusted else list(variants(study))):
             if set(documented) <= set(self._documentation.holding(changes)):
                 yield changes
 

@@ -30,7 +30,7 @@ def flawed(study: Study) -> Iterator[Doubt]:
         for flaw in now.keys() - was.keys():
             if flaw.is_fatal:
                 yield Doubt("reach", f"With it, {flaw.text} at {change.path}:{now[flaw]}.")
-        if not study.by_model and study.is_thin:
+        if not study.origin.is_trusted and study.is_thin:
             # An unused name is common in sound code, but may be the one that a missing name stood for.
             is_missing = any(o.error and _MISSING.intersection(o.error.classes) for o in study.targets)
             ran = _definitions_run(study, change)

@@ -75,7 +75,7 @@ def _results(study: Study) -> Iterator[Doubt]:
     near = [pair for pair in study.pairs if pair[0].case in passing and pair[1].returned]
     changed = study.differing(near)
     crashed = [pair for pair in changed if differential.is_crash(pair[2])]
-    if study.by_model:  # which may well mean to refuse more
+    if study.origin.is_trusted:  # which may well mean to refuse more
         crashed = [
             pair for pair in crashed if not pair[2].error or _ACCIDENT.fullmatch(pair[2].error.classes[0])
         ]

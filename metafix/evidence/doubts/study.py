@@ -15,6 +15,7 @@ from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.modes import QUICK
 from metafix.judge.verdict import Outcome, told
+from metafix.records import BY_SEARCH, Origin
 from metafix.source.definitions import Function, is_python
 from metafix.source.syntax import expression_of
 from metafix.source.workspace import Patch
@@ -27,8 +28,8 @@ TRIAL_SECONDS = 1.0  # as the cases took on the original
 
 
 class Study:
-    def __init__(self, patch: JudgedPatch, by_model: bool = False) -> None:
-        self.patch, self.by_model = patch, by_model
+    def __init__(self, patch: JudgedPatch, origin: Origin = BY_SEARCH) -> None:
+        self.patch, self.origin = patch, origin
         self.judge, self.differential = patch.judge, patch.differential
         self.changes = by_file(self.judge.workspace, patch.changes)
         self.alternatives: list[Patch] = []  # variants that pass too, which an answer may prefer

@@ -39,13 +39,15 @@ def why_hiding(study: Study) -> str | None:
 
 def unchecked(study: Study) -> list[Outcome]:
     """A model has read the code, so for its patch a passing test of the same code is evidence too."""
-    cases = [*study.targets, *study.witnesses * study.by_model]
+    cases = [*study.targets, *study.witnesses * study.origin.is_trusted]
     return [] if any(_checks_result(study.judge, outcome) for outcome in cases) else cases
 
 
 def _bypassed(study: Study) -> Iterator[Doubt]:
     """The line that crashed is as it was, and has merely stopped running."""
-    crashes = [outcome.frames[-1] for outcome in study.targets if outcome.frames and not study.by_model]
+    crashes = [
+        outcome.frames[-1] for outcome in study.targets if outcome.frames and not study.origin.is_trusted
+    ]
     moved = {change.path: change.moved for change in study.changes}
     traces = [outcome.trace for outcome in study.patch.traced if outcome.trace]
     for frame in crashes:
@@ -60,7 +62,7 @@ def _overreach(study: Study) -> Iterator[Doubt]:
     """With nothing else to go by, what did not crash is taken to be right."""
     sound = [pair for pair in study.pairs if pair[1].returned]
     changed = study.differing(sound)
-    if changed and not study.by_model:
+    if changed and not study.origin.is_trusted:
         call, before, now = changed[0]
         text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
         yield Doubt("reach", text)

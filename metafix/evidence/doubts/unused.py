@@ -20,7 +20,7 @@ def unused(study: Study, change: Change) -> Iterator[str]:
     yield from (f"With it, nothing makes any use of `self.{name}`." for name in _idle_fields(study, change))
     for function, name in sorted(was_set - is_set):
         elsewhere = re.findall(rf"\.{name[5:]}\b( *(?:=(?!=)|:))?", change.new.text)
-        if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.by_model:
+        if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.origin.is_trusted:
             yield f"With it, `{function}` no longer sets `{name}`, which is still read."
 
 
@@ -31,7 +31,7 @@ def _bypassed(study: Study, change: Change, lost: Uses, gained: Uses) -> Iterato
     is_replaced = any(not hasattr(builtins, name) for _, name in gained)
     for function, name in sorted(lost):
         is_orphan = name.startswith("_") and len(re.findall(rf"\b{name}\b", change.new.text)) == 1
-        is_suspect = not is_replaced if study.by_model else is_orphan
+        is_suspect = not is_replaced if study.origin.is_trusted else is_orphan
         if is_suspect and function in remaining and name in helpers - {function}:
             yield function, name
 

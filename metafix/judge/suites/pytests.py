@@ -226,6 +226,8 @@ class PytestSuite(Suite):
             skipped=run.ending == "skipped",
             comparison=_comparison(run),
             test_line=run.line,
+            statement=clip(statement, LONGEST_VALUE),
+            parameters=clip(_parameters(test), LONGEST_VALUE),
         )
         actual = abridged(_assertion(result) or outcome.actual, outcome.comparison)
         return replace(outcome, given=_given(name, test, statement), actual=actual)
@@ -256,12 +258,16 @@ def _assertion(result: ItemResult[TestRun]) -> str:
     return _FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result)
 
 
+def _parameters(test: CollectedTest) -> str:
+    return ", ".join(f"{key}={value}" for key, value in test.parameters.items())
+
+
 def _given(name: str, test: CollectedTest, statement: str) -> str:
     source = test.source.rstrip()
     if len(source) > LONGEST_SOURCE and statement and statement in source:
         # What follows the failing line never ran, and clipping keeps the end of what is left.
         source = source[: source.index(statement) + len(statement) + 100].rpartition("\n")[0]
-    parameters = ", ".join(f"{key}={value}" for key, value in test.parameters.items())
+    parameters = _parameters(test)
     lines = [
         clip(source, LONGEST_SOURCE) or name,
         clip(f"with {parameters}", LONGEST_VALUE) if parameters else "",

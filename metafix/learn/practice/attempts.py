@@ -119,7 +119,7 @@ class Attempts:
         if result.stop == "model_error":
             raise ModelError(result.error)
         if was_cut_short(result):
-            raise OutOfBudget(result.reason)
+            raise OutOfBudget(result.reason, result.limit)
         self.budget.check_time()
 
 

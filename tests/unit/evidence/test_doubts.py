@@ -15,6 +15,7 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Answer, Candidate
 from metafix.evidence.doubts.doubter import Doubter
 from metafix.loop.run import Context
+from metafix.records import BY_MODEL, Origin
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
 
@@ -159,7 +160,7 @@ def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
     doubter, found = Doubter(assessor), []
     for old, new, _ in PATCHES:
         changes = {"lib.py": LIBRARY.replace(old, new)}
-        candidate = Candidate(changes, assessor.judge.verdict(changes), by_model=True)
+        candidate = Candidate(changes, assessor.judge.verdict(changes), origin=BY_MODEL)
         assert candidate.verdict.score > assessor.judge.original.score
         found.append((old, new, next((d.kind for d in doubter.examined(candidate, [], []).doubts), None)))
     assert found == PATCHES
@@ -286,7 +287,7 @@ def test_what_passes_by_coincidence_is_doubted(project):
     doubter = Doubter(assessor)
     for old, new, wanted in COINCIDENCES:
         changes = {"shop.py": SHOP.replace(old, new)}
-        candidate = Candidate(changes, assessor.judge.verdict(changes), by_model=True)
+        candidate = Candidate(changes, assessor.judge.verdict(changes), origin=BY_MODEL)
         assert candidate.verdict.passing > assessor.judge.original.passing, new
         said = " ".join(doubt.text for doubt in doubter.examined(candidate, [], []).doubts)
         assert wanted in said and bool(said) == bool(wanted), new
@@ -331,7 +332,10 @@ def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
     project.write({"m.py": GRADE.replace("mean + bonus", "mean - spread"), "task.yaml": task})
     assessor = Assessor(project.judge())
     likely, other = (
-        replace(assessor.assess({"m.py": GRADE.replace("mean + bonus", text)}), cost=cost)
+        replace(
+            assessor.assess({"m.py": GRADE.replace("mean + bonus", text)}),
+            origin=Origin(("search",), cost=cost),
+        )
         for text, cost in (("mean + spread", 1.5), ("best + min(marks) + 10", 4.5))
     )
     assert [doubt.kind for doubt in Doubter(assessor).examined(likely, [other], []).doubts] == ["rival"]

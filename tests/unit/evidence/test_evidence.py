@@ -8,6 +8,7 @@ from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
+from metafix.records import BY_MODEL
 from metafix.source.hunks import merge
 from metafix.source.workspace import Workspace
 from metafix.worker.messages import CallExpr
@@ -98,8 +99,8 @@ def test_minimise_leaves_only_the_repair(project):
         '    number, unit = text.split(" ")\n'
         "    return int(number) * UNITS[unit]\n\n\ndef label(unit):\n    return unit.lower() + os.sep\n"
     )
-    least = assessor.minimise(assessor.assess({"lib.py": rewritten}, by_model=True))
-    assert least.changes == {"lib.py": FIXED} and least.by_model
+    least = assessor.minimise(assessor.assess({"lib.py": rewritten}, origin=BY_MODEL))
+    assert least.changes == {"lib.py": FIXED} and least.origin.is_trusted
     assert assessor.minimise(least) is least
 
 

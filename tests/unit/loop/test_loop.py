@@ -1,6 +1,7 @@
 import os
 import shutil
 import stat
+import subprocess
 import time
 from math import inf
 from types import SimpleNamespace
@@ -263,3 +264,35 @@ def test_no_prompt_is_shown_when_only_the_holdout_fails(project, metafix):
     project.write({"code.py": "def f(n): return n", "task.yaml": task})
     done = metafix("check", "task.yaml", "--prompt")
     assert (done.code, done.out) == (1, metafix("check", "task.yaml").out)
+
+
+SHOP = "def fee(weight):\n    return weight * 20\n\n\ndef fold(text):\n    return text\n"
+SHOP_TASK = """
+    target: shop.py
+    cases:
+      - {call: fee(2), expected: 40}
+      - {call: fee(3), expected: 60}
+      - {call: fee(9), expected: 180}
+      - {call: "fold('AB')", expected: ab-ab}
+      - {call: "fold('Cd')", expected: cd-cd}
+      - {call: "fold('XYZ')", expected: xyz-xyz}
+"""
+
+
+def test_an_undo_of_a_deliberate_commit_stays_in_doubt_when_merged_with_a_models_patch(
+    project, model, repair, last_run
+):
+    raised = SHOP.replace("20", "25")
+    subprocess.run(["git", "init", "-q"], check=True)
+    for subject, source in (("Start", SHOP), ("Raise the fee to 25", raised)):
+        project.write({"shop.py": source, "task.yaml": SHOP_TASK})
+        subprocess.run(["git", "add", "."], check=True)
+        subprocess.run(
+            ["git", "-c", "user.name=A", "-c", "user.email=a@b.c", "commit", "-qm", subject], check=True
+        )
+    model.says(code("def fold(text):\n    return '-'.join([text.lower()] * 2)"))
+    result = repair(no_search=False, rounds=1, search_seconds=1)
+    suggested = last_run().version(result.suggestion_version)
+    assert suggested.origin.authors == ("model", "search") and not suggested.origin.is_trusted
+    assert any("looks deliberate" in doubt["text"] for doubt in result.doubts)
+    assert "weight * 25" in project.read("shop.py")

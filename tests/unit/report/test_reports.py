@@ -132,7 +132,7 @@ def test_a_report_that_fails_late_spares_the_repair_and_the_other_reports(
 def test_junit_follows_the_exit_codes():
     results = [
         REPAIRED,
-        replace(REPAIRED, exit_code=1, warnings=["nothing was written (labels.py is read-only)"]),
+        replace(REPAIRED, exit_code=1, write_error="nothing was written (labels.py is read-only)"),
         Result(None, "bad.yaml", "error", "invalid", error="no cases", exit_code=2),
         Result(None, "late.yaml", "unrepaired", "interrupted", exit_code=130),
     ]

@@ -150,7 +150,7 @@ def task(*cases, target="m.py::f", **keys):
 
 def repaired(last_run):
     result = metafix.repair("task.yaml", no_model=True, no_learn=True)
-    return result, last_run().version(1).rules
+    return result, list(last_run().version(1).origin.rules)
 
 
 def test_a_rename_is_finished_at_untested_uses_too_and_its_commit_is_named(project, last_run, metafix):

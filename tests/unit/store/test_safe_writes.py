@@ -254,7 +254,7 @@ def test_of_writers_that_saw_the_same_file_only_one_writes(project, monkeypatch)
 
 
 def test_a_refused_write_is_the_first_word_even_for_a_partial_fix():
-    result = Result(RUN, "task.yaml", "improved", "rounds", warnings=["nothing was written (m.py changed)"])
+    result = Result(RUN, "task.yaml", "improved", "rounds", write_error="nothing was written (m.py changed)")
     assert summary.status(result) == "not written"
 
 
