@@ -1,9 +1,11 @@
 """metafix repairs a Python script from its tests."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # every launcher imports this package, and `typing` would slow its start
 if TYPE_CHECKING:
+    from typing import Any
+
     from metafix.api import repair
     from metafix.errors import SetupError
     from metafix.records import Result
@@ -13,7 +15,7 @@ __all__ = ["Result", "SetupError", "repair"]
 _HOMES = {"repair": "api", "Result": "records", "SetupError": "errors"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Loaded on first use, so that `metafix --help` does not pay for the engine."""
     if name not in _HOMES:
         raise AttributeError(f"module 'metafix' has no attribute '{name}'")

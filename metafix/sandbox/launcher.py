@@ -1,36 +1,34 @@
 """Runs one command in a throwaway view of the project, and sees to it that nothing of it is left.
 
-This is a process of its own so that it can still clean up after metafix is killed. It takes a line of JSON
-at a time from a socket: first the plan, then the files of each candidate. It answers each with null or
-an error's text. When the socket closes, the command is killed.
+This is a process of its own so that it can still clean up after metafix is killed. It reads marshalled
+requests from a socket: first the plan, then the files of each candidate. It answers each with an error's text,
+which may be empty. When the socket closes, the command is killed.
+
+Every run starts several launchers, so this module and its back ends avoid slow imports, such as `typing`.
 """
 
+from __future__ import annotations
+
 import binascii
-import json
+import marshal
 import os
 import select
 import signal
 import sys
 from contextlib import suppress
-from typing import Any, NoReturn, Protocol
 
 from metafix.sandbox import linux
 from metafix.sandbox.mirror import BYTECODE, Mirror, remove
 from metafix.sandbox.namespaces import MNT_DETACH, Namespaces, exit_code
-from metafix.sandbox.seccomp import Gatekeeper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO, Any, NoReturn
+
+    from metafix.sandbox.seccomp import Gatekeeper
 
 CANNOT_START = 127
 MEMORY_CHECK_SECONDS, REAPING_SECONDS = 0.1, 0.2
-
-
-class BackEnd(Protocol):
-    prefix: str  # before a path, gives the throwaway twin of that file, as the launcher sees it
-
-    def renew(self) -> None:
-        """Throw away whatever has been written, except bytecode."""
-
-    def enter(self) -> None:
-        """In the child: confine it."""
 
 
 def main(folder: str, channel: int) -> NoReturn:
@@ -46,10 +44,10 @@ def main(folder: str, channel: int) -> NoReturn:
 
 def _serve(folder: str, channel: int) -> int:
     requests = open(channel, "rb")  # noqa: SIM115 - lives as long as the process
-    if not (plan := json.loads(requests.readline() or "{}")):
+    if not (plan := _read(requests)):
         return CANNOT_START
     try:
-        back_end: BackEnd = (Namespaces if "mounts" in plan else Mirror)(folder, plan)
+        back_end = (Namespaces if "mounts" in plan else Mirror)(folder, plan)
         _write(back_end, plan["files"])
     except OSError as error:
         _answer(channel, error)
@@ -60,7 +58,11 @@ def _serve(folder: str, channel: int) -> int:
     ended, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    gatekeeper = Gatekeeper(folder, plan["refusal_log"]) if plan.get("seccomp") else None
+    gatekeeper = None
+    if plan.get("seccomp"):
+        from metafix.sandbox import seccomp
+
+        gatekeeper = seccomp.Gatekeeper(folder, plan["refusal_log"])
     if (child := os.fork()) == 0:
         os.close(channel)
         _become(back_end, gatekeeper, plan)
@@ -74,7 +76,7 @@ def _serve(folder: str, channel: int) -> int:
             gatekeeper.answer()
         if ended in ready:
             os.read(ended, 1000)
-        if channel in ready and not _obey(back_end, channel, requests.readline()):
+        if channel in ready and not _obey(back_end, channel, _read(requests)):
             if isinstance(back_end, Namespaces):  # its init gets to reap, or `time` would miss their work
                 _kill_descendants(child, above=-1)
                 select.select([ended], [], [], REAPING_SECONDS)
@@ -91,12 +93,19 @@ def _serve(folder: str, channel: int) -> int:
     return exit_code(status[1])
 
 
-def _obey(back_end: BackEnd, channel: int, request: bytes) -> bool:
-    if not request.endswith(b"\n"):
+def _read(requests: IO[bytes]) -> Any:
+    """Return the next request, or None once the socket has closed."""
+    with suppress(EOFError, ConnectionError):
+        return marshal.load(requests)
+    return None
+
+
+def _obey(back_end: Namespaces | Mirror, channel: int, files: dict[str, bytes] | None) -> bool:
+    if files is None:
         return False
     try:
         back_end.renew()
-        _write(back_end, json.loads(request))
+        _write(back_end, files)
     except OSError as error:
         _answer(channel, error)
     else:
@@ -106,12 +115,12 @@ def _obey(back_end: BackEnd, channel: int, request: bytes) -> bool:
 
 def _answer(channel: int, error: OSError | None) -> None:
     with suppress(OSError):  # metafix has gone, which the next read shows
-        os.write(channel, json.dumps(error and str(error)).encode() + b"\n")
+        os.write(channel, marshal.dumps(str(error or "")))
 
 
-def _write(back_end: BackEnd, files: dict[str, str]) -> None:
-    for path, encoded in files.items():
-        twin, data = back_end.prefix + path, binascii.a2b_base64(encoded)
+def _write(back_end: Namespaces | Mirror, files: dict[str, bytes]) -> None:
+    for path, data in files.items():
+        twin = back_end.prefix + path
         remove(twin)  # it may be read-only, or one of several hard links
         with open(twin, "xb") as file:
             file.write(data)
@@ -126,7 +135,7 @@ def _write(back_end: BackEnd, files: dict[str, str]) -> None:
                     os.unlink(compiled)
 
 
-def _become(back_end: BackEnd, gatekeeper: Gatekeeper | None, plan: dict[str, Any]) -> NoReturn:
+def _become(back_end: Namespaces | Mirror, gatekeeper: Gatekeeper | None, plan: dict[str, Any]) -> NoReturn:
     try:
         os.setsid()
         back_end.enter()

@@ -19,6 +19,7 @@ FIRST_RIGHTS = REFER - 1
 FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 SCOPE_SIGNAL = 1 << 1
 ASK_VERSION, PATH_BENEATH = 1, 1
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 def call(function: str, *arguments: int | str | bytes | None) -> int:
@@ -27,7 +28,7 @@ def call(function: str, *arguments: int | str | bytes | None) -> int:
             return ctypes.c_long(argument)
         return None if argument is None else os.fsencode(argument)
 
-    result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*map(converted, arguments))
+    result: int = getattr(_LIBC, function)(*map(converted, arguments))
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{function}: {os.strerror(number)}")

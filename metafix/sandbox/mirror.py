@@ -4,27 +4,24 @@ The copy lies at the project's own path below a prefix, and whatever lies around
 relative paths and pytest's search for its settings lead where they always do.
 """
 
+from __future__ import annotations
+
 import os
-import shutil
 import stat
-from collections import deque
+from collections import deque, namedtuple
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
 
 from metafix.sandbox import linux
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 BYTECODE = "__pycache__"
 
-
-class Room(NamedTuple):
-    """Past these limits a file or folder is linked. It can then be read but not written."""
-
-    largest_file: int
-    most_bytes: int
-    most_entries: int
-
-
+# Past these limits a file or folder is linked. It can then be read but not written.
+Room = namedtuple("Room", "largest_file most_bytes most_entries")
 UNDER_LANDLOCK = Room(20 << 20, 200 << 20, 20_000)
 # Without Landlock only Python code is kept from writing through a link, so much more is copied.
 WITHOUT_LANDLOCK = Room(1 << 30, 1 << 30, 100_000)
@@ -71,6 +68,8 @@ class Mirror:
         if kind == "folder":
             return os.mkdir(twin)
         if kind == "copy":
+            import shutil  # slow, and the other back end loads this module too
+
             shutil.copy2(path, twin)
         elif kind == "blank":
             open(twin, "w").close()

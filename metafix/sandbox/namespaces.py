@@ -1,16 +1,20 @@
 """The namespace back end: a root of its own, with private temporary folders and an overlay of the project."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import signal
-import socket
 import stat
 import struct
 from contextlib import suppress
-from typing import Any
 
 from metafix.sandbox import linux
 from metafix.sandbox.mirror import BYTECODE, empty, is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 NEW_USER, NEW_MOUNTS, NEW_NETWORK, NEW_IPC, NEW_PIDS = 0x10000000, 0x20000, 0x40000000, 0x8000000, 0x20000000
 MS_READ_ONLY, MS_INERT, MS_BIND, MS_RECURSIVE, MS_PRIVATE, MNT_DETACH = (
@@ -21,7 +25,7 @@ MS_READ_ONLY, MS_INERT, MS_BIND, MS_RECURSIVE, MS_PRIVATE, MNT_DETACH = (
     1 << 18,
     2,
 )
-SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 1
+AF_INET, SOCK_STREAM, SET_INTERFACE_FLAGS, INTERFACE_UP = 2, 1, 0x8914, 1
 # A kind with "or" is for a folder that may not take an overlay, as when other mounts lie inside it.
 THROWAWAY = ("private", "overlay", "overlay or private", "overlay or read")
 DEVICE_LINKS = {
@@ -58,8 +62,9 @@ class Namespaces:
         os.mkdir(self.prefix + "/proc")
         self._lay_out(self._mounts)
         linux.make_read_only(self.prefix, recursive=False)
-        with socket.socket() as any_socket:
-            fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", INTERFACE_UP))
+        any_socket = linux.call("socket", AF_INET, SOCK_STREAM, 0)
+        fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", INTERFACE_UP))
+        os.close(any_socket)
 
     def renew(self) -> None:
         for path in reversed(self._renewed):

@@ -1,7 +1,6 @@
 """Starts a task's processes, each in a throwaway view of the project, under the best back end there is."""
 
-import base64
-import json
+import marshal
 import os
 import platform
 import site
@@ -62,11 +61,11 @@ class Process:
 
     def tell(self, request: Mapping[str, Any]) -> None:
         """Gives the launcher its plan, or a candidate's files. A launcher that has ended shows elsewhere."""
-        answer = b""
-        with suppress(OSError), self._channel.makefile("rb") as answers:
-            self._channel.sendall(json.dumps(request).encode() + b"\n")
-            answer = answers.readline()
-        if error := json.loads(answer or "null"):
+        error = ""
+        with suppress(OSError, EOFError), self._channel.makefile("rb") as answers:
+            self._channel.sendall(marshal.dumps(dict(request)))
+            error = marshal.load(answers)
+        if error:
             self.close()
             raise SetupError(f"cannot make a throwaway copy of the project: {error}")
 
@@ -189,7 +188,7 @@ class Sandbox:
                 imports.insert(0, Startup(rules=rules).write(folder))
         variables = {"PYTHONPATH": os.pathsep.join(imports)} | dict(variables) if imports else variables
         plan = {
-            "command": command,
+            "command": list(map(str, command)),
             "cwd": process.prefix + str(cwd.resolve()),
             "environment": self._environment(folder, isinstance(policy, OpenPolicy)) | dict(variables),
             "files": self.files(changes),
@@ -200,10 +199,10 @@ class Sandbox:
         )
         return process
 
-    def files(self, changes: Patch) -> dict[str, str]:
+    def files(self, changes: Patch) -> dict[str, bytes]:
         """What the launcher must write over the project's files."""
         return {
-            str(self._workspace.files[name].path.resolve()): base64.b64encode(data).decode()
+            str(self._workspace.files[name].path.resolve()): data
             for name, data in self._workspace.after({**self._not_on_disk, **changes}).items()
         }
 
