@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from metafix.ask import excerpt, inputs, recent, sections
-from metafix.ask.excerpt import Excerpt, Located
+from metafix.ask.excerpt import Excerpt
 from metafix.ask.feedback import Feedback, Shown
 from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
 from metafix.evidence.exposure import closed_inputs, files_read, note_inputs
@@ -16,6 +16,7 @@ from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters
 from metafix.source.files import SourceFile
 from metafix.source.history import Change
+from metafix.source.index import Located
 from metafix.task.task import Task
 
 # In characters. More would fit in most windows, but it would seldom help and always cost.

@@ -7,14 +7,22 @@ from dataclasses import dataclass
 from typing import Self
 
 from metafix.judge.locate import FaultLocation
-from metafix.source.definitions import Definition, Function, broken, definitions, header_end, names_read
-from metafix.source.imports import bound_name, imports_of
+from metafix.source.definitions import (
+    Definition,
+    Function,
+    bound_name,
+    broken,
+    definitions,
+    header_end,
+    names_read,
+)
+from metafix.source.imports import imports_of
+from metafix.source.index import Located
 from metafix.source.recovery import Broken
 from metafix.source.syntax import split_lines
 
 HOLE = "FILL_IN"
 SMALL_CLASS, SMALL_MEMBER = 1500, 200
-Located = tuple[str, Definition]
 
 
 @dataclass(frozen=True)

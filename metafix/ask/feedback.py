@@ -8,13 +8,13 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from metafix.ask import excerpt
-from metafix.ask.excerpt import Located
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.project import relative
 from metafix.source.definitions import Definition, definitions, enclosing
+from metafix.source.index import Located
 from metafix.source.syntax import split_lines
 from metafix.text import clip, one_line
 

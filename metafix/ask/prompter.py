@@ -20,8 +20,7 @@ from metafix.model.client import Client, Reply
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import restored
 from metafix.project import relative
-from metafix.source.definitions import Function
-from metafix.source.imports import Import
+from metafix.source.definitions import Function, Import
 from metafix.source.recovery import Broken
 from metafix.source.workspace import Patch
 from metafix.text import one_line

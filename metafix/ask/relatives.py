@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from metafix import project
-from metafix.ask.excerpt import Located, find
+from metafix.ask.excerpt import find
 from metafix.ask.feedback import Shown
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read
-from metafix.source.references import Code
+from metafix.source.index import Located, ProjectIndex
 
 MOST_USERS, MOST_FILES_WITH_A_NAME = 8, 30
 _ABOUT_NAMES = frozenset({"NameError", "AttributeError", "ImportError", "TypeError"})
@@ -30,7 +30,7 @@ class Relatives:
     """Among `texts`: every Python file that a model may see, editable or not."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
-        self._texts, self._code = texts, Code(texts)
+        self._texts, self._code = texts, ProjectIndex(texts)
         self._sources = [path for path in texts if not project.is_test_or_setup(Path(path), Path())]
 
     def named(self, names: Iterable[str]) -> Iterator[Located]:
@@ -85,14 +85,7 @@ class Relatives:
         """What a fix might use: the suspects' own classes and files, their imports, their packages."""
         homes = list(dict(suspects))
         yield from ((path, found.owner) for path, found in suspects if found.owner)
-        imports = (
-            (home, each) for home in homes for all in self._code.module(home).imports.values() for each in all
-        )
-        imported = (
-            self._code.file(home, dotted)
-            for home, (source, name) in imports
-            for dotted in (source, f"{source}.{name}" if source.strip(".") else source + name)
-        )
+        imported = (path for home in homes for path in self._code.imported_files(home))
         folders = [PurePosixPath(home).parent for home in homes]
         folders += [folder.parent for folder in folders if f"{folder.parent}/__init__.py" in self._texts]
         beside = (

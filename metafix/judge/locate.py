@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Definition
-from metafix.source.references import Code, Line
+from metafix.source.index import Line, ProjectIndex
 from metafix.source.workspace import Patch, Workspace
 
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
@@ -26,7 +26,9 @@ class FaultLocation:
 
 def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
     """From traced outcomes, the likeliest first."""
-    code = Code({path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")})
+    code = ProjectIndex(
+        {path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")}
+    )
     reaching, raising = _Spectrum(), _Spectrum()
     traced: set[Line] = set()
     for outcome in outcomes:
@@ -38,7 +40,7 @@ def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) ->
         raising.add(outcome, ran.intersection(outcome.trace.raised) if outcome.trace else ())
     failures = len(set().union(*reaching.failing.values()))
     crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
-    # Code that catches an error, to wrap it or to carry on, hides from the traceback where it began.
+    # ProjectIndex that catches an error, to wrap it or to carry on, hides from the traceback where it began.
     scores = {
         site: max(reaching.score(site, failures), raising.score(site, failures)) for site in reaching.failing
     }

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from metafix.source.definitions import Definition, Function, parse
+from metafix.source.definitions import Definition, Function, Import, parse
 from metafix.source.document import Document
-from metafix.source.imports import Import, with_import
+from metafix.source.imports import with_import
 from metafix.source.workspace import Patch
 
 _NEEDS_CLASS = re.compile(r"\bsuper\(\)|\b__class__\b|\b__\w*[^\W_]\b")

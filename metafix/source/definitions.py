@@ -9,6 +9,7 @@ from metafix.source.recovery import Broken, first_line, recovered, stray_return
 from metafix.source.syntax import accepted_version, split_lines, tree_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Import = ast.Import | ast.ImportFrom
 MAIN_GUARD = "__main__"
 
 
@@ -151,3 +152,12 @@ def is_loose(found: Definition) -> bool:
     """Whether it is work that the module does outside any definition."""
     is_inert = isinstance(found.node, ast.Import | ast.ImportFrom) or is_docstring(found.node)
     return not found.name and not found.owner and not is_inert
+
+
+def origin(node: Import) -> str | None:
+    """Return the module after `from`, with its dots, or None for a plain import."""
+    return "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
+
+
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]

@@ -7,16 +7,11 @@ from itertools import dropwhile, takewhile
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from metafix.source.definitions import is_docstring, outline
+from metafix.source.definitions import Import, is_docstring, origin, outline
 from metafix.source.syntax import split_lines, unparse
 
-Import = ast.Import | ast.ImportFrom
 Item = TypeVar("Item")
 _FUTURE, _STANDARD, _THIRD_PARTY, _OWN, _RELATIVE = range(5)
-
-
-def origin(node: Import) -> str | None:
-    return "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
 
 
 def own_packages(paths: Collection[str]) -> set[str]:

@@ -5,15 +5,9 @@ import copy
 import re
 from collections.abc import Collection, Mapping
 
-from metafix.source.definitions import outline
-from metafix.source.import_order import Import as Import
+from metafix.source.definitions import Import, bound_name, origin, outline
 from metafix.source.import_order import inserted, name_position, opening_imports
-from metafix.source.import_order import origin as origin
 from metafix.source.syntax import split_lines, unparse
-
-
-def bound_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 def with_import(text: str, statement: Import, alias: ast.alias, own: Collection[str] = ()) -> str:

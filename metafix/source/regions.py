@@ -10,6 +10,8 @@ from metafix.errors import Unusable
 from metafix.source.definitions import (
     Definition,
     Function,
+    Import,
+    bound_name,
     broken,
     definitions,
     header_end,
@@ -19,7 +21,6 @@ from metafix.source.definitions import (
     outline,
     statements,
 )
-from metafix.source.imports import Import, bound_name
 from metafix.source.piece import ALIKE, Piece, likeness, placeholder
 from metafix.source.recovery import Broken, names_in, readings
 from metafix.source.syntax import indentation, split_lines

@@ -12,16 +12,19 @@ from metafix.source.definitions import (
     MAIN_GUARD,
     Definition,
     Function,
+    Import,
+    bound_name,
     broken,
     definitions,
     header_end,
     names_read,
+    origin,
     outline,
     parse,
     statements,
 )
 from metafix.source.import_order import own_packages
-from metafix.source.imports import Import, bound_name, imports_of, origin, with_import, with_new_in_order
+from metafix.source.imports import imports_of, with_import, with_new_in_order
 from metafix.source.piece import Piece, Snippet, takes_self
 from metafix.source.stale_imports import Imported, without_stale
 from metafix.source.syntax import indentation, split_lines

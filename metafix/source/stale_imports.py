@@ -6,16 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
-from metafix.source.definitions import outline
-from metafix.source.imports import (
-    Import,
-    bound_name,
-    imports_of,
-    module_path,
-    module_stem,
-    origin,
-    without_import,
-)
+from metafix.source.definitions import Import, bound_name, origin, outline
+from metafix.source.imports import imports_of, module_path, module_stem, without_import
 from metafix.source.recovery import Broken
 
 Imported = tuple[Import, ast.alias]

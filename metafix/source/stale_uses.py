@@ -5,27 +5,19 @@ import builtins
 import inspect
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from metafix.source.definitions import Function, definitions, outline, statements
+from metafix.source.definitions import Function, definitions, outline
 from metafix.source.imports import imports_of
-from metafix.source.lookup import Found, Lookup, Meaning, Missing, Scope, bindings, scoped
+from metafix.source.index import Binding, Missing, ProjectIndex, Scopes, bindings, defaults, scoped
 from metafix.source.syntax import unparse
 
 # On an object of unknown type, these names are most likely Python's own.
 _COMMON = {name for kind in (str, bytes, list, dict, set, int, float) for name in dir(kind)}
-_KEEP_SIGNATURE = {
-    "staticmethod",
-    "classmethod",
-    "abstractmethod",
-    "cache",
-    "lru_cache",
-    "override",
-    "dataclass",
-}
+_KEEP_SIGNATURE = re.compile(r"(\w+\.)*((static|class|abstract)method|(lru_)?cache|override|dataclass)\b")
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +34,7 @@ class StaleUse:
 def stale_uses(
     texts: Mapping[str, str], names: Collection[str], within: Collection[str] = ()
 ) -> list[StaleUse]:
-    """Uses of `names` that find nothing, or do not fit what they call; in the files `within`, or in all.
+    """Return the uses of `names` that find nothing or do not fit their callee, in the files `within` or all.
 
     An attribute of an object whose type is not plain is taken to be the project's own.
     """
@@ -54,7 +46,7 @@ def stale_uses(
 def left_stale(
     texts: Mapping[str, str], changes: Mapping[str, str], missing: Collection[str] = ()
 ) -> list[StaleUse]:
-    """After `changes`, the stale uses of what they mend elsewhere, rename or give another signature.
+    """Return the stale uses of what `changes` mend elsewhere, rename or give another signature.
 
     `missing` are attributes that are known not to exist, such as those that an error names.
     """
@@ -74,101 +66,100 @@ def left_stale(
 
 class _Finder:
     def __init__(self, texts: Mapping[str, str], names: Collection[str]) -> None:
-        self._texts, self._names, self._lookup = texts, names, Lookup(texts)
-        self._only_method = cache(self._find_only_method)
+        self._index, self._names = ProjectIndex(texts), names
+        self._by_name = cache(self._find_by_name)
 
     def uses(self, path: str) -> Iterator[StaleUse]:
-        tree = self._lookup.tree(path)
+        tree, names = self._index.module(path).tree, self._names
         guarded = _guarded(tree)
-        aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
-        renamed = {alias.asname for alias in aliases if alias.name in self._names}
+        renamed = {
+            node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.name in names
+        }
         for node, scopes in scoped(tree):
-            if node not in guarded:
-                yield from self._problems(path, node, scopes, renamed)
+            match node:
+                case _ if node in guarded:
+                    pass
+                case ast.ImportFrom(names=aliases):
+                    for alias in aliases:
+                        found = self._index.imported(path, node, alias.name) if alias.name in names else []
+                        if isinstance(found, Missing):
+                            yield StaleUse(
+                                path, alias.lineno, alias.name, f"{found.owner} has no `{alias.name}`"
+                            )
+                case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()) if name in names:
+                    found = self._bindings(path, node, scopes)
+                    if isinstance(found, Missing):
+                        yield StaleUse(path, node.end_lineno or 0, name, f"{found.owner} has no `{name}`")
+                case ast.Call(ast.Name(name) | ast.Attribute(_, name)) if name in names or name in renamed:
+                    match self._bindings(path, node.func, scopes):
+                        case [callee] if misfit := _misfit(node, self._signature(callee)):
+                            name = getattr(callee.node, "name", name)
+                            yield StaleUse(
+                                path, node.lineno, name, f"the call does not fit `{name}`: {misfit}"
+                            )
 
-    def _problems(
-        self, path: str, node: ast.AST, scopes: Sequence[Scope], renamed: Collection[object]
-    ) -> Iterator[StaleUse]:
-        match node:
-            case ast.ImportFrom(names=aliases):
-                for alias in (each for each in aliases if each.name in self._names):
-                    if isinstance(found := self._lookup.imported(path, node, alias), Missing):
-                        yield StaleUse(path, alias.lineno, alias.name, f"{found.owner} has no `{alias.name}`")
-            case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()) if name in self._names:
-                if isinstance(found := self._meaning(path, node, scopes), Missing):
-                    yield StaleUse(path, node.end_lineno or 0, name, f"{found.owner} has no `{name}`")
-            case ast.Call(ast.Name(name) | ast.Attribute(_, name) as function):
-                found = (
-                    self._meaning(path, function, scopes) if name in self._names or name in renamed else None
-                )
-                if isinstance(found, Found) and (misfit := self._misfit(node, found)):
-                    name = getattr(found.node, "name", name)
-                    yield StaleUse(path, node.lineno, name, f"the call does not fit `{name}`: {misfit}")
+    def _bindings(self, path: str, node: ast.expr, scopes: Scopes) -> list[Binding] | Missing:
+        if isinstance(node, ast.Attribute) and not self._index.meaning(path, node.value, scopes):
+            return [] if node.attr in _COMMON else self._by_name(node.attr)
+        found = self._index.bindings_of(path, node, scopes)
+        is_built_in = isinstance(node, ast.Name) and hasattr(builtins, node.id)
+        return [] if is_built_in and isinstance(found, Missing) else found
 
-    def _meaning(self, path: str, node: ast.expr, scopes: Sequence[Scope]) -> Meaning:
-        found = self._lookup.meaning(path, node, scopes)
-        if isinstance(node, ast.Name):
-            return None if isinstance(found, Missing) and hasattr(builtins, node.id) else found
-        if not isinstance(node, ast.Attribute) or node.attr in _COMMON:
-            return found
-        return found if self._lookup.meaning(path, node.value, scopes) else self._only_method(node.attr)
-
-    def _find_only_method(self, name: str) -> Meaning:
-        if not _is_defined(name, self._texts.values()):
-            return Missing("the project")
-        paths = (path for path, text in self._texts.items() if _is_defined(name, [text]))
-        found = ((path, each) for path in paths for each in statements(self._lookup.tree(path).body))
-        match [(path, each) for path, each in found if each.short_name == name]:
+    def _find_by_name(self, name: str) -> list[Binding] | Missing:
+        """Return the method of this name, if the project defines nothing else of that name."""
+        paths = [path for path, text in self._index.texts.items() if _is_defined(name, [text])]
+        match [(p, d) for p in paths for d in self._index.module(p).definitions if d.short_name == name]:
             case [(path, only)] if only.owner and isinstance(only.node, Function):
-                return Found(path, only.node, is_bound=True)
-        return None
+                return [Binding(path, only.node, is_bound=True)]
+        return [] if paths else Missing("the project")
 
-    def _misfit(self, call: ast.Call, found: Found) -> str | None:
-        signature = self._signature(found)
-        keywords = {each.arg: None for each in call.keywords if each.arg}
-        given = [each for each in call.args if not isinstance(each, ast.Starred)]
-        is_complete = len(given) + len(keywords) == len(call.args) + len(call.keywords)
-        try:
-            if signature:
-                (signature.bind if is_complete else signature.bind_partial)(*given, **keywords)
-        except TypeError as error:
-            return str(error)
-        return None
-
-    def _signature(self, found: Found) -> inspect.Signature | None:
-        node = found.node
-        if isinstance(node, ast.Module) or not (decorators := _decorators(node)) <= _KEEP_SIGNATURE:
+    def _signature(self, callee: Binding) -> inspect.Signature | None:
+        node = callee.node
+        if not isinstance(node, Function | ast.ClassDef):
+            return None
+        matches = [_KEEP_SIGNATURE.match(unparse(each)) for each in node.decorator_list]
+        decorators = {match[2] for match in matches if match}
+        if not all(matches):
             return None
         if isinstance(node, Function):
-            takes_self = "classmethod" in decorators or (found.is_bound and "staticmethod" not in decorators)
-            return _signature_of(node.args, takes_self)
-        if found.is_bound or node.keywords or (node.bases and "__init__" not in bindings(node)):
+            takes_self = "classmethod" in decorators or (callee.is_bound and "staticmethod" not in decorators)
+            return signature_of(node.args, takes_self)
+        if node.keywords or (node.bases and "__init__" not in bindings(node)):
             return None
-        if isinstance(init := self._lookup.member(Found(found.path, node, True), "__init__"), Found):
-            return self._signature(init)
+        match self._index.member(Binding(callee.path, node, callee.scopes, is_bound=True), "__init__"):
+            case [init]:
+                return self._signature(init)
         return _fields_of(node) if "dataclass" in decorators else None
 
 
-def _signature_of(arguments: ast.arguments, takes_self: bool) -> inspect.Signature | None:
-    kinds = inspect.Parameter
-    positional = [(each, kinds.POSITIONAL_ONLY) for each in arguments.posonlyargs]
-    listed: list[tuple[ast.arg | None, inspect._ParameterKind]] = [
-        *positional,
-        *((each, kinds.POSITIONAL_OR_KEYWORD) for each in arguments.args),
+def signature_of(arguments: ast.arguments, takes_self: bool) -> inspect.Signature | None:
+    """Return the signature that a call must fit, or None if the parameters are not valid."""
+    kinds, optional = inspect.Parameter, defaults(arguments)
+    groups = [
+        (arguments.posonlyargs, kinds.POSITIONAL_ONLY),
+        (arguments.args, kinds.POSITIONAL_OR_KEYWORD),
+        ([arguments.vararg] if arguments.vararg else [], kinds.VAR_POSITIONAL),
+        (arguments.kwonlyargs, kinds.KEYWORD_ONLY),
+        ([arguments.kwarg] if arguments.kwarg else [], kinds.VAR_KEYWORD),
     ]
-    optional = [each for each, _ in listed[len(listed) - len(arguments.defaults) :]]
-    optional += (
-        each for each, value in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if value
-    )
-    listed = [*listed[takes_self:], (arguments.vararg, kinds.VAR_POSITIONAL)]
-    listed += [
-        *((each, kinds.KEYWORD_ONLY) for each in arguments.kwonlyargs),
-        (arguments.kwarg, kinds.VAR_KEYWORD),
-    ]
+    skipped = 1 if takes_self and (arguments.posonlyargs or arguments.args) else 0
     with suppress(ValueError):  # a repeated name
-        return inspect.Signature(
-            [kinds(a.arg, kind, default=None if a in optional else kinds.empty) for a, kind in listed if a]
-        )
+        listed = [
+            kinds(a.arg, kind, default=optional.get(a.arg, kinds.empty)) for g, kind in groups for a in g
+        ]
+        return inspect.Signature(listed[skipped:])
+    return None
+
+
+def _misfit(call: ast.Call, signature: inspect.Signature | None) -> str | None:
+    keywords = {each.arg: None for each in call.keywords if each.arg}
+    given = [each for each in call.args if not isinstance(each, ast.Starred)]
+    is_complete = len(given) + len(keywords) == len(call.args) + len(call.keywords)
+    try:
+        if signature:
+            (signature.bind if is_complete else signature.bind_partial)(*given, **keywords)
+    except TypeError as error:
+        return str(error)
     return None
 
 
@@ -177,12 +168,8 @@ def _fields_of(node: ast.ClassDef) -> inspect.Signature | None:
     if re.search(r"ClassVar|KW_ONLY|kw_only|init=", " ".join(map(unparse, [*fields, *node.decorator_list]))):
         return None
     names = [ast.arg(unparse(each.target)) for each in fields]
-    defaults = [each.value for each in fields if each.value]
-    return _signature_of(ast.arguments([], names, None, [], [], None, defaults), takes_self=False)
-
-
-def _decorators(node: ast.ClassDef | Function) -> set[str]:
-    return {unparse(each).partition("(")[0].rpartition(".")[2] for each in node.decorator_list}
+    values = [each.value for each in fields if each.value]
+    return signature_of(ast.arguments([], names, None, [], [], None, values), takes_self=False)
 
 
 def _guarded(tree: ast.Module) -> set[ast.AST]:

@@ -10,6 +10,7 @@ import atexit
 import io
 import marshal
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -29,6 +30,15 @@ _FILENAME = "<candidate>"
 warnings.filterwarnings("ignore", module=_FILENAME)
 _ERRORS = {kind.__name__: kind for kind in (SyntaxError, IndentationError, TabError)}
 _NEEDED_TO_START = ("PATH", "HOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYENV_VERSION")
+
+# Unlike `tokenize`, it never gives up: a fragment, a broken file and newer syntax all have tokens.
+TOKEN = re.compile(
+    r"(?P<comment>#[^\n]*)"
+    r"|(?P<prefix>[bBfFrRtTuU]{0,2})(?P<quote>(?P<triple>'{3}|\"{3})|['\"])"
+    r"(?P<body>(?:\\.|(?!(?P=quote))(?(triple)[^\\]|[^\\\n]))*+)(?P=quote)"
+    r"|\d[\w.]*|\w+|(?:\*\*|//|<<|>>|[-+*/%&|^<>=!:])=|\*\*|//|<<|>>|->|\S",
+    re.DOTALL,
+)
 
 
 class _NewerPython:
@@ -136,6 +146,11 @@ def undefined_names(text: str) -> list[tuple[int, str]]:
     """
     found: list[tuple[int, str]] | None = _newer.call(parse_server.undefined_names, text)
     return parse_server.undefined_names(text) if found is None else found
+
+
+def tokens(code: str) -> list[str]:
+    """Return the code's tokens, without comments. `TOKEN.finditer` also gives their places."""
+    return [token[0] for token in TOKEN.finditer(code) if not token["comment"]]
 
 
 def split_lines(text: str) -> list[str]:

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from metafix.evidence.candidate import MINED
-from metafix.source.definitions import parse
-from metafix.source.imports import Import
+from metafix.source.definitions import Import, parse
 from metafix.text import one_line
 
 LONGEST = 1000

@@ -8,8 +8,7 @@ from collections import Counter
 from typing import cast
 
 from metafix.learn.rules.trees import bound_names, module_names, rebuilt, substituted, walk
-from metafix.source.definitions import is_docstring
-from metafix.source.imports import Import
+from metafix.source.definitions import Import, is_docstring
 
 
 def stripped(module: ast.Module) -> ast.Module:

@@ -6,9 +6,8 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from metafix.source.definitions import Function
+from metafix.source.definitions import Function, Import, bound_name
 from metafix.source.document import single_imports
-from metafix.source.imports import Import, bound_name
 from metafix.source.syntax import unparse
 
 Tree = TypeVar("Tree", bound=ast.AST)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from metafix.search.guesses.guess import Replacement, Texts, mentioning, replaced
-from metafix.source.definitions import Function, parse
+from metafix.source.definitions import Function, Import, bound_name, parse
 from metafix.source.document import Document
-from metafix.source.imports import Import, bound_name, imports_of, with_import, without_import
+from metafix.source.imports import imports_of, with_import, without_import
 from metafix.source.syntax import unparse
 
 

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from metafix.search.guesses.guess import Replacement, Texts, everywhere, mentioning
+from metafix.source.definitions import bound_name
 from metafix.source.document import Document
-from metafix.source.imports import bound_name, imports_of
+from metafix.source.imports import imports_of
 from metafix.source.syntax import unparse
 
 _COMMON = (str, list, dict, set, float, io.StringIO, datetime.datetime, pathlib.Path, re.Pattern, re.Match)
