@@ -46,8 +46,9 @@ def relative(path: Path, root: Path) -> str:
 def walk(folder: Path) -> Iterator[Path]:
     """The project's own files and folders, in order, without entering environments and dot-folders."""
     for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in sorted(files + folders))
-        folders[:] = sorted(name for name in folders if not _is_foreign(Path(parent, name)))
+        here = Path(parent)
+        yield from (here / name for name in sorted(files + folders))
+        folders[:] = sorted(name for name in folders if not _is_foreign(here / name))
 
 
 def _is_foreign(folder: Path) -> bool:

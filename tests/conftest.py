@@ -58,6 +58,8 @@ def clean_environment(monkeypatch):
             monkeypatch.delenv(name)
     for name in environment.withheld_variables((), ()):
         monkeypatch.delenv(name)
+    # A project's pytest loads only the plugins that it names; metafix's own would double its start-up.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
 class Project:

@@ -1,11 +1,13 @@
 """Starts the worker as a package with a private name, so that no module of the project can clash with it."""
 
+import gc
 import importlib
 import os
 import sys
 import types
 
 if __name__ == "__main__":
+    gc.disable()  # until a fork: the supervisor keeps nearly all that it makes
     folder = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules["_metafix_worker"] = types.ModuleType("_metafix_worker")

@@ -107,6 +107,7 @@ class Supervisor:
 
     def _run_child(self, runner: Any, job: Job, writer: int) -> NoReturn:
         try:
+            gc.enable()
             os.setpgid(0, 0)
             os.close(self._requests.fileno())
             os.close(self._replies.fileno())
