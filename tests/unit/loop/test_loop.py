@@ -268,7 +268,7 @@ def test_no_prompt_is_shown_when_only_the_holdout_fails(project, metafix):
 
 SHOP = "def fee(weight):\n    return weight * 20\n\n\ndef fold(text):\n    return text\n"
 SHOP_TASK = """
-    target: shop.py
+    target: shop.py::fee
     cases:
       - {call: fee(2), expected: 40}
       - {call: fee(3), expected: 60}
