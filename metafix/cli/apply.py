@@ -13,6 +13,7 @@ def apply(
     run: RunName = None,
     version: VersionName = None,
     as_json: flags.Json = False,
+    verbose: flags.Verbose = False,
     python: flags.Python = None,
     env: flags.Env = None,
     no_sandbox: flags.NoSandbox = None,
@@ -26,6 +27,7 @@ def apply(
     from metafix.report.account import account_of
     from metafix.report.screen import err, out
     from metafix.report.terminal import show_account
+    from metafix.report.verbose import showing_log
 
     with open_store(snapshots) as store:
         found = store.find(run) if run else store.last(with_patch=True)
@@ -40,7 +42,8 @@ def apply(
             )
         repairer = Repairer({"python": python, "env": env, "no_sandbox": no_sandbox, "snapshots": snapshots})
         try:
-            result = repairer.apply(store, history, chosen)
+            with showing_log(verbose, err()):
+                result = repairer.apply(store, history, chosen)
         except Refused as refusal:
             err().line(f"Did not write {name}: {refusal}")
             raise typer.Exit(refusal.exit_code) from None

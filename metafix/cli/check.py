@@ -13,6 +13,7 @@ def check(
     markers: flags.Markers = None,
     hint: flags.Hint = None,
     as_json: flags.Json = False,
+    verbose: flags.Verbose = False,
     prompt: flags.Prompt = False,
     since: flags.Since = None,
     probes: flags.Probes = None,
@@ -30,11 +31,13 @@ def check(
     given = dict(locals())
     from metafix.report import screen
     from metafix.report.feedback import show_check
+    from metafix.report.verbose import showing_log
 
     repairer, requests = requested(given)
     code = 0
     for request in requests:
-        checked = repairer.check(request, prompt)
+        with showing_log(verbose, screen.err()):
+            checked = repairer.check(request, prompt)
         code = max(code, checked["exit_code"])
         for warning in checked["warnings"]:
             screen.err().warning(warning)

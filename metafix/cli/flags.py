@@ -40,6 +40,7 @@ Guess = Annotated[Switch, flag(RESULTS, "--guess", "Write a patch even if it has
 WriteTests = Annotated[Switch, flag(RESULTS, "--write-tests", "Add the answers and fixed calls as tests.")]
 Approve = Annotated[bool, command_flag(RESULTS, "--approve", "Ask before writing or using new guidance.")]
 Json = Annotated[bool, command_flag(RESULTS, "--json", "Print one JSON object a line.")]
+Verbose = Annotated[bool, command_flag(RESULTS, "--verbose", "Log each stage and dropped patch to stderr.")]
 Prompt = Annotated[bool, command_flag(RESULTS, "--prompt", "Print what a model would be sent; send nothing.")]
 PatchFile = Annotated[Path | None, command_flag(RESULTS, "--patch FILE", "Save one patch for `git apply`.")]
 Junit = Annotated[Path | None, command_flag(RESULTS, "--junit FILE", "Save JUnit XML, one test a task.")]

@@ -21,6 +21,7 @@ def run(
     write_tests: flags.WriteTests = None,
     approve: flags.Approve = False,
     as_json: flags.Json = False,
+    verbose: flags.Verbose = False,
     patch: flags.PatchFile = None,
     junit: flags.Junit = None,
     markdown: flags.Markdown = None,
@@ -77,6 +78,7 @@ def run(
     from metafix.report.annotations import annotate
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView, is_attended
+    from metafix.report.verbose import showing_log
     from metafix.task.options import total_limits
 
     jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
@@ -92,7 +94,8 @@ def run(
         batch = Batch(
             repairer, requests, view, ask, totals, view.answer if jobs == 1 and is_attended() else None
         )
-        batch.run(jobs)
+        with showing_log(verbose, view.err):
+            batch.run(jobs)
     with interrupts.uninterrupted():
         report = Report(batch.results, batch.seconds, batch.patch, batch.histories, repairer.root)
         is_saved = files.write(report)

@@ -1,5 +1,6 @@
 """One task from start to finish: set up, loop, record every step, and write the best version once."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -56,6 +57,7 @@ from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
 from metafix.task.task import Task
 
+log = logging.getLogger(__name__)
 GRACE_SECONDS = 2  # past the limit on time, in which a patch that was found may still be confirmed
 NO_MODEL = (
     "Using the built-in search alone. To add a model, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one."
@@ -380,6 +382,7 @@ class Run:
         if isinstance(event, Version):
             self._note_inputs(event)
         if isinstance(event, Activity):
+            log.info("%s", event.text)
             event = replace(event, effort=self._effort)
         else:
             event = gate.published(event, self._privacy)

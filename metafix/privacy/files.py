@@ -2,10 +2,12 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
+from weakref import WeakSet
 
 from pathspec import GitIgnoreSpec
 
@@ -21,6 +23,17 @@ SCANNED_IN_ALL = 1_000_000
 EXCLUDED, NO_DATA = "`exclude` names it", "`data` is false"
 _DOTENV = re.compile(r"\.env(\.\w+)?$")
 _DOTENV_VALUE = re.compile(r"""=[ \t]*["']?(.+?)["']?(?:[ \t]+#.*)?\s*$""", re.MULTILINE)
+_in_use: "WeakSet[Privacy]" = WeakSet()
+_in_use_lock = threading.Lock()
+
+
+def mask_for_any_task(text: str) -> str:
+    """Return `text` without the secrets of any task under way. A line of the log does not name its task."""
+    with _in_use_lock:
+        every = [privacy.secrets for privacy in _in_use]
+    for secrets in every or [Secrets()]:
+        text = secrets.mask(text)
+    return text
 
 
 class Privacy:
@@ -38,6 +51,8 @@ class Privacy:
         self.secrets = Secrets(self._smallest_texts(), given, cache(lambda text: text in self._open_code))
         # Files that may not be sent and that cases have read, with whether a failing or a fixed case did.
         self.closed_inputs: dict[str, bool] = {}
+        with _in_use_lock:
+            _in_use.add(self)
 
     def note_input(self, name: str, by_target: bool) -> None:
         """Record that a case read `name`, which may not be sent."""

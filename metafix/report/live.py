@@ -35,11 +35,11 @@ class LiveView:
     """Spinners under the lines on a terminal; only the lines in CI."""
 
     def __init__(self, tasks: Sequence[str], *, as_json: bool, dry_run: bool, interleaved: bool) -> None:
-        self._out, self._err = screen.out(), screen.err()
+        self._out, self.err = screen.out(), screen.err()
         self._places = {task: f"[{n}/{len(tasks)}] " for n, task in enumerate(tasks, 1)}
         self._is_batch = len(tasks) != 1
         self._as_json, self._dry_run, self._interleaved = as_json, dry_run, interleaved
-        self._progress = ProgressDisplay(self._err, len(tasks))
+        self._progress = ProgressDisplay(self.err, len(tasks))
         self._said: set[object] = set()
         self._with_values: Result | None = None
 
@@ -51,7 +51,7 @@ class LiveView:
         self._progress.stop()
 
     def __call__(self, task: str, event: Event) -> None:
-        line = self._err.line
+        line = self.err.line
         place = (self._places[task] * self._is_batch, "dim")
         margin = place if self._interleaved else ""
         clock = (f"  {self._progress.elapsed:>5}  ", "dim")
@@ -76,12 +76,12 @@ class LiveView:
     def ask(self, question: Result | Revision) -> bool:
         with self._progress.hidden():
             if isinstance(question, Result):
-                show_account(self._err, account_of(question).without("warnings", "repeat", "next"))
+                show_account(self.err, account_of(question).without("warnings", "repeat", "next"))
             else:
-                self._err.line(describe_revision(question), *(f"\n  - {rule}" for rule in question.rules))
+                self.err.line(describe_revision(question), *(f"\n  - {rule}" for rule in question.rules))
             prompt = "Write this patch?" if isinstance(question, Result) else "Use this guidance?"
             try:
-                return Confirm.ask(prompt, console=self._err.console, default=False)
+                return Confirm.ask(prompt, console=self.err.console, default=False)
             except EOFError:
                 return False
 
@@ -89,12 +89,12 @@ class LiveView:
         mask = Secrets().mask
         results = {str(number): result for number, result in enumerate(question.results, 1)}
         with self._progress.hidden():
-            self._err.line("\nThe tests do not say. What should this give?")
-            self._err.line((f"  {one_line(mask(question.call.source), 600)}", "bold"))
+            self.err.line("\nThe tests do not say. What should this give?")
+            self.err.line((f"  {one_line(mask(question.call.source), 600)}", "bold"))
             for key, text in [*zip(results, question.answers, strict=True), ("n", "something else")]:
-                self._err.line(f"  {key}) {one_line(mask(text), 600)}")
+                self.err.line(f"  {key}) {one_line(mask(text), 600)}")
             try:
-                choices, console = [*results, "n", "skip"], self._err.console
+                choices, console = [*results, "n", "skip"], self.err.console
                 choice = Prompt.ask("Answer", console=console, choices=choices, default="skip")
             except EOFError:
                 return None
@@ -107,9 +107,9 @@ class LiveView:
             if is_shown and self._dry_run:
                 self._print_patch(patch)
                 self._out.line()
-            show_batch(self._err if self._as_json else self._out, results, seconds)
+            show_batch(self.err if self._as_json else self._out, results, seconds)
         elif not self._as_json and (results[0].run or not results[0].error):
-            self._err.line()
+            self.err.line()
             account = account_of(self._with_values or results[0]).without(*SAID_ALREADY)
             show_account(self._out, account, partial(self._print_patch, patch) if is_shown else None)
 
@@ -117,7 +117,7 @@ class LiveView:
         patch, advice = from_here(patch, find_root())
         if self._dry_run:
             if advice:
-                self._err.warning(advice)
+                self.err.warning(advice)
             self._out.patch(patch)
         else:  # it is there to be read, and often in a log
             text = patch.decode(errors="replace")
@@ -126,10 +126,10 @@ class LiveView:
 
     def _show(self, result: Result) -> None:
         for warning in filter(self._is_news, result.warnings):
-            self._err.warning(warning)
+            self.err.warning(warning)
         if result.error:
             is_named = not self._is_batch or result.error.startswith(result.task)
-            self._err.error(result.error if is_named else f"{result.task}: {result.error}")
+            self.err.error(result.error if is_named else f"{result.task}: {result.error}")
         if self._as_json:
             self._out.json(result.to_json())
         elif self._is_batch and result.run and (result.status != "passing" or result.set_aside):
