@@ -67,3 +67,13 @@ def is_task_file(path: Path) -> bool:
 def is_test_or_setup(path: Path, within: Path) -> bool:
     folders = Path(relative(path, within)).parts[:-1]
     return any(map(path.match, TEST_AND_SETUP_FILES)) or not TEST_FOLDERS.isdisjoint(folders)
+
+
+def is_own_module(name: str, root: Path) -> bool:
+    """Return whether a patch may create or delete this path: Python source of the project's, with no link."""
+    path = real_path(root) / name
+    if not name.isprintable() or name != relative(real_path(path), real_path(root)):
+        return False
+    # A dot-folder is foreign, and so is `..`.
+    is_foreign = any(_is_foreign(root / folder) for folder in Path(name).parents[:-1])
+    return path.suffix == ".py" and not is_foreign and not is_test_or_setup(path, real_path(root))

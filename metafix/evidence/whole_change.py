@@ -23,7 +23,7 @@ class WholeChange:
 
     def stale(self, changes: Patch) -> list[StaleUse]:
         code = {path: text for path, text in changes.items() if path.endswith(".py")}
-        return left_stale(self._texts, code, self._missing) if code else []
+        return left_stale({**dict.fromkeys(code, ""), **self._texts}, code, self._missing) if code else []
 
     def warnings(self, changes: Patch) -> list[str]:
         uses = self.stale(changes)

@@ -15,7 +15,7 @@ from metafix.loop.writing import write_files
 from metafix.model.budget import Budget
 from metafix.privacy.gate import published
 from metafix.records import History, Result, Version
-from metafix.source.diff import unified, with_edits_kept
+from metafix.source.diff import NO_FILE, unified, with_edits_kept
 from metafix.source.files import UNDECODABLE, SourceFile
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, originals_of
@@ -33,7 +33,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         make_client(task, Budget(task.limits), lambda warning: None) if suite_type(task).is_paid else None
     )
     with make_judge(task, client, on_disk) as judge:
-        if wanted.keys() - on_disk.files.keys():
+        if not all(map(on_disk.files.allows, wanted)):
             raise Refused("it changes a file that has become a test, or a test's set-up")
         try:
             texts = {path: SourceFile(on_disk.files[path].path, data).text for path, data in wanted.items()}
@@ -85,11 +85,12 @@ def _merged(on_disk: Workspace, history: History, version: Version, written: lis
     earlier = history.version(history.result.best_version) if written else None
     wanted = {}
     for path in sorted({*version.after, *written} & originals.keys()):
-        if path not in on_disk.files:
-            raise Refused(f"{path} is gone, or may no longer be edited")
-        data, target = on_disk.files[path].data, version.after.get(path, originals[path])
+        target = version.after.get(path, originals[path])
         bases = [originals[path], earlier.after.get(path, originals[path])] if earlier else [originals[path]]
-        merged = with_edits_kept(data, bases, target)
+        is_there = on_disk.files.allows(path) if NO_FILE in (*bases, target) else path in on_disk.files
+        if not is_there:
+            raise Refused(f"{path} is gone, or may no longer be edited")
+        merged = with_edits_kept(on_disk.files[path].data, bases, target)
         if merged.conflicts:
             raise Refused(f"{path} has changed since the run, in the lines that the patch changes")
         wanted[path] = merged.data

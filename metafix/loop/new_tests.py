@@ -15,6 +15,7 @@ from metafix.evidence.candidate import Answer
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.evidence.pinning import Pinned, pinned
 from metafix.privacy.files import Privacy
+from metafix.source.diff import NO_FILE
 from metafix.source.safe_write import write_if_unchanged
 
 _IMPORTS = {
@@ -36,7 +37,9 @@ class Draft:
         if not self.after:
             raise SetupError(self.why_none)
         try:
-            write_if_unchanged({self.path: self.after}, {self.path: self.before})
+            write_if_unchanged(
+                {self.path: self.after}, {self.path: NO_FILE if self.before is None else self.before}
+            )
         except OSError as error:
             raise SetupError(f"{self.path.name}: {error.strerror}") from None
         return self.path

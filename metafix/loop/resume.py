@@ -8,6 +8,7 @@ from metafix.errors import SetupError
 from metafix.evidence.assessor import Assessor
 from metafix.judge.verdict import Objection
 from metafix.records import History, Version
+from metafix.source.diff import NO_FILE
 from metafix.source.files import UNDECODABLE, SourceFile
 from metafix.source.workspace import Workspace
 from metafix.store.store import digest
@@ -15,15 +16,17 @@ from metafix.store.store import digest
 
 def as_it_began(history: History, on_disk: Workspace) -> Workspace | None:
     """The run's original files; or None if anyone but the run itself has changed them since."""
-    if history.started.digests.keys() != on_disk.files.keys():
+    digests = history.started.digests
+    if not all(map(on_disk.files.allows, digests)):
         return None
     if not all(_fits(version, on_disk) for version in history.versions):
         raise SetupError(
             f"run {history.started.run} holds a version that is not a change to this task's source"
         )
     workspace = Workspace(on_disk.root, ())
-    for path, file in on_disk.files.items():
-        if digest(file.data) != history.started.digests[path]:
+    for path in dict.fromkeys([*digests, *on_disk.files]):
+        file = on_disk.files[path]
+        if digest(file.data) != digests.get(path, digest(NO_FILE)):
             ours = (v for v in history.versions if v.score is not None and v.after.get(path) == file.data)
             if not (version := next(ours, None)):
                 return None

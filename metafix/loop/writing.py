@@ -23,7 +23,7 @@ def write_files(wanted: Mapping[str, bytes], on_disk: Workspace, store: Store, r
     try:
         write_if_unchanged(
             {on_disk.files[path].path: data for path, data in wanted.items()},
-            {file.path: file.data for file in on_disk.files.values()},
+            {on_disk.files[path].path: on_disk.files[path].data for path in wanted},
         )
     except (OSError, SetupError) as error:
         store.set_written_paths(run, earlier)

@@ -14,6 +14,7 @@ from metafix.errors import SetupError
 from metafix.records import History, Result
 from metafix.report import junit, markdown, proposals
 from metafix.report.screen import err
+from metafix.source.diff import NO_FILE
 from metafix.source.safe_write import contents, refuse_planted_link, write_if_unchanged
 from metafix.store.store import Store
 
@@ -99,10 +100,10 @@ class Output:
             raise SetupError("is inside the store")
         return real
 
-    def _replaceable(self, real: Path) -> bytes | None:
+    def _replaceable(self, real: Path) -> bytes:
         """Return what the file holds, which must be nothing or an earlier output of this kind."""
         data = contents(real)
-        if data and not self._is_ours(data.decode(errors="replace")):
+        if data not in (b"", NO_FILE) and not self._is_ours(data.decode(errors="replace")):
             raise SetupError("holds something other than an earlier report; remove it, or name another file")
         return data
 

@@ -100,7 +100,7 @@ def _read(requests: IO[bytes]) -> Any:
     return None
 
 
-def _obey(back_end: Namespaces | Mirror, channel: int, files: dict[str, bytes] | None) -> bool:
+def _obey(back_end: Namespaces | Mirror, channel: int, files: dict[str, bytes | None] | None) -> bool:
     if files is None:
         return False
     try:
@@ -118,17 +118,23 @@ def _answer(channel: int, error: OSError | None) -> None:
         os.write(channel, marshal.dumps(str(error or "")))
 
 
-def _write(back_end: Namespaces | Mirror, files: dict[str, bytes]) -> None:
+def _write(back_end: Namespaces | Mirror, files: dict[str, bytes | None]) -> None:
+    """Write each file's twin, or delete it if its contents are None."""
     for path, data in files.items():
         twin = back_end.prefix + path
-        remove(twin)  # it may be read-only, or one of several hard links
-        with open(twin, "xb") as file:
-            file.write(data)
-        with suppress(FileNotFoundError):
-            os.chmod(twin, os.stat(path).st_mode)
-        # Bytecode is trusted by its source's size and time in seconds, which two candidates may share.
-        os.utime(twin, (0, (1 << 29) + (binascii.crc32(data) >> 3)))
         folder, name = os.path.split(twin)
+        # The mirror links some folders to the real ones, and a new file may be in any folder.
+        if os.path.realpath(folder) != folder:
+            raise OSError(f"{path} is in a folder that has no throwaway copy")
+        remove(twin)  # it may be read-only, or one of several hard links
+        if data is not None:
+            os.makedirs(folder, exist_ok=True)
+            with open(twin, "xb") as file:
+                file.write(data)
+            with suppress(FileNotFoundError):
+                os.chmod(twin, os.stat(path).st_mode)
+            # Bytecode is trusted by its source's size and time in seconds, which two candidates may share.
+            os.utime(twin, (0, (1 << 29) + (binascii.crc32(data) >> 3)))
         with suppress(OSError):
             for compiled in os.scandir(f"{folder}/{BYTECODE}"):
                 if compiled.name.startswith(name.removesuffix("py")):

@@ -21,6 +21,8 @@ from metafix.errors import OutOfTime, SetupError
 from metafix.sandbox import environment, linux, seccomp
 from metafix.sandbox.interpreter import inspected
 from metafix.sandbox.policy import OpenPolicy, Policy, search_path
+from metafix.source.diff import NO_FILE
+from metafix.source.safe_write import contents
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
@@ -99,7 +101,7 @@ class Sandbox:
         self._granted = task.options.env
         # A resumed run starts from files that are no longer on disk.
         self._not_on_disk = {
-            name: f.text for name, f in workspace.files.items() if f.data != f.path.read_bytes()
+            name: f.text for name, f in workspace.files.items() if f.data != contents(f.path)
         }
         # A planted fault is an edit like the search's, so there is no trusted original.
         self._trusted: list[Patch] = [] if task.planted else [{}]
@@ -199,10 +201,10 @@ class Sandbox:
         )
         return process
 
-    def files(self, changes: Patch) -> dict[str, bytes]:
+    def files(self, changes: Patch) -> dict[str, bytes | None]:
         """What the launcher must write over the project's files."""
         return {
-            str(self._workspace.files[name].path.resolve()): data
+            str(self._workspace.files[name].path.resolve()): None if data == NO_FILE else data
             for name, data in self._workspace.after({**self._not_on_disk, **changes}).items()
         }
 

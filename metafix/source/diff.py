@@ -11,7 +11,12 @@ from pathlib import Path
 from metafix.project import relative
 from metafix.source.syntax import split_lines
 
-_HEADER = re.compile(rb"^--- a/([^\t\n]+)\t?\n\+\+\+ b/\1\t?\n(?=@@ )", re.MULTILINE)
+# What a file holds when there is none: before a patch creates it, or after one deletes it. Code that
+# reads it sees an empty module, so only what writes, merges or prints files has to know. Stores hold it.
+NO_FILE = b"# metafix: no such file\n"
+_HEADER = re.compile(
+    rb"^--- (?:a/([^\t\n]+)\t?|/dev/null)\n\+\+\+ (?:b/([^\t\n]+)\t?|/dev/null)\n(?=@@ )", re.MULTILINE
+)
 _LONG = 2000  # items, above which an exact comparison is too slow
 
 
@@ -111,6 +116,8 @@ def three_way(base: bytes, edited: bytes, wanted: bytes) -> Merged:
     """Return `edited` with the changes from `base` to `wanted`. Lines that both changed are a conflict."""
     if edited in (base, wanted):
         return Merged(wanted)
+    if NO_FILE in (base, edited, wanted):
+        return _as_whole_files(base, edited, wanted)
     ending = _ending(edited)
     if ending != _ending(base):  # an editor or a checkout has converted the file
         base, wanted = (data.replace(b"\r\n", b"\n").replace(b"\n", ending) for data in (base, wanted))
@@ -136,6 +143,17 @@ def three_way(base: bytes, edited: bytes, wanted: bytes) -> Merged:
     # A last line without an ending may no longer be the last.
     ended = (line if line.endswith(("\n", "\r")) else line + newline for line in merged[:-1])
     return Merged("".join([*ended, *merged[-1:]]).encode("latin-1"), conflicts)
+
+
+def _as_whole_files(base: bytes, edited: bytes, wanted: bytes) -> Merged:
+    """Merge a file that one side creates or deletes, which conflicts with any edit by the other side."""
+    if wanted == base:
+        return Merged(edited)
+    if edited.splitlines() == base.splitlines():
+        return Merged(wanted)
+    ours, theirs = ([] if data == NO_FILE else data.splitlines() for data in (edited, wanted))
+    lines = [b"<<<<<<< your edit", *ours, b"=======", *theirs, b">>>>>>> stored version", b""]
+    return Merged(_ending(edited).join(lines), [1])
 
 
 def shares_context(data: bytes, before: bytes, after: bytes) -> bool:
@@ -188,13 +206,18 @@ def text_diff(before: str, after: str, context: int = 3) -> list[str]:
 
 def unified(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> bytes:
     """Return a diff for `git apply`, in bytes because it must have each file's encoding and line endings."""
-    patch = []
-    for path in sorted(after):
-        name = _name(path)
-        old, new = io.BytesIO(before[path]).readlines(), io.BytesIO(after[path]).readlines()
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name, b"b/" + name):
-            patch.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
-    return b"".join(patch)
+    return b"".join(line for path in sorted(after) for line in _file_diff(path, before[path], after[path]))
+
+
+def _file_diff(path: str, before: bytes, after: bytes) -> Iterator[bytes]:
+    if (before, after) == (b"", NO_FILE):  # with no line to remove, only git's own header can say this
+        yield b"diff --git a/%b b/%b\ndeleted file mode 100644\n\n" % (os.fsencode(path), os.fsencode(path))
+    old, new = ([] if data == NO_FILE else io.BytesIO(data).readlines() for data in (before, after))
+    if (before, after) == (NO_FILE, b""):  # git refuses a hunk that adds no line
+        new = [b""]
+    labels = _labels(None if before == NO_FILE else path, None if after == NO_FILE else path)
+    for line in difflib.diff_bytes(difflib.unified_diff, old, new, *labels):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 
 def from_here(patch: bytes, root: Path) -> tuple[bytes, str | None]:
@@ -202,12 +225,22 @@ def from_here(patch: bytes, root: Path) -> tuple[bytes, str | None]:
 
     `diff --git` headers would not help: with them, git skips a file outside that directory in silence.
     """
-    paths = {name: relative(root / os.fsdecode(name), Path.cwd()) for name in _HEADER.findall(patch)}
-    moved = _HEADER.sub(lambda header: b"--- a/%b\n+++ b/%b\n" % ((_name(paths[header[1]]),) * 2), patch)
+    paths = {
+        name: relative(root / os.fsdecode(name), Path.cwd())
+        for names in _HEADER.findall(patch)
+        for name in filter(None, names)
+    }
+    moved = _HEADER.sub(lambda found: b"--- %b\n+++ %b\n" % _labels(*map(paths.get, found.groups())), patch)
     outside = next((path for path in paths.values() if path.startswith("../")), None)
     return moved, outside and f"{outside} is outside this folder, so apply with `git apply --unsafe-paths`"
 
 
-def _name(path: str) -> bytes:
-    # Git reads a name with spaces up to a tab.
-    return os.fsencode(path) + (b"\t" if " " in path else b"")
+def _labels(old: str | None, new: str | None) -> tuple[bytes, bytes]:
+    """Return the two names in a file's header. None stands for no file."""
+
+    def label(side: bytes, path: str | None) -> bytes:
+        if path is None:
+            return b"/dev/null"
+        return side + os.fsencode(path) + (b"\t" if " " in path else b"")  # git reads spaces up to a tab
+
+    return label(b"a/", old), label(b"b/", new)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from metafix.source.diff import opcodes
+from metafix.source.diff import NO_FILE, opcodes
 from metafix.source.syntax import split_lines
 
 UNDECODABLE = (SyntaxError, UnicodeError, LookupError)  # what `SourceFile.text` may raise
@@ -35,6 +35,8 @@ class SourceFile:
 
     def encode(self, text: str) -> bytes:
         """`text` as this file would hold it. Lines that did not change keep their exact bytes."""
+        if text == NO_FILE.decode():
+            return NO_FILE
         body = self.data.removeprefix(codecs.BOM_UTF8)
         raw, lines = body.splitlines(keepends=True), split_lines(text)
         endings = Counter(re.findall(rb"\r\n|\r|\n", body))
@@ -50,16 +52,19 @@ class SourceFile:
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Replace all the files or none, keeping modes and symbolic links. `safe_write` decides whether to."""
+    """Write or delete all the files or none, keeping modes and links. `safe_write` decides whether to."""
     wanted = {path.resolve(): data for path, data in contents.items()}
     with ExitStack() as cleanup:
         # The old contents are staged too, so that going back needs no room on the disk.
-        new = {path: _staged(path, data, cleanup) for path, data in wanted.items()}
+        new = {path: _staged(path, data, cleanup) for path, data in wanted.items() if data != NO_FILE}
         old = {path: _staged(path, path.read_bytes(), cleanup) for path in wanted if path.exists()}
         with ExitStack() as undo:
             for path in wanted:
                 undo.callback(_put_back, path, old.get(path))
-                new[path].replace(path)
+                if path in new:
+                    new[path].replace(path)
+                else:
+                    path.unlink()
             undo.pop_all()
 
 
@@ -99,7 +104,7 @@ def _staged(path: Path, data: bytes, cleanup: ExitStack) -> Path:
 def _put_back(path: Path, old: Path | None) -> None:
     if not old:
         path.unlink(missing_ok=True)
-    elif path.read_bytes() != old.read_bytes():
+    elif not path.exists() or path.read_bytes() != old.read_bytes():
         old.replace(path)
 
 

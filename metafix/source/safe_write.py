@@ -9,6 +9,7 @@ from pathlib import Path
 
 from metafix import project
 from metafix.errors import SetupError
+from metafix.source.diff import NO_FILE
 from metafix.source.files import try_lock, write_atomically
 
 WAIT_SECONDS = 60
@@ -37,39 +38,44 @@ def _wait_for_lock(handle: int, folder: Path) -> None:
         time.sleep(0.01)
 
 
-def contents(path: Path) -> bytes | None:
-    """Return the file's bytes, or None if there is no such file."""
+def contents(path: Path) -> bytes:
+    """Return the file's bytes, or NO_FILE."""
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        return None
+        return NO_FILE
 
 
-def write_if_unchanged(wanted: Mapping[Path, bytes], expected: Mapping[Path, bytes | None]) -> None:
-    """Write all the files if each still holds what is expected, where None means that it does not exist.
+def write_if_unchanged(wanted: Mapping[Path, bytes], expected: Mapping[Path, bytes]) -> None:
+    """Write all the files if each still holds what is expected. NO_FILE creates one, or deletes one.
 
-    Otherwise raise SetupError or OSError, with nothing written.
+    Otherwise raise SetupError or OSError, with no file written.
     """
+    wanted = {path: data for path, data in wanted.items() if (expected[path], data) != (NO_FILE, NO_FILE)}
+    for path in wanted:
+        if expected[path] == NO_FILE:
+            refuse_planted_link(path)
+            if not os.path.lexists(path.parent):
+                path.parent.mkdir(parents=True, exist_ok=True)
     with locked(wanted):
-        for path in wanted:
-            name, before = project.relative(path, project.find_root()), expected[path]
-            if before is None:
-                refuse_planted_link(path)
+        for path, data in wanted.items():
+            name = project.relative(path, project.find_root())
+            if expected[path] == NO_FILE:
+                refuse_planted_link(path)  # again, since the lock may have taken a while
                 if os.path.lexists(path):
                     raise SetupError(f"{name} already exists")
-            elif contents(path) != before:
+            elif contents(path) != expected[path]:
                 raise SetupError(f"{name} changed during the run")
             elif not os.access(path, os.W_OK):
                 raise SetupError(f"{name} is read-only")
+            elif data == NO_FILE and path.is_symlink():
+                raise SetupError(f"{name} is a link, and the file that it leads to is not deleted")
         write_atomically(wanted)
 
 
 def create(path: Path, data: bytes) -> None:
     """Write a new file, and any folders that it needs."""
-    refuse_planted_link(path)
-    if not os.path.lexists(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_if_unchanged({path: data}, {path: None})
+    write_if_unchanged({path: data}, {path: NO_FILE})
 
 
 def refuse_planted_link(path: Path) -> None:

@@ -2,23 +2,48 @@
 
 import ast
 import copy
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from metafix.errors import Unusable
-from metafix.project import relative
+from metafix.project import is_own_module, relative
 from metafix.source.definitions import outline, parse
-from metafix.source.diff import unified
+from metafix.source.diff import NO_FILE, unified
 from metafix.source.files import SourceFile
 
-# A candidate: the whole new text of each file that differs from the original, by path from the root.
+# The whole new text of each file that differs from the original, by path from the root.
 Patch = Mapping[str, str]
+# The text of a file that a patch deletes, and the original text of one that it creates.
+ABSENT = NO_FILE.decode()
+
+
+class Files(dict[str, SourceFile]):
+    """The editable files. One that a patch may create is not listed, but can be looked up, and is ABSENT."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._free: set[str] = set()  # remembered, since the run may write them
+
+    def allows(self, name: str) -> bool:
+        """Return whether a patch may change or create this file."""
+        if name in self or name in self._free:
+            return True
+        if not is_own_module(name, self._root) or os.path.lexists(self._root / name):
+            return False
+        self._free.add(name)
+        return True
+
+    def __missing__(self, name: str) -> SourceFile:
+        if not self.allows(name):
+            raise KeyError(name)
+        return SourceFile(self._root / name, NO_FILE)
 
 
 class Workspace:
     def __init__(self, root: Path, paths: Iterable[Path]) -> None:
         self.root = root
-        self.files: dict[str, SourceFile] = {}
+        self.files = Files(root)
         self.unreadable: dict[str, tuple[str, str]] = {}  # the cause and the remedy, by path
         for path in paths:
             name = relative(path, root)
@@ -33,21 +58,27 @@ class Workspace:
                 self.files[name] = file
 
     def with_changes(self, changes: Patch) -> "Workspace":
-        """As if they had been on disk."""
-        changed = {
-            path: SourceFile(self.files[path].path, data) for path, data in self.after(changes).items()
-        }
+        """Return the workspace as it would be if the patch were on disk."""
         other = copy.copy(self)
-        other.files = self.files | changed
+        other.files = copy.copy(self.files)
+        for path, data in self.after(changes).items():
+            other.files[path] = SourceFile(self.files[path].path, data)
         return other
 
     def text(self, path: str, changes: Patch) -> str:
         return changes[path] if path in changes else self.files[path].text
 
     def checked(self, changes: Patch) -> Patch:
-        """`changes` without unchanged files, once it is certain that each could be saved and compiled."""
+        """Return the patch without its unchanged files. Raise Unusable if it cannot be saved or compiled."""
+        for path in changes:
+            if not self.files.allows(path):
+                raise Unusable(f"{path} may not be changed or created")
         changed = {path: text for path, text in changes.items() if text != self.files[path].text}
         for path, text in changed.items():
+            if text == ABSENT and not is_own_module(path, self.root):
+                raise Unusable(f"{path} may not be deleted")
+            if text != ABSENT and ABSENT in text:  # as merging an edit with a deletion can give
+                raise Unusable(f"{path} would be both edited and deleted")
             try:
                 text.encode(self.files[path].encoding)
                 if path.endswith(".py"):
@@ -60,7 +91,7 @@ class Workspace:
         return changed
 
     def fingerprint(self, changes: Patch) -> frozenset[tuple[str, str]]:
-        """Equal for candidates that differ only in formatting and comments."""
+        """Return a value that is equal for patches that differ only in formatting and comments."""
         shapes = {path: _shape(path, text) for path, text in changes.items()}
         return frozenset(
             (path, shape) for path, shape in shapes.items() if shape != _shape(path, self.files[path].text)
@@ -77,4 +108,6 @@ class Workspace:
 
 
 def _shape(path: str, text: str) -> str:
+    if text == ABSENT:
+        return text
     return ast.dump(outline(text)) if path.endswith(".py") else " ".join(text.split())

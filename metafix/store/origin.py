@@ -11,7 +11,8 @@ from pathlib import Path
 from metafix import project
 from metafix.errors import SetupError
 from metafix.records import History, Started
-from metafix.source.diff import shares_context
+from metafix.source.diff import NO_FILE, shares_context
+from metafix.source.safe_write import contents
 from metafix.store.database import IGNORE_FILE
 
 
@@ -53,7 +54,9 @@ def check_files(history: History, root: Path, store: Path) -> None:
     # The project has moved, or the run does not name it, so only the files can tell.
     is_shared = started.root != str(root) and not project.holds(root, store)
     for path in _changed_paths(history):
-        if not os.path.isfile(root / path) or (is_shared and not _is_same_code(history, path, root)):
+        may_be_missing = _creates_or_deletes(history, path) and project.is_own_module(path, root)
+        is_missing = not may_be_missing and not os.path.isfile(root / path)
+        if is_missing or (is_shared and not _is_same_code(history, path, root)):
             raise SetupError(
                 f"run {started.run} seems to belong to another project: "
                 f"{path} is missing here, or is not the file that it changed"
@@ -97,6 +100,10 @@ def _changed_paths(history: History) -> Iterable[str]:
     return sorted({path for version in history.versions for path in version.after})
 
 
+def _creates_or_deletes(history: History, path: str) -> bool:
+    return any(NO_FILE in (each.before.get(path), each.after.get(path)) for each in history.versions)
+
+
 def _is_inside(path: str, root: Path, store: Path) -> bool:
     if Path(path).is_absolute() or ".." in Path(path).parts or not path.isprintable():
         return False
@@ -108,7 +115,7 @@ def _is_same_code(history: History, path: str, root: Path) -> bool:
     if not all(os.path.exists(root / each.partition("::")[0]) for each in history.started.paths):
         return False
     try:
-        data = (root / path).read_bytes()
+        data = contents(root / path)
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
     versions = (each for each in history.versions if path in each.after)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.records import History, Version
-from metafix.source.diff import Merged, three_way, with_edits_kept
+from metafix.source.diff import NO_FILE, Merged, three_way, with_edits_kept
 from metafix.source.safe_write import contents, write_if_unchanged
 from metafix.store import origin, signals
 from metafix.store.store import SAVED, Store, originals_of
@@ -39,7 +39,7 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
         if not changing or (conflicts and not mark):
             return Restored(conflicts=conflicts)
         # Saved as the patch that undoes this rollback, so that undoing it keeps later edits too.
-        present = {path: data for path in changing if (data := on_disk[path]) is not None}
+        present = {path: on_disk[path] for path in changing}
         note = f"what was on disk before the rollback to version {version.number}"
         draft = Version(0, history.result.rounds, None, SAVED, note, fate="saved", restores=version.number)
         saved = store.add_version(run, replace(draft, before=changing, after=present))
@@ -55,8 +55,8 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
     return Restored(list(changing), saved, with_edits, conflicts)
 
 
-def _merged(history: History, version: Version, path: str, on_disk: bytes | None, wanted: bytes) -> Merged:
-    if on_disk is None:
+def _merged(history: History, version: Version, path: str, on_disk: bytes, wanted: bytes) -> Merged:
+    if on_disk == NO_FILE:
         return Merged(wanted)
     if version.strategy == SAVED:
         return three_way(version.before[path], on_disk, wanted)
