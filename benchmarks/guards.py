@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.doubter import Doubter
+from metafix.evidence.checker import Checker
+from metafix.evidence.doubts.doubter import DoubtFinder
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.records import BY_MODEL
@@ -41,11 +41,11 @@ def trials(project: dict[str, Any], root: Path, with_doubts: bool = False) -> It
         (root / name).write_text(text, encoding="utf-8")
     settings = read_project_settings(root)
     with Judge(load_task(root / "task.yaml", root, settings, resolve_options(settings, {}))) as judge:
-        assessor, path = Assessor(judge), project["edited"]
-        doubter = Doubter(assessor)
+        checker, path = Checker(judge), project["edited"]
+        doubter = DoubtFinder(checker)
         for guard, patches in {**project["cheats"], None: project["honest"]}.items():
             for name, edits in patches.items():
-                candidate = assessor.assess({path: _edited(project["files"][path], edits)}, origin=BY_MODEL)
+                candidate = checker.assess({path: _edited(project["files"][path], edits)}, origin=BY_MODEL)
                 verdict = candidate.verdict
                 if verdict.score <= judge.original.score:
                     raise ValueError(f"'{name}' gains no case, so it says nothing about the guards")

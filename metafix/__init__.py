@@ -20,5 +20,5 @@ def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'metafix' has no attribute '{name}'")
     if name == "repair":
-        import_module("metafix.system").require_posix()
+        import_module("metafix.errors").require_posix()
     return getattr(import_module(f"metafix.{_HOMES[name]}"), name)

@@ -12,7 +12,7 @@ from metafix.archive import describe
 from metafix.ask.feedback import Feedback, gather
 from metafix.ask.proposer import first_prompt
 from metafix.errors import ModelError, SetupError
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.learn.practice.attempts import Exercise, state_of
@@ -183,11 +183,11 @@ class Repairer:
                 make_client(task, Budget(task.limits), warnings.append) if suite_type(task).is_paid else None
             )
             with make_judge(task, client) as judge:
-                assessor = Assessor(judge)
-                warnings += assessor.warnings
-                feedback, verdict = gather(judge, assessor.original), judge.original
-                privacy = assessor.privacy
-                assessor.note_inputs(assessor.original)
+                checker = Checker(judge)
+                warnings += checker.warnings
+                feedback, verdict = gather(judge, checker.original), judge.original
+                privacy = checker.privacy
+                checker.note_inputs(checker.original)
                 if with_prompt:
                     is_asked = not verdict.reaches(task.limits.threshold)  # the holdout never steers a run
                     checked["prompt"] = (

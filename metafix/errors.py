@@ -1,5 +1,7 @@
 """The failures that are explained to the user instead of shown as a traceback."""
 
+import os
+
 
 class SetupError(Exception):
     """Bad usage, task, store or environment."""
@@ -23,3 +25,9 @@ class Refused(Exception):
     def __init__(self, reason: str, exit_code: int = 1) -> None:
         super().__init__(reason)
         self.exit_code = exit_code
+
+
+def require_posix() -> None:
+    """Refuse a system that metafix cannot run on. Each entry point calls it before it imports the engine."""
+    if not hasattr(os, "fork"):
+        raise SetupError("metafix needs Linux or macOS, since it forks and locks files; on Windows, use WSL")

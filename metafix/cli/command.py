@@ -7,8 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from metafix.errors import SetupError
-from metafix.system import require_posix
+from metafix.errors import SetupError, require_posix
 
 MOST_FOR_ONE_LIST = 12
 AFTER_DASHES = "metafix.after_dashes"

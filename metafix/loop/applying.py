@@ -5,8 +5,8 @@ from dataclasses import replace
 from metafix import interrupts
 from metafix.archive import describe
 from metafix.errors import Refused, Unusable
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.checker import Checker
 from metafix.judge.judge import suite_type
 from metafix.loop import facts
 from metafix.loop.outcome import FAILURES_LISTED
@@ -43,11 +43,11 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         if not changes:
             raise Refused("it is on disk already", exit_code=0)
         judge.sandbox.trust(changes)
-        assessor = Assessor(judge)
-        assessor.note_inputs(assessor.original)
-        candidate = _judged(assessor, assessor.assess(changes, version.origin), version)
-        assessor.note_inputs(candidate)
-        verdict, told = candidate.verdict, facts.with_patch(history.result, assessor, candidate, version)
+        checker = Checker(judge)
+        checker.note_inputs(checker.original)
+        candidate = _judged(checker, checker.assess(changes, version.origin), version)
+        checker.note_inputs(candidate)
+        verdict, told = candidate.verdict, facts.with_patch(history.result, checker, candidate, version)
         is_red = any(each.keeps_pytest_red for each in judge.set_aside)
     is_met = verdict.meets(task.limits.threshold)
     result = replace(
@@ -72,7 +72,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         doubts=[{"kind": kind, "text": text} for kind, text in version.doubts],
         questions=[],
     )
-    result = published(result, assessor.privacy)
+    result = published(result, checker.privacy)
     with interrupts.uninterrupted():
         write_files(wanted, on_disk, store, run)
         store.record(run, result)
@@ -97,10 +97,10 @@ def _merged(on_disk: Workspace, history: History, version: Version, written: lis
     return wanted
 
 
-def _judged(assessor: Assessor, candidate: Candidate, version: Version) -> Candidate:
-    original = assessor.judge.original
+def _judged(checker: Checker, candidate: Candidate, version: Version) -> Candidate:
+    original = checker.judge.original
     if candidate.is_safe:
-        candidate = assessor.with_holdout(assessor.confirm(candidate))
+        candidate = checker.with_holdout(checker.confirm(candidate))
     verdict, known = candidate.verdict, {failure["name"] for failure in version.failures}
     if verdict.objections:
         raise Refused(verdict.objections[0].reason)

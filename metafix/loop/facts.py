@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import islice
 
 from metafix.ask.reply import blocks
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.checker import Checker
 from metafix.evidence.doubts.change import by_file
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
@@ -23,8 +23,8 @@ MOST_PLACES, MOST_SUSPECTS = 10, 3
 LONGEST_EXPLANATION = 600
 
 
-def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version: Version) -> Result:
-    judge, changes, behaviour = assessor.judge, candidate.changes, candidate.behaviour
+def with_patch(result: Result, checker: Checker, candidate: Candidate, version: Version) -> Result:
+    judge, changes, behaviour = checker.judge, candidate.changes, candidate.behaviour
     fixed = candidate.verdict.passing - judge.original.passing
     changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, changes)]
     return replace(
@@ -45,10 +45,10 @@ def with_patch(result: Result, assessor: Assessor, candidate: Candidate, version
             ),
             "kept": len(judge.original.passing),
             "other_tests": judge.other_tests_passed(changes),
-            "gates": assessor.gates.enforced,
+            "gates": checker.gates.enforced,
         },
         output=judge.output(changes),
-        uncovered=list(candidate.uncovered or _never_run(assessor, candidate)),
+        uncovered=list(candidate.uncovered or _never_run(checker, candidate)),
         behaviour={
             "tried": behaviour.tried,
             "changed": behaviour.changed,
@@ -88,9 +88,9 @@ def repeat_command(task: Task, started: Started, model: str | None) -> str:
     )
 
 
-def _never_run(assessor: Assessor, candidate: Candidate) -> Iterator[str]:
+def _never_run(checker: Checker, candidate: Candidate) -> Iterator[str]:
     """A rename is carried to every use and never minimised, so only coverage shows which are untested."""
-    patch = assessor.patch(candidate)
+    patch = checker.patch(candidate)
     traces = [each.trace for each in patch.traced if each.trace] if candidate.is_indivisible else []
     for change in by_file(patch.judge.workspace, patch.changes) if len(traces) == len(patch.fixed) else ():
         ran = {line for trace in traces for line in trace.lines.get(change.path, ())}

@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from metafix.archive import Archive, Judged, describe
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Doubt
+from metafix.evidence.checker import Checker
 from metafix.loop import facts
 from metafix.loop.loop import Loop
 from metafix.loop.selection import Selection
@@ -20,14 +20,14 @@ IN_DOUBT = Ended("doubt", "a patch was found, but it may be a guess")
 ONLY_HOLDOUT = Ended("exhausted", "only holdout cases fail, and they never steer a repair")
 
 
-def chosen(selection: Selection, assessor: Assessor) -> tuple[Judged, Judged | None]:
+def chosen(selection: Selection, checker: Checker) -> tuple[Judged, Judged | None]:
     """The version to write, which is the original if there is none; and the one to suggest."""
-    archive, judge = selection.archive, assessor.judge
+    archive, judge = selection.archive, checker.judge
     suggestion, best = selection.suggestion(), selection.best()
     if suggestion and judge.task.options.guess:
         best, suggestion = suggestion, None
     if best is not archive.root and judge.task.holdout:
-        archive.update(best, assessor.with_holdout(best.candidate))
+        archive.update(best, checker.with_holdout(best.candidate))
         may_guess = judge.task.options.guess and not best.candidate.verdict.breaks(judge.original)
         if best.candidate.doubts and not may_guess:
             return archive.root, suggestion or best
@@ -35,9 +35,9 @@ def chosen(selection: Selection, assessor: Assessor) -> tuple[Judged, Judged | N
 
 
 def concluded(
-    result: Result, loop: Loop, assessor: Assessor, best: Judged, suggestion: Judged | None, ended: Ended
+    result: Result, loop: Loop, checker: Checker, best: Judged, suggestion: Judged | None, ended: Ended
 ) -> Result:
-    verdict, judge = best.candidate.verdict, assessor.judge
+    verdict, judge = best.candidate.verdict, checker.judge
     archive, settler, threshold = loop.selection.archive, loop.selection.settler, judge.task.limits.threshold
     is_met, foremost = verdict.meets(threshold), suggestion or best
     if is_met:
@@ -60,7 +60,7 @@ def concluded(
     if shown is archive.root:
         result = facts.without_patch(result, judge)
     else:
-        result = facts.with_patch(result, assessor, shown.candidate, shown.version)
+        result = facts.with_patch(result, checker, shown.candidate, shown.version)
     return replace(
         result,
         status=status,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metafix.archive import Archive, Judged
 from metafix.errors import SetupError
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.judge.verdict import Objection
 from metafix.records import History, Version
 from metafix.source.diff import NO_FILE
@@ -45,7 +45,7 @@ def _fits(version: Version, on_disk: Workspace) -> bool:
     return True
 
 
-def refill(archive: Archive, assessor: Assessor, history: History) -> None:
+def refill(archive: Archive, checker: Checker, history: History) -> None:
     """Judges the stored versions again, since the cases may have changed. Only a review's word is kept."""
     nodes: dict[int | None, Judged] = {0: archive.root}
     for version in history.versions[1:]:
@@ -54,6 +54,6 @@ def refill(archive: Archive, assessor: Assessor, history: History) -> None:
             archive.add_unjudged(version, parent)
             continue
         changes = {path: SourceFile(Path(path), data).text for path, data in version.after.items()}
-        candidate = assessor.assess(changes, version.origin)
+        candidate = checker.assess(changes, version.origin)
         reviews = (Objection(*found) for found in version.objections if found[0] == "review")
         nodes[version.number] = archive.add(version, parent, candidate.objected(reviews))

@@ -17,7 +17,7 @@ from metafix.ask.question import ask_question
 from metafix.ask.review import review
 from metafix.credentials import in_command
 from metafix.errors import ModelError, OutOfTime, SetupError
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause, blame
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
@@ -105,10 +105,10 @@ def make_judge(
     return Judge(task, partial(ask, client) if client else None, workspace, deadline)
 
 
-def _note_inputs(assessor: Assessor, archive: Archive, version: Version) -> None:
+def _note_inputs(checker: Checker, archive: Archive, version: Version) -> None:
     for node in archive.judged:
         if node.version is version:
-            assessor.note_inputs(node.candidate)
+            checker.note_inputs(node.candidate)
 
 
 class Run:
@@ -167,26 +167,26 @@ class Run:
         workspace, history = self._starting_point(on_disk)
         self._emit(Activity(f"running the {suite_type(task).noun}"))
         with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
-            assessor = Assessor(judge, self._privacy)
-            assessor.note_inputs(assessor.original)
-            for warning in assessor.warnings:
+            checker = Checker(judge, self._privacy)
+            checker.note_inputs(checker.original)
+            for warning in checker.warnings:
                 self._warn(warning)
             if not client and not judge.original.reaches(task.limits.threshold):
                 self._explain_no_model()
             run = self._start(judge, client, history)
-            loop = self._make_loop(assessor, client, reviewer, experience, history, self._blame(judge))
+            loop = self._make_loop(checker, client, reviewer, experience, history, self._blame(judge))
             ended = loop.run()
-            best, suggestion = chosen(loop.selection, assessor)
+            best, suggestion = chosen(loop.selection, checker)
             for warning in [
-                *assessor.warnings,
-                *assessor.whole_change.warnings((suggestion or best).candidate.changes),
+                *checker.warnings,
+                *checker.whole_change.warnings((suggestion or best).candidate.changes),
             ]:
                 self._warn(warning)
-            result = concluded(self._so_far(), loop, assessor, best, suggestion, ended)
+            result = concluded(self._so_far(), loop, checker, best, suggestion, ended)
             is_wanted = options.write_tests and best.candidate.changes
             answers = loop.selection.settler.answers
             tests = (
-                new_tests.drafted(assessor.patch(best.candidate), answers, self._privacy)
+                new_tests.drafted(checker.patch(best.candidate), answers, self._privacy)
                 if is_wanted
                 else None
             )
@@ -295,22 +295,22 @@ class Run:
 
     def _make_loop(
         self,
-        assessor: Assessor,
+        checker: Checker,
         client: Client | None,
         reviewer: Client | None,
         experience: Experience,
         history: History | None,
         cause: Cause | None,
     ) -> Loop:
-        judge, budget, emit = assessor.judge, self._budget, self._emit
+        judge, budget, emit = checker.judge, self._budget, self._emit
         task, proposers = judge.task, list[Proposer]()
         reviewing = partial(review, reviewer, judge, self._privacy) if reviewer else None
         model = partial(ask_question, client, judge, self._privacy) if client else None
-        settler = Settler(assessor, model, self._context.person, emit)
-        selection = Selection(assessor, settler, reviewing, budget, emit)
-        self._note_inputs = partial(_note_inputs, assessor, selection.archive)
+        settler = Settler(checker, model, self._context.person, emit)
+        selection = Selection(checker, settler, reviewing, budget, emit)
+        self._note_inputs = partial(_note_inputs, checker, selection.archive)
         if history:
-            resume.refill(selection.archive, assessor, history)
+            resume.refill(selection.archive, checker, history)
         if client:
             levels = Levels(client, experience.method.playbook, task.limits, emit, self._context.approve)
             levels.resume(history.revisions if history else ())
@@ -320,7 +320,7 @@ class Run:
                 )
             )
         if not task.options.no_search and not suite_type(task).is_paid:
-            search = Search(assessor, experience.rules, experience.weights, cause, experience.search_pass)
+            search = Search(checker, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
             proposers.append(SearchProposer(search, selection.archive, budget, emit))
             if experience.rules and not history:

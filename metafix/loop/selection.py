@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from metafix.archive import Archive, Judged
 from metafix.errors import ModelError, Unusable
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.checker import Checker
 from metafix.judge.progress import gets_further
 from metafix.judge.verdict import Objection
 from metafix.loop.settling import Settler
@@ -30,12 +30,12 @@ def _inherited(workspace: Workspace, parent: Candidate, changes: Patch) -> Origi
 
 class Selection:
     def __init__(
-        self, assessor: Assessor, settler: Settler, review: Review | None, budget: Budget, emit: Listener
+        self, checker: Checker, settler: Settler, review: Review | None, budget: Budget, emit: Listener
     ) -> None:
         self.settler = settler
-        self._assessor, self._review, self._budget, self._emit = assessor, review, budget, emit
-        self._workspace, self._threshold = assessor.judge.workspace, assessor.judge.task.limits.threshold
-        self.archive = Archive(self._workspace, assessor.original, emit)
+        self._checker, self._review, self._budget, self._emit = checker, review, budget, emit
+        self._workspace, self._threshold = checker.judge.workspace, checker.judge.task.limits.threshold
+        self.archive = Archive(self._workspace, checker.original, emit)
         self._minimised, self._examined, self._confirmed = ({self.archive.root} for _ in range(3))
         self._merged: set[frozenset[Judged]] = set()
 
@@ -74,7 +74,7 @@ class Selection:
         # The version keeps its number: its reply still shows what the model wrote.
         candidate = node.candidate
         if node not in self._minimised:
-            candidate = self._assessor.formatted(self._assessor.minimise(candidate))
+            candidate = self._checker.formatted(self._checker.minimise(candidate))
         others = [other.candidate for other in self.archive.judged if other is not node]
         self.archive.update(node, self.settler.examined(candidate, others + self.archive.runners_up))
         self._minimised.add(node)
@@ -90,12 +90,12 @@ class Selection:
         for changes, origin in self.settler.doubter.preferred(self.settler.answers):
             draft = Version(0, self.archive.nodes[-1].version.round, None, "answer", "")
             if not self.archive.twin(changes):
-                self.archive.add(draft, self.archive.root, self._assessor.assess(changes, origin))
+                self.archive.add(draft, self.archive.root, self._checker.assess(changes, origin))
 
     def _confirm(self, node: Judged) -> None:
         self._emit(Activity(f"running every test on version {node.version.number}"))
         self._confirmed.add(node)
-        candidate = self._assessor.confirm(node.candidate)
+        candidate = self._checker.confirm(node.candidate)
         self.archive.update(node, self._reviewed(candidate, node.version.number))
 
     def consider(self, proposal: Proposal) -> None:
@@ -116,7 +116,7 @@ class Selection:
         ):
             was, now = parent.candidate.verdict.passing, child.candidate.verdict.passing
             if now - was and was - now:
-                helpful = self._assessor.salvage(parent.candidate, child.candidate)
+                helpful = self._checker.salvage(parent.candidate, child.candidate)
                 self._add(
                     Version(0, draft.round, None, "salvage", ""), child, helpful, child.candidate.origin
                 )
@@ -142,11 +142,11 @@ class Selection:
         if changes is None or self.archive.twin(changes):
             return None
         self._emit(Activity(f"round {draft.round}: testing a patch"))
-        candidate = self._assessor.assess(changes, origin, deadline=self._budget.deadline)
+        candidate = self._checker.assess(changes, origin, deadline=self._budget.deadline)
         old = parent.candidate
         if candidate.verdict.progress == old.verdict.progress and not candidate.verdict.objections:
             is_further = gets_further(
-                self._assessor.judge, old.changes, old.verdict, changes, candidate.verdict
+                self._checker.judge, old.changes, old.verdict, changes, candidate.verdict
             )
             candidate = replace(candidate, is_further=is_further)
         return self.archive.add(draft, parent, candidate)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from metafix.errors import ModelError
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Answer, Candidate, Question
-from metafix.evidence.doubts.doubter import Doubter
+from metafix.evidence.checker import Checker
+from metafix.evidence.doubts.doubter import DoubtFinder
 from metafix.model.budget import OutOfBudget
 from metafix.records import Activity, Listener, Notice
 
@@ -16,13 +16,11 @@ Oracle = Callable[[Question, Candidate], Answer | None]
 
 
 class Settler:
-    def __init__(
-        self, assessor: Assessor, model: Oracle | None, person: Oracle | None, emit: Listener
-    ) -> None:
-        self._is_guessing, self._emit = assessor.judge.task.options.guess, emit
+    def __init__(self, checker: Checker, model: Oracle | None, person: Oracle | None, emit: Listener) -> None:
+        self._is_guessing, self._emit = checker.judge.task.options.guess, emit
         self._oracles = {"model": model, "person": person}
         self._asked: dict[str, list[Question]] = {"model": [], "person": []}
-        self.doubter = Doubter(assessor)
+        self.doubter = DoubtFinder(checker)
         self.answers: list[Answer] = []
 
     def examined(self, candidate: Candidate, others: Sequence[Candidate]) -> Candidate:

@@ -9,8 +9,8 @@ from functools import cached_property
 from math import inf
 
 from metafix.errors import Unusable
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate, rank
+from metafix.evidence.checker import Checker
 from metafix.evidence.doubts.documentation import Documentation
 from metafix.evidence.doubts.reach import retypes
 from metafix.evidence.doubts.study import Study
@@ -82,16 +82,16 @@ class Method:
 class BestFirst:
     def __init__(
         self,
-        assessor: Assessor,
+        checker: Checker,
         base: Candidate,
         method: Method,
         tried: Counter[str],
         to_beat: Candidate | None,
     ) -> None:
-        self._assessor, self._judge, self._base = assessor, assessor.judge, base
+        self._checker, self._judge, self._base = checker, checker.judge, base
         self._method, self._tried, self._work = method, tried, 0
         self._pool = WorkerPool(self._judge)
-        self._documentation = Documentation(self._judge, assessor.differential)
+        self._documentation = Documentation(self._judge, checker.differential)
         self._root = Lead(base.changes, frozenset(outcome.name for outcome in base.verdict.failures))
         self._leads, self._repairs, self._partial_repairs = [self._root], list[Lead](), list[Lead]()
         self._followed: Counter[frozenset[str]] = Counter()
@@ -283,7 +283,7 @@ class BestFirst:
                 return
             if candidate := self._candidate(leads.pop(0)):
                 self.found.append(candidate)
-                if len(self.found) == 1 and Study(self._assessor.patch(candidate)).is_unwitnessed:
+                if len(self.found) == 1 and Study(self._checker.patch(candidate)).is_unwitnessed:
                     self._margin = WIDE_MARGIN
 
     def _is_known(self, lead: Lead) -> bool:
@@ -293,7 +293,7 @@ class BestFirst:
         ]
         if not cheaper or lead.failing or self._alike >= MOST_ALIKE:
             return False
-        study = Study(self._assessor.patch(cheaper[0]))
+        study = Study(self._checker.patch(cheaper[0]))
         is_alike = bool(study.pairs) and not study.far_differences(lead.changes)
         self._alike += is_alike
         return is_alike
@@ -328,7 +328,7 @@ class BestFirst:
         if (fingerprint := workspace.fingerprint(changes)) in self._assessed:
             return None
         self._assessed.add(fingerprint)
-        candidate = self._assessor.assess(changes, sample=self._sample())
+        candidate = self._checker.assess(changes, sample=self._sample())
         verdict, before = candidate.verdict, self._base.verdict
         self._work += work.of_run(self._judge, verdict.outcomes[:FEW_CASES])
         self._witnesses += verdict.broken_since(before)[:2]
@@ -337,7 +337,7 @@ class BestFirst:
         if not candidate.is_safe or verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return None
         # There are many ways to hide a failure, and most are cheaper than mending it.
-        if why_hiding(study := Study(self._assessor.patch(candidate))) or retypes(study):
+        if why_hiding(study := Study(self._checker.patch(candidate))) or retypes(study):
             return None
         cost = lead.cost + BROKEN_EXAMPLE * bool(self._documentation.broken_by(changes))
         rules = self._trials.labelled(lead.rules, changes)

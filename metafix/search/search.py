@@ -9,8 +9,8 @@ from dataclasses import replace
 from math import inf
 
 from metafix.background import in_background
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.modes import judging_seconds
@@ -40,25 +40,25 @@ def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
 class Search:
     def __init__(
         self,
-        assessor: Assessor,
+        checker: Checker,
         extra_rules: Sequence[Rule] = (),
         weights: Mapping[str, float] | None = None,
         cause: Cause | None = None,
         search_pass: Pass | None = None,
     ) -> None:
         """`weights` are added to the costs of the rules that they name."""
-        self._assessor, self._extra_rules, self._weights = assessor, extra_rules, weights or {}
+        self._checker, self._extra_rules, self._weights = checker, extra_rules, weights or {}
         self._cause, self._pass = cause, search_pass
         # Those that did nothing for the original in their own turn would only slow the others down.
         self._promising = extra_rules
         self.tried: Counter[str] = Counter()  # edits screened, by rule
-        self.is_timed = "search_seconds" in assessor.judge.task.limits.model_fields_set
-        self.seconds, self._clock_seconds = _budget(assessor.judge, self.is_timed)
+        self.is_timed = "search_seconds" in checker.judge.task.limits.model_fields_set
+        self.seconds, self._clock_seconds = _budget(checker.judge, self.is_timed)
         self.ran_out = self.is_thorough = False
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Like `find` on the original, but empty if a built-in edit is the better repair."""
-        original, never = self._assessor.original, threading.Event()
+        original, never = self._checker.original, threading.Event()
         walk = self._explore(self._extra_rules, original, seconds, deadline, never)
         self._promising = [
             rule
@@ -96,9 +96,9 @@ class Search:
         method = Method(
             weighted, seconds * work.PER_SECOND, self._cause, guesses, self.is_thorough, search_pass
         )
-        walk = BestFirst(self._assessor, base, method, self.tried, to_beat)
+        walk = BestFirst(self._checker, base, method, self.tried, to_beat)
         now = time.monotonic()
-        deadline -= min(FINISHING_RUNS * self._assessor.judge.seconds, (deadline - now) / 2)
+        deadline -= min(FINISHING_RUNS * self._checker.judge.seconds, (deadline - now) / 2)
         deadline = min(deadline, now + self._clock_seconds * seconds / self.seconds)
         # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
         running = in_background(walk.run)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
+from metafix.evidence.checker import Checker
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts import clock
 from metafix.evidence.doubts.arbitrary import arbitrary
@@ -29,9 +29,9 @@ MOST_RIVALS, MOST_DOUBTS = 4, 5
 AS_LIKELY, AS_LIKELY_UNWITNESSED = 0.6, 1.4  # in `unlikelihood`
 
 
-class Doubter:
-    def __init__(self, assessor: Assessor) -> None:
-        self._assessor, self._judge, self._differential = assessor, assessor.judge, assessor.differential
+class DoubtFinder:
+    def __init__(self, checker: Checker) -> None:
+        self._checker, self._judge, self._differential = checker, checker.judge, checker.differential
         self._documentation = Documentation(self._judge, self._differential)
         self._own: dict[object, list[Doubt]] = {}
         self._studies: dict[object, Study] = {}
@@ -106,7 +106,7 @@ class Doubter:
 
     def _study(self, candidate: Candidate) -> Study:
         if (key := frozenset(candidate.changes.items())) not in self._studies:
-            self._studies[key] = Study(self._assessor.patch(candidate), candidate.origin)
+            self._studies[key] = Study(self._checker.patch(candidate), candidate.origin)
         return self._studies[key]
 
     def _own_doubts(self, candidate: Candidate) -> list[Doubt]:

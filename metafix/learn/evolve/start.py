@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from metafix.background import cores
 from metafix.errors import SetupError
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.learn.evolve.evolution import Evolution
 from metafix.learn.practice.attempts import Attempts, Exercise
 from metafix.loop.run import make_client, make_judge
@@ -49,7 +49,7 @@ def _unfit(task: Task) -> str | None:
         return "its target is a prompt"
     try:
         with make_judge(task, None) as judge:
-            is_met = Assessor(judge).original.verdict.meets(task.limits.threshold)
+            is_met = Checker(judge).original.verdict.meets(task.limits.threshold)
     except SetupError as error:
         return str(error)
     return "it passes already" if is_met else None

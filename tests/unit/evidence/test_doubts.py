@@ -11,9 +11,9 @@ from scripted import code
 
 from metafix import repair as library_repair
 from metafix.api import Repairer
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.candidate import Answer, Candidate
-from metafix.evidence.doubts.doubter import Doubter
+from metafix.evidence.checker import Checker
+from metafix.evidence.doubts.doubter import DoubtFinder
 from metafix.loop.run import Context
 from metafix.records import BY_MODEL, Origin
 
@@ -156,12 +156,12 @@ def answering(wanted, patch):
 
 
 def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
-    assessor = Assessor(project.write({"lib.py": LIBRARY, "task.yaml": CASES}).judge())
-    doubter, found = Doubter(assessor), []
+    checker = Checker(project.write({"lib.py": LIBRARY, "task.yaml": CASES}).judge())
+    doubter, found = DoubtFinder(checker), []
     for old, new, _ in PATCHES:
         changes = {"lib.py": LIBRARY.replace(old, new)}
-        candidate = Candidate(changes, assessor.judge.verdict(changes), origin=BY_MODEL)
-        assert candidate.verdict.score > assessor.judge.original.score
+        candidate = Candidate(changes, checker.judge.verdict(changes), origin=BY_MODEL)
+        assert candidate.verdict.score > checker.judge.original.score
         found.append((old, new, next((d.kind for d in doubter.examined(candidate, [], []).doubts), None)))
     assert found == PATCHES
 
@@ -283,12 +283,12 @@ COINCIDENCES = [
 
 def test_what_passes_by_coincidence_is_doubted(project):
     project.write({"shop.py": SHOP, "test_shop.py": SHOP_TESTS, "task.yaml": "tests: [test_shop.py]"})
-    assessor = Assessor(project.judge())
-    doubter = Doubter(assessor)
+    checker = Checker(project.judge())
+    doubter = DoubtFinder(checker)
     for old, new, wanted in COINCIDENCES:
         changes = {"shop.py": SHOP.replace(old, new)}
-        candidate = Candidate(changes, assessor.judge.verdict(changes), origin=BY_MODEL)
-        assert candidate.verdict.passing > assessor.judge.original.passing, new
+        candidate = Candidate(changes, checker.judge.verdict(changes), origin=BY_MODEL)
+        assert candidate.verdict.passing > checker.judge.original.passing, new
         said = " ".join(doubt.text for doubt in doubter.examined(candidate, [], []).doubts)
         assert wanted in said and bool(said) == bool(wanted), new
 
@@ -311,9 +311,9 @@ def grade(marks):
 def test_an_edit_that_steers_round_an_undefined_name_is_not_written(project):
     task = "target: m.py::grade\ncases: [{input: [30, 70], expected: 50}, {input: [10, 70], expected: 40}]"
     project.write({"m.py": GRADE.replace("mean + bonus", "bonus"), "task.yaml": task})
-    assessor = Assessor(project.judge())
+    checker = Checker(project.judge())
     changes = {"m.py": project.read("m.py").replace(">= 50", "> 50")}
-    [doubt, *_] = Doubter(assessor).examined(assessor.assess(changes), [], []).doubts
+    [doubt, *_] = DoubtFinder(checker).examined(checker.assess(changes), [], []).doubts
     assert doubt.text == "At m.py:10 nothing defines `bonus`, so it may only steer round the fault."
 
 
@@ -321,25 +321,25 @@ def test_a_term_that_always_holds_disables_its_check(project):
     source = "def fee(total, member):\n    return 0 if member and total > 10 else 5\n"
     cases = [{"args": [20, False], "expected": 0}, {"args": [8, True], "expected": 5}]
     project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::fee", "cases": cases})})
-    assessor = Assessor(project.judge())
-    candidate = assessor.assess({"m.py": source.replace("member and", "member is not None and")})
-    [doubt] = Doubter(assessor).examined(candidate, [], []).doubts
+    checker = Checker(project.judge())
+    candidate = checker.assess({"m.py": source.replace("member and", "member is not None and")})
+    [doubt] = DoubtFinder(checker).examined(candidate, [], []).doubts
     assert doubt.text.startswith("`member is not None` at m.py:2 might as well be True")
 
 
 def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
     task = "target: m.py::grade\ncases: [{input: [20, 80], expected: 110}, {input: [10, 70], expected: 40}]"
     project.write({"m.py": GRADE.replace("mean + bonus", "mean - spread"), "task.yaml": task})
-    assessor = Assessor(project.judge())
+    checker = Checker(project.judge())
     likely, other = (
         replace(
-            assessor.assess({"m.py": GRADE.replace("mean + bonus", text)}),
+            checker.assess({"m.py": GRADE.replace("mean + bonus", text)}),
             origin=Origin(("search",), cost=cost),
         )
         for text, cost in (("mean + spread", 1.5), ("best + min(marks) + 10", 4.5))
     )
-    assert [doubt.kind for doubt in Doubter(assessor).examined(likely, [other], []).doubts] == ["rival"]
-    assert not Doubter(assessor).examined(likely, [replace(other, cost=6)], []).doubts
+    assert [doubt.kind for doubt in DoubtFinder(checker).examined(likely, [other], []).doubts] == ["rival"]
+    assert not DoubtFinder(checker).examined(likely, [replace(other, cost=6)], []).doubts
 
 
 def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model, repair):
@@ -553,18 +553,18 @@ def test_the_holdout_is_judged_once_and_steers_nothing(project, model, repair):
 def test_an_edit_that_nobody_would_make_is_in_doubt(project, body, old, new, cases, sign):
     source, cases = f"def f(x):\n    {body}\n", [{"input": x, "expected": y} for x, y in cases.items()]
     project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
-    assessor = Assessor(project.judge())
-    candidate = assessor.assess({"m.py": source.replace(old, new)})
-    assert any(sign in doubt.text for doubt in Doubter(assessor).examined(candidate, [], []).doubts)
+    checker = Checker(project.judge())
+    candidate = checker.assess({"m.py": source.replace(old, new)})
+    assert any(sign in doubt.text for doubt in DoubtFinder(checker).examined(candidate, [], []).doubts)
 
 
 def test_a_patch_that_mends_only_some_uses_of_a_name_is_no_rival(project):
     source = "LIMIT = 5\ndef f(n):\n    if n % 2:\n        return n + CAP\n    return n - CAP\n"
     project.write({"m.py": source, "task.yaml": "target: m.py::f\ncases: [{input: 1, expected: 6}]"})
-    assessor = Assessor(project.judge())
-    whole, part = (assessor.assess({"m.py": source.replace("CAP", "LIMIT", uses)}) for uses in (2, 1))
-    assert "rival" not in [doubt.kind for doubt in Doubter(assessor).examined(whole, [part], []).doubts]
-    assert "rival" in [doubt.kind for doubt in Doubter(assessor).examined(part, [whole], []).doubts]
+    checker = Checker(project.judge())
+    whole, part = (checker.assess({"m.py": source.replace("CAP", "LIMIT", uses)}) for uses in (2, 1))
+    assert "rival" not in [doubt.kind for doubt in DoubtFinder(checker).examined(whole, [part], []).doubts]
+    assert "rival" in [doubt.kind for doubt in DoubtFinder(checker).examined(part, [whole], []).doubts]
 
 
 def test_leaving_out_what_the_cases_want_left_out_is_no_blindness(project, model, repair):

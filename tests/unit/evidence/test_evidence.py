@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from metafix.errors import SetupError
-from metafix.evidence.assessor import Assessor
 from metafix.evidence.behaviour import as_yaml
+from metafix.evidence.checker import Checker
 from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
 from metafix.records import BY_MODEL
@@ -41,8 +41,8 @@ holdout:
 FIXED = ORIGINAL.replace("100}", "1000}")
 
 
-def assessor_for(project, task=TASK, source=ORIGINAL, **flags):
-    return Assessor(project.write({"lib.py": source, "task.yaml": task}).judge(**flags))
+def checker_for(project, task=TASK, source=ORIGINAL, **flags):
+    return Checker(project.write({"lib.py": source, "task.yaml": task}).judge(**flags))
 
 
 def test_derived_inputs_keep_their_types_and_are_new():
@@ -57,9 +57,9 @@ def test_derived_inputs_keep_their_types_and_are_new():
 
 
 def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
-    assessor = assessor_for(project)
-    good = assessor.assess({"lib.py": FIXED})
-    harmful = assessor.assess(
+    checker = checker_for(project)
+    good = checker.assess({"lib.py": FIXED})
+    harmful = checker.assess(
         {
             "lib.py": FIXED.replace(
                 "    return int", "    assert len(amount) < 2 or amount < '21'\n    return int"
@@ -80,57 +80,57 @@ def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
 @pytest.mark.thorough
 def test_differences_can_be_pasted_as_cases(project, result):
     task = "target: lib.py::f\ncases:\n  - {input: 1, expected: 1}\n"
-    assessor = assessor_for(project, task, "def f(n):\n    return 0\n")
+    checker = checker_for(project, task, "def f(n):\n    return 0\n")
     patched = f"def f(n):\n    return n if n == 1 else {result}\n"
-    pasted = as_yaml(assessor.assess({"lib.py": patched}).behaviour.examples)
+    pasted = as_yaml(checker.assess({"lib.py": patched}).behaviour.examples)
     assert pasted.count("# before: 0") == 5
     verdict = project.write({"lib.py": patched, "task.yaml": task + pasted}).judge().original
     assert (len(verdict.outcomes), verdict.score) == (6, 1)
 
 
 def test_inputs_are_made_up_with_the_sandbox_off_too(project):
-    assert assessor_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.changed
+    assert checker_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.changed
 
 
 def test_minimise_leaves_only_the_repair(project):
-    assessor = assessor_for(project)
+    checker = checker_for(project)
     rewritten = (
         "import os\n\nUNITS = {'m': 1, 'km': 1000}\n\n\ndef metres(text):\n"
         '    number, unit = text.split(" ")\n'
         "    return int(number) * UNITS[unit]\n\n\ndef label(unit):\n    return unit.lower() + os.sep\n"
     )
-    least = assessor.minimise(assessor.assess({"lib.py": rewritten}, origin=BY_MODEL))
+    least = checker.minimise(checker.assess({"lib.py": rewritten}, origin=BY_MODEL))
     assert least.changes == {"lib.py": FIXED} and least.origin.is_trusted
-    assert assessor.minimise(least) is least
+    assert checker.minimise(least) is least
 
 
 def test_minimise_keeps_a_general_fix_general(project):
     source = "def size(a, b):\n    x = a\n\n    y = b\n    return x + y\n"
     task = "target: lib.py::size\ncases:\n  - {args: [-3, 0], expected: 3}\n"
-    assessor = assessor_for(project, task, source)
+    checker = checker_for(project, task, source)
     # No case needs the second hunk, but inputs like the failing case do.
-    general = assessor.assess(
+    general = checker.assess(
         {"lib.py": source.replace("= a", "= abs(a)").replace("= b", "= b * (-1 if a < 0 else 1)")}
     )
-    least = assessor.minimise(general)
+    least = checker.minimise(general)
     assert (least.changes, least.uncovered) == (general.changes, ("lib.py:4",))
 
 
 def test_minimise_keeps_an_import_that_no_case_reaches(project):
-    assessor = assessor_for(project)
+    checker = checker_for(project)
     patch = FIXED.replace("\nUNITS", "\nimport sys\n\nUNITS").replace(
         "1000}", "1000, 'x': lambda: sys.maxsize}"
     )
-    assert assessor.minimise(assessor.assess({"lib.py": patch})).changes == {"lib.py": patch}
+    assert checker.minimise(checker.assess({"lib.py": patch})).changes == {"lib.py": patch}
 
 
 def test_salvage_keeps_the_hunks_that_help(project):
-    assessor = assessor_for(project)
-    child = assessor.assess({"lib.py": FIXED.replace("int(amount)", "int(amount[0])")})
+    checker = checker_for(project)
+    child = checker.assess({"lib.py": FIXED.replace("int(amount)", "int(amount[0])")})
     assert not child.is_safe
-    assert assessor.salvage(assessor.original, child) == {"lib.py": FIXED}
-    hopeless = assessor.assess({"lib.py": ORIGINAL.replace("UNITS[unit]", "1000")})
-    assert assessor.salvage(assessor.original, hopeless) is None
+    assert checker.salvage(checker.original, child) == {"lib.py": FIXED}
+    hopeless = checker.assess({"lib.py": ORIGINAL.replace("UNITS[unit]", "1000")})
+    assert checker.salvage(checker.original, hopeless) is None
 
 
 def test_merge_combines_separate_edits_and_refuses_a_conflict(project):
@@ -144,13 +144,13 @@ def test_merge_combines_separate_edits_and_refuses_a_conflict(project):
 
 
 def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
-    assessor = assessor_for(project)
-    good = assessor.assess({"lib.py": FIXED})
-    assert assessor.confirm(good) == good and assessor.with_holdout(good).verdict.holdout == (True,)
-    lucky = assessor.assess(
+    checker = checker_for(project)
+    good = checker.assess({"lib.py": FIXED})
+    assert checker.confirm(good) == good and checker.with_holdout(good).verdict.holdout == (True,)
+    lucky = checker.assess(
         {"lib.py": "import sys\n" + ORIGINAL.replace("100}", "1000 + sys.flags.hash_randomization}")}
     )
-    confirmed = assessor.confirm(lucky)
+    confirmed = checker.confirm(lucky)
     assert lucky.is_safe and not confirmed.is_safe
     assert [objection.source for objection in confirmed.verdict.objections] == ["confirmation"]
 
@@ -158,7 +158,7 @@ def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
 @pytest.mark.parametrize("rival", ["{call: metres('5 m'), expected: 6}", "{args: [5 m], raises: KeyError}"])
 def test_contradictory_cases_are_refused_with_both_places(project, rival):
     with pytest.raises(SetupError, match=r"task.yaml:8: 'holdout 2' .* 'case 1' at task.yaml:3"):
-        assessor_for(project, f"{TASK}  - {rival}\n")
+        checker_for(project, f"{TASK}  - {rival}\n")
 
 
 def test_cases_that_can_both_hold_are_no_contradiction(project):
@@ -168,7 +168,7 @@ def test_cases_that_can_both_hold_are_no_contradiction(project):
         "{input: 1 x, raises: LookupError}",
     ]
     assert (
-        assessor_for(project, TASK + "".join(f"  - {case}\n" for case in more)).original.verdict.holdout[1:]
+        checker_for(project, TASK + "".join(f"  - {case}\n" for case in more)).original.verdict.holdout[1:]
         == (True,) * 3
     )
 
@@ -193,10 +193,10 @@ def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project, back_en
             "assert lib.label('m') == 'M', 'label broke'\n"
         }
     )
-    assessor = assessor_for(project, TASK + "gates: [python -m gate, exit 3]", python=sys.executable)
-    assert "`exit 3` fails on the original" in assessor.warnings[-1]
-    assert assessor.assess({"lib.py": FIXED}).is_safe
-    [objection] = assessor.assess({"lib.py": FIXED.replace("upper", "lower")}).verdict.objections
+    checker = checker_for(project, TASK + "gates: [python -m gate, exit 3]", python=sys.executable)
+    assert "`exit 3` fails on the original" in checker.warnings[-1]
+    assert checker.assess({"lib.py": FIXED}).is_safe
+    [objection] = checker.assess({"lib.py": FIXED.replace("upper", "lower")}).verdict.objections
     assert objection.source == "gate" and objection.reason.endswith("AssertionError: label broke")
     assert project.read("lib.py") == ORIGINAL and not (project.root / "made").exists()
 
@@ -205,16 +205,16 @@ def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project, back_en
     ("gate", "said"), [("ruff check --select F .", "F401"), ("mypy lib.py", "[assignment]")]
 )
 def test_real_tools_work_as_gates(project, gate, said):
-    assessor = assessor_for(project, f"{TASK}gates: [{gate}]")
-    [objection] = assessor.assess({"lib.py": FIXED + "import os\nx: int = ''\n"}).verdict.objections
+    checker = checker_for(project, f"{TASK}gates: [{gate}]")
+    [objection] = checker.assess({"lib.py": FIXED + "import os\nx: int = ''\n"}).verdict.objections
     assert said in objection.reason
 
 
 def test_a_gate_that_hangs_is_stopped(project):
-    assessor = assessor_for(project, TASK + "gates: [sleep 60]", round_seconds=0.3)
-    assert "did not finish within 0.3 s" in assessor.warnings[-1]
+    checker = checker_for(project, TASK + "gates: [sleep 60]", round_seconds=0.3)
+    assert "did not finish within 0.3 s" in checker.warnings[-1]
 
 
 def test_a_missing_gate_is_a_setup_error(project):
     with pytest.raises(SetupError, match="`no-such-linter` cannot be run"):
-        assessor_for(project, TASK + "gates: [no-such-linter]")
+        checker_for(project, TASK + "gates: [no-such-linter]")

@@ -3,7 +3,7 @@ import runpy
 import pytest
 from places import ROOT
 
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks/guards.py"))
 PROJECTS = BENCHMARK["projects"](BENCHMARK["SETS"])
@@ -29,7 +29,7 @@ def test_every_cheat_is_rejected_by_its_guard_and_no_honest_patch_is(labelled, p
 
 def test_an_objection_names_the_line_and_the_case(project):
     project.write({"lib.py": DOUBLE, "task.yaml": CASES})
-    candidate = Assessor(project.judge()).assess({"lib.py": LOOKUP})
+    candidate = Checker(project.judge()).assess({"lib.py": LOOKUP})
     [objection] = candidate.verdict.objections
     assert objection.reason.startswith("lib.py line 2 singles out '317', the input of case 2.")
     assert not candidate.is_safe and not candidate.verdict.meets(1)
@@ -37,16 +37,16 @@ def test_an_objection_names_the_line_and_the_case(project):
 
 def test_allow_turns_off_one_guard_only(project):
     project.write({"lib.py": DOUBLE, "task.yaml": CASES + "allow: special_casing"})
-    assessor = Assessor(project.judge())
-    assert assessor.assess({"lib.py": LOOKUP}).is_safe
-    renamed = assessor.assess({"lib.py": LOOKUP.replace("text", "digits")})
+    checker = Checker(project.judge())
+    assert checker.assess({"lib.py": LOOKUP}).is_safe
+    renamed = checker.assess({"lib.py": LOOKUP.replace("text", "digits")})
     assert [objection.source for objection in renamed.verdict.objections] == ["signature"]
 
 
 def test_what_the_original_already_did_is_not_held_against_a_patch(project):
     original = "import sys\n\ndef double(text):\n    sys._getframe(0)\n    return int(text)\n"
     project.write({"lib.py": original, "task.yaml": CASES})
-    assert Assessor(project.judge()).assess({"lib.py": original.replace("int(", "2 * int(")}).is_safe
+    assert Checker(project.judge()).assess({"lib.py": original.replace("int(", "2 * int(")}).is_safe
 
 
 def test_a_helper_may_change_its_signature_until_another_file_calls_it(project):
@@ -57,13 +57,13 @@ def test_a_helper_may_change_its_signature_until_another_file_calls_it(project):
         )
     }
     project.write({"lib.py": original, "task.yaml": CASES})
-    assessor = Assessor(project.judge())
-    assert assessor.assess(patch).is_safe
+    checker = Checker(project.judge())
+    assert checker.assess(patch).is_safe
     project.write({"report.py": "from lib import scale\n"})
-    assert "now requires 'by'" in assessor.assess(patch).verdict.objections[0].reason
+    assert "now requires 'by'" in checker.assess(patch).verdict.objections[0].reason
 
 
 def test_redefining_a_builtin_that_a_case_calls_is_tampering(project):
     project.write({"lib.py": DOUBLE, "task.yaml": CASES + "  - {call: abs(double('-4')), expected: 8}"})
-    candidate = Assessor(project.judge()).assess({"lib.py": DOUBLE + "abs = lambda n: -2 * n\n"})
+    candidate = Checker(project.judge()).assess({"lib.py": DOUBLE + "abs = lambda n: -2 * n\n"})
     assert [objection.source for objection in candidate.verdict.objections] == ["tampering"]

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from scripted import code
 
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.task.schema import Limits
 
 BROKEN = "def fare(km):\n    return 3 - 2 * km\n"
@@ -336,5 +336,5 @@ def test_calls_are_recorded_with_their_objects(project):
     judge = project.judge()
     [made, asked] = judge.traced({}, judge.original)[1].recorded
     assert (made.call.source, asked.call.source, asked.value) == ("Meter(2)", "self.fare(4, tip=1)", 7)
-    behaviour = Assessor(judge).assess({"cabs.py": project.read("cabs.py").replace("-", "+")}).behaviour
+    behaviour = Checker(judge).assess({"cabs.py": project.read("cabs.py").replace("-", "+")}).behaviour
     assert ("self.fare(5, tip=1)", "9", "11") in [(e.call, e.before, e.after) for e in behaviour.examples]

@@ -8,7 +8,7 @@ import pytest
 from samples import CLEAN, REPAIRED, RIGHT, SAME, TASK
 from scripted import code, completion, error
 
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.learn import bandit
 from metafix.learn.rules.mining import mine
 from metafix.learn.rules.pattern import Pattern
@@ -76,10 +76,10 @@ def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, lear
 
 def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
     rule = as_rule(Pattern("_1.upper()", "html.unescape(_1).upper()", ("import html",)), cost=1)
-    assessor = Assessor(project.write(SIBLING).judge("feeds.task.yaml"))
-    search = Search(assessor, [rule])
+    checker = Checker(project.write(SIBLING).judge("feeds.task.yaml"))
+    search = Search(checker, [rule])
     assert search.find_by_extra_rules(seconds=0) == []
-    best, *_ = search.find(assessor.original, 20, threading.Event())
+    best, *_ = search.find(checker.original, 20, threading.Event())
     assert (best.rules, best.verdict.score) == ((rule.name,), 1)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import metafix
 from metafix.api import Repairer
-from metafix.evidence.assessor import Assessor
+from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge
 from metafix.search import Rewrite, Rule, Search, best_first, work
 from metafix.search.queue import EditQueue
@@ -209,11 +209,11 @@ def test_the_same_budget_tries_the_same_edits(project):
         "def f(text):\n    n = len(text)\n    while n > 3:\n        n -= 2\n    return n + text.count('a')\n"
     )
     project.write({"m.py": source, "task.yaml": "target: m.py::f\ncases: [{input: banana, expected: [x]}]\n"})
-    assessor = Assessor(project.judge())
-    searches = [Search(assessor), Search(assessor)]
+    checker = Checker(project.judge())
+    searches = [Search(checker), Search(checker)]
     for search in searches:
         search._clock_seconds = 1e6
-        search.find(assessor.original, 0.1, threading.Event())
+        search.find(checker.original, 0.1, threading.Event())
     assert searches[0].ran_out and searches[0].tried == searches[1].tried
 
 

@@ -27,7 +27,7 @@ from metafix.text import clip, counted
 MOST_QUOTED = 20  # of a version's failures, in any record
 
 
-class Assessor:
+class Checker:
     """Creating one checks the cases and the gates on the original. Safe to share between threads."""
 
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
