@@ -19,7 +19,7 @@ from textwrap import dedent
 from metafix.search import Site
 from metafix.search.clues import Clues
 from metafix.search.rules import RULES
-from metafix.search.scope import Scope
+from metafix.search.site import Surroundings
 from metafix.source.definitions import Function
 from metafix.source.document import Document
 
@@ -69,7 +69,7 @@ def main(*folders: str) -> None:
     hits, alone, edits, count, reached = Counter[str](), Counter[str](), Counter[str](), 0, 0
     for old, new in zip(folders[::2], folders[1::2], strict=True):
         for document, function, lines, wanted in changes(Path(old), Path(new)):
-            scope, (start, end) = Scope(document, function, {}), document.line_span(function)
+            scope, (start, end) = Surroundings(document, function, {}), document.line_span(function)
             sites = [
                 Site(node, scope, Clues("", []))
                 for node in scope.nodes

@@ -23,8 +23,8 @@ from metafix.search.guesses.trials import Trials
 from metafix.search.passes import Pass, problem_of
 from metafix.search.pool import WorkerPool
 from metafix.search.queue import EditQueue
-from metafix.search.rule import Rule
 from metafix.search.screening import Screen, Screened
+from metafix.search.site import Rule
 from metafix.search.smells import added_smell
 from metafix.source.workspace import Patch
 

@@ -13,9 +13,7 @@ from metafix.judge.verdict import Outcome
 from metafix.parts import seams
 from metafix.search.clues import Clues
 from metafix.search.edit import Edit, Splice, Unit
-from metafix.search.rule import Rewrite, Rule
-from metafix.search.scope import Scope
-from metafix.search.site import Site
+from metafix.search.site import Rewrite, Rule, Site, Surroundings
 from metafix.source.definitions import is_python
 from metafix.source.diff import Hunk
 from metafix.source.document import Document
@@ -64,7 +62,7 @@ class EditQueue:
         self._values = _variable_values(traced)
         self._clues = Clues(goal, traced)
         self._documents: dict[str, Document] = {}
-        self._scopes: dict[ast.stmt, tuple[Unit, Scope]] = {}
+        self._scopes: dict[ast.stmt, tuple[Unit, Surroundings]] = {}
         self._siblings: dict[tuple[str, ...], list[Edit]] = {}
         self._tables: dict[ast.AST, dict[ast.AST, float]] = {}
         self._seen: set[int] = set()
@@ -204,7 +202,7 @@ class EditQueue:
 
     def _places(self, suspect: FaultLocation, cost: float) -> Iterator[Place]:
         unit, scope = self._scope(suspect)
-        for node in scope.on_line(suspect.line, lambda line: (suspect.path, line) in self._lines):
+        for node in scope.by_line({n for p, n in self._lines if p == suspect.path}).get(suspect.line, ()):
             site = Site(node, scope, self._clues)
             yield Place(site, unit, suspect, cost + self._entry_cost(site))
 
@@ -226,12 +224,12 @@ class EditQueue:
                 costs |= dict.fromkeys(parts, 0.0 if is_named else log2(len(entries)) - 1)
         return self._tables[table]
 
-    def _scope(self, suspect: FaultLocation) -> tuple[Unit, Scope]:
+    def _scope(self, suspect: FaultLocation) -> tuple[Unit, Surroundings]:
         node = suspect.definition.node
         if node not in self._scopes:
             document = self.document(suspect.path)
             values = self.values(suspect)
-            self._scopes[node] = Unit.around(document, suspect.line), Scope(document, node, values)
+            self._scopes[node] = Unit.around(document, suspect.line), Surroundings(document, node, values)
         return self._scopes[node]
 
 

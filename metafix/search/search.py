@@ -17,8 +17,8 @@ from metafix.judge.modes import judging_seconds
 from metafix.search import work
 from metafix.search.best_first import BestFirst, Method
 from metafix.search.passes import Pass
-from metafix.search.rule import Rule
 from metafix.search.rules import RULES
+from metafix.search.site import Rule
 
 PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer

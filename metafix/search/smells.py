@@ -6,8 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from metafix.search.edit import Edit, parse_unit
-from metafix.search.rules.calls import callee
-from metafix.search.rules.values import literal
+from metafix.search.site import callee, literal
 from metafix.source.definitions import Function
 from metafix.source.syntax import unparse
 

@@ -1,4 +1,4 @@
-"""What code could have said instead: the names that exist, and the values that a function documents."""
+"""What code could have said instead: the names that exist."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache
 from itertools import islice
-from types import FrameType, FunctionType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from .messages import MissingName
 from .parameters import signature_of
 
-MOST_CHOICES, MOST_COMPARED, MOST_VALUES = 6, 600, 10
-_QUOTED = re.compile(r"""["']([\w-]{1,24})["']""")
+MOST_CHOICES, MOST_COMPARED = 6, 600
 
 
 def missing(error: BaseException, names: Mapping[str, str]) -> MissingName | None:
@@ -88,12 +87,10 @@ def _callees(frame: FrameType, values: list[Any]) -> Iterator[Any]:
         yield from filter(callable, (getattr(type(value), name, None) for name in frame.f_code.co_names))
 
 
-def _parameters(function: Any) -> dict[str, str]:
-    """Return each parameter's annotation as text, by its name."""
+def _parameters(function: Any) -> list[str]:
     with suppress(Exception):
-        parameters = signature_of(function).parameters
-        return {name: str(each.annotation) for name, each in parameters.items() if name != "self"}
-    return {}
+        return [name for name in signature_of(function).parameters if name != "self"]
+    return []
 
 
 def _nearest(name: str, options: Iterable[str]) -> list[tuple[str, float]]:
@@ -111,40 +108,3 @@ def likeness(one: str, other: str) -> float:
     """From 0 to 1, with no regard to case, spaces and underscores."""
     one, other = (re.sub(r"[\s_]", "", each).lower() for each in (one, other))
     return SequenceMatcher(None, one, other).ratio()
-
-
-class Callees:
-    """The Python functions that editable code calls."""
-
-    def __init__(self) -> None:
-        self._functions: dict[object, Any] = {}
-
-    def note(self, frame: FrameType) -> None:
-        """As a call begins."""
-        code = frame.f_code
-        # One wrapper's code may serve many functions, so the place of the call tells them apart.
-        key = code, frame.f_back and frame.f_back.f_lineno
-        if key not in self._functions and len(self._functions) < MOST_COMPARED:
-            given = frame.f_locals
-            first = given.get(code.co_varnames[0]) if code.co_argcount else None
-            found = [getattr(type(first), code.co_name, None), frame.f_globals.get(code.co_name)]
-            found += (given.get(name) for name in code.co_freevars)
-            self._functions[key] = next((each for each in found if type(each) is FunctionType), None)
-
-    def options(self) -> dict[str, dict[str, list[str]]]:
-        return {
-            each.__name__: found for each in self._functions.values() if each and (found := _options(each))
-        }
-
-
-@cache
-def _options(function: Any) -> dict[str, list[str]]:
-    text, options = function.__doc__ or "", {}
-    for name, hint in _parameters(function).items():
-        # Its entry in a docstring of any usual style: the line that names it, and those indented beneath.
-        entry = re.search(rf"^( *)(?::param (?:\w+ )?)?{name}\b *[:(].*(?:\n\1 +.*)*", text, re.MULTILINE)
-        head, _, rest = (entry[0] if entry else "").partition("\n")
-        words = _QUOTED.findall(hint * ("Literal" in hint)) or _QUOTED.findall(head) or _QUOTED.findall(rest)
-        if len(words := list(dict.fromkeys(words))) > 1:
-            options[name] = words[:MOST_VALUES]
-    return options

@@ -125,8 +125,6 @@ class Trace:
     loaded: list[str] = field(default_factory=list)  # files read before the case began, as on import
     code: list[str] = field(default_factory=list)  # own Python files that were loaded since the last trace
     values: dict[str, str] = field(default_factory=dict)  # long arguments and temporary files, by name
-    # By function called and parameter, the words that it documents.
-    options: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
 @dataclass

@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from types import CodeType, FrameType
 from typing import Any
 
-from .choices import Callees
 from .inherited import log_lines
 from .inputs import Inputs
 from .messages import Conditions, Trace
@@ -67,7 +66,6 @@ class Tracer:
         if not self._keeps_values:
             return trace
         trace.loaded, trace.values = self._inputs.loaded, self._inputs.values()
-        trace.options = self._callees.options()
         for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
             trace.variables.append((self._names[code.co_filename], code.co_firstlineno, _variables(frame)))
         return trace
@@ -79,7 +77,7 @@ class Tracer:
         self._lines: set[tuple[str, int]] = set()
         self._raised: set[tuple[str, int]] = set()
         self._frames: dict[CodeType, FrameType] = {}
-        self._steps, self._callees = 0, Callees()
+        self._steps = 0
         self._error: BaseException | None = None
         self._recorder = Recorder(self._names, self._most_calls)
 
@@ -89,8 +87,6 @@ class Tracer:
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if self._keeps_values and frame.f_back and frame.f_back.f_trace:
-            self._callees.note(frame)
         if not (name := self._names[code.co_filename]):
             return None
         if frame.f_trace:  # it is being resumed

@@ -7,7 +7,7 @@ from metafix.learn.rules.matching import ARGUMENTS, Bindings, is_ellipsis
 from metafix.learn.rules.pattern import hole_name
 from metafix.learn.rules.trees import code_of, rebuilt, walk
 from metafix.search import Site
-from metafix.search.brackets import Level, level_needed
+from metafix.search.site import Level, level_needed
 from metafix.source.document import Document
 from metafix.source.syntax import unparse
 

@@ -11,7 +11,7 @@ from metafix.search.guesses.guess import CARRY, Guess, Texts
 from metafix.search.guesses.intent import substitutions
 from metafix.search.guesses.moves import dotted, moved
 from metafix.search.guesses.signatures import Parameters, Resigning
-from metafix.search.rules.calls import callee
+from metafix.search.site import callee
 from metafix.source.definitions import Definition, Function, definitions, is_docstring
 from metafix.source.document import Document
 from metafix.source.history import Change

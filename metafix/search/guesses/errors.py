@@ -10,7 +10,7 @@ from metafix.judge.verdict import Outcome
 from metafix.search.guesses import renames, syntax
 from metafix.search.guesses.guess import CARRY, IMPORT, NEAR_NAME, REMOVAL, SYNTAX, Guess, Texts, mentioning
 from metafix.search.guesses.moves import dotted, from_root, importing, moved, with_statement
-from metafix.search.rules.calls import callee
+from metafix.search.site import callee
 from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.document import Document, single_imports

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from metafix.search.guesses.guess import Replacement, Texts, everywhere
 from metafix.search.guesses.renames import is_ambiguous
-from metafix.search.rules.calls import callee
+from metafix.search.site import callee
 from metafix.source.definitions import Definition, Function, enclosing
 from metafix.source.document import Document
 from metafix.source.syntax import unparse

@@ -1,163 +1,306 @@
-"""Rules that drop, add or move whole statements."""
+"""Rules about control flow: conditions, and statements that are dropped, added or moved."""
 
 import ast
+import re
 from collections.abc import Iterator
+from itertools import permutations
 from textwrap import dedent, indent
 
-from metafix.search.rule import Rewrite, Rewrites
 from metafix.search.rules.values import NEUTRAL, fixed_answers
-from metafix.search.scope import Kind
-from metafix.search.site import Site
+from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee
 from metafix.source.definitions import is_docstring
 
+MOST_SUBJECTS = 6
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
-_UPDATES: dict[Kind, dict[str, float]] = {
+_ERRORS = ("ValueError", "TypeError", "KeyError", "IndexError", "AttributeError")
+# By the kinds of value that they apply to: a test, its opposite, and their cost.
+_TESTS: dict[tuple[ValueKind, ...], list[tuple[str, str, float]]] = {
+    CONTAINERS: [("not {}", "{}", 0), ("len({}) == 1", "len({}) != 1", 2), ("len({}) < 2", "len({}) > 1", 2)],
+    ("bool", "other"): [("not {}", "{}", 0)],
+    ("other",): [("{} is None", "{} is not None", 0)],
+    ("number",): [
+        ("{} == 0", "{} != 0", 0.5),
+        ("{} < 0", "{} >= 0", 0.5),
+        ("{} <= 0", "{} > 0", 0.7),
+        ("{} == 1", "{} != 1", 1.5),
+        ("{} < 2", "{} > 1", 1.2),
+        ("{} % 2 == 0", "{} % 2 == 1", 1.5),
+    ],
+    ("text",): [
+        ("not {}.strip()", "{}.strip()", 1.5),
+        ("not {}.isdigit()", "{}.isdigit()", 2),
+        ("not {}.isalpha()", "{}.isalpha()", 2),
+    ],
+}
+# By the kind of a variable: a statement that updates it, and its cost.
+_UPDATES: dict[ValueKind, dict[str, float]] = {
     "text": {"{0} = {0}.strip()": 0, "{0} = {0}.lower()": 0, "{0} = {0}.upper()": 1, "{0} = {0}[1:]": 2},
-    "number": {"{0} += 1": 0, "{0} -= 1": 0.5, "{0} = abs({0})": 0.5, "{0} = -{0}": 2, "{0} //= 10": 2},
-    "list": {
-        "{0}.sort()": 0.5,
-        "{0} = sorted({0})": 0.4,
-        "{0}.reverse()": 1,
-        "{0}.pop()": 1,
-        "{0}.pop(0)": 2,
-    },
-    "set": {"{0}.clear()": 1},
+    "number": {"{0} += 1": 0, "{0} -= 1": 0.5, "{0} = abs({0})": 0.5, "{0} = -{0}": 2},
+    "list": {"{0}.sort()": 0.5, "{0} = sorted({0})": 0.4, "{0}.reverse()": 1, "{0}.pop()": 1},
     "bool": {"{0} = not {0}": 0.5},
 }
 
 
-def drop_statement(site: Site) -> Rewrites:
-    node = site.node
-    if not isinstance(node, ast.stmt) or not site.document.has_own_lines(node) or not site.block:
+def _conditions(site: Site, focus: ast.AST) -> Iterator[tuple[str, float]]:
+    """Yield conditions that make sense at the site, cheapest when they are about what `focus` reads."""
+    read = list(ast.walk(focus))
+    near = {node.id for node in read if isinstance(node, ast.Name)}
+    subjects = [(name, kind, 0.0 if name in near else 0.8) for name, kind in site.variables.items()]
+    for text, node in site.scope.expressions.items():
+        if node in read and isinstance(node, ast.Subscript | ast.Attribute):
+            subjects.append((text, site.scope.kind(node), 0.5))
+    subjects = sorted(subjects, key=lambda subject: subject[2])[:MOST_SUBJECTS]
+    for subject, kind, cost in subjects:
+        for *tests, extra in _tests_of(site, kind):
+            yield from ((test.replace("{}", subject), cost + extra) for test in tests)
+    for (one, kind, cost), (other, other_kind, other_cost) in permutations(subjects, 2):
+        tails = []
+        if kind == other_kind:
+            tails += [f"== {other}", f"!= {other}"] if one < other else []
+            tails += [f"< {other}", f"<= {other}"] if kind == "number" else []
+        if other_kind in CONTAINERS and kind in ("number", "text", None):
+            tails += [f"in {other}", f"not in {other}"]
+            tails += [f"< len({other})", f">= len({other})"] if kind == "number" else []
+        yield from ((f"{one} {tail}", 1.5 + cost + other_cost) for tail in tails)
+    yield from ((known, 2.5) for known in site.scope.short_sources(ast.Compare, longest=40))
+
+
+def _tests_of(site: Site, kind: ValueKind) -> Iterator[tuple[str, str, float]]:
+    for kinds, tests in _TESTS.items():
+        if kind is None or kind in kinds:
+            doubt = 1 if kind is None and "other" not in kinds else 0
+            yield from ((test, opposite, cost + doubt) for test, opposite, cost in tests)
+    if kind == "number":
+        for number in [number for number in site.clues.goal_numbers if number not in (0, 1)][:4]:
+            for test, opposite in ((">", "<="), (">=", "<"), ("==", "!=")):
+                yield f"{{}} {test} {number}", f"{{}} {opposite} {number}", 2.5
+            yield f"{{}} % {number} == 0", f"{{}} % {number} != 0", 2.5
+    elif kind == "text":
+        for symbol, cost in list(site.clues.symbols.items())[:3]:
+            quoted = site.document.quoted(symbol)
+            yield f"{{}} == {quoted}", f"{{}} != {quoted}", 2 + cost
+            yield f"{quoted} in {{}}", f"{quoted} not in {{}}", 2.5 + cost
+            yield f"{{}}.startswith({quoted})", f"not {{}}.startswith({quoted})", 2.5 + cost
+
+
+def extend_condition(site: Site) -> Rewrites:
+    if not site.is_condition or isinstance(site.node, ast.Constant) or isinstance(site.parent, ast.UnaryOp):
         return
-    start, end = site.document.line_span(node)
-    size = min(2.0, 0.3 * ((node.end_lineno or 0) - node.lineno))
-    if len(site.block) > 1 or site.is_elif:
-        yield Rewrite(start, end, "", size)
-    elif site.block is getattr(site.parent, "orelse", None):
-        yield Rewrite(site.document.line_span(site.parent.body[-1])[1], end, "", size)  # type: ignore[attr-defined]
-    if site.previous and len(site.block) > 2 and not is_docstring(site.previous):
-        yield Rewrite(site.document.line_span(site.previous)[0], end, "", size + 1.5)
-    if isinstance(node, ast.If) and not site.is_elif:
-        # One branch, taken always.
-        for branch in (node.body, node.orelse):
-            if branch and site.at(branch[0]).starts_line:
-                lines = site.document.text[
-                    site.document.line_span(branch[0])[0] : site.document.line_span(branch[-1])[1]
-                ]
-                yield Rewrite(start, end, indent(dedent(lines), site.indent), 0.7)
-        if node.orelse and site.at(node.orelse[0]).is_elif:
-            yield Rewrite(
-                site.document.span(node)[0], site.document.span(node.orelse[0])[0] + len("el"), "", 0.7
-            )
+    for word, operator, level in (("and", ast.And, Level.AND), ("or", ast.Or, Level.OR)):
+        if isinstance(getattr(site.parent, "op", None), operator):
+            continue  # extending the parent says the same
+        old = site.source(level=level)
+        for test, cost in _conditions(site, site.node):
+            # In front, a test also protects the rest from the error.
+            new = f"{test} {word} {old}" if site.clues.raised_errors else f"{old} {word} {test}"
+            yield site.becomes(new, cost + isinstance(site.parent, ast.BoolOp))
+
+
+def other_condition(site: Site) -> Rewrites:
+    if site.is_condition and not isinstance(site.node, ast.BoolOp):
+        yield from (site.becomes(test, cost) for test, cost in _conditions(site, site.node))
+
+
+def widen_test(site: Site) -> Rewrites:
+    """Make a test for one text accept a second, or tell None from empty."""
+    match site.node:
+        case ast.Compare(left, [ast.Is()], [ast.Constant(None)]):
+            yield site.becomes(f"not {site.source(left, Level.NOT)}")
+        case ast.Compare(left, [ast.IsNot()], [ast.Constant(None)]):
+            yield site.becomes(site.source(left))
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [ast.Constant(str(value)) as right]):
+            head = f"{site.source(left, Level.BIT_OR)} {'in' if isinstance(operator, ast.Eq) else 'not in'}"
+            for new, cost in _alternatives(site, value):
+                yield site.becomes(f"{head} ({site.source(right)}, {new})", cost)
+        case ast.Call(args=[ast.Constant(str(value)) as affix]) if callee(site.node).endswith("swith"):
+            for new, cost in _alternatives(site, value):
+                yield site.at(affix).becomes(f"({site.source(affix)}, {new})", cost)
+        case ast.Call(ast.Name("isinstance"), [_, kinds]):
+            for new in ("int", "float", "str", "bytes", "list", "tuple"):
+                yield _with_class(site.at(kinds), new, 2)
+        case ast.UnaryOp(ast.Not(), ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() as subject):
+            yield site.becomes(f"{site.source(subject)} is None", 0.5)
+        case ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() if site.is_condition:
+            if site.kind != "bool" and not isinstance(site.parent, ast.UnaryOp):
+                yield site.becomes(f"{site.source()} is not None", 0.5)
+
+
+def _alternatives(site: Site, value: str) -> Iterator[tuple[str, float]]:
+    options = {value.swapcase(): 0.5, **(site.clues.characters if len(value) == 1 else site.clues.words)}
+    for symbol, cost in site.clues.symbols.items():
+        options |= {new: cost for new in (symbol + value, value + symbol) if new in site.clues.failing_input}
+    return ((site.document.quoted(new), 2 + cost) for new, cost in options.items() if new != value)
+
+
+def _with_class(site: Site, new: str, cost: float = 0.0) -> Rewrite:
+    """Add a class to one class, or to a tuple of them."""
+    names = ", ".join(map(site.source, getattr(site.node, "elts", [site.node])))
+    return site.becomes(f"({names}, {new})", cost)
+
+
+def error_class(site: Site) -> Rewrites:
+    match site.node:
+        case ast.Raise(ast.Call(kind) | (ast.Name() as kind)):
+            yield from (site.at(kind).becomes(new) for new in site.clues.expected_errors)
+            yield from (site.at(kind).becomes(new, 2.5) for new in _ERRORS)
+        case ast.Try(handlers=handlers):
+            for caught in (site.at(handler.type) for handler in handlers if handler.type):
+                for new in site.clues.raised_errors:
+                    yield from (_with_class(caught, new), caught.becomes(new, 0.5))
+
+
+def filter_items(site: Site) -> Rewrites:
+    """Give a comprehension a condition, or take its conditions away."""
+    for clause in getattr(site.node, "generators", ()):
+        items = site.at(clause.iter)
+        end = items.becomes("_").end
+        if clause.ifs:
+            yield Rewrite(end, site.document.span(clause.ifs[-1])[1], "", -2.5)
+        else:
+            yield from (Rewrite(end, end, f" if {test}", c) for test, c in _conditions(items, clause.target))
+
+
+def guard(site: Site) -> Rewrites:
+    """Leave early, before a statement, in a case that the code does not handle."""
+    if not site.starts_line or not site.variables:
+        return
+    is_first = site.parent is site.scope.node and not site.previous
+    opens_loop = site.parent is site.loop and not site.previous
+    # A guard belongs right after its variable gets a value.
+    fresh = {getattr(part, "id", "") for part in ast.walk(site.previous or site.node)} & site.variables.keys()
+    exits = list(_exits(site))
+    for test, cost in _conditions(site, site.node):
+        if not is_first:
+            cost += 0.5 if opens_loop or fresh.intersection(re.findall(r"\w+", test)) else 2
+        if cost <= 4.5:
+            for leave, extra in exits:
+                yield site.preceded_by(f"if {test}:", site.document.indent_step + leave, cost=cost + extra)
+
+
+def _exits(site: Site) -> Iterator[tuple[str, float]]:
+    if site.loop:
+        yield from (("continue", 0.0), ("break", 0.7))
+    for error in site.clues.expected_errors[:2]:
+        known = [text for text in site.scope.short_sources(ast.Raise, longest=200) if error in text]
+        subject = next(reversed(site.variables))
+        message = site.document.requoted(f"f'invalid {subject}: {{{subject}!r}}'")
+        yield (known[-1] if known else f"raise {error}({message})"), 0.0
+    yield from ((f"return {answer}", 0.3) for answer in fixed_answers(site)[:3])
+    yield from ((text, 1.2) for text in site.scope.short_sources(ast.Return, longest=30)[:3])
+    yield from ((f"return {name}", 2.0) for name in list(site.variables)[-2:])
+
+
+def only_if(site: Site) -> Rewrites:
+    """Make a statement conditional."""
+    if site.starts_line and "\n" not in site.source():
+        for test, cost in _conditions(site, site.node):
+            yield site.becomes(f"if {test}:\n{site.indent}{site.document.indent_step}{site.source()}", cost)
 
 
 def keyword(site: Site) -> Rewrites:
-    """One keyword for another, or a result that is computed and then thrown away."""
+    """Put one keyword for another, or keep a result that is computed and then thrown away."""
     start = site.document.span(site.node)[0]
     match site.node:
-        case ast.Break() | ast.Continue():
-            yield site.becomes("continue" if isinstance(site.node, ast.Break) else "break")
-        case ast.Return() if site.loop:
-            yield from (site.becomes(new, 1.5) for new in ("continue", "break"))
-        case ast.Pass() if site.loop:
-            yield from (site.becomes(new, 0.5) for new in ("continue", "break"))
+        case ast.Break() | ast.Continue() | ast.Pass() | ast.Return() if site.loop:
+            cost = 1.5 if isinstance(site.node, ast.Return) else 0
+            yield from (site.becomes(new, cost) for new in ("continue", "break"))
         case ast.While():
             yield Rewrite(start, start + len("while"), "if", 1.5)
         case ast.If() if site.is_elif:
             yield Rewrite(start, start + len("elif"), "if", 1)
-        case ast.If(orelse=otherwise):
+        case ast.If(_, body, otherwise):
             if isinstance(site.previous, ast.If):
                 yield Rewrite(start, start + len("if"), "elif", 1)
-            if not otherwise and not isinstance(site.node.body[-1], _JUMPS):
+            if not otherwise and not isinstance(body[-1], _JUMPS):
                 yield Rewrite(start, start + len("if"), "while", 1.5)
         case ast.Expr(value):
             yield Rewrite(start, start, "return ", 1.5)
-            names = (part.id for part in ast.walk(value) if isinstance(part, ast.Name))
-            yield from (Rewrite(start, start, f"{name} = ", 1.5) for name in names if name in site.variables)
-            if isinstance(value, ast.Call) and site.source(value.func).endswith("Error"):
+            for part in ast.walk(value):
+                if isinstance(part, ast.Name) and part.id in site.variables:
+                    yield Rewrite(start, start, f"{part.id} = ", 1.5)
+            if callee(value).endswith("Error"):
                 yield Rewrite(start, start, "raise ")
 
 
-def move_statement(site: Site) -> Rewrites:
-    node, previous, document = site.node, site.previous, site.document
-    if not isinstance(node, ast.stmt) or not site.starts_line:
+def drop_statement(site: Site) -> Rewrites:
+    node, document = site.statement, site.document
+    if not site.block or not document.has_own_lines(node):
         return
     start, end = document.line_span(node)
-    lines = document.line_source(node)
+    size = min(2.0, 0.3 * site.source().count("\n"))
+    if len(site.block) > 1 or site.is_elif:
+        yield Rewrite(start, end, "", size)
+    elif isinstance(site.parent, ast.If) and site.block is site.parent.orelse:
+        yield Rewrite(document.line_span(site.parent.body[-1])[1], end, "", size)
+    if site.previous and len(site.block) > 2:
+        yield Rewrite(document.line_span(site.previous)[0], end, "", size + 1.5)
+    if isinstance(node, ast.If) and not site.is_elif:
+        for branch in (node.body, node.orelse):  # which is then always taken
+            if branch and site.at(branch[0]).starts_line:
+                lines = document.text[document.line_span(branch[0])[0] : document.line_span(branch[-1])[1]]
+                yield Rewrite(start, end, indent(dedent(lines), site.indent), 0.7)
+
+
+def move_statement(site: Site) -> Rewrites:
+    """Move a statement up past others, into the block before it, or out of its own."""
+    node, parent, document = site.statement, site.parent, site.document
+    if not site.starts_line:
+        return
+    (start, end), lines, text = document.line_span(node), document.line_source(node), document.text
     for distance, earlier in enumerate(reversed(site.block[: site.block.index(node)][-3:])):
         if not is_docstring(earlier):
             first, last = document.line_span(earlier)
-            yield Rewrite(first, end, lines + document.text[first:start], 0.5 + distance)
-            if distance:
-                yield Rewrite(
-                    first, end, document.text[last:start] + lines + document.text[first:last], 0.5 + distance
-                )
-    if previous and (inner := getattr(previous, "orelse", None) or getattr(previous, "body", None)):
+            yield Rewrite(first, end, lines + text[first:start], 0.5 + distance)
+            yield Rewrite(first, end, text[last:start] + lines + text[first:last], 0.5 + distance)
+    if inner := getattr(site.previous, "orelse", None) or getattr(site.previous, "body", None):
         yield Rewrite(start, end, indent(dedent(lines), document.indent(inner[-1])), 0.5)
-    parent = site.parent
     if isinstance(parent, ast.If | ast.For | ast.While) and len(site.block) > 1:
         outside = indent(dedent(lines), document.indent(parent))
         first, last = document.line_span(parent)
         if site.block[-1] is node:
-            yield Rewrite(start, last, document.text[end:last] + outside)
+            yield Rewrite(start, last, text[end:last] + outside)
         if parent.body[0] is node:
-            yield Rewrite(first, end, outside + document.text[first:start], 0.5)
-    if isinstance(node, ast.For | ast.While) and isinstance(previous, ast.Assign):
-        # Something that should start afresh on each turn.
-        first, last = document.line_span(previous)
-        body = document.line_span(node.body[0])[0]
-        inside = indent(dedent(document.line_source(previous)), document.indent(node.body[0]))
-        yield Rewrite(first, body, document.text[last:body] + inside, 1)
+            yield Rewrite(first, end, outside + text[first:start], 0.5)
 
 
 def add_statement(site: Site) -> Rewrites:
-    """A missing step, before the statement or, at the end of a block, after it."""
-    node = site.node
-    if not isinstance(node, ast.stmt) or not site.starts_line:
+    """Add a missing step before the statement or, at the end of a block, after it."""
+    if not site.starts_line:
         return
-    steps = list(_steps(site))
-    # The end of a block is where a step is most often forgotten, and a function's start for a clean-up.
-    is_first = site.parent is site.scope.node and (not site.previous or is_docstring(site.previous))
+    steps, is_outermost = list(_steps(site)), site.parent is site.scope.node
+    # A step is most often forgotten at the end of a block, and a clean-up at the start of a function.
+    extra = 0 if is_outermost and not site.previous else 0.7
+    yield from (site.preceded_by(step, cost=cost + extra) for step, cost in steps)
+    if site.block[-1] is not site.node or isinstance(site.node, _JUMPS):
+        return
+    if site.loop and isinstance(site.parent, ast.If):
+        steps += [("break", -2), ("continue", -1.5)]
+    used = {getattr(part, "id", "") for part in ast.walk(site.node)} & site.scope.bindings.keys()
+    steps += [(f"return {name}", 0 if is_outermost else 1.5) for name in sorted(used)]
+    steps += [(text, 1) for text in site.scope.short_sources(ast.Return, ast.Raise)[:3]]
+    if is_outermost:
+        steps += [(f"return {answer}", -1) for answer in fixed_answers(site)]
     for step, cost in steps:
-        yield site.preceded_by(step, cost=cost + (0 if is_first else 0.7))
-    if site.block[-1] is node and not isinstance(node, _JUMPS):
-        if site.loop and isinstance(site.parent, ast.If):
-            steps += [("break", -2), ("continue", -1.5)]
-        bound = {
-            part.id for part in ast.walk(node) if isinstance(part, ast.Name)
-        } & site.scope.bindings.keys()
-        steps += [(f"return {name}", 0 if site.parent is site.scope.node else 1.5) for name in sorted(bound)]
-        steps += [(text, 1) for text in site.scope.exits[:3]]
-        if site.parent is site.scope.node:
-            steps += [(f"return {answer}", -1) for answer in fixed_answers(site)]
-        yield from (site.followed_by(step, cost=cost) for step, cost in steps)
-        if isinstance(node, ast.If) and not node.orelse:
-            step_in = site.document.indent_step
-            yield from (site.followed_by("else:", step_in + step, cost=cost + 1) for step, cost in steps)
+        yield site.followed_by(step, cost=cost)
+        if isinstance(site.node, ast.If) and not site.node.orelse:
+            yield site.followed_by("else:", site.document.indent_step + step, cost=cost + 1)
 
 
 def _steps(site: Site) -> Iterator[tuple[str, float]]:
-    variables = dict(list(site.variables.items())[:8])
-    for name, kind in variables.items():
-        for step, cost in _UPDATES.get(kind, {}).items():
-            yield step.format(name), cost
-        for value in NEUTRAL.get(kind, ())[:2] if site.loop else ():
-            yield f"{name} = {site.document.quoted(value)}", 0.5
-        for other, other_kind in variables.items():
-            if other == name:
-                continue
-            if kind == other_kind or kind is None:
-                yield f"{name} = {other}", 1
-                if kind in ("number", "text", "list"):
-                    yield f"{name} += {other}", 1.5
-                if kind == "number" and name < other:
-                    yield f"{name}, {other} = {other}, {name}", 2.5
-            if kind in ("list", None):
-                yield f"{name}.append({other})", 1
-            if kind == "set":
-                yield f"{name}.add({other})", 0.5
-    for node in site.scope.nodes[:600]:
-        is_step = isinstance(node, ast.Assign | ast.AugAssign | ast.Expr) and node is not site.node
-        if is_step and len(known := site.source(node)) <= 60 and "\n" not in known:
+    variables = list(site.variables.items())[:8]
+    for name, kind in variables:
+        yield from ((step.format(name), cost) for step, cost in _UPDATES.get(kind, {}).items())
+        if site.loop:
+            yield from ((f"{name} = {site.document.quoted(new)}", 0.5) for new in NEUTRAL.get(kind, ())[:2])
+    for (name, kind), (other, other_kind) in permutations(variables, 2):
+        if kind in (other_kind, None):
+            yield f"{name} = {other}", 1
+            if kind in ("number", "text", "list"):
+                yield f"{name} += {other}", 1.5
+        if kind in ("list", None):
+            yield f"{name}.append({other})", 1
+        if kind == "set":
+            yield f"{name}.add({other})", 0.5
+    for known in site.scope.short_sources(ast.Assign, ast.AugAssign, ast.Expr):
+        if known != site.source():
             yield known, 1

@@ -1,22 +1,17 @@
-"""Rules that put one value in the place of another: constants, variables, and members of collections."""
+"""Rules that put one value in the place of another: constants, names, and members of collections."""
 
 import ast
-import builtins
 import math
 import re
-from collections.abc import Iterator
-from difflib import get_close_matches
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
 
-from metafix.search.brackets import Level
-from metafix.search.clues import most_alike
-from metafix.search.literals import pieces
-from metafix.search.rule import Rewrite, Rewrites
-from metafix.search.rules.operators import swapped, without
-from metafix.search.scope import Kind
-from metafix.search.site import Site
+from metafix.search.rules.expressions import imports_for, without
+from metafix.search.site import Rewrite, Rewrites, Site, ValueKind, literal
+from metafix.source.syntax import INTERPOLATED
 
-NEUTRAL: dict[Kind, tuple[object, ...]] = {
+NEUTRAL: dict[ValueKind, tuple[object, ...]] = {
     "number": (0, 1, -1),
     "text": ("",),
     "list": ([],),
@@ -24,24 +19,37 @@ NEUTRAL: dict[Kind, tuple[object, ...]] = {
     "bool": (True, False),
     None: (0, 1, None),
 }
-MOST_MEMBERS = 40
+# Families of names that get mistaken for one another. A dotted name needs its module imported.
+_FUNCTIONS = """
+    min max | any all | min max sum len | int float round | int round math.floor math.ceil
+    int float str bool | sorted reversed list set tuple | ord chr | bin hex oct str | str repr | map filter
+    sum math.prod | list tuple set dict str | floor ceil trunc round
+"""
+_METHODS = """
+    lower upper | lower upper title capitalize swapcase casefold | strip lstrip rstrip
+    startswith endswith | lstrip removeprefix | rstrip removesuffix
+    split rsplit | split splitlines partition | partition rpartition
+    find rfind | index rindex | find index count | ljust rjust center zfill | isupper islower
+    isdigit isalpha isalnum isspace isupper islower | isdigit isdecimal isnumeric | append extend | add update
+    append remove | append appendleft | pop popleft | pop remove | add discard remove | sort reverse
+    keys values items | get pop setdefault | union intersection difference symmetric_difference
+    issubset issuperset | match fullmatch search | findall finditer search split | start end | group groups
+    encode decode | floor ceil trunc | log log2 log10 | sin cos tan | weekday isoweekday | replace astimezone
+    date time | year month day | hour minute second microsecond | days seconds microseconds
+    years months weeks days hours minutes seconds milliseconds microseconds | quote quote_plus
+    unquote unquote_plus | read readline readlines | bisect_left bisect_right | copy deepcopy
+    combinations permutations product | basename dirname | name stem suffix | b64encode urlsafe_b64encode
+    b64decode urlsafe_b64decode | md5 sha1 sha256 | ascii_lowercase ascii_uppercase ascii_letters
+    ROUND_HALF_UP ROUND_HALF_EVEN ROUND_DOWN ROUND_UP | IGNORECASE MULTILINE DOTALL VERBOSE ASCII
+"""
 
+_QUOTED = re.compile(r"""#[^\n]*|([A-Za-z]{0,2})('''|\"\"\"|'|")((?:\\.|(?!\2)[^\\])*)\2""", re.DOTALL)
+_ESCAPE = r"""\\(?:[\\'"abfnrtv\n]|[0-7]{1,3}|x\w\w|u\w{4}|U\w{8}|N\{[^}]*\})"""
+_FIELD = r"\{\{|\}\}|\{[^{}]*(?:\{[^{}]*\}[^{}]*)*\}"
+FIELD = "\ufffc"  # stands for a field of an f-string
 
-def literal(node: ast.AST | None) -> object:
-    """The value of a constant or a negative number; `...` for anything else."""
-    match node:
-        case ast.Constant(value):
-            return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
-            return -number
-    return ...
-
-
-def fixed_answers(site: Site) -> list[str]:
-    """The expected values that code might return as they are. Any other would be copied from a case."""
-    known = [None, *(value for values in NEUTRAL.values() for value in values), *site.scope.constants]
-    expected = site.clues.expected_values
-    return [site.document.quoted(one) for one in expected if one in known or site.clues.in_goal(str(one))]
+# Changes to the value of a string: a span of it, the new text, and the cost.
+TextChanges = Iterable[tuple[int, int, str, float]]
 
 
 def number(site: Site) -> Rewrites:
@@ -57,7 +65,7 @@ def number(site: Site) -> Rewrites:
 
 
 def _identity(site: Site) -> int | None:
-    """The number that would make its operation do nothing, which `unwrap` says better than `+ 0`."""
+    """Return the number that would make its operation do nothing, which `unwrap` says better than `+ 0`."""
     match site.parent:
         case ast.BinOp(_, operator, right) if right is site.node or isinstance(operator, ast.Add | ast.Mult):
             return {ast.Add: 0, ast.Sub: 0, ast.Mult: 1, ast.Pow: 1}.get(type(operator))
@@ -65,23 +73,29 @@ def _identity(site: Site) -> int | None:
 
 
 def _other_numbers(site: Site, old: float) -> Iterator[tuple[float, float]]:
-    yield from ((old + 1, 0), (old - 1, 0), (0, 1), (1, 1), (-old, 1.2), (-1, 2), (2, 1.7))
-    yield from ((old + 2, 2.2), (old - 2, 2.2), (old * 2, 2.5), (old * 10, 2.5), (10, 3))
-    yield from ((old / by, 2.5) for by in (2, 10) if isinstance(old, float) or old % by == 0)
-    yield from ((new, 1.2) for new in site.clues.goal_numbers)
-    nearby = [
-        new for new in site.scope.constants if isinstance(new, int | float) and not isinstance(new, bool)
-    ]
-    yield from ((new, 2.5) for new in nearby[:10])
+    nearby = [new for new in site.scope.constants if isinstance(new, int | float) and type(new) is not bool]
+    parts = [old / by for by in (2, 10) if isinstance(old, float) or old % by == 0]
+    by_cost: dict[float, list[float]] = {
+        0: [old + 1, old - 1],
+        1: [0, 1],
+        1.2: [-old, *site.clues.goal_numbers],
+        1.7: [2],
+        2: [-1],
+        2.2: [old + 2, old - 2],
+        2.5: [old * 2, old * 10, *parts, *nearby[:10]],
+        3: [10],
+        4.5: [*range(3, 10), 12, 16, 24, 60, 100, 255, 256, 1000, 1024],
+    }
+    yield from ((new, cost) for cost, numbers in by_cost.items() for new in numbers)
     # The constant that would have given the right result, were the result linear in it.
     for actual, expected in site.clues.number_errors:
         solved = [old + expected - actual, old - expected + actual, expected]
-        solved += [old * expected / actual, old * actual / expected] if actual and expected else []
-        for new in solved:
-            if math.isfinite(new) and math.isclose(new, short := float(f"{new:.7g}"), rel_tol=1e-11):
-                yield short, 3 + (short != int(short))
-    yield from ((new, 4.5) for new in (*range(3, 10), 12, 16, 24, 60, 100, 255, 256, 1000, 1024))
-    yield from ((old + step, 5) for step in (3, -3, 4, -4, 5, -5, 10, -10))
+        if actual and expected:
+            solved += [old * expected / actual, old * actual / expected]
+        for new in filter(math.isfinite, solved):
+            short = float(f"{new:.7g}")
+            if math.isclose(new, short, rel_tol=1e-11):
+                yield short, 3 if short.is_integer() else 4
 
 
 def flag(site: Site) -> Rewrites:
@@ -90,293 +104,257 @@ def flag(site: Site) -> Rewrites:
         yield site.becomes(str(not value))
         yield site.becomes("None", 3)
     elif value is None:
-        yield from (
-            site.becomes(site.document.requoted(new), 2.5) for new in ("0", "''", "False", "True", "[]")
-        )
+        yield from (site.becomes(site.document.quoted(new), 2.5) for new in (0, "", False, True, list[int]()))
 
 
 def text(site: Site) -> Rewrites:
-    """Changes to the characters of a string."""
-    if any(isinstance(node, ast.Raise | ast.Assert) for node in site.scope.ancestors(site.node)):
-        surcharge = 2.0  # a message
-    else:
-        surcharge = 0.0
-    for piece in pieces(site.document, site.node):
-        for start, end, new, cost in _text_changes(site, piece.value):
-            if rewrite := piece.rewrite(start, end, new, cost + surcharge):
-                yield rewrite
+    """Change the characters of a string."""
+    is_message = isinstance(site.statement, ast.Raise | ast.Assert)
+    for rewrite in in_string(site, lambda old: _text_changes(site, old)):
+        yield rewrite._replace(cost=rewrite.cost + 2) if is_message else rewrite
 
 
-def _text_changes(site: Site, old: str) -> Iterator[tuple[int, int, str, float]]:
+def _text_changes(site: Site, old: str) -> TextChanges:
     clues, size = site.clues, len(old)
     for wrong, right in clues.text_errors:
         places = [at for at in range(size + 1) if old.startswith(wrong, at)]
-        cost = (0.5 if wrong else 1.5) + 0.5 * math.log2(len(places) or 1)
-        yield from ((at, at + len(wrong), right, cost) for at in places[:24])
+        for at in places[:24]:
+            yield at, at + len(wrong), right, (0.5 if wrong else 1.5) + 0.5 * math.log2(len(places))
     if size > 64:
         return
     siblings = [value for value in site.scope.constants if isinstance(value, str) and len(value) <= 20]
-    yield from ((0, size, new, 2.5) for new in siblings[:8])
-    yield from ((0, size, new, 2) for new in ("", " ", *clues.goal_texts))
-    yield from ((0, size, new, 2.5) for new in (old.lower(), old.upper(), old.capitalize(), old.strip()))
-    yield from ((0, size, new, 3) for new in clues.expected_texts)
-    yield from ((0, size, new, 1.5) for new in get_close_matches(old, clues.words, 2) if size > 2)
+    by_cost = {
+        1.5: most_alike(old, clues.words, 1) if size > 2 else [],
+        2: ["", " ", *clues.goal_texts],
+        2.5: [*siblings[:8], old.lower(), old.upper(), old.capitalize(), old.strip()],
+        3: clues.expected_texts,
+    }
+    yield from ((0, size, new, cost) for cost, texts in by_cost.items() for new in texts)
     if size <= 12:
-        yield from ((0, size, new, 3 + cost) for new, cost in (*clues.words.items(), *clues.symbols.items()))
-        yield 0, size, old[::-1], 4
-    if size == 1:
-        yield from ((0, 1, chr(ord(old) + step), 3.5) for step in (1, -1) if old.isalnum())
-    is_set = isinstance(site.parent, ast.Compare) or (len(set(old)) == size and size > 1)
+        yield from ((0, size, new, 3 + cost) for new, cost in (clues.words | clues.symbols).items())
+    is_set = isinstance(site.parent, ast.Compare) or len(set(old)) == size > 1
     for new, cost in clues.characters.items():
         if new not in old:
             yield size, size, new, cost + (1.5 if is_set else 3.5)
-    if is_set and old.isalpha():
-        yield size, size, "".join(letter for letter in old.swapcase() if letter not in old), 1.5
-    yield from ((at, at + 1, "", 1.5 + 0.5 * math.log2(size)) for at in range(size if size <= 24 else 0))
-    for at in range(size - 1):
-        if old[at] == "%" and old[at + 1].isalpha():  # a directive of `strftime` or of `%`
-            yield at + 1, at + 2, old[at + 1].swapcase(), 1
-            yield from ((at + 1, at + 2, letter, 2.5) for letter in "dmyYHIMSbBsrf")
-        elif old[at].isdigit():
-            yield from (
-                (at, at + 1, str((int(old[at]) + step) % 10), 2) for step in (1, -1) if old[at].isascii()
-            )
+    for at, character in enumerate(old):
+        if size <= 24:
+            yield at, at + 1, "", 1.5 + 0.5 * math.log2(size)
+        if old.endswith("%", 0, at) and character.isalpha():  # a directive of `strftime` or of `%`
+            yield at, at + 1, character.swapcase(), 1
+            yield from ((at, at + 1, letter, 2.5) for letter in "dmyYHIMSbBsrf")
+        elif character in "0123456789":
+            yield from ((at, at + 1, str((int(character) + step) % 10), 2) for step in (1, -1))
+
+
+def in_string(site: Site, change: Callable[[str], TextChanges]) -> Rewrites:
+    """Edit a literal through its value, so that its prefix, quotes and other escapes stay as written."""
+    if not isinstance(site.node, INTERPOLATED) and not isinstance(literal(site.node), str | bytes):
+        return
+    # A literal has several tokens when it is written as adjacent strings.
+    for token in _QUOTED.finditer(site.document.text, *site.document.span(site.node)):
+        prefix, quote, _ = token.groups("")
+        if not quote:
+            continue
+        is_raw, has_fields = "r" in prefix.lower(), bool(re.search("(?i)[ft]", prefix))
+        forms = [form for form, is_used in ((_ESCAPE, not is_raw), (_FIELD, has_fields)) if is_used]
+        found = re.compile("|".join([*forms, "(?s:.)"])).finditer(site.document.text, *token.span(3))
+        characters = [each for each in found if each[0] != "\\\n"]
+        value = "".join(_meaning(each[0]) for each in characters)
+        offsets = [*(each.start() for each in characters), token.end(3)]
+        for start, end, new, cost in change(value):
+            if FIELD in new + value[start:end]:
+                continue
+            if not is_raw:
+                new = repr(f"{new}'\"")[1:-4].replace("\\'", "'").replace(quote[0], f"\\{quote[0]}")
+            elif len(quote) == 1 and ("\n" in new or quote in new.replace(f"\\{quote}", "")):
+                continue  # a raw string cannot spell it
+            if has_fields:
+                new = new.replace("{", "{{").replace("}", "}}")
+            yield Rewrite(offsets[start], offsets[end], new, cost)
+
+
+def _meaning(written: str) -> str:
+    if len(written) == 1 or written in ("{{", "}}"):
+        return written[0]
+    try:
+        return FIELD if written[0] == "{" else written.encode().decode("unicode_escape")
+    except UnicodeError:  # only text has this escape, and these are bytes
+        return FIELD
+
+
+def related_name(site: Site) -> Rewrites:
+    """Use another function, method or keyword of the same family."""
+    start, end = site.document.span(site.node)
+    match site.node:
+        case ast.Name(name) if name not in site.scope.bindings:
+            for other, cost in _relatives(name, _FUNCTIONS).items():
+                yield site.becomes(other, cost + ("." in other), imports_for(other))
+            functions = [function.name for function in site.scope.functions]
+            if name in functions:
+                for place, other in enumerate(most_alike(name, functions, 8)):
+                    yield site.becomes(other, 1 + 0.3 * place)
+        case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+            start = start if isinstance(site.node, ast.keyword) else end - len(name)
+            for other, cost in _relatives(name, _METHODS).items():
+                yield Rewrite(start, start + len(name), other, cost)
+
+
+@lru_cache(maxsize=1 << 10)
+def _relatives(name: str, table: str) -> dict[str, float]:
+    """Return the names that share a family with this one. The smaller the family, the less they cost."""
+    families = sorted(map(str.split, re.split(r"[|\n]", table)), key=len, reverse=True)
+    return {other: min(2.0, 0.6 * (len(each) - 2)) for each in families if name in each for other in each}
 
 
 def variable(site: Site) -> Rewrites:
-    node, scope = site.node, site.scope
-    assert isinstance(node, ast.Name)
-    if node.id in ("self", "cls") or getattr(site.parent, "func", None) is node:
+    assert isinstance(site.node, ast.Name)
+    old, scope = site.node.id, site.scope
+    if old in ("self", "cls") or site.is_called:
         return
-    if node.id in scope.bindings:
-        is_target = not site.is_value
+    constants = [d.name for d in site.document.definitions if isinstance(d.node, ast.Assign | ast.AnnAssign)]
+    if old in scope.bindings:
         for place, (name, kind) in enumerate(site.variables.items()):
-            fit = 0.7 if None in (kind, site.kind) else 2.5 * (kind != site.kind)
-            yield site.becomes(
-                name, fit + 0.1 * place + 0.7 * is_target - (name in scope.unread and not is_target)
-            )
-        return
-    names = [
-        found.name
-        for found in site.document.definitions
-        if isinstance(found.node, ast.Assign | ast.AnnAssign)
-    ]
-    if node.id in names:
-        alike = most_alike(node.id, [name for name in names if name.isidentifier()], 9)
-        yield from (site.becomes(name, 0.3 * place) for place, name in enumerate(alike))
-    elif node.id not in vars(builtins):  # perhaps misspelt, or pasted from another function
-        yield from (site.becomes(name) for name in get_close_matches(node.id, [*site.variables, *names]))
-        if site.clues.in_failures(f"name '{node.id}' is not defined"):
-            yield from (site.becomes(name, 0.1 * place - 1) for place, name in enumerate(site.variables))
-
-
-def exchange(site: Site) -> Rewrites:
-    """Two variables that have changed places throughout a statement."""
-    start, end = site.document.span(site.node)
-    names = [
-        node for node in ast.walk(site.node) if isinstance(node, ast.Name) and node.id in site.scope.bindings
-    ]
-    for one, other in combinations(list(dict.fromkeys(name.id for name in names))[:6], 2):
-        if site.scope.kind_of_variable(one) == site.scope.kind_of_variable(other) and end - start < 400:
-            yield Rewrite(start, end, exchanged(site.source(), one, other), 0.2 * site.source().count("\n"))
-
-
-def exchanged(code: str, one: str, other: str) -> str:
-    swap = {one: other, other: one}
-    return re.sub(r"""#.*|".*?"|'.*?'|\.?\w+""", lambda word: swap.get(word[0], word[0]), code)
+            cost = 0.7 if None in (kind, site.kind) else 0 if kind == site.kind else 2.5
+            cost += -(name in scope.unread) if site.is_value else 0.7
+            yield site.becomes(name, cost + 0.1 * place)
+    elif old in constants:
+        for place, name in enumerate(most_alike(old, filter(str.isidentifier, constants), 9)):
+            yield site.becomes(name, 0.3 * place)
+    elif old in site.clues.undefined_names:  # perhaps pasted from another function
+        yield from (site.becomes(name, 0.1 * place - 1) for place, name in enumerate(site.variables))
 
 
 def attribute(site: Site) -> Rewrites:
-    """Another attribute that the file uses on the same object."""
-    node = site.node
-    assert isinstance(node, ast.Attribute)
-    end = site.document.span(node)[1]
-    is_called = getattr(site.parent, "func", None) is node
-    known = site.document.attributes(site.source(node.value), is_called)
-    for place, name in enumerate(most_alike(node.attr, known, 11)):
-        yield Rewrite(end - len(node.attr), end, name, 0.3 * place + is_called)
+    """Use another attribute that the file uses on the same object."""
+    assert isinstance(site.node, ast.Attribute)
+    old, end = site.node.attr, site.document.span(site.node)[1]
+    known = site.document.attributes(site.source(site.node.value), site.is_called)
+    for place, name in enumerate(most_alike(old, known, 11)):
+        yield Rewrite(end - len(old), end, name, 0.3 * place + site.is_called)
+
+
+def most_alike(word: str, options: Iterable[str], most: int) -> list[str]:
+    """Return the options that share most pairs of letters with the word, which is quicker than a diff."""
+    ours = _pairs(word)
+    return sorted(options, key=lambda option: -len(ours & _pairs(option)) / len(ours | _pairs(option)))[:most]
+
+
+@lru_cache(maxsize=1 << 12)
+def _pairs(word: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(f" {word.lower()} "))
 
 
 def simpler_value(site: Site) -> Rewrites:
-    """A variable or a neutral constant for a whole expression, or a variable for a constant."""
+    """Put a variable or a neutral constant for a whole expression, or a variable for a constant."""
     if not site.is_value:
         return
-    is_constant = literal(site.node) is not ...
-    size = min(2.0, 0.15 * (sum(1 for _ in ast.walk(site.node)) - 2))  # how much it throws away
+    quoted, is_constant = site.document.quoted, literal(site.node) is not ...
+    size = min(2.0, 0.15 * (len(list(ast.walk(site.node))) - 2))  # how much it throws away
     if not isinstance(site.node, ast.Name) and site.kind != "bool":
         for name, kind in site.variables.items():
             if None in (kind, site.kind) or kind == site.kind:
                 yield site.becomes(name, max(0, size) + (kind != site.kind) - (name in site.scope.unread))
     if not is_constant:
-        for value in NEUTRAL.get(site.kind, ()):
-            yield site.becomes(site.document.quoted(value), 0.5 + size)
+        yield from (site.becomes(quoted(value), 0.5 + size) for value in NEUTRAL.get(site.kind, ()))
     if isinstance(site.parent, ast.Return):
         # One constant may have been mistaken for any other.
-        answers = (
-            map(site.document.quoted, site.clues.expected_values) if is_constant else fixed_answers(site)
-        )
-        yield from (site.becomes(answer, 1.5 + size) for answer in answers)
-    if is_constant and site.kind == "number" and isinstance(site.parent, ast.Assign):
-        yield from (site.becomes(f"float({site.document.quoted(end)})", 1) for end in ("inf", "-inf"))
+        for answer in map(quoted, site.clues.expected_values) if is_constant else fixed_answers(site):
+            yield site.becomes(answer, 1.5 + size)
+
+
+def fixed_answers(site: Site) -> list[str]:
+    """Return the expected values that code might return as they are. Others would be copied from a case."""
+    known = [*(value for values in NEUTRAL.values() for value in values), *site.scope.constants]
+    expected = site.clues.expected_values
+    return [site.document.quoted(one) for one in expected if one in known or site.clues.in_goal(str(one))]
 
 
 def other_expression(site: Site) -> Rewrites:
-    """An expression that the definition uses elsewhere, or an obvious property of a variable."""
+    """Put an expression that the definition uses elsewhere, or an obvious property of a variable."""
     if not site.is_value or site.kind == "bool":
         return
     options = {text: site.scope.kind(node) for text, node in list(site.scope.expressions.items())[:16]}
     for name in site.variables_of("text", "list")[:4]:
-        options |= {f"len({name})": "number", f"len({name}) - 1": "number"}
-        options |= dict.fromkeys([f"{name}[0]", f"{name}[-1]"])
+        options |= {
+            f"len({name})": "number",
+            f"len({name}) - 1": "number",
+            f"{name}[0]": None,
+            f"{name}[-1]": None,
+        }
     for new, kind in options.items():
-        if None in (kind, site.kind) or kind == site.kind:
-            yield site.becomes(new, 0.7 * (kind != site.kind or kind is None))
-
-
-def index(site: Site) -> Rewrites:
-    """The bounds of a slice, and what separates a slice from an item."""
-    node = site.node
-    assert isinstance(node, ast.Subscript)
-    inner = site.at(node.slice)
-    if isinstance(node.slice, ast.Slice):
-        parts = node.slice.lower, node.slice.upper, node.slice.step
-        bounds = [site.source(part) if part else "" for part in parts]
-        for position, options in enumerate((["", "1"], ["", "-1"], ["", "-1", "2"])):
-            names = site.variables_of("number")[:4] if position < 2 and not bounds[position] else []
-            for new in options + names:
-                changed = [*bounds[:position], new, *bounds[position + 1 :]]
-                if any(changed):
-                    yield inner.becomes(":".join(changed).removesuffix(":"), 1.5 * (new in names))
-        if not bounds[2]:
-            yield inner.becomes(f"{bounds[1]}:{bounds[0]}", 0.5)
-            yield from (inner.becomes(bound, 1.5) for bound in bounds if bound)
-    elif site.is_value:
-        key, whole = site.source(node.slice), site.source(node.value, Level.ATOM)
-        if site.scope.kind(node.value) != "dict" and site.scope.kind(node.slice) != "text":
-            yield from (inner.becomes(new, 1.5) for new in (f"{key}:", f":{key}"))
-            yield inner.becomes(":1" if key == "0" else f"{key} : {key} + 1", 2)
-        if "KeyError" in site.clues.raised_errors:
-            yield site.becomes(f"{whole}.get({key})", 1)
-            yield from (
-                site.becomes(f"{whole}.get({key}, {new})", 2) for new in ("0", site.document.quoted(""), key)
-            )
-
-
-def part_of(site: Site) -> Rewrites:
-    """A sequence that should have been sliced or indexed by a variable."""
-    fit = site.mismatch("text", "list")
-    if fit is not None and site.is_value and isinstance(site.node, ast.Name | ast.Attribute | ast.Call):
-        for name in site.variables_of("number")[:5]:
-            cost = fit - (name in site.scope.unread)
-            for key, extra in (
-                (name, 0.0),
-                (f":{name}", 0.0),
-                (f"{name}:", 0.0),
-                (f"{name} + 1 :", 1.5),
-                (f"-{name}:", 1.5),
-            ):
-                yield site.becomes(f"{site.source()}[{key}]", cost + extra)
+        if None in (kind, site.kind):
+            yield site.becomes(new, 0.7)
+        elif kind == site.kind:
+            yield site.becomes(new)
 
 
 def drop_member(site: Site) -> Rewrites:
-    node = site.node
-    if isinstance(node, ast.Dict):
-        entries = [
-            (site.document.span(key or value)[0], site.document.span(value)[1])
-            for key, value in _entries(node)
-        ]
-        for at, (start, end) in enumerate(entries if len(entries) > 1 else ()):
-            span = (start, entries[at + 1][0]) if at + 1 < len(entries) else (entries[at - 1][1], end)
-            yield Rewrite(*span, "", 1 + _obscurity(site, node.keys[at]))
-    elif isinstance(node, ast.List | ast.Tuple | ast.Set):
-        if len(node.elts) == 1 and isinstance(node, ast.List):
-            yield site.becomes("[]")
-        for at, member in enumerate(node.elts if len(node.elts) > 1 + isinstance(node, ast.Tuple) else ()):
-            yield without(site, node.elts, at, _obscurity(site, member))
-
-
-def member_order(site: Site) -> Rewrites:
-    """In a table that is searched in order, an earlier entry can hide a later one."""
     match site.node:
-        case ast.List(members) | ast.Tuple(members) if 2 < len(members) <= MOST_MEMBERS:
-            for at, later in enumerate(members):
-                for earlier in members[max(0, at - 8) : at]:
-                    yield swapped(site, earlier, later, _obscurity(site, earlier) + _obscurity(site, later))
-        case ast.Dict(_, values) if len(values) <= 12:
-            yield from (swapped(site, values[at - 1], values[at], 1) for at in range(1, len(values)))
+        case ast.List([_]):
+            yield site.becomes("[]")
+        case ast.List(members) | ast.Set([_, _, *_] as members) | ast.Tuple([_, _, _, *_] as members):
+            for at, member in enumerate(members):
+                yield without(site, members, at, 0 if is_mentioned(site, member) else 1.5)
+        case ast.Dict(keys, values) if len(keys) > 1:
+            for key, value in zip(keys, values, strict=True):
+                if key:
+                    start, end = site.document.span(key)[0], site.document.span(value)[1]
+                    comma = re.compile(r"\s*,\s*").match(site.document.text, end)
+                    yield Rewrite(
+                        start, comma.end() if comma else end, "", 1 if is_mentioned(site, key) else 2.5
+                    )
+
+
+def is_mentioned(site: Site, member: ast.AST) -> bool:
+    """Return whether a failing case mentions one of the constants in a member of a table."""
+    return any(site.clues.in_failures(str(n.value)) for n in ast.walk(member) if isinstance(n, ast.Constant))
 
 
 def add_member(site: Site) -> Rewrites:
-    node, quoted = site.node, site.document.quoted
-    match node:
-        case ast.Dict(keys, values) if keys and keys[-1]:
-            for key, key_cost in _new_members(site, [literal(key) for key in keys]):
-                for value, cost in _values_for(site, node, key):
-                    yield appended(site, keys[-1], values[-1], f"{quoted(key)}: {value}", key_cost + cost)
-        case ast.List(members) | ast.Tuple(members) | ast.Set(members) if members and site.is_value:
-            known = [literal(member) for member in members]
-            for new, cost in _new_members(site, known):
-                yield appended(site, members[-1], members[-1], quoted(new), cost)
-                if isinstance(new, int) and not isinstance(node, ast.Set):
-                    at = site.document.span(members[0])[0]
-                    yield Rewrite(at, at, f"{new}, ", cost + 0.5)
-            for name in site.variables if ... in known and len(members) < 6 else ():
-                yield appended(site, members[-1], members[-1], name, 2)
+    quoted = site.document.quoted
+    match site.node:
+        case ast.Dict([*_, ast.expr() as last] as keys, values):
+            sources = {str(literal(key)): site.source(value) for key, value in zip(keys, values, strict=True)}
+            for key, cost in _new_members(site, list(map(literal, keys))):
+                # A new key is often another name for an entry; otherwise the cases must give its value.
+                alike = enumerate(most_alike(str(key), sources, 12))
+                options = dict.fromkeys(
+                    map(quoted, [*site.clues.expected_values, *site.clues.goal_numbers]), 2.0
+                )
+                options |= {sources[other]: 0.5 + 0.2 * place for place, other in alike}
+                for value, extra in options.items():
+                    yield _appended(site, last, values[-1], f"{quoted(key)}: {value}", cost + extra)
         case ast.List([]):
             yield from (site.becomes(f"[{new}]", 2) for new in ("0", "1", *list(site.variables)[:4]))
+        case ast.List(members) | ast.Tuple(members) | ast.Set(members) if members and site.is_value:
+            known = list(map(literal, members))
+            for new, cost in _new_members(site, known):
+                yield _appended(site, members[-1], members[-1], quoted(new), cost)
+                if isinstance(new, int):
+                    yield site.at(members[0]).becomes(f"{new}, {site.source(members[0])}", cost + 0.5)
+            if ... in known and len(members) < 6:
+                yield from (_appended(site, members[-1], members[-1], name, 2) for name in site.variables)
 
 
 def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, float]]:
-    texts = [value for value in known if isinstance(value, str)]
-    numbers = [value for value in known if type(value) is int]
-    options: list[tuple[object, float]] = []
-    if texts:
-        are_characters = all(len(value) == 1 for value in texts)
-        words = site.clues.characters if are_characters else site.clues.words
-        options += [(word, cost + 0.5 * (not site.clues.in_goal(word))) for word, cost in words.items()]
-        if all(map(str.isupper, texts)):
-            options += [(word.upper(), cost) for word, cost in words.items()]
-        options += [(new, 1.5) for new in ("", *site.clues.goal_texts)]
-        options += [(new, 2.5) for new in site.clues.expected_texts]
-    if numbers:
+    clues, options = site.clues, list[tuple[object, float]]()
+    if texts := [value for value in known if isinstance(value, str)]:
+        words = clues.characters if all(len(value) == 1 for value in texts) else clues.words
+        options += [(word, cost + (0 if clues.in_goal(word) else 0.5)) for word, cost in words.items()]
+        options += [(new, 1.5) for new in ("", *clues.goal_texts)]
+        options += [(new, 2.5) for new in clues.expected_texts]
+    if numbers := [value for value in known if type(value) is int]:
         gaps = [value + step for value in numbers[:12] for step in (1, -1)]
-        options += [(new, 1.5) for new in (0, 1, *gaps, *site.clues.goal_numbers)]
-        options += [(new, 2.5) for new in site.clues.expected_numbers]
+        options += [(new, 1.5) for new in (0, 1, *gaps, *clues.goal_numbers)]
     return ((new, cost) for new, cost in options if new not in known)
 
 
-def _values_for(site: Site, table: ast.Dict, key: object) -> Iterator[tuple[str, float]]:
-    """A new key is often another name for an entry that is there; otherwise the cases must give its value."""
-    sources = {str(literal(old)): site.source(value) for old, value in _entries(table)}
-    for place, alike in enumerate(most_alike(str(key), sources, 12)):
-        yield sources[alike], 0.5 + 0.2 * place
-    values = [literal(value) for value in table.values]
-    if any(isinstance(value, str) for value in values):
-        texts = [*site.clues.expected_texts, *(right for _, right in site.clues.text_errors), ""]
-        yield from ((site.document.quoted(new), 2) for new in dict.fromkeys(texts))
-    if numbers := [value for value in values if isinstance(value, int | float)]:
-        yield repr(max(numbers) + 1), 1.5
-        if len(numbers) > 1 and numbers[-2] and numbers[-1] % numbers[-2] == 0:
-            yield repr(numbers[-1] * (numbers[-1] // numbers[-2])), 1.5
-        yield from ((repr(new), 2.5) for new in (*site.clues.goal_numbers, *site.clues.expected_numbers))
-
-
-def appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
-    """After the member that runs from `first` to `last`, laid out as that one is."""
+def _appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
+    """Add a member after the one that runs from `first` to `last`, laid out as that one is."""
     text, start, end = site.document.text, site.document.span(first)[0], site.document.span(last)[1]
     margin = text[text.rfind("\n", 0, start) + 1 : start]
     if margin.strip():
         return Rewrite(end, end, f", {new}", cost)
-    line_end = text.index("\n", end)
-    if text[end:line_end].partition("#")[0].strip() == ",":
-        return Rewrite(line_end, line_end, f"\n{margin}{new},", cost)
+    if rest := re.compile(r" *, *(#.*)?(?=\n)").match(text, end):
+        return Rewrite(rest.end(), rest.end(), f"\n{margin}{new},", cost)
     return Rewrite(end, end, f",\n{margin}{new}", cost)
-
-
-def _entries(table: ast.Dict) -> Iterator[tuple[ast.expr | None, ast.expr]]:
-    return zip(table.keys, table.values, strict=True)
-
-
-def _obscurity(site: Site, member: ast.AST | None) -> float:
-    parts = ast.walk(member) if member else ()
-    return 0.0 if any(site.clues.in_failures(str(literal(part))) for part in parts) else 1.5

@@ -253,18 +253,6 @@ def test_a_small_fault_of_syntax_is_mended(sound, faults):
     assert sound in dict(syntax.mended(faulty))
 
 
-def test_a_trace_has_the_words_that_a_called_function_documents(project):
-    library = '''
-        def pick(rows, keep="first"):
-            """keep : {'first', 'last'}"""
-            return rows[0 if keep == "first" else -1]
-    '''
-    source = "from library import pick\n\n\ndef f(rows):\n    return pick(rows)\n"
-    project.write({"library.py": library, "m.py": source, "task.yaml": task(([1, 5, 2], 2), ([4, 3], 3))})
-    judge = project.judge()
-    assert judge.traced({}, judge.original)[0].trace.options == {"pick": {"keep": ["first", "last"]}}
-
-
 @pytest.mark.parametrize("is_module", [False, True])
 def test_a_rename_that_the_tests_followed_is_named_and_finished(project, bare_pytest, is_module):
     use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"

@@ -8,18 +8,16 @@ from metafix.judge.verdict import Outcome
 from metafix.search import Site
 from metafix.search.clues import Clues
 from metafix.search.rules import RULES
-from metafix.search.scope import Scope
+from metafix.search.site import Surroundings
 from metafix.source.document import Document
-from metafix.worker.messages import RaisedError, Trace
+from metafix.worker.messages import RaisedError
 
 VALUES = {"n": "3", "m": "4", "text": "'a'", "rows": "[1]"}
 FAILURE = Outcome(
     "case",
     0,
-    given="None",
-    inputs=("+12 kg;", "3 Feb 2024"),
+    inputs=("+12 kg;",),
     error=RaisedError(["KeyError"], ""),
-    trace=Trace(options={"dedupe": {"keep": ["first", "last"]}}),
 )
 
 # By rule: a function's body, a part of it, and what should stand there.
@@ -29,15 +27,11 @@ EDITS = {
     "flag": ("return True", "True", "False"),
     "arithmetic": ("return n + m", "+", "-"),
     "related-name": ("return text.lstrip()", "lstrip", "strip"),
-    "date-format": ("return ('%Y-%m-%d', '%d/%m/%Y')", "/%Y'", "/%Y', '%d %b %Y'"),
-    "option": ("return rows.dedupe(keep='first')", "first", "last"),
-    "separator": ("return csv.reader(rows), ''", "(rows)", "(rows, delimiter=';')"),
     "number": ("return n * 59", "59", "60"),
     "negation": ("return not rows", "not ", ""),
     "error-class": ("try:\n    g()\nexcept OSError:\n    pass", "OSError", "(OSError, KeyError)"),
     "keyword": ("for row in rows:\n    break", "break", "continue"),
     "unwrap": ("return abs(n)", "abs(n)", "n"),
-    "regex-flags": ("return re.match('a', text)", "text)", "text, re.IGNORECASE)"),
     "regex-quantifier": ("return re.match('[0-9]', text)", "]", "]+"),
     "regex-set": ("return re.match('[0-9]', text)", "9]", "9+]"),
     "regex-anchor": ("return re.match('[0-9]', text)", "]", "]$"),
@@ -62,12 +56,7 @@ EDITS = {
     "grouping": ("return n + m * 2", "n + m", "(n + m)"),
     "wrap": ("return text", "text", "text.lower()"),
     "move-statement": ("g(n)\nn += 1", "g(n)\nn += 1", "n += 1\ng(n)"),
-    "member-order": ("return [1, 2, 3]", "1, 2", "2, 1"),
     "simpler-value": ("return n * 2", "n * 2", "0"),
-    "vary-condition": ("return n > 0", "n > 0", "n > 0 and m > 0"),
-    "exchange": ("return n - m * n", "n - m * n", "m - n * m"),
-    "rewrap": ("return rows[0]", "rows[0]", "max(rows)"),
-    "default": ("return g(n)", "g(n)", "g(n) or 0"),
     "clean-text": ("return text, ''", "text", "text.rstrip(';')"),
     "part-of": ("return rows", "rows", "rows[:m]"),
     "add-statement": ("return rows", "return", "rows.sort()\nreturn"),
@@ -76,10 +65,8 @@ EDITS = {
     "filter": ("return [x for x in rows]", "rows]", "rows if x]"),
     "guard": ("g(rows)\nreturn 0", "g(", "if not rows:\n    return 0\ng("),
     "missing-term": ("return n", " n", " n + m"),
-    "unless-empty": ("return max(rows)", "(rows)", "(rows) if rows else 0"),
     "only-if": ("g(rows)", "g(", "if rows:\n    g("),
     "other-condition": ("return n > 1", "n > 1", "n == 0"),
-    "catch": ("g(n)\nreturn 0", "g(n)", "try:\n    g(n)\nexcept KeyError:\n    return 0"),
 }
 
 
@@ -91,7 +78,7 @@ def function(body):
 def test_a_rule_makes_its_edit(rule):
     body, old, new = EDITS[rule.name]
     document = Document("m.py", text := function(body))
-    scope = Scope(document, document.tree.body[0], VALUES)
+    scope = Surroundings(document, document.tree.body[0], VALUES)
     sites = [Site(node, scope, Clues("", [FAILURE])) for node in scope.nodes if isinstance(node, rule.nodes)]
     made = [
         text[: each.start] + each.text + text[each.end :] for site in sites for each in rule.propose(site)

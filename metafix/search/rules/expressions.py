@@ -1,0 +1,394 @@
+"""Rules about operators and calls: how an expression combines the values that it has."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise
+
+from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee, level_of
+
+# What may have been meant by each operator, the likeliest first.
+_COMPARISONS = {
+    "<": "<= > >= != ==",
+    "<=": "< >= > == !=",
+    ">": ">= < <= != ==",
+    ">=": "> <= < == !=",
+    "==": "!= <= >= < > in",
+    "!=": "== < > <= >=",
+}
+_OPPOSITES = {"in": "not in", "not in": "in", "is": "is not", "is not": "is", "and": "or", "or": "and"}
+_ARITHMETIC = {
+    "+": "- * / // % | ^",
+    "-": "+ * / // %",
+    "*": "+ / ** - // %",
+    "/": "// * % - +",
+    "//": "/ % * - +",
+    "%": "// / * - +",
+    "**": "* + /",
+    "&": "| ^ -",
+    "|": "& ^ -",
+    "^": "| & **",
+    "<<": ">>",
+    ">>": "<<",
+}
+_OPERATOR = re.compile(r"#.*|(not\s+in|is\s+not|\w+|[-+*/%<>=!&|^@]+)")
+# By function: an argument that is often left out, and its cost.
+_EXTRA_ARGUMENTS: dict[str, dict[str, float]] = {
+    "sorted sort": {"reverse=True": 0, "key=len": 1, "key=abs": 1, "key=str.lower": 1, "key=int": 1},
+    "min max": {"key=len": 1, "key=abs": 1, "key=int": 1, "default=0": 1, "default=None": 1},
+    "split rsplit replace enumerate round": {"1": 1},
+    "split rsplit round range": {"2": 1},
+    "range": {"-1": 1},
+    "int": {"16": 2, "2": 3},
+    "pop": {"0": -1},
+    "get pop next getattr": {"None": 1, "0": 1, "''": 1},
+    "open": {"newline=''": 1, "encoding='utf-8'": 1, "encoding='utf-8-sig'": 1},
+    "decode encode": {"errors='ignore'": 1, "errors='replace'": 1},
+}
+# By the kinds that they apply to: a template and its cost.
+_WRAPPERS: dict[tuple[ValueKind, ...], dict[str, float]] = {
+    ("text",): {
+        "{}.strip()": 0,
+        "{}.lower()": 0,
+        "{}.upper()": 1,
+        "{}.rstrip()": 1.2,
+        "{}.lstrip()": 1.2,
+        "{}.strip().lower()": 2.5,
+        "{}.split()": 2,
+        "{}.swapcase()": 3,
+        "int({})": 1,
+        "float({})": 1.5,
+        "ord({})": 3,
+        "re.escape({})": 3,
+    },
+    ("number",): {
+        "abs({})": 0,
+        "int({})": 1,
+        "round({})": 1.2,
+        "float({})": 1.5,
+        "str({})": 1.5,
+        "round({}, 2)": 2.5,
+        "max({}, 0)": 2,
+        "math.ceil({})": 2.5,
+    },
+    ("text", "list"): {"{}[::-1]": 1, "{}[1:]": 1.5, "{}[:-1]": 1.5, "{}[0]": 2, "{}[-1]": 2},
+    ("list", "set"): {
+        "sorted({})": 0,
+        "sorted({}, reverse=True)": 2,
+        "list({})": 1.5,
+        "reversed({})": 1.5,
+        "tuple({})": 1.7,
+        "sorted(set({}))": 2,
+        "sum({})": 2,
+        "max({})": 2,
+        "min({})": 2,
+        "''.join({})": 2,
+    },
+    ("dict",): {"{}.items()": 1, "{}.values()": 1, "dict({})": 2},
+    CONTAINERS: {"len({})": 1.5, "set({})": 1.2, "sorted({})": 2, "list({})": 2.5},
+    ("other",): {"str({})": 1.5, "bool({})": 2, "list({})": 2.5, "int({})": 2.5, "float({})": 2.5},
+}
+
+
+def comparison(site: Site) -> Rewrites:
+    assert isinstance(site.node, ast.Compare)
+    for start, end, old in _operators(site, site.node.left, *site.node.comparators):
+        for new, cost in zip(_COMPARISONS.get(old, "").split(), (0, 1, 1.5, 2, 2, 3), strict=False):
+            yield Rewrite(start, end, new, cost)
+        if old == "==" and isinstance(site.parent, ast.Expr):
+            yield Rewrite(start, end, "=")
+        if old in _OPPOSITES:
+            yield Rewrite(start, end, _OPPOSITES[old])
+            yield Rewrite(start, end, "!=" if "not" in old else "==", 2.5)
+
+
+def connective(site: Site) -> Rewrites:
+    assert isinstance(site.node, ast.BoolOp)
+    for start, end, old in _operators(site, *site.node.values):
+        yield Rewrite(start, end, _OPPOSITES[old])
+
+
+def arithmetic(site: Site) -> Rewrites:
+    match site.node:
+        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
+            for start, end, old in _operators(site, left, right):
+                operator, equals, _ = old.partition("=")
+                if equals:
+                    yield Rewrite(start, end, "=", 0.7)
+                for place, new in enumerate(_ARITHMETIC.get(operator, "").split()):
+                    yield Rewrite(start, end, new + equals, min(place, 1) + 0.4 * place)
+        case ast.Assign([ast.Name(name) as target], value) if name in site.variables:
+            for start, end, _ in _operators(site, target, value):
+                for new, cost in {"+=": 1, "-=": 2.5, "*=": 2.5}.items():
+                    yield Rewrite(start, end, new, cost)
+
+
+def _operators(site: Site, *operands: ast.AST) -> Iterator[tuple[int, int, str]]:
+    """Yield the span and the text of each operator between the operands."""
+    for (_, start), (end, _) in pairwise(map(site.document.span, operands)):
+        for found in _OPERATOR.finditer(site.document.text, start, end):
+            if found[1]:
+                yield *found.span(), " ".join(found[1].split())
+
+
+def negation(site: Site) -> Rewrites:
+    match site.node:
+        case ast.UnaryOp(_, operand):
+            yield site.becomes(site.source(operand))
+        case ast.Compare(ops=[_]) | ast.Constant():
+            pass  # another operator or constant says it better
+        case _ if site.is_condition and not isinstance(site.parent, ast.UnaryOp):
+            yield site.becomes(f"not {site.source(level=Level.NOT)}", 0.5)
+
+
+def operand_order(site: Site) -> Rewrites:
+    match site.node:
+        case ast.BinOp(_, ast.Add() | ast.Mult()) if site.kind == "number":
+            pass
+        case ast.BinOp(left, _, right) | ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
+            yield _swapped(site, left, right)
+        case ast.IfExp(_, left, right):
+            yield _swapped(site, left, right)
+        case ast.BoolOp(_, values):
+            yield from (_swapped(site, *pair, 1) for pair in pairwise(values))
+        case ast.Tuple(parts) | ast.List(parts) if len(parts) <= 6:
+            yield from _swaps(site, parts)
+
+
+def argument_order(site: Site) -> Rewrites:
+    if callee(site.node) not in ("min", "max"):
+        yield from _swaps(
+            site, [each.value if isinstance(each, ast.keyword) else each for each in _given(site)]
+        )
+
+
+def _swaps(site: Site, parts: Sequence[ast.AST]) -> Rewrites:
+    for (i, left), (j, right) in combinations(enumerate(parts[:8]), 2):
+        yield _swapped(site, left, right, 0.7 * (j - i - 1))
+
+
+def _swapped(site: Site, left: ast.AST, right: ast.AST, cost: float = 0.0) -> Rewrite:
+    first, second = site.at(left).becomes(site.source(right)), site.at(right).becomes(site.source(left))
+    middle = site.document.text[first.end : second.start]
+    return Rewrite(first.start, second.end, first.text + middle + second.text, cost)
+
+
+def grouping(site: Site) -> Rewrites:
+    """Move the brackets, so that `a + b * c` and `(a + b) * c` turn into each other."""
+    halves = _halves(site.node)
+    for at, inner in enumerate(halves):
+        if parts := _halves(inner):
+            operands = [*halves[:at], *parts, *halves[at + 1 :]]
+            one, other = (text for *_, text in _operators(site, *operands))
+            level = max(level_of(site.node), level_of(inner)) + 1
+            a, b, c = (site.source(each, level) for each in operands)
+            yield site.becomes(f"{a} {one} {b} {other} {c}")
+            yield site.becomes(f"({a} {one} {b}) {other} {c}" if at else f"{a} {one} ({b} {other} {c})", 0.1)
+
+
+def _halves(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.BinOp(left, _, right) | ast.BoolOp(_, [left, right]):
+            return [left, right]
+    return []
+
+
+def unwrap(site: Site) -> Rewrites:
+    """Keep a part of an expression and drop the rest."""
+    match site.node:
+        case ast.BinOp(left, _, right) | ast.IfExp(_, left, right):
+            is_constant = isinstance(right, ast.Constant)
+            yield site.becomes(site.source(left), 0 if is_constant else 0.5)
+            yield site.becomes(site.source(right), 2 if is_constant else 1)
+        case ast.BoolOp(_, [left, right]):
+            yield from (site.becomes(site.source(each)) for each in (right, left))
+        case ast.BoolOp(_, values):
+            yield from (without(site, values, at) for at in range(len(values)))
+        case ast.Call(function, arguments) if site.is_value:
+            if isinstance(function, ast.Attribute):
+                yield site.becomes(site.source(function.value), 0.5)
+            for argument in arguments:
+                if not isinstance(argument, ast.Starred | ast.Constant):
+                    yield site.becomes(site.source(argument), 0.5 * len(arguments))
+        case ast.Subscript(whole, index) if site.is_value:
+            yield site.becomes(site.source(whole), 0.5 if isinstance(index, ast.Slice) else 2)
+        case ast.Attribute(owner) if site.is_value:
+            yield site.becomes(site.source(owner), 3)
+
+
+def without(site: Site, parts: Sequence[ast.AST], at: int, cost: float = 0.0) -> Rewrite:
+    """Drop one of two or more parts of the site's node, with the comma or operator beside it."""
+    part = site.at(parts[at]).becomes("_")
+    if at + 1 < len(parts):
+        return Rewrite(part.start, site.at(parts[at + 1]).becomes("_").start, "", cost)
+    return Rewrite(site.at(parts[at - 1]).becomes("_").end, part.end, "", cost)
+
+
+def offset(site: Site) -> Rewrites:
+    """Add or subtract one, or do some other small arithmetic that was left out."""
+    cost = site.mismatch("number")
+    if cost is None or not site.is_computed:
+        return
+    # Off-by-one errors gather in bounds and indices.
+    if not isinstance(site.parent, ast.Slice | ast.Subscript) and callee(site.parent) != "range":
+        cost += 1
+    if level_of(site.node) == Level.SUM and isinstance(getattr(site.node, "right", None), ast.Constant):
+        cost += 2
+    for tail in ("+ 1", "- 1"):
+        yield site.becomes(f"{site.source(level=Level.SUM)} {tail}", cost)
+    yield site.becomes(f"-{site.source(level=Level.SIGN)}", cost + 1.5)
+    for tail in ("* 2", "/ 2", "// 2", "% 2", "% 10"):
+        yield site.becomes(f"{site.source(level=Level.PRODUCT)} {tail}", cost + 2.5)
+    yield site.becomes(f"{site.source(level=Level.ATOM)} ** 2", cost + 3)
+
+
+def missing_term(site: Site) -> Rewrites:
+    """Combine a value with a variable, a length or a number that is at hand."""
+    if not site.is_computed or site.kind in ("bool", "dict", "other"):
+        return
+    term, factor = site.source(level=Level.SUM), site.source(level=Level.PRODUCT)
+    names = site.variables_of(site.kind) if site.kind else list(site.variables)
+    others = {name: -1.5 if name in site.scope.unread else 0.0 for name in names}
+    is_sequence = site.kind in ("text", "list")
+    if not is_sequence:
+        numbers = [*site.clues.goal_numbers, *(c for c in site.scope.constants if type(c) in (int, float))]
+        others |= dict.fromkeys([repr(n) for n in dict.fromkeys(numbers) if n not in (0, 1)][:6], 1)
+        others |= {f"len({name})": 1.2 for name in site.variables_of("text", "list")[:3]}
+    for other, cost in others.items():
+        yield site.becomes(f"{term} + {other}", cost)
+        if is_sequence:
+            yield site.becomes(f"{other} + {factor}", cost + 0.5)
+        else:
+            yield site.becomes(f"{term} - {other}", cost + 0.5)
+            yield site.becomes(f"{other} - {factor}", cost + 1)
+            yield from (site.becomes(f"{factor} {sign} {other}", cost + 1) for sign in ("*", "%", "/", "//"))
+
+
+def drop_argument(site: Site) -> Rewrites:
+    match _given(site):
+        case [] | [ast.GeneratorExp()]:
+            pass
+        case [only]:
+            is_optional = isinstance(only, ast.keyword | ast.Constant)
+            yield Rewrite(*site.document.span(only), "", 0 if is_optional else 2)
+        case arguments:
+            for at, argument in enumerate(arguments):
+                yield without(site, arguments, at, 0 if argument is arguments[-1] else 0.5)
+
+
+def add_argument(site: Site) -> Rewrites:
+    name, given = callee(site.node), _given(site)
+    for names, extras in _EXTRA_ARGUMENTS.items():
+        if name in names.split():
+            yield from (_with_argument(site, site.document.requoted(new), c) for new, c in extras.items())
+    if name.endswith(("split", "strip")) and not given:
+        for symbol, cost in {**site.clues.symbols, "0": 1.0, ",": 1.0, " ": 1.0}.items():
+            yield _with_argument(site, site.document.quoted(symbol), cost)
+    if name == "range" and len(given) == 1:
+        at = site.document.span(given[0])[0]
+        yield from (Rewrite(at, at, f"{new}, ") for new in ("1", "2"))
+        for other in site.variables_of("number")[:4]:
+            yield from (Rewrite(at, at, f"{new}, ", 1.5) for new in (other, f"{other} + 1"))
+    for other in site.variables:
+        if other in site.scope.unread:
+            yield from (_with_argument(site, new, 1) for new in (other, f"{other}={other}"))
+
+
+def _given(site: Site) -> list[ast.AST]:
+    """Return the arguments of a call, in the order in which they are written."""
+    assert isinstance(site.node, ast.Call)
+    return sorted([*site.node.args, *site.node.keywords], key=site.document.span)
+
+
+def _with_argument(site: Site, new: str, cost: float) -> Rewrite:
+    closing = site.document.span(site.node)[1] - 1
+    start, end = max(map(site.document.span, _given(site)), default=(closing, closing))
+    if end > closing:  # a generator that has only the call's brackets
+        return Rewrite(start, end, f"({site.document.text[start:end]}, {new})", cost)
+    return Rewrite(end, end, f", {new}" if start < end else new, cost)
+
+
+def wrap(site: Site) -> Rewrites:
+    """Put a value through a conversion, a clean-up or one of the file's functions."""
+    if not site.is_computed or site.kind == "bool":
+        return
+    # A value is converted where it is made or handed on more often than in the middle of a formula.
+    base = 0.0 if isinstance(site.parent, ast.Return | ast.Assign | ast.For | ast.comprehension) else 0.7
+    for kinds, templates in _WRAPPERS.items():
+        if (fit := site.mismatch(*kinds)) is not None:
+            for template, cost in templates.items():
+                inner = site.source(level=Level.ATOM if template.startswith("{}") else Level.CHOICE)
+                if site.clues.in_goal(template.strip("{}.").partition("(")[0]):
+                    cost -= 0.5
+                new = site.document.requoted(template).replace("{}", inner)
+                yield site.becomes(new, base + fit + cost, imports_for(template))
+    for function in site.scope.functions[:8]:
+        if len(function.args.args) - len(function.args.defaults) == 1 and function is not site.scope.node:
+            is_unused = site.document.text.count(function.name) == 1
+            yield site.becomes(f"{function.name}({site.source()})", base + (0.5 if is_unused else 3))
+
+
+def imports_for(code: str) -> tuple[str, ...]:
+    return tuple(f"import {module}" for module in ("math", "re") if code.startswith(f"{module}."))
+
+
+def clean_text(site: Site) -> Rewrites:
+    """Remove or replace a character that only the failing inputs have, or that the right results lack."""
+    fit = site.mismatch("text")
+    if fit is None or not site.is_computed:
+        return
+    subject, quoted = site.source(level=Level.ATOM), site.document.quoted
+    for symbol, cost in site.clues.symbols.items():
+        for new, extra in {"": 0, " ": 0.7, **dict.fromkeys(".,-_", 2)}.items():
+            if new != symbol:
+                yield site.becomes(f"{subject}.replace({quoted(symbol)}, {quoted(new)})", fit + cost + extra)
+        for call, extra in {
+            "strip({})": 0.3,
+            "rstrip({})": 0.2,
+            "lstrip({})": 0.2,
+            "split({})[0]": 1.5,
+        }.items():
+            yield site.becomes(f"{subject}.{call.format(quoted(symbol))}", fit + cost + extra)
+    for wrong, right in site.clues.text_errors[:4]:
+        if wrong and not wrong.isalnum():
+            yield site.becomes(f"{subject}.replace({quoted(wrong)}, {quoted(right)})", fit + 1.5)
+
+
+def index(site: Site) -> Rewrites:
+    """Change the bounds of a slice, turn a slice and an item into each other, or look up with `get`."""
+    node = site.node
+    assert isinstance(node, ast.Subscript)
+    inner = site.at(node.slice)
+    if isinstance(node.slice, ast.Slice):
+        bounds = [
+            site.source(each) if each else ""
+            for each in (node.slice.lower, node.slice.upper, node.slice.step)
+        ]
+        for at, options in enumerate((["", "1"], ["", "-1"], ["", "-1", "2"])):
+            names = site.variables_of("number")[:4] if at < 2 and not bounds[at] else []
+            for new in options + names:
+                changed = [*bounds[:at], new, *bounds[at + 1 :]]
+                if any(changed):
+                    yield inner.becomes(":".join(changed).removesuffix(":"), 1.5 if new in names else 0)
+        if not bounds[2]:
+            yield inner.becomes(f"{bounds[1]}:{bounds[0]}", 0.5)
+            yield from (inner.becomes(bound, 1.5) for bound in bounds if bound)
+    elif site.is_value:
+        key, whole = site.source(node.slice), site.source(node.value, Level.ATOM)
+        if site.scope.kind(node.value) != "dict" and inner.kind != "text":
+            yield from (inner.becomes(new, 1.5) for new in (f"{key}:", f":{key}"))
+        if "KeyError" in site.clues.raised_errors:
+            yield site.becomes(f"{whole}.get({key})", 1)
+            for default in ("0", site.document.quoted(""), key):
+                yield site.becomes(f"{whole}.get({key}, {default})", 2)
+
+
+def part_of(site: Site) -> Rewrites:
+    """Slice or index a sequence by a variable."""
+    fit = site.mismatch("text", "list")
+    if fit is not None and site.is_value:
+        for name in site.variables_of("number")[:5]:
+            cost = fit - (name in site.scope.unread)
+            yield from (
+                site.becomes(f"{site.source()}[{key}]", cost) for key in (name, f":{name}", f"{name}:")
+            )
