@@ -1,10 +1,11 @@
 """Finds the commit, or the uncommitted hunk, after which the targets fail."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
+from metafix.ddmin import ddmin
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import definitions
@@ -34,7 +35,7 @@ class Cause:
 
 
 def blame(judge: Judge) -> Cause | None:
-    """Only editable files go back in time: the tests stay as they are."""
+    """Return the latest change before which some targets pass. The tests do not go back in time."""
     workspace, failures = judge.workspace, judge.original.failures
     targets = sorted(failures, key=lambda outcome: outcome.hung)[:MOST_TARGETS]
     # One that hangs costs its whole limit in each trial, and a file that was not collected all its tests.
@@ -62,18 +63,20 @@ def blame(judge: Judge) -> Cause | None:
                 return mended_by(applied(workspace, {}, some)) >= mended
 
             is_same = is_whole and all(change.files[path][1] == workspace.files[path].text for path in own)
-            return Cause(change, tuple(_fewest(every, suffice) if is_same or suffice(every) else ()))
+            return Cause(
+                change, tuple(ddmin(every, suffice, MOST_TRIALS) if is_same or suffice(every) else ())
+            )
     return None
 
 
 def _missed(outcome: Outcome) -> str:
-    """The name for want of which the case fails."""
+    """Return the name for want of which the case fails."""
     error = outcome.error
     return ((error.missing.name if error.missing else error.module) if error else "").rpartition(".")[2]
 
 
 def _taken_away(change: Change) -> Iterator[str]:
-    """The names of the modules that it moved, and of the definitions that it renamed."""
+    """Yield the names of the modules that a change moved, and of the definitions that it renamed."""
     yield from (PurePosixPath(path).stem for path in change.moved.values() if path.endswith(".py"))
     sides = [texts for path, texts in change.files.items() if path.endswith(".py")]
     before, after = ({found.short_name for texts in sides for found in definitions(texts[i])} for i in (0, 1))
@@ -82,7 +85,7 @@ def _taken_away(change: Change) -> Iterator[str]:
 
 
 def undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
-    """The change's hunks in reverse, except where later work has touched their lines."""
+    """Yield the change's hunks in reverse, except where later work has touched their lines."""
     for path, (before, after) in sorted(change.files.items()):
         if before and path in workspace.files:
             then, now = split_lines(after), split_lines(workspace.files[path].text)
@@ -94,15 +97,3 @@ def undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
                     if old <= hunk.start and hunk.end <= old + size:
                         yield replace(hunk, start=hunk.start + new - old, end=hunk.end + new - old)
                         break
-
-
-def _fewest(hunks: list[Hunk], suffice: Callable[[Sequence[Hunk]], bool]) -> list[Hunk]:
-    """Leaves out ever smaller runs of them, as far as the trials go."""
-    size, trials = (len(hunks) + 1) // 2, 0
-    while size and len(hunks) > 1:
-        at = 0
-        while at < len(hunks) and size < len(hunks) and (trials := trials + 1) <= MOST_TRIALS:
-            rest = hunks[:at] + hunks[at + size :]
-            hunks, at = (rest, at) if suffice(rest) else (hunks, at + size)
-        size = (size + 1) // 2 if size > 1 else 0
-    return hunks

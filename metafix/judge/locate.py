@@ -1,15 +1,21 @@
-"""Fault localisation: which lines the failing cases have in common, and which constants those lines read."""
+"""Fault localisation: traces the cases, and ranks the lines and constants that the failing ones share."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
+from metafix.judge.runner import TRACE_FAILING, TRACE_HUNG, TRACE_PASSING, Mode
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Definition
 from metafix.source.index import Line, ProjectIndex
 from metafix.source.workspace import Patch, Workspace
+from metafix.worker.messages import Trace
 
+# Of the passing cases. Every failing one is traced.
+MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
+MOST_SECONDS_TRACED = 6  # as they ran without tracing; a backstop, since the sample steers the search
+MOST_HUNG_TRACED = 4
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
 DECIDER_WEIGHT = 0.98
 CRASH_BONUS = 0.1
@@ -24,18 +30,69 @@ class FaultLocation:
     cases: frozenset[str]  # the failing cases that ran or read it
 
 
+def traced(run: Callable[[Sequence[str], Mode], list[Outcome]], outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Return the outcomes, with traces for enough of them. Tracing is slow, so it decides no verdict."""
+    failing = [outcome for outcome in outcomes if not outcome.passed and not outcome.is_unknown]
+    hung = [outcome.name for outcome in outcomes if outcome.hung][:MOST_HUNG_TRACED]
+    # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
+    runs = run([outcome.name for outcome in failing if not outcome.hung], TRACE_FAILING)
+    runs += run(hung, TRACE_HUNG)
+    sample = _affordable(_sample(outcomes))
+    passing = run([*sample, *sample[:1]], TRACE_PASSING)
+    _share_set_up([outcome.trace for outcome in passing if outcome.trace])
+    traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
+    read = {outcome.name: outcome.read for outcome in runs}
+    return [replace(o, trace=traces.get(o.name), read=read.get(o.name, ())) for o in outcomes]
+
+
+def _share_set_up(traces: Sequence[Trace]) -> None:
+    """Give every trace the lines that only a process's first case runs, such as building a singleton.
+
+    The last trace is of the first case again. Without this, such lines would look special to a failing case.
+    """
+    if len(traces) < 2:
+        return
+    for path, lines in traces[0].lines.items():
+        if once := set(lines).difference(*(trace.lines.get(path, ()) for trace in traces[1:])):
+            for trace in traces[1:]:
+                trace.lines[path] = sorted(once.union(trace.lines.get(path, ())))
+
+
+def _sample(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Return some passing cases, in order. Of tests, mostly those that share a file with a failing one."""
+    files = {outcome.file for outcome in outcomes if not outcome.passed}
+    groups: dict[int, list[str]] = {}
+    for outcome in outcomes:
+        most = MOST_TRACED
+        if outcome.is_test:
+            most = MOST_NEIGHBOURS if outcome.file in files else MOST_STRANGERS
+        if outcome.passed:
+            groups.setdefault(most, []).append(outcome.name)
+    chosen = {name for most, names in groups.items() for name in names[:: len(names) // most + 1]}
+    return [outcome for outcome in outcomes if outcome.name in chosen]
+
+
+def _affordable(sample: Sequence[Outcome]) -> list[str]:
+    """Return the names of the quickest, as far as the time for tracing goes."""
+    chosen, spent = set(), 0.0
+    for outcome in sorted(sample, key=lambda outcome: outcome.seconds):
+        spent += outcome.seconds
+        if spent < MOST_SECONDS_TRACED:
+            chosen.add(outcome.name)
+    return [outcome.name for outcome in sample if outcome.name in chosen]
+
+
 def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
-    """From traced outcomes, the likeliest first."""
-    code = ProjectIndex(
-        {path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")}
-    )
+    """Return the suspects that traced outcomes show, the likeliest first."""
+    texts = {path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")}
+    code = ProjectIndex(texts)
     reaching, raising = _Spectrum(), _Spectrum()
-    traced: set[Line] = set()
+    ever_ran: set[Line] = set()
     for outcome in outcomes:
         lines = outcome.trace.lines if outcome.trace else {}
         ran = {(path, line) for path, numbers in lines.items() for line in numbers}
         ran.update(frame[:2] for frame in outcome.frames if not outcome.passed)
-        traced |= ran
+        ever_ran |= ran
         reaching.add(outcome, ran.union(*map(code.read_by, ran)))
         raising.add(outcome, ran.intersection(outcome.trace.raised) if outcome.trace else ())
     failures = len(set().union(*reaching.failing.values()))
@@ -54,8 +111,8 @@ def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) ->
     for (path, line), cases in reaching.failing.items():
         if definition := code.module(path).owners.get(line):
             score = scores[path, line]
-            score *= 1 if (path, line) in traced else UNTRACED_WEIGHT
-            score *= 1 + CRASH_BONUS * ((path, line) in crashes)
+            score *= 1 if (path, line) in ever_ran else UNTRACED_WEIGHT
+            score *= 1 + CRASH_BONUS if (path, line) in crashes else 1
             suspects.append(FaultLocation(path, line, score, definition, frozenset(cases)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.path, suspect.line))
 
@@ -75,6 +132,6 @@ class _Spectrum:
                 self.failing.setdefault(site, set()).add(outcome.name)
 
     def score(self, site: Line, failures: int) -> float:
-        """The Ochiai coefficient."""
+        """Return the Ochiai coefficient."""
         failed = len(self.failing.get(site, ()))
         return failed and failed / math.sqrt(failures * (failed + self._passing[site]))

@@ -1,13 +1,11 @@
 """What the judge reports."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from metafix.judge.differences.comparison import Comparison
 from metafix.records import SetAside
-from metafix.source.workspace import Patch
 from metafix.text import clip
 from metafix.worker.messages import CallExpr, Frame, ItemResult, Need, RaisedError, Recorded, RunFault, Trace
 from metafix.worker.values import render
@@ -49,12 +47,12 @@ class Outcome:
 
     @property
     def difference(self) -> str:
-        """Where the values differ, in a few lines. Empty if `expected` and `actual` say it all."""
+        """Return where the values differ, in a few lines; nothing if `expected` and `actual` say it all."""
         return self.comparison.difference if self.comparison else ""
 
     @property
     def distance(self) -> float | None:
-        """From 0, for a pass, to 1, if nothing agrees. None for a failure that compared no values."""
+        """Return 0 for a pass, up to 1 if nothing agrees, or None for a failure that compared no values."""
         return 0.0 if self.passed else self.comparison.distance if self.comparison else None
 
     @property
@@ -63,8 +61,13 @@ class Outcome:
 
     @property
     def is_unknown(self) -> bool:
-        """Neither a pass nor a failure. Only code that computes without end has failed by taking too long."""
+        """Whether it neither passed nor failed. Only endless computing fails by taking too long."""
         return self.fault is not None and self.fault.kind in ("timeout", "unrun")
+
+    @property
+    def failed(self) -> bool:
+        """Whether it ran to a failure, and was not just skipped or out of time."""
+        return not (self.passed or self.skipped or self.is_unknown)
 
     @property
     def hung(self) -> bool:
@@ -75,14 +78,10 @@ class Outcome:
         return self.trace.calls if self.trace else []
 
 
-# Runs some cases, by name, on a version.
-RunCases = Callable[[Patch, Sequence[str]], list[Outcome]]
-
-
 def outcome_of(
     name: str, result: ItemResult[Any], score: float, given: str, expected: str, actual: str, **more: Any
 ) -> Outcome:
-    """`actual` describes the result's value, and is ignored if there was none."""
+    """Return a worker's result as an outcome. `actual` describes its value, and is ignored if it has none."""
     return Outcome(
         name=name,
         score=score,
@@ -103,16 +102,17 @@ def outcome_of(
 
 
 def abridged(actual: str, comparison: Comparison | None) -> str:
-    """Beside a difference, more of a long value would mostly show what is right."""
+    """Shorten a value. Beside a difference, more of a long one would mostly show what is right."""
     is_told = comparison and not comparison.is_evident
     return clip(actual, LONGEST_BESIDE_DIFFERENCE if is_told else LONGEST_VALUE)
 
 
 def mishap(result: ItemResult[Any]) -> str:
-    """Why a result has no value."""
+    """Return why a result has no value."""
     error = result.error
     text = f"raised {error.classes[0]}: {error.message}".removesuffix(": ") if error else ""
-    return "on import, " * result.on_import + (result.fault.text if result.fault else text)
+    text = result.fault.text if result.fault else text
+    return f"on import, {text}" if result.on_import else text
 
 
 def told(result: ItemResult[Any]) -> str:
@@ -158,7 +158,7 @@ class Verdict:
         return round(self.score, 9)
 
     def reaches(self, threshold: float) -> bool:
-        """On the visible cases, which are all that may steer a run."""
+        """Return whether the visible cases, which are all that may steer a run, score enough."""
         return self.score >= threshold - 1e-12 and not self.objections
 
     def meets(self, threshold: float) -> bool:
@@ -168,6 +168,6 @@ class Verdict:
         return [outcome.name for outcome in self.failures if outcome.name in earlier.passing]
 
     def breaks(self, earlier: "Verdict") -> bool:
-        """Whether anything that passed is no longer known to."""
+        """Return whether anything that passed is no longer known to."""
         lost_unseen = any(was and not now for was, now in zip(earlier.holdout, self.holdout, strict=False))
         return lost_unseen or not earlier.passing <= self.passing

@@ -7,7 +7,7 @@ from metafix.archive import Archive, Judged
 from metafix.errors import ModelError, Unusable
 from metafix.evidence.candidate import Candidate
 from metafix.evidence.checker import Checker
-from metafix.judge.progress import gets_further
+from metafix.judge.judge import gets_further
 from metafix.judge.verdict import Objection
 from metafix.loop.settling import Settler
 from metafix.model.budget import Budget, OutOfBudget

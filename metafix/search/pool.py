@@ -7,8 +7,8 @@ from functools import partial
 
 from metafix.background import cores, in_background
 from metafix.judge.judge import Judge
-from metafix.judge.modes import QUICK_TRACE, TRACE_HUNG
-from metafix.judge.tracing import MOST_HUNG_TRACED
+from metafix.judge.locate import MOST_HUNG_TRACED
+from metafix.judge.runner import QUICK_TRACE, TRACE_HUNG
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
 from metafix.search.screening import Screened

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from metafix.judge.judge import Judge
-from metafix.judge.modes import QUICK
+from metafix.judge.runner import QUICK
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
 from metafix.search import work

@@ -13,7 +13,7 @@ from metafix.evidence.candidate import Candidate
 from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
-from metafix.judge.modes import judging_seconds
+from metafix.judge.runner import judging_seconds
 from metafix.search import work
 from metafix.search.best_first import BestFirst, Method
 from metafix.search.passes import Pass

@@ -3,7 +3,7 @@
 import re
 
 from metafix.judge.judge import Judge
-from metafix.judge.modes import Mode
+from metafix.judge.runner import Mode
 from metafix.judge.verdict import Outcome
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch

@@ -12,7 +12,7 @@ from metafix.evidence.doubts.flaws import mends_a_flaw
 from metafix.evidence.doubts.study import Study, words
 from metafix.evidence.doubts.unused import unused
 from metafix.evidence.guards.code import callee
-from metafix.judge.modes import LINES
+from metafix.judge.runner import LINES
 from metafix.judge.suites.calls import evaluate
 from metafix.source.definitions import Function, enclosing, is_python, names_read
 from metafix.source.syntax import unparse

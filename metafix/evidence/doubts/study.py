@@ -13,7 +13,7 @@ from metafix.evidence.doubts.change import Change, by_file
 from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.examples import Example
 from metafix.evidence.guards.patch import JudgedPatch
-from metafix.judge.modes import QUICK
+from metafix.judge.runner import QUICK
 from metafix.judge.verdict import Outcome, told
 from metafix.records import BY_SEARCH, Origin
 from metafix.source.definitions import Function, is_python

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from metafix.evidence.guards.code import UNKNOWN, Code, callee
 from metafix.evidence.guards.content import gist
 from metafix.evidence.guards.patch import JudgedPatch
-from metafix.judge.modes import REPEAT
+from metafix.judge.runner import REPEAT
 from metafix.source.syntax import unparse
 from metafix.source.workspace import Patch
 from metafix.text import one_line

@@ -8,7 +8,7 @@ from metafix.evidence.behaviour import Differential
 from metafix.evidence.guards.code import Code, whole
 from metafix.evidence.guards.examples import Example, examples
 from metafix.judge.judge import Judge
-from metafix.judge.modes import CALLS
+from metafix.judge.runner import CALLS
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
 from metafix.source.workspace import Patch

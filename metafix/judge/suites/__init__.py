@@ -56,7 +56,11 @@ class Suite(ABC):
 
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
         """Run every case on the original."""
-        return self.run(worker, {}, self.names, how)
+        return self.discover(worker, {}, how)
+
+    def discover(self, worker: Worker, patch: Patch, how: Conditions) -> list[Outcome]:
+        """Run every case that there is with a patch."""
+        return self.run(worker, patch, self.names, how)
 
     def source_of(self, name: str) -> str:
         """Return the code of a case that is written in Python."""

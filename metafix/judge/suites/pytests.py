@@ -55,7 +55,8 @@ class PytestSuite(Suite):
     def __init__(self, task: Task, resources: Resources) -> None:
         super().__init__(task, resources)
         self._paths = task.pytest_args  # with none, it is what a bare `pytest` runs at the project's top
-        self.names = []
+        self.cases, self.names = {}, []
+        self.left_out: set[str] = set()  # tests and files that `discover` passes over
         self.survey = Survey({}, [], [], None)
         self.beyond_repair: dict[str, Outcome] = {}  # in a file that a candidate has made collectable
         # Functions whose tests' ids vary by themselves: they hold a time, say, or follow the order of a set.
@@ -94,13 +95,11 @@ class PytestSuite(Suite):
             )
         return outcomes
 
-    def discover(
-        self, worker: Worker, changes: Patch, how: Conditions, left_out: Collection[str] = ()
-    ) -> list[Outcome]:
-        """One session, much as the user's own would be."""
+    def discover(self, worker: Worker, changes: Patch, how: Conditions) -> list[Outcome]:
+        """Run one session, much as the user's own would be."""
         started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
         job = self.job(
-            [{"name": EVERYTHING, "is_container": True}], how, survey=True, left_out=list(left_out)
+            [{"name": EVERYTHING, "is_container": True}], how, survey=True, left_out=list(self.left_out)
         )
         reply = worker.run(job, changes, TestRun)
         self.survey = TypeAdapter(Survey).validate_python(reply.about) if reply.about else self.survey
@@ -112,14 +111,6 @@ class PytestSuite(Suite):
         outcomes = list(map(self._outcome, _with_import_needs(reply)))
         self.names = [outcome.name for outcome in outcomes]
         return outcomes
-
-    def imports(self, worker: Worker, changes: Patch) -> bool:
-        """Whether collecting the tests loads any of the changed files."""
-        job = self.job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
-        about = worker.run(job, {}, TestRun).about
-        return bool(about) and not set(changes).isdisjoint(
-            TypeAdapter(Survey).validate_python(about).imported
-        )
 
     def run(self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         results = self._results(worker, changes, names, how)
@@ -231,6 +222,37 @@ class PytestSuite(Suite):
         )
         actual = abridged(_assertion(result) or outcome.actual, outcome.comparison)
         return replace(outcome, given=_given(name, test, statement), actual=actual)
+
+
+class OtherTests(PytestSuite):
+    """What a bare `pytest` runs at the project's top, less the tests that the task names."""
+
+    def __init__(self, task: Task, resources: Resources, named: Collection[str]) -> None:
+        super().__init__(task, resources)
+        self._resources, self._paths, self.left_out = resources, (), set(named)
+        if task.pytest_args == task.tests and not any("::" in path for path in task.tests):
+            # Whole files need not even be collected.
+            self.left_out |= {name.partition("::")[0] for name in named}
+
+    def afresh(self) -> "OtherTests":
+        """Return the same suite, knowing nothing that any view has shown."""
+        return OtherTests(self.task, self._resources, self.left_out)
+
+    def may_notice(self, worker: Worker, tree: Path, patch: Patch) -> bool:
+        """Return whether they are worth running. Beside plain cases, they may be about something else."""
+        if self.task.tests:
+            return True
+        paths = project.walk(tree)
+        files = [path for path in paths if any(map(path.match, project.TEST_FILES)) and path.is_file()]
+        if self.task.command or not files:
+            return bool(files)
+        stems = "|".join(re.escape(Path(path).stem) for path in patch)
+        importing = re.compile(rf"^\s*(from|import) .*\b({stems})\b", re.MULTILINE)
+        if any(importing.search(file.read_text(errors="replace")) for file in files):
+            return True
+        job = self.job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
+        about = worker.run(job, {}, TestRun).about
+        return bool(about) and not set(patch).isdisjoint(TypeAdapter(Survey).validate_python(about).imported)
 
 
 def _with_import_needs(reply: JobReply[TestRun]) -> list[ItemResult[TestRun]]:

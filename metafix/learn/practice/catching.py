@@ -10,7 +10,7 @@ from metafix import project
 from metafix.background import as_finished
 from metafix.errors import SetupError, Unusable
 from metafix.judge.judge import Judge
-from metafix.judge.modes import LINES, QUICK
+from metafix.judge.runner import LINES, QUICK
 from metafix.learn.practice import faults
 from metafix.learn.practice.faults import Fault
 from metafix.learn.practice.planting import mutations, undone_commits

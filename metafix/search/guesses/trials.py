@@ -12,7 +12,7 @@ from metafix.errors import Unusable
 from metafix.evidence.candidate import Candidate
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
-from metafix.judge.modes import QUICK
+from metafix.judge.runner import QUICK
 from metafix.judge.verdict import Outcome
 from metafix.search import work
 from metafix.search.guesses.carrying import Carrier

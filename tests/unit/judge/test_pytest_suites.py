@@ -3,7 +3,7 @@
 import pytest
 from scripted import code
 
-from metafix.judge.modes import REPEAT
+from metafix.judge.runner import REPEAT
 from metafix.sandbox.client import Worker
 
 BROKEN = "def double(n):\n    return n + 2\n"
@@ -270,7 +270,7 @@ def test_a_failing_subtest_fails_its_test(project):
 
 
 def test_tracing_samples_the_passing_tests_and_keeps_every_failing_one(project, monkeypatch):
-    monkeypatch.setattr("metafix.judge.tracing.MOST_NEIGHBOURS", 4)
+    monkeypatch.setattr("metafix.judge.locate.MOST_NEIGHBOURS", 4)
     tests = """
         import pytest
         from calc import double

@@ -219,7 +219,7 @@ def test_the_same_budget_tries_the_same_edits(project):
 
 def test_what_a_sample_of_a_long_suite_lets_through_is_not_written(project, monkeypatch):
     monkeypatch.setattr(best_first, "LONG_SUITE", 1)
-    monkeypatch.setattr("metafix.judge.tracing._affordable", lambda sample: [])
+    monkeypatch.setattr("metafix.judge.locate._affordable", lambda sample: [])
     tests = (
         "from shop import f\n\ndef test_a():\n    assert f(2) == 4\n\ndef test_b():\n    assert f(0) == 0\n"
     )
