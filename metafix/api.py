@@ -24,7 +24,7 @@ from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
-from metafix.store import origin
+from metafix.store import trust
 from metafix.store.store import Store
 from metafix.task.command import read_command
 from metafix.task.discover import Request, are_paths, as_before, discover, from_command, holds_only_source
@@ -61,7 +61,7 @@ class Repairer:
         if self.options.resume:
             with Store(self.store_folder, self.root) as store:
                 history = store.history(store.find(self.options.resume))
-            origin.check_files(history, self.root, self.store_folder)
+            trust.check_files(history, self.root, self.store_folder)
             if not (paths or after_dashes or choice):
                 return [self._as_before(history)]
         if not after_dashes or are_paths(after_dashes, self.root, self.options.python):
@@ -99,11 +99,11 @@ class Repairer:
 
     def apply(self, store: Store, history: History, version: Version) -> Result:
         """Raises Refused unless the version still applies and passes."""
-        origin.check_files(history, self.root, self.store_folder)
+        trust.check_files(history, self.root, self.store_folder)
         return apply_version(self.load(self._as_before(history)), store, history, version)
 
     def _as_before(self, history: History) -> Request:
-        origin.check_task(history.started, self.root, self.store_folder)
+        trust.check_task(history.started, self.root, self.store_folder)
         return as_before(history.started, self.root)
 
     @contextmanager

@@ -181,7 +181,7 @@ class Started:
     command: list[str] = field(default_factory=list)  # in place of `paths`, what to give `run` after `--`
     folder: str = "."  # in which the command runs
     stdin: str = ""  # the file that it reads
-    # The store fills in the rest; see `store/origin.py`.
+    # The store fills in the rest; see `store/trust.py`.
     root: str = ""  # where the project was
     store: str = ""  # where the store was
     seal: str = ""  # shows that this very store recorded the run

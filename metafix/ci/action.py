@@ -1,24 +1,32 @@
 """The steps of the GitHub action: `repair` and `propose`. Its inputs arrive as INPUT_ variables."""
 
+import json
 import os
+import re
 import shlex
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from subprocess import call
 
-from metafix.ci.artifacts import PROPOSALS, read_proposals
-from metafix.ci.github import Event
+from pydantic import TypeAdapter
+
+from metafix.ci.github import Trigger
 from metafix.ci.pull_requests import PREFIX, PullRequests
 from metafix.errors import SetupError
 from metafix.report.annotations import command
+from metafix.report.proposals import Proposal
+from metafix.report.screen import visible
+from metafix.text import one_line
 
+LONGEST_TITLE = 256  # GitHub's limit
 REPORTS = {
     "patch": "fix.patch",
     "markdown": "summary.md",
     "junit": "junit.xml",
     "html": "report.html",
-    "proposals": PROPOSALS,
+    "proposals": "proposals.json",
 }
 # Inputs that stand for a variable. An empty one leaves the job's own as it is.
 VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "METAFIX_MODEL", "METAFIX_PYTHON", "METAFIX_DRY_RUN")
@@ -26,42 +34,32 @@ VARIABLES_OF_A_BATCH = ("METAFIX_JOBS", "METAFIX_SHARD", "METAFIX_TOTAL_COST", "
 
 
 def repair() -> int:
-    event = Event()
+    event = Trigger()
     if event.is_from_fork and event.has_secrets:
         raise SetupError("this event gives a fork's code your secrets; use `pull_request` for forks")
     given = {name: _input(name.partition("_")[2]) for name in (*VARIABLES, *VARIABLES_OF_A_BATCH)}
     environment = {name: value for name, value in os.environ.items() if not name.startswith("INPUT_")}
     # A job usually installs the project's packages straight into the Python on its PATH.
-    environment |= {"METAFIX_FALLBACK_PYTHON": "python3"} | {
-        name: value for name, value in given.items() if value
-    }
+    environment["METAFIX_FALLBACK_PYTHON"] = "python3"
+    environment |= {name: value for name, value in given.items() if value}
     words, folder = _words(), Path(tempfile.mkdtemp(prefix="metafix-reports.", dir=os.environ["RUNNER_TEMP"]))
     flags = [f"--{flag}={folder / name}" for flag, name in REPORTS.items()]
     code = call([sys.executable, "-P", "-m", "metafix", "run", *flags, "--", *words], env=environment)
     changed = (folder / REPORTS["patch"]).is_file() and (folder / REPORTS["patch"]).stat().st_size > 0
     suggested = any(proposal.is_draft for proposal in read_proposals(folder))
-    _output(
-        {
-            "exit-code": code,
-            "changed": str(changed).lower(),
-            "suggested": str(suggested).lower(),
-            "reports": folder,
-        }
-    )
+    _output({"exit-code": code, "reports": folder})
+    _output({"changed": str(changed).lower(), "suggested": str(suggested).lower()})
     return code
 
 
 def propose() -> int:
-    event, folder = Event(), Path(_input("REPORTS"))
+    event, folder = Trigger(), Path(_input("REPORTS"))
     if not folder.is_dir():
         raise SetupError(f"reports: {folder} is not a folder; download the repair job's artifact to it")
     proposals = read_proposals(folder)
     if event.is_from_fork or event.is_tag or event.branch.startswith(PREFIX):
-        command(
-            "notice",
-            "No pull request is opened for a fork, a tag or a branch of metafix's own.",
-            title="metafix",
-        )
+        text = "No pull request is opened for a fork, a tag or a branch of metafix's own."
+        command("notice", text, title="metafix")
         return 0
     code, addresses = 0, []
     pull_requests = PullRequests(event, _input("TOKEN"))
@@ -75,6 +73,31 @@ def propose() -> int:
             code = 2
     _output({"pull-requests": " ".join(addresses)})
     return code
+
+
+def read_proposals(folder: Path) -> list[Proposal]:
+    """Return the proposals at any depth, since the artifacts of several shards come in a folder each.
+
+    The job that wrote them ran the project's code, so they may hold anything.
+    """
+    reader = TypeAdapter(dict[str, list[Proposal]])
+    proposals: list[Proposal] = []
+    for file in sorted(folder.rglob(REPORTS["proposals"])):
+        try:
+            proposals += map(_checked, reader.validate_python(json.loads(file.read_bytes()))["proposals"])
+        except (OSError, ValueError, KeyError, RecursionError):
+            raise SetupError(f"{file} was not written by this metafix") from None
+    return proposals
+
+
+def _checked(proposal: Proposal) -> Proposal:
+    """Return the proposal with a title and a body that can be sent. Raises ValueError if it is malformed."""
+    title = one_line(visible(proposal.title), LONGEST_TITLE)
+    are_digests = all(re.fullmatch("[0-9a-f]+", failure) for failure in proposal.failures)
+    if not (title and proposal.failures and are_digests) or "\0" in proposal.folder:
+        raise ValueError("malformed proposal")
+    (proposal.folder + proposal.patch).encode(errors="surrogateescape")
+    return replace(proposal, title=title, body=proposal.body.encode(errors="replace").decode())
 
 
 def _input(name: str) -> str:

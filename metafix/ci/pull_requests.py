@@ -1,18 +1,59 @@
-"""One pull request for each failure, however many runs meet it."""
+"""Keeps one pull request for each failure, however many runs meet it."""
 
+import re
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from metafix.ci.description import Mark, described, mark_of
-from metafix.ci.github import Api, Event
-from metafix.ci.remote import Branch, Remote
+from metafix.ci.github import Api, Branch, Remote, Trigger
 from metafix.report.proposals import Proposal, digest
 
 PREFIX = "metafix/"
+MOST_CHARACTERS = 65_536  # GitHub's limit
+# People and bots share a body with metafix, whose part lies between two marks. The first holds a digest of
+# that part, which shows whether anyone has edited it. The last names the patch and the failures it fixes.
+_OPENING = "<!-- metafix"
+_MARK = re.compile(rf"{_OPENING} (\w+) ([\w ]+) -->")
+_PART = re.compile(rf"{_OPENING}-text (\w+) -->\n((?:(?!{_OPENING}).)*)\n{_MARK.pattern}", re.DOTALL)
+_ANY_MARK = re.compile(rf"{_OPENING}(-text)? [\w ]+ -->")
+
+
+class Mark(NamedTuple):
+    patch: str  # a digest, as is each failure
+    failures: list[str]
+
+    def __str__(self) -> str:
+        return f"{_OPENING} {self.patch} {' '.join(self.failures)} -->"
+
+
+def mark_of(body: str | None) -> Mark:
+    """Return the body's mark, or an empty one if it has none."""
+    found = _MARK.search(body or "")
+    return Mark(found[1], found[2].split()) if found else Mark("", [])
+
+
+def described(body: str | None, text: str, mark: Mark | None) -> str:
+    """Return `body` with `text` in place of metafix's part, or after it if someone has edited that part."""
+    body = (body or "").replace("\r\n", "\n")  # as GitHub's editor saves it
+    part = next((each for each in _PART.finditer(body) if each[1] == digest(each[2])), None)
+    if part:
+        before, after = body[: part.start()], body[part.end() :]
+    else:
+        before, after = f"{body}\n\n" if body else "", "\n"
+    before, after = _ANY_MARK.sub("", before), _ANY_MARK.sub("", after)
+    # The text quotes the project's code and output, which must not pass for a mark.
+    text = text.replace("\r", "").replace(_OPENING, "<!--  metafix")
+    whole = before + _marked(text, mark) + after
+    if len(whole) <= MOST_CHARACTERS:
+        return whole
+    return before + _marked("The description does not fit here. See the job's summary.", mark) + after
+
+
+def _marked(text: str, mark: Mark | None) -> str:
+    return f"{_OPENING}-text {digest(text)} -->\n{text}\n{mark}" if mark else text
 
 
 class PullRequests:
-    def __init__(self, event: Event, token: str) -> None:
+    def __init__(self, event: Trigger, token: str) -> None:
         self._event, self._api, self._remote = event, Api(token), Remote(token)
 
     def propose(self, proposal: Proposal) -> tuple[str, Any]:

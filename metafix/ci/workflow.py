@@ -81,7 +81,7 @@ def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
 
 
 def _own_source() -> tuple[str, str]:
-    """Where this metafix was installed from, if that was a git server. Any credentials are left out."""
+    """Return the git server and commit that this metafix was installed from, without any credentials."""
     origin = json.loads(distribution("metafix").read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and not origin["url"].startswith("file:"):
         return re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"]), origin["vcs_info"]["commit_id"]

@@ -95,7 +95,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
     """
     from metafix.report.screen import err, out
     from metafix.source.diff import from_here, unified
-    from metafix.store import origin
+    from metafix.store import trust
 
     with open_store(snapshots) as store:
         found = (
@@ -104,7 +104,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
             else store.last(with_patch=True) or nothing("No run has found a patch yet.")
         )
         history = store.history(found)
-    origin.check_paths(history, project.find_root(), store.folder)
+    trust.check_paths(history, project.find_root(), store.folder)
     chosen = find_version(history, version, history.result.best_version)
     patch = unified(chosen.before, chosen.after) or nothing(
         f"Version {chosen.number} of run {found} changes nothing."

@@ -73,17 +73,16 @@ def run(
     bad usage or set-up, 3 if the endpoint failed, and 4 for a fault in metafix.
     """
     given = dict(locals())
-    from metafix.batch.batch import Batch
-    from metafix.batch.plan import in_shard
+    from metafix.batch import Batch
     from metafix.report.annotations import annotate
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView, is_attended
     from metafix.report.verbose import showing_log
-    from metafix.task.options import total_limits
+    from metafix.task.options import share_of, total_limits
 
     jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
     repairer, requests = requested(given)
-    requests = requests if shard is None else in_shard(requests, shard)
+    requests = requests if shard is None else sorted(requests, key=lambda each: each.label)[share_of(shard)]
     files = ReportFiles(
         {"patch": patch, "junit": junit, "markdown": markdown, "html": html, "proposals": proposals},
         repairer.store_folder,
@@ -97,7 +96,9 @@ def run(
         with showing_log(verbose, view.err):
             batch.run(jobs)
     with interrupts.uninterrupted():
-        report = Report(batch.results, batch.seconds, batch.patch, batch.histories, repairer.root)
+        report = Report(
+            batch.results, batch.budget.seconds, bytes(batch.patch), batch.histories, repairer.root
+        )
         is_saved = files.write(report)
         add_to_step_summary(report)
     view.close(report.results, report.patch, report.seconds)

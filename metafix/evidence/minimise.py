@@ -20,7 +20,7 @@ from metafix.source.definitions import Definition, Function, enclosing, names_re
 from metafix.source.diff import Hunk
 from metafix.source.hunks import applied, hunks
 from metafix.source.syntax import split_lines
-from metafix.source.workspace import Patch, Workspace
+from metafix.source.workspace import ABSENT, Patch, Workspace
 from metafix.text import one_line
 
 MOST_TRIALS = 40
@@ -50,7 +50,13 @@ class _Trials:
 
 def tidied(workspace: Workspace, changes: Patch) -> Patch:
     """The same code, with lost prose put back and lines that were only reformatted as they were."""
-    changes = {path: restored(workspace.files[path].text, text) for path, text in changes.items()}
+    edited = {
+        path: text for path, text in changes.items() if ABSENT not in (workspace.files[path].text, text)
+    }
+    changes = {
+        **changes,
+        **{path: restored(workspace.files[path].text, text) for path, text in edited.items()},
+    }
     kept, shape = _parts(workspace, {}, changes), workspace.fingerprint(changes)
     for hunk in kept[:MOST_HUNKS]:
         rest = [other for other in kept if other != hunk]

@@ -11,8 +11,7 @@ from metafix.privacy.secrets import Secrets
 from metafix.records import History, Version
 from metafix.source.definitions import definitions, is_python
 from metafix.source.files import SourceFile
-from metafix.store.signals import DISOWNED_RUNS
-from metafix.store.store import Store
+from metafix.store.store import DISOWNED_RUNS, Store
 
 FAILURES_SHOWN = 4
 Conversation = dict[str, list[dict[str, str]]]

@@ -24,8 +24,7 @@ from metafix.model.endpoint import DEFAULT_MODEL
 from metafix.records import Event, History, Notice, Result
 from metafix.search import Rule
 from metafix.search.rules import RULES
-from metafix.store import signals
-from metafix.store.store import Store
+from metafix.store.store import Store, send_signal
 from metafix.task.task import Task
 from metafix.text import counted, one_line
 
@@ -117,7 +116,7 @@ class Learner:
                 if not episodes.is_solved(self._database, result.run):  # a resumed run counts once
                     self._record(episode, history, tried, patterns)
                 if answer is not None:
-                    signals.send(self._database, result.run, "approval", answer)
+                    send_signal(self._database, result.run, "approval", answer)
                 if complaint := watchdog.check(self._database, episode):
                     self.notices[Notice(complaint, is_warning=True)] = None
 

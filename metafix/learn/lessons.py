@@ -8,8 +8,7 @@ from typing import Any
 from metafix.learn.episodes import storable
 from metafix.records import History
 from metafix.store.database import Database
-from metafix.store.signals import DISOWNED_RUNS
-from metafix.store.store import digest
+from metafix.store.store import DISOWNED_RUNS, digest
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.text import one_line

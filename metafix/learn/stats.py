@@ -13,7 +13,7 @@ from metafix.learn.evolve import archive
 from metafix.learn.rules import book
 from metafix.learn.train.adapters import Adapters
 from metafix.store.database import Database
-from metafix.store.signals import DISOWNED_RUNS
+from metafix.store.store import DISOWNED_RUNS
 
 PERIODS = 5
 FEWEST_IN_A_PERIOD = 5

@@ -1,4 +1,4 @@
-"""Opening the SQLite file, bringing it up to date, and explaining its failures."""
+"""Opens the SQLite file, brings it up to date, and explains its failures."""
 
 import json
 import os
@@ -9,25 +9,27 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
 
 from metafix.errors import SetupError
 from metafix.source.files import UNDECODABLE
 from metafix.source.safe_write import create
-from metafix.store.migrations import APPLICATION_ID, MIGRATIONS
-from metafix.store.upgrade import upgraded
+from metafix.store.migrations import APPLICATION_ID, MIGRATIONS, upgraded
 from metafix.text import one_line
 
 Record = TypeVar("Record")
 FILE_NAME = "metafix.sqlite"
 IGNORE_FILE = ".gitignore"
 WAIT_SECONDS = 60
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _SCHEMA = "SELECT name, sql FROM sqlite_master"
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 
 class Database:
-    """Safe to share between threads. Not in WAL mode, which cannot read without writing."""
+    """A connection that threads may share. It is not in WAL mode, which cannot read without writing."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -64,7 +66,7 @@ class Database:
     def loaded(self, kind: type[Record], text: str) -> Record:
         """Return the dataclass that was stored as JSON, with its types checked."""
         try:
-            record: Record = _validator(cast(type, kind))(upgraded(kind, json.loads(text)))
+            record: Record = _adapter(kind).validate_python(upgraded(kind, json.loads(text)))
             return record
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise self.damaged(one_line(str(error), 200)) from None
@@ -110,21 +112,13 @@ class Database:
     def _migrate(self) -> None:
         if self._format() == len(MIGRATIONS):
             return
-        if not os.access(self.path, os.W_OK) or not os.access(self.path.parent, os.W_OK):
-            return self._migrate_a_copy()
-        self._apply_migrations()
-
-    def _migrate_a_copy(self) -> None:
-        """An older store that cannot be written can still be read."""
-        copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        with self._explained():
-            self._connection.backup(copy)
-        self.close()
-        self._connection = copy
-        self._apply_migrations()
-        self.rows("PRAGMA query_only = 1")
-
-    def _apply_migrations(self) -> None:
+        is_read_only = not os.access(self.path, os.W_OK) or not os.access(self.path.parent, os.W_OK)
+        if is_read_only:  # a copy in memory can still be migrated and read
+            copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            with self._explained():
+                self._connection.backup(copy)
+            self.close()
+            self._connection = copy
         with self.transaction():
             # Read again: another run may have got here first.
             for migration in MIGRATIONS[self._format() :]:
@@ -132,6 +126,7 @@ class Database:
                     self.rows(statement)
             self.rows(f"PRAGMA application_id = {APPLICATION_ID}")
             self.rows(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self.rows(f"PRAGMA query_only = {is_read_only:d}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -153,13 +148,6 @@ class Database:
             if type(error) not in (sqlite3.DatabaseError, sqlite3.IntegrityError):
                 raise
             raise self.damaged(error) from None
-
-
-@cache
-def _validator(kind: type) -> Callable[[object], Any]:
-    from pydantic import TypeAdapter  # slow to load, so not before it is needed
-
-    return TypeAdapter(kind).validate_python
 
 
 def _refuse_planted_files(folder: Path) -> None:

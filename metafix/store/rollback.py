@@ -9,8 +9,8 @@ from metafix.errors import SetupError
 from metafix.records import History, Version
 from metafix.source.diff import NO_FILE, Merged, three_way, with_edits_kept
 from metafix.source.safe_write import contents, write_if_unchanged
-from metafix.store import origin, signals
-from metafix.store.store import SAVED, Store, originals_of
+from metafix.store import trust
+from metafix.store.store import Store, originals_of, send_signal
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Restored:
 
 def restore(store: Store, root: Path, history: History, version: Version, mark: bool = False) -> Restored:
     """Write the version's files. On a conflict write nothing, or with `mark` write both sides."""
-    origin.check_files(history, root, store.folder)
+    trust.check_files(history, root, store.folder)
     run, originals = history.started.run, originals_of(history.versions)
     # Files that only a dropped candidate touched are the user's, and are left alone.
     paths = {*store.written_paths(run), *version.after} & originals.keys()
-    if version.strategy == SAVED:
+    if version.fate == "saved":
         wanted = dict(version.after)
     else:
         wanted = {path: version.after.get(path, originals[path]) for path in sorted(paths)}
@@ -41,7 +41,7 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
         # Saved as the patch that undoes this rollback, so that undoing it keeps later edits too.
         present = {path: on_disk[path] for path in changing}
         note = f"what was on disk before the rollback to version {version.number}"
-        draft = Version(0, history.result.rounds, None, SAVED, note, fate="saved", restores=version.number)
+        draft = Version(0, history.result.rounds, None, "saved", note, fate="saved", restores=version.number)
         saved = store.add_version(run, replace(draft, before=changing, after=present))
         store.set_written_paths(run, paths)
         write_if_unchanged(
@@ -58,7 +58,7 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
 def _merged(history: History, version: Version, path: str, on_disk: bytes, wanted: bytes) -> Merged:
     if on_disk == NO_FILE:
         return Merged(wanted)
-    if version.strategy == SAVED:
+    if version.fate == "saved":
         return three_way(version.before[path], on_disk, wanted)
     original = originals_of(history.versions)[path]
     return with_edits_kept(
@@ -73,7 +73,7 @@ def _ever_written(history: History) -> list[Version]:
     bests = [each.number for each in history.versions if each.is_best]
     numbers = [*reversed(restored), history.result.best_version, *bests]
     versions = filter(None, map(history.version, dict.fromkeys(numbers)))
-    return [each for each in versions if each.strategy != SAVED]
+    return [each for each in versions if each.fate != "saved"]
 
 
 def _note_opinion(store: Store, history: History, restored: Mapping[str, bytes]) -> None:
@@ -81,9 +81,9 @@ def _note_opinion(store: Store, history: History, restored: Mapping[str, bytes])
     best, run = history.version(history.result.best_version), history.started.run
     with suppress(SetupError):  # the files are restored, which is what was asked for
         if best and all(_holds(restored.get(path), best, path) for path in best.after):
-            signals.withdraw(store.database, run)
+            store.database.rows("DELETE FROM signals WHERE run = ? AND NOT is_good", run)
         else:
-            signals.send(store.database, run, "rollback", is_good=False)
+            send_signal(store.database, run, "rollback", is_good=False)
 
 
 def _holds(data: bytes | None, version: Version, path: str) -> bool:

@@ -6,16 +6,17 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from metafix.errors import SetupError
 from metafix.records import Event, History, Progress, Result, Revision, Started, Version
-from metafix.store import origin
+from metafix.store import trust
 from metafix.store.database import FILE_NAME, Database
-from metafix.store.upgrade import upgraded
 
 VERSIONS_KEPT = 10
-SAVED = "saved"  # the strategy of a version that holds what a rollback replaced
+# Beside the judge's verdict, which weighs 1. One who takes a patch back has usually lived with it.
+SIGNAL_WEIGHTS = {"approval": 2, "rollback": 3}
+DISOWNED_RUNS = "SELECT run FROM signals WHERE NOT is_good"
 
 
 def digest(data: bytes) -> str:
@@ -24,12 +25,12 @@ def digest(data: bytes) -> str:
 
 def originals_of(versions: Iterable[Version]) -> dict[str, bytes]:
     """Return each file that the versions change, as it was when their run began."""
-    return {path: data for each in versions if each.strategy != SAVED for path, data in each.before.items()}
+    return {path: data for each in versions if each.fate != "saved" for path, data in each.before.items()}
 
 
 class Store:
     def __init__(self, folder: Path, root: Path | None = None) -> None:
-        """`root` is the project for which runs are recorded and looked up."""
+        """Open or create the store. Runs are recorded and looked up for the project in `root`."""
         self.folder, self._root = folder, root
         self.database = Database(folder)
         self._rows, self._load = self.database.rows, self.database.loaded
@@ -53,7 +54,7 @@ class Store:
         match event:
             case Started():
                 if self._root:
-                    event = origin.stamped(event, self._root, self.folder)
+                    event = trust.stamped(event, self._root, self.folder)
                 unfinished = Result(run, event.task, "unrepaired", "interrupted", exit_code=130)
                 self._rows(
                     """INSERT INTO runs (id, started, result) VALUES (?, ?, ?)
@@ -70,7 +71,7 @@ class Store:
                 self._rows(query, _json(result), result.best_version, run)
 
     def add_version(self, run: str, version: Version) -> int:
-        """Under the next free number, which it returns."""
+        """Save the version under the next free number, and return that number."""
         with self.database.transaction():
             [(last,)] = self._rows("SELECT max(number) FROM versions WHERE run = ?", run)
             self._save_version(run, replace(version, number=last + 1))
@@ -81,18 +82,13 @@ class Store:
         return self._load(list[str], paths)
 
     def set_written_paths(self, run: str, paths: Iterable[str]) -> None:
-        """Before writing them, so that `rollback` knows of them even if the process is then killed."""
+        """Record the files that the run is about to write, so that `rollback` knows them after a kill."""
         self._rows("UPDATE runs SET written_paths = ? WHERE id = ?", json.dumps(sorted(set(paths))), run)
 
     def runs(self, most: int) -> list[tuple[Started, Result]]:
-        """Newest first; all of them if `most` is 0."""
-        rows = self._rows("SELECT started, result FROM runs ORDER BY rowid DESC LIMIT ?", most or -1)
-        # Only for display, so the types are not checked, which would load pydantic and slow `log`.
-        with self.database.displaying():
-            return [
-                (Started(**json.loads(started)), Result(**upgraded(Result, json.loads(result))))
-                for started, result in rows
-            ]
+        """Return the newest runs first; all of them if `most` is 0."""
+        rows = self._rows("SELECT id, started, result FROM runs ORDER BY rowid DESC LIMIT ?", most or -1)
+        return [(self._started(run, started), self._load(Result, result)) for run, started, result in rows]
 
     def count(self) -> int:
         return int(self._rows("SELECT count(*) FROM runs")[0][0])
@@ -103,14 +99,14 @@ class Store:
                    WHERE (best_version > 0 OR NOT ?) AND (written_paths != '[]' OR NOT ?)
                    ORDER BY rowid DESC"""
         rows = self._rows(query, with_patch, that_wrote)
-        runs = (self._started(*row) for row in rows)
-        own = (
-            s for s in runs if not self._root or not origin.is_of_another_project(s, self._root, self.folder)
-        )
-        return (next(own, None) or self._started(*rows[0])).run if rows else None
+        for run, record in rows:
+            started = self._started(run, record)
+            if not self._root or not trust.is_of_another_project(started, self._root, self.folder):
+                return started.run
+        return rows[0][0] if rows else None
 
     def find(self, name: str) -> str:
-        """The run that `last` or a unique prefix names."""
+        """Return the run that `last` or a unique prefix names."""
         if name == "last" and (run := self.last()):
             return run
         prefix = name.strip().lower().encode(errors="replace").decode()
@@ -136,7 +132,7 @@ class Store:
         )
 
     def prune(self) -> int:
-        """Drops all but each run's original, best and last ten versions, and says how many went."""
+        """Drop all but each run's original, best and last ten versions, and return how many went."""
         old = """SELECT run, number FROM (
                      SELECT *, row_number() OVER (PARTITION BY run ORDER BY number DESC) AS age
                      FROM versions
@@ -162,14 +158,7 @@ class Store:
         self._rows("DELETE FROM files WHERE run = ? AND number = ?", run, version.number)
         for path in version.after:
             before, after = self._save_blob(version.before[path]), self._save_blob(version.after[path])
-            self._rows(
-                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
-                run,
-                version.number,
-                path,
-                before,
-                after,
-            )
+            self._rows("INSERT INTO files VALUES (?, ?, ?, ?, ?)", run, version.number, path, before, after)
 
     def _save_blob(self, data: bytes) -> str:
         self._rows("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest(data), zlib.compress(data))
@@ -201,3 +190,10 @@ class Store:
 
 def _json(record: Any) -> str:
     return json.dumps(vars(record), default=vars)
+
+
+def send_signal(database: Database, run: str, source: Literal["approval", "rollback"], is_good: bool) -> None:
+    """Record what the user made of a run's patch, if the run was learned from. Their last word stands."""
+    database.rows("DELETE FROM signals WHERE run = ? AND is_good != ?", run, is_good)
+    query = "INSERT OR REPLACE INTO signals SELECT run, ?, ?, ? FROM episodes WHERE run = ?"
+    database.rows(query, source, is_good, SIGNAL_WEIGHTS[source], run)

@@ -6,7 +6,7 @@ from metafix.ask.playbook import FOR_THE_SEARCH
 from metafix.learn.episodes import Episode
 from metafix.learn.evolve import archive
 from metafix.store.database import Database
-from metafix.store.signals import DISOWNED_RUNS
+from metafix.store.store import DISOWNED_RUNS
 
 PROBATION = 100  # problems; after that, a decline is likelier the tasks' doing than the version's
 FEWEST = 5

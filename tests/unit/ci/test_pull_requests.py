@@ -93,7 +93,7 @@ def test_a_branch_that_outlives_its_pull_request_keeps_a_persons_work(repository
 
 
 def test_a_push_that_races_ours_stands(repository, monkeypatch):
-    from metafix.ci.remote import Remote
+    from metafix.ci.github import Remote
 
     repository.propose()
     [pull], push, theirs = repository.pulls, Remote.push, []

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from metafix.ask.prompter import Prompter
-from metafix.batch.patch import CombinedPatch
+from metafix.batch import CombinedPatch
 from metafix.errors import SetupError, Unusable
 from metafix.source import safe_write
 from metafix.source.diff import NO_FILE, from_here, unified
