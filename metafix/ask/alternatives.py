@@ -7,7 +7,7 @@ from metafix.ask.edit_formats import Edit
 from metafix.ask.reply import Block
 from metafix.source.definitions import definitions
 from metafix.source.diff import file_hunks
-from metafix.source.piece import Snippet
+from metafix.source.pieces import Snippet
 
 # What a sentence above a block opens with. "Fix 2" and "Step 2" are parts of one change.
 _OPENING = r"(?:^|[.!?] )[^\w\n]*(?:\d\. \W*)?"

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from metafix.errors import Unusable
 from metafix.source.definitions import is_python
-from metafix.source.piece import Snippet
+from metafix.source.pieces import Snippet
 from metafix.source.replacements import Replacement
 from metafix.source.syntax import split_lines
 

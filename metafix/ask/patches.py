@@ -14,9 +14,9 @@ from metafix.ask.reply import Block
 from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import broken, definitions, is_loose, parse
-from metafix.source.piece import Snippet, parsable
+from metafix.source.pieces import Snippet, parsable, placeholder
+from metafix.source.placement import MOST_EDITS, placed
 from metafix.source.replacements import Replacement, replaced
-from metafix.source.splice import MOST_EDITS, splice
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Patch
 
@@ -78,10 +78,16 @@ class _Reader:
             if isinstance(edit, Replacement):
                 edited |= replaced({**self.texts, **edited}, edit, self.shown)
         if self.script and not edited and (whole := _whole_script(self.texts[self.script], snippets)):
-            return {self.script: whole}
-        changes = splice(self.texts, snippets, self.shown, edited)
+            changes = {self.script: whole}
+        else:
+            changes = placed(self.texts, snippets, self.shown, edited)
         for path in changes.keys() & edited.keys():
             _refuse_invalid(path, changes[path])
+        for path, text in changes.items():
+            if mark := placeholder(self.texts[path], text):
+                raise Unusable(
+                    f"code has vanished where the placeholder `{mark}` stands; write it out in full"
+                )
         named = {found.short_name for snippet in snippets for found in definitions(parsable(snippet.code))}
         expected = [name.rpartition(".")[2] for _, name in self.shown if name]
         if not changes and not edited and named.isdisjoint(expected):
@@ -93,7 +99,7 @@ class _Reader:
         """What it changes by itself. One that builds on an earlier edit has none."""
         with suppress(Unusable):
             if isinstance(edit, Snippet):
-                return alternatives.claimed(self.texts, splice(self.texts, [edit], self.shown), is_whole=True)
+                return alternatives.claimed(self.texts, placed(self.texts, [edit], self.shown), is_whole=True)
             return alternatives.claimed(self.texts, replaced(self.texts, edit, self.shown), is_whole=False)
         return set()
 

@@ -10,7 +10,7 @@ from metafix.ask.edit_formats import Edit
 from metafix.errors import Unusable
 from metafix.model.client import Reply
 from metafix.model.window import LONGEST_REPLY
-from metafix.source.piece import Snippet, parsable
+from metafix.source.pieces import Snippet, parsable
 
 PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s:]*+)(?P<rest>[^`]*)")

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from metafix.source.definitions import Definition, Function, Import, bound_name, definitions, origin, outline
+from metafix.source.recovery import Broken
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Scope = ast.Module | ast.ClassDef | Function | ast.Lambda | Comprehension
@@ -306,6 +307,18 @@ def bindings(scope: Scope) -> Mapping[str, Sequence[ast.AST]]:
     return {name: nodes for name, nodes in bound.items() if name not in outer}
 
 
+@lru_cache(maxsize=1 << 12)
+def free_names(statement: ast.stmt) -> set[str]:
+    """Return the names that a statement reads from the scope around it."""
+    return {
+        node.id
+        for node, scopes in scoped(statement)
+        if isinstance(node, ast.Name)
+        and isinstance(node.ctx, ast.Load)
+        and not any(node.id in bindings(scope) for scope in scopes if not isinstance(scope, ast.ClassDef))
+    }
+
+
 def defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
     """Return the default value of each parameter that has one."""
     positional = zip(
@@ -324,7 +337,8 @@ def _instance(kind: Binding | None) -> Binding | None:
 def _may_appear(owner: ast.Module | ast.ClassDef, name: str) -> bool:
     """Return whether a module or a class may get an attribute that its body does not bind."""
     is_dynamic = name.startswith("__") or "*" in bindings(owner) or "__getattr__" in bindings(owner)
-    return is_dynamic or not _set_later(owner).isdisjoint((name, "*"))
+    is_broken = any(isinstance(node, Broken) for node in owner.body)
+    return is_dynamic or is_broken or not _set_later(owner).isdisjoint((name, "*"))
 
 
 @lru_cache(maxsize=512)

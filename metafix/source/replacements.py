@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 
 from metafix.errors import Unusable
 from metafix.source.definitions import enclosing
-from metafix.source.piece import placeholder
+from metafix.source.diff import differences
 from metafix.source.syntax import indentation, split_lines
 from metafix.text import one_line
 
@@ -38,9 +38,7 @@ class _Match:
 
 
 def replaced(texts: Mapping[str, str], edit: Replacement, shown: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """The one file that changes. `shown` is the (path, name) of what the author saw."""
-    if found := placeholder(edit.new, "".join(edit.old)):
-        raise Unusable(f"the new lines hold the placeholder `{found}`; write them out in full")
+    """Return the one file that changes. `shown` is the (path, name) of what the author saw."""
     files = {path: split_lines(texts[path]) for path in edit.paths}
     for reading in _readings(edit, files):
         for gist in (str.rstrip, str.strip):
@@ -51,7 +49,7 @@ def replaced(texts: Mapping[str, str], edit: Replacement, shown: Sequence[tuple[
 
 
 def _readings(edit: Replacement, files: Mapping[str, list[str]]) -> Iterator[Replacement]:
-    """As it is written; then with less context, as `patch` would try; then as a part of one line."""
+    """Yield the edit as written, then with less context as `patch` would, then as a part of one line."""
     yield edit
     above, below = edit.slack
     for first, last in sorted(((i, j) for i in range(above + 1) for j in range(below + 1)), key=sum)[1:]:
@@ -66,7 +64,7 @@ def _readings(edit: Replacement, files: Mapping[str, list[str]]) -> Iterator[Rep
 
 
 def _matches(path: str, lines: list[str], edit: Replacement, gist: Callable[[str], str]) -> Iterator[_Match]:
-    """Blank lines do not count."""
+    """Yield each place that has the quoted lines. Blank lines do not count."""
     rows, quoted = ([i for i, line in enumerate(each) if line.strip()] for each in (lines, edit.old))
     present, wanted = [gist(lines[i]) for i in rows], [gist(edit.old[i]) for i in quoted]
     for at, line in enumerate(present):
@@ -101,7 +99,7 @@ def _meant(
 
 
 def _rewritten(lines: list[str], match: _Match, edit: Replacement) -> str:
-    """Lines that the edit only repeats stay as the file has them."""
+    """Return the edited text. Lines that the edit only repeats stay as the file has them."""
     indents = {indentation(edit.old[i]): indentation(lines[row]) for i, row in match.rows.items()}
     # Where each quoted line starts and ends in the file. Blank lines go with the quoted blank above them.
     spans, at = [], match.start
@@ -113,15 +111,14 @@ def _rewritten(lines: list[str], match: _Match, edit: Replacement) -> str:
         spans.append((start, at))
     result = [line.removesuffix("\n") + "\n" for line in lines]
     old, new = ([line.rstrip() for line in each] for each in (edit.old, edit.new))
-    for tag, i, j, k, m in reversed(SequenceMatcher(None, old, new, autojunk=False).get_opcodes()):
-        if tag != "equal":
-            end = spans[j - 1][1] if j else spans[0][0]
-            result[spans[i][0] if j > i else end : end] = (_moved(line, indents) for line in edit.new[k:m])
+    for i, j, k, m in reversed(differences(old, new)):
+        end = spans[j - 1][1] if j else spans[0][0]
+        result[spans[i][0] if j > i else end : end] = (_moved(line, indents) for line in edit.new[k:m])
     return "".join(result).removesuffix("" if lines[-1].endswith("\n") else "\n")
 
 
 def _moved(line: str, indents: Mapping[str, str]) -> str:
-    """By as much as the quoted lines were out."""
+    """Return the line indented by as much as the quoted lines were out."""
     if not line.strip():
         return "\n"
     if outer := [quoted for quoted in indents if line.startswith(quoted)]:
@@ -132,7 +129,7 @@ def _moved(line: str, indents: Mapping[str, str]) -> str:
 
 
 def _mismatch(edit: Replacement, files: Mapping[str, list[str]]) -> str:
-    """Names the first line at which the best partial match goes wrong."""
+    """Describe the first line at which the best partial match goes wrong."""
     wanted = [line.strip() for line in edit.old if line.strip()]
     present = [(path, i + 1, line.strip()) for path in files for i, line in enumerate(files[path])]
     present = [each for each in present if each[2]]
@@ -154,7 +151,7 @@ def _mismatch(edit: Replacement, files: Mapping[str, list[str]]) -> str:
         cause = f"it has `{quoted}` where {path}:{number} has `{one_line(text, 120)}`"
     else:
         where = " or ".join(files) if len(files) < 3 else "any file that may be changed"
-        cause = f"`{quoted}` is not {'next ' * bool(count)}in {where}"
+        cause = f"`{quoted}` is not {'next in' if count else 'in'} {where}"
     return (
         f"{_title(edit)} does not match: {cause}. Nothing was applied; "
         "copy the current lines exactly, leaving none out, or give the whole definition"
