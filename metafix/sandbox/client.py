@@ -4,7 +4,6 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -16,7 +15,8 @@ from metafix.errors import SetupError
 from metafix.sandbox.policy import WORKER
 from metafix.sandbox.sandbox import Process, Sandbox, needing_room
 from metafix.source.workspace import Patch, Workspace
-from metafix.worker.messages import ItemResult, Job, JobReply, RunFault, Setup
+from metafix.worker.jobs import WorkerJob, WorkerSetup, name_of, write_request
+from metafix.worker.messages import ItemResult, JobReply, RunFault
 
 Value = TypeVar("Value")
 
@@ -45,7 +45,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, job: Job, changes: Patch, kind: type[Value]) -> JobReply[Value]:
+    def run(self, job: WorkerJob[Value], changes: Patch) -> JobReply[Value]:
         """A result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
             seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
@@ -53,13 +53,13 @@ class Worker:
         self._sandbox.seconds_left()
         if reply is not None:
             with suppress(ValidationError):
-                return cast(JobReply[Value], _reader(JobReply[kind]).validate_python(reply))  # type: ignore[valid-type]
+                return cast(JobReply[Value], _reader(job.returns).validate_python(reply))
         if len(job.items) == 1 or self._closed:
             fault = RunFault("crash", "killed the worker")
-            return JobReply([ItemResult(fault=fault, name=_name(item)) for item in job.items])
+            return JobReply([ItemResult(fault=fault, name=name_of(item)) for item in job.items])
         middle = len(job.items) // 2
         halves = (replace(job, items=items) for items in (job.items[:middle], job.items[middle:]))
-        return JobReply([result for half in halves for result in self.run(half, changes, kind).results])
+        return JobReply([result for half in halves for result in self.run(half, changes).results])
 
     def start(self) -> bool:
         """Lets the process start up meanwhile, without waiting for it. False once the worker is closed."""
@@ -87,7 +87,7 @@ class Worker:
             self._discard()
             self._stderr.close()
 
-    def _exchange(self, job: Job, changes: Patch) -> Any:
+    def _exchange(self, job: WorkerJob[Any], changes: Patch) -> Any:
         assert not self.is_open or self._sandbox.may_open(changes)
         if not self.start():
             return None
@@ -125,9 +125,9 @@ class Worker:
             policy=self._sandbox.open_policy if self.is_open else None,
         )
 
-    def _setup(self, prefix: str) -> Setup:
+    def _setup(self, prefix: str) -> WorkerSetup:
         sandbox, files = self._sandbox, self._workspace.files
-        return Setup(
+        return WorkerSetup(
             prefix=prefix,
             files={name: str(file.path.resolve()) for name, file in files.items() if name.endswith(".py")},
             root=str(self._workspace.root),
@@ -142,7 +142,7 @@ class Worker:
         process = self._process
         assert process and process.popen.stdin and process.popen.stdout
         with suppress(BrokenPipeError):
-            process.popen.stdin.write(json.dumps(message, default=vars).encode() + b"\n")
+            process.popen.stdin.write(write_request(message))
             process.popen.stdin.flush()
         line = process.popen.stdout.readline()
         if process.prefix:  # a path reads as it would outside, and the same from every worker
@@ -156,9 +156,5 @@ class Worker:
 
 
 @cache
-def _reader(reply: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(reply)
-
-
-def _name(item: object) -> str:
-    return str(item.get("name", "")) if isinstance(item, Mapping) else ""
+def _reader(value: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(JobReply[value])

@@ -1,8 +1,8 @@
 """Runs one command in a throwaway view of the project, and sees to it that nothing of it is left.
 
 This is a process of its own so that it can still clean up after metafix is killed. It reads marshalled
-requests from a socket: first the plan, then the files of each candidate. It answers each with an error's text,
-which may be empty. When the socket closes, the command is killed.
+requests from a socket: first the plan, then the files of each candidate. It answers each with an error's
+text, which may be empty. When the socket closes, the command is killed.
 
 Every run starts several launchers, so this module and its back ends avoid slow imports, such as `typing`.
 """

@@ -7,11 +7,12 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from metafix.search.edit import Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
 from metafix.source.document import Document
+from metafix.worker.jobs import PlanHole, ReplayPlan
 from metafix.worker.patching import HOLE
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})
@@ -30,7 +31,7 @@ class Names(NamedTuple):
 
 def replay_plan(
     units: Sequence[Unit], texts: Mapping[str, str], document_of: Callable[[str], Document]
-) -> dict[str, Any]:
+) -> ReplayPlan:
     """For `worker/patching.py`. Each unit is a numbered hole."""
     home = units[0].document
     # A function takes its new code in place, unless its class must be made again anyway.
@@ -48,29 +49,27 @@ def replay_plan(
                     stale[path] = _stale_abroad(document_of(path), exported, different)
         fresh = _bound(node for nodes in stale.values() for node in nodes) - exported
     holes = [unit if unit.top in remade else None for unit in units]
-    return {
-        "path": home.path,
-        "holes": [_hole(unit, unit.top in swapped) for unit in units],
-        "statements": {
+    return ReplayPlan(
+        home.path,
+        [_hole(unit, unit.top in swapped) for unit in units],
+        {
             path: [_with_holes(document_of(path), n, holes) for n in sorted(nodes, key=lambda n: n.lineno)]
             for path, nodes in stale.items()
             if nodes
         },
-    }
+    )
 
 
-def _hole(unit: Unit, is_swapped: bool) -> dict[str, Any]:
+def _hole(unit: Unit, is_swapped: bool) -> PlanHole:
     node, document = unit.node, unit.document
-    hole = {"source": document.line_source(node), "function": ""}
+    source = document.line_source(node)
     if not is_swapped or not isinstance(node, Function):
-        return hole
+        return PlanHole(source)
     line = Definition("", node).first_line
-    return hole | {
-        "function": node.name,
-        "line": line,
-        "owner": unit.top.name if isinstance(unit.top, ast.ClassDef) else "",
-        "header": "".join(document.lines[line - 1 : header_end(document.lines, node)]),
-    }
+    owner = unit.top.name if isinstance(unit.top, ast.ClassDef) else ""
+    return PlanHole(
+        source, node.name, line, owner, "".join(document.lines[line - 1 : header_end(document.lines, node)])
+    )
 
 
 def _stale_abroad(document: Document, rebound: set[str], different: set[str]) -> set[ast.stmt]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from metafix.judge.judge import Judge
 from metafix.judge.runner import QUICK
@@ -14,7 +14,8 @@ from metafix.search.edit import Edit, Unit, parse_unit
 from metafix.search.replay import replay_plan
 from metafix.source.document import Document
 from metafix.source.workspace import Patch
-from metafix.worker.messages import Conditions, Job, Screening, ScreenLimits
+from metafix.worker.jobs import EditBatch, GradedCall, ReplayPlan, ScreenJob, WantedTest
+from metafix.worker.messages import Conditions, ScreenLimits
 
 BATCH = 24
 MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
@@ -58,7 +59,7 @@ class Screen:
         self._tests = judge.tests
         # Scripts, and whatever cannot be loaded, need a process for each edit.
         self._warm = {o.name for o in traced if judge.can_screen(o)}
-        self._plans: dict[Units, dict[str, Any]] = {}
+        self._plans: dict[Units, ReplayPlan] = {}
         self._limits: dict[Units, ScreenLimits | None] = {}
         self._witnesses: list[str] = []
 
@@ -98,7 +99,7 @@ class Screen:
         screened.helped.sort(key=lambda helped: helped.edit.cost)
         return screened
 
-    def _plan(self, units: Units) -> dict[str, Any]:
+    def _plan(self, units: Units) -> ReplayPlan:
         if units not in self._plans:
             self._plans[units] = replay_plan(units, self._texts, self._document_of)
         return self._plans[units]
@@ -124,19 +125,21 @@ class Screen:
             return [number.setdefault(name, len(number)) for name in names if name in self._warm]
 
         items = [
-            {
-                "plan": plans.index(batch[0].units),
-                "failing": numbered([name for name in self._failing if name in batch[0].cases]),
-                "passing": numbered(self._kept(batch, witnesses)),
-                "candidates": [(list(edit.sources().values()), "\n".join(edit.imports)) for edit in batch],
-            }
+            EditBatch(
+                plans.index(batch[0].units),
+                numbered([name for name in self._failing if name in batch[0].cases]),
+                numbered(self._kept(batch, witnesses)),
+                [(list(edit.sources().values()), "\n".join(edit.imports)) for edit in batch],
+            )
             for batch in batches
         ]
         names = list(number)
-        job = self._job(items, names, [self._plan(units) | {"limits": limits.get(units)} for units in plans])
+        job = self._job(
+            items, names, [replace(self._plan(units), limits=limits.get(units)) for units in plans]
+        )
         screened.work += (start := work.start(self._judge))
         again = []
-        for batch, result in zip(batches, worker.run(job, self._changes, Screening).results, strict=True):
+        for batch, result in zip(batches, worker.run(job, self._changes).results, strict=True):
             if result.fault and result.fault.kind == "unrun":
                 screened.put_off += batch
             elif result.on_import or not (result.value or result.fault):
@@ -157,28 +160,29 @@ class Screen:
                 screened.tried += batch * (len(batch) == 1)
         return again
 
-    def _job(self, items: list[Any], names: list[str], plans: list[dict[str, Any]]) -> Job:
+    def _job(self, items: list[EditBatch], names: list[str], plans: list[ReplayPlan]) -> ScreenJob:
         calls, seconds = self._judge.calls, self._judge.conditions.busy_seconds or 0
-        options = {
-            **(calls.options if calls else {}),
-            "plans": plans,
-            "cases": list(map(self._case, names)),
-            "hung": [index for index, name in enumerate(names) if self._outcomes[name].hung],
-            "seconds": seconds,
-            "most_work": work.ROUND,
-        }
         how = Conditions(BATCH_SECONDS + seconds, memory=MEMORY, is_experiment=True)
-        if not self._tests:
-            return Job("screen", items, how, options)
-        how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
-        return self._tests.job(items, how, narrow=True, **options)
+        if self._tests:
+            how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
+        return ScreenJob(
+            items,
+            how,
+            plans,
+            list(map(self._case, names)),
+            seconds,
+            work.ROUND,
+            hung=[index for index, name in enumerate(names) if self._outcomes[name].hung],
+            target=calls.module if calls else None,
+            pytest_arguments=self._tests.task.pytest_args if self._tests else None,
+        )
 
-    def _case(self, name: str) -> dict[str, Any]:
+    def _case(self, name: str) -> GradedCall | WantedTest:
         if self._tests and name in self._tests.survey.tests:
-            return {"name": name, "position": self._tests.survey.tests[name].position}
+            return WantedTest(name, self._tests.survey.tests[name].position)
         assert self._judge.calls
         case = self._judge.calls.calls[name]
-        return {"source": case.call, "expectation": case.expectation}
+        return GradedCall(case.call, case.expectation)
 
     def _kept(self, edits: Sequence[Edit], witnesses: list[str]) -> list[str]:
         """The passing cases to try edits of one definition on. Tests that do not reach them are left out."""

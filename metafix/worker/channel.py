@@ -11,7 +11,8 @@ from contextlib import suppress
 from json import dumps, loads
 from typing import Any
 
-from .messages import Conditions, ItemResult, RunFault
+from .jobs import WantedTest
+from .messages import Conditions, ItemResult, RunFault, Survey
 from .needs import Watcher
 
 LARGEST_MESSAGE = 64 << 20
@@ -25,11 +26,11 @@ class Channel:
     def __init__(self, descriptor: int, watcher: Watcher | None) -> None:
         self._pipe, self._watcher, self._owner = open(descriptor, "wb"), watcher, os.getpid()  # noqa: SIM115
 
-    def ready(self, items: list[Any] | None = None, about: object = None) -> None:
-        """`items` take the place of the job's, for a runner that has only now found out what they are."""
+    def ready(self, tests: list[WantedTest] | None = None, survey: Survey | None = None) -> None:
+        """`tests` take the place of the job's, for a runner that has only now found out what they are."""
         needs = self._watcher.take() if self._watcher else []
         self.share_libraries()
-        self._write({"ready": True, "items": items, "about": about, "needs": needs})
+        self._write({"ready": True, "tests": tests, "survey": survey, "needs": needs})
 
     def share_libraries(self, libraries: list[str] | None = None) -> None:
         """It must come before the last result."""

@@ -1,4 +1,4 @@
-"""What metafix and its worker say to each other. metafix validates every reply against these types."""
+"""What a worker reports. metafix validates every reply against these types."""
 
 # ruff: noqa: UP045 - pydantic evaluates these annotations, and Python 3.9 defines them
 from __future__ import annotations
@@ -7,18 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, Optional, TypeVar
 
 Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Setup:
-    prefix: str  # stands before each of these paths, where the worker has a copy of the project
-    files: dict[str, str]  # the editable ones, by name
-    root: str
-    folder: str
-    tree: str
-    areas: list[str]
-    import_path: list[str]
-    withheld: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,14 +29,6 @@ class Conditions:
     @property
     def longest(self) -> float:
         return max(self.seconds, self.busy_seconds or 0)
-
-
-@dataclass(frozen=True)
-class Job:
-    runner: str  # a module here with `run`, and perhaps a `prepare(job)` for before the fork
-    items: list[Any]
-    how: Conditions
-    options: dict[str, Any] = field(default_factory=dict)  # the runner's own
 
 
 class Frame(NamedTuple):
@@ -149,8 +129,8 @@ class ItemResult(Generic[Value]):
 @dataclass
 class JobReply(Generic[Value]):
     results: list[ItemResult[Value]]
-    about: Any = None  # what the runner found out as it started
-    needs: list[Need] = field(default_factory=list)  # likewise
+    survey: Optional[Survey] = None
+    needs: list[Need] = field(default_factory=list)  # of importing and collecting
 
 
 @dataclass
@@ -199,7 +179,8 @@ class Survey:
     installed_copy: Optional[tuple[str, str, str]]  # a name, what it imports, and what it should
 
 
-class ScreenLimits(NamedTuple):
+@dataclass(frozen=True)
+class ScreenLimits:
     """What the unedited code takes under one plan of screening."""
 
     install_steps: int

@@ -12,8 +12,8 @@ import builtins
 import gc
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
+from .jobs import PlanHole, ReplayPlan
 from .project import Project
 
 HOLE = "__metafix_exec__(__metafix_holes__[{}])"
@@ -38,8 +38,8 @@ class Functions:
 class Swap:
     """One function, and the closures that it made on import."""
 
-    def __init__(self, hole: dict[str, Any], code: CodeType, functions: Functions) -> None:
-        self._name, self._owner, self._header = hole["function"], hole["owner"], hole["header"]
+    def __init__(self, hole: PlanHole, code: CodeType, functions: Functions) -> None:
+        self._name, self._owner, self._header = hole.function, hole.owner, hole.header
         self.functions = functions.by_code[id(code)]
         self._saved = [
             (place, each, each.__code__, each.__defaults__, each.__kwdefaults__)
@@ -79,21 +79,21 @@ class Swap:
 
 class Patcher:
     def __init__(
-        self, plan: dict[str, Any], project: Project, functions: Functions, own: Iterable[ModuleType]
+        self, plan: ReplayPlan, project: Project, functions: Functions, own: Iterable[ModuleType]
     ) -> None:
-        self._paths, self._home = project.paths, plan["path"]
+        self._paths, self._home = project.paths, plan.path
         modules = [(path, vars(module)) for path, module in project.editable_modules()]
         self._lazy = {path for path, names in modules if names.get("annotations") is __future__.annotations}
         self._names = next(names for path, names in modules if path == self._home)
         self.swaps = {
-            index: Swap(hole, functions.by_place[self._home, hole["line"], hole["function"]], functions)
-            for index, hole in enumerate(plan["holes"])
-            if hole["function"]
+            index: Swap(hole, functions.by_place[self._home, hole.line, hole.function], functions)
+            for index, hole in enumerate(plan.holes)
+            if hole.function
         }
         self.steps = [
-            (self._compile("".join(plan["statements"][path]), path), names)
+            (self._compile("".join(plan.statements[path]), path), names)
             for path, names in modules
-            if path in plan["statements"]
+            if path in plan.statements
         ]
         self._saved = [(names, dict(names)) for names in [self._names, *(names for _, names in self.steps)]]
         # What the tests have imported by name.

@@ -12,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 from .inherited import redirect
-from .messages import Setup
+from .jobs import WorkerSetup
 
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.path.realpath(os.__file__)), "")
 _WORKER = os.path.join(os.path.dirname(os.path.realpath(__file__)), "")
@@ -23,7 +23,7 @@ class _OwnImport(BaseException):
 
 
 class Project:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: WorkerSetup) -> None:
         self.setup = setup
         self.root, self.folder, self.tree = map(self.seen, (setup.root, setup.folder, setup.tree))
         self.paths = {name: self.seen(path) for name, path in setup.files.items()}
@@ -42,6 +42,11 @@ class Project:
     def is_own(self, path: str) -> bool:
         installed = "site-packages" in path or path.startswith((_STANDARD_LIBRARY, _WORKER))
         return bool(self.names[path]) or (path.startswith(self._areas) and not installed)
+
+    def fallback_path(self) -> list[str]:
+        """Return the end of the tests' import path, which serves a src layout that is not installed."""
+        source = os.path.join(self.tree, "src")
+        return [source] if os.path.isdir(source) and source not in sys.path else []
 
     def protect(self, path: str) -> None:
         """The file has turned out to be a test, or its set-up."""

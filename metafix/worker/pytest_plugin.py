@@ -12,12 +12,18 @@ from typing import Any
 
 import pytest
 
-from .messages import ItemResult, Job, TestRun
+from .jobs import PytestJob
+from .messages import ItemResult, TestRun
 from .observe import Instruments
 from .project import Project
 
 Wrapper = Generator[None, Any, None]
 
+OPTIONS = (
+    *("--tb=native", "--color=no", "--no-header", "--no-summary"),
+    # A plugin that the worker has preloaded can no longer have its assertions rewritten.
+    *("-W", "ignore::pytest.PytestAssertRewriteWarning"),
+)
 # By the names that pytest and its plugins give their options, which hold however an option was spelt.
 OVERRULED: dict[str, Any] = {
     # Which tests run, in what order, and in which process
@@ -63,15 +69,18 @@ OVERRULED: dict[str, Any] = {
 
 
 class Plugin:
-    def __init__(self, job: Job, project: Project, instruments: Instruments) -> None:
+    options: tuple[str, ...] = OPTIONS
+
+    def __init__(self, job: PytestJob, project: Project, instruments: Instruments) -> None:
         self.job, self.project, self.instruments = job, project, instruments
         self.uncollected: dict[str, ItemResult[TestRun]] = {}  # why, by the name of the file or class
         self._failure: ItemResult[TestRun] | None = None
         self._file_names: dict[Path, str] = {}
 
-    def main(self, arguments: list[str]) -> ItemResult[Any]:
+    def main(self) -> ItemResult[Any]:
         """Gives the cause, if one is known, of pytest stopping early."""
-        sys.argv = ["pytest", *self.job.options["paths"]]
+        sys.argv = ["pytest", *self.job.arguments]
+        arguments = [*self.options, *self.job.arguments]
         ending = self.instruments.load(lambda: pytest.main(arguments, plugins=[self]))
         return self._failure or ending
 

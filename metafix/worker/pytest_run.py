@@ -16,7 +16,8 @@ import pytest
 
 from .assertions import compared_in, encoded
 from .channel import Channel
-from .messages import ItemResult, Job, RaisedError, TestRun, function_of, is_inside
+from .jobs import PytestJob, WantedTest
+from .messages import ItemResult, RaisedError, TestRun, function_of, is_inside
 from .observe import OUTPUT_KEPT, Instruments, TimeLimitHit
 from .project import Project
 from .pytest_plugin import Plugin, Wrapper, skip_reason
@@ -45,7 +46,7 @@ class _Tracing:
 
 
 class RunPlugin(Plugin):
-    def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+    def __init__(self, job: PytestJob, project: Project, instruments: Instruments, channel: Channel) -> None:
         super().__init__(job, project, instruments)
         self.has_started = False  # whether collection is over
         self._channel = channel
@@ -53,15 +54,15 @@ class RunPlugin(Plugin):
         self._compared: list[Any] = []
         self._stop: BaseException | None = None
         self._last: ItemResult[TestRun] | None = None
-        self._is_narrow, self._left_out = job.options["narrow"], set(job.options["left_out"])
+        self._is_narrow, self._left_out = job.narrow, set(job.left_out)
         self._files = {
-            Path(os.path.normpath(f"{project.root}/{i['name'].partition('::')[0]}")) for i in job.items
+            Path(os.path.normpath(f"{project.root}/{i.name.partition('::')[0]}")) for i in job.items
         }
         self._folders = {folder for file in self._files for folder in file.parents}
-        self._words = {word for item in job.items for word in function_of(item["name"]).split("::")}
+        self._words = {word for item in job.items for word in function_of(item.name).split("::")}
 
-    def main(self, arguments: list[str]) -> ItemResult[Any]:
-        failure = super().main(arguments)
+    def main(self) -> ItemResult[Any]:
+        failure = super().main()
         if self._last:  # held back until now, since the fork ends with it and plugins have yet to tidy up
             self._channel.share_libraries()
             self._channel.send(self._last, spoiled=True)
@@ -97,34 +98,36 @@ class RunPlugin(Plugin):
     def pytest_runtestloop(self, session: Any) -> bool:
         collected = self.named(session.items)
         wanted = [each for item in self.job.items for each in self._expanded(item, collected)]
-        items = [
-            find(collected, each["name"], each.get("position"), each.get("is_shuffled")) for each in wanted
-        ]
-        is_survey = self.job.options["survey"]
+        items = [find(collected, each) for each in wanted]
         self.has_started = True
         # pytest asks every plugin for an explanation, so its own can only be stopped here.
         for hook in session.config.hook.pytest_assertrepr_compare.get_hookimpls():
             if hook.plugin_name == "assertion":
                 hook.function = partial(self._explain_if_short, hook.function)
-        self._channel.ready(wanted, is_survey and survey(self.project, session.config, collected))
+        self._channel.ready(
+            wanted, survey(self.project, session.config, collected) if self.job.survey else None
+        )
         for index, (each, item) in enumerate(zip(wanted, items)):
             if item is None:
-                result, is_spoiled = self._why_missing(each["name"]), False
+                result, is_spoiled = self._why_missing(each.name), False
             else:
                 following = next((items[i] for i in range(index + 1, len(items)) if items[i]), None)
-                result, is_spoiled = self._observed(item, following, each["name"] not in collected)
+                result, is_spoiled = self._observed(item, following, each.name not in collected)
             if index == len(items) - 1 and not is_spoiled:
                 self._last = result
             else:
                 self._channel.send(result, is_spoiled)
         return True
 
-    def _expanded(self, item: dict[str, Any], collected: dict[str, Any]) -> list[dict[str, Any]]:
-        if not item.get("is_container"):
+    def _expanded(self, item: WantedTest, collected: dict[str, Any]) -> list[WantedTest]:
+        """Return the tests that an item stands for."""
+        if not item.is_container:
             return [item]
-        names = [name for name in [*self.uncollected, *collected] if is_inside(name, item["name"])]
-        around = [{"name": item["name"]}] * any(is_inside(item["name"], name) for name in self.uncollected)
-        return [{"name": name} for name in names if name not in self._left_out] or around
+        names = [name for name in [*self.uncollected, *collected] if is_inside(name, item.name)]
+        tests = [WantedTest(name) for name in names if name not in self._left_out]
+        if not tests and any(is_inside(item.name, name) for name in self.uncollected):
+            return [WantedTest(item.name)]
+        return tests
 
     def _observed(self, item: Any, following: Any, is_renamed: bool) -> tuple[ItemResult[TestRun], bool]:
         """The result, and whether fixtures may be half torn down."""
@@ -204,12 +207,12 @@ class RunPlugin(Plugin):
         return explain(config, op, left, right) if max(lengths, default=0) < LONGEST_EXPLAINED else [""]
 
 
-def find(collected: dict[str, Any], name: str, position: int | None, is_shuffled: object = False) -> Any:
-    """Among shuffled tests an id may be taken by chance, and only positions reach each test once."""
-    if (name in collected and not is_shuffled) or position is None:
-        return collected.get(name)
-    siblings = [item for other, item in collected.items() if function_of(other) == function_of(name)]
-    return siblings[position] if position < len(siblings) else None
+def find(collected: dict[str, Any], test: WantedTest) -> Any:
+    """Return pytest's item for a test, by its name or else by its position."""
+    if (test.name in collected and not test.is_shuffled) or test.position is None:
+        return collected.get(test.name)
+    siblings = [item for name, item in collected.items() if function_of(name) == function_of(test.name)]
+    return siblings[test.position] if test.position < len(siblings) else None
 
 
 def _statement(error: BaseException, item: Any) -> tuple[str, int]:

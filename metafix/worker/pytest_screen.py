@@ -7,17 +7,16 @@ import os
 import unittest
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pytest
 
 from .channel import Channel
-from .messages import Job
-from .namespace import Namespace
+from .jobs import GradedCall, PytestJob, ScreenJob
 from .observe import Instruments, TimeLimitHit
 from .project import Project
+from .pytest_plugin import OPTIONS
 from .pytest_run import RunPlugin, find
 from .screen import CaseCheck, Screener, call_case
 
@@ -25,9 +24,12 @@ _PLAIN_MARKS = frozenset({"parametrize", "skipif"})
 
 
 class ScreeningRun(RunPlugin):
-    def __init__(self, job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
-        tests = [case for case in job.options["cases"] if "name" in case]
-        super().__init__(replace(job, items=tests), project, instruments, channel)
+    options = (*OPTIONS, "--assert=plain")
+
+    def __init__(
+        self, job: ScreenJob, tests: PytestJob, project: Project, instruments: Instruments, channel: Channel
+    ) -> None:
+        super().__init__(tests, project, instruments, channel)
         self._batches = job
 
     @pytest.hookimpl(trylast=True)
@@ -37,13 +39,13 @@ class ScreeningRun(RunPlugin):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        options, collected = self.job.options, self.named(session.items)
+        target, collected = self._batches.target, self.named(session.items)
         cases, given = list[CaseCheck](), []
-        for case in options["cases"]:
-            if "name" not in case:
-                module = self.project.load(options["module"], options["path"])
-                cases.append(call_case(Namespace(options["imports"]), module, **case))
-            elif item := find(collected, case["name"], case["position"]):
+        for case in self._batches.cases:
+            if isinstance(case, GradedCall):
+                assert target
+                cases.append(call_case(case, target, self.project.load(target.name, target.path)))
+            elif item := find(collected, case):
                 bare = _bare(item)
                 cases.append(partial(_returns, bare) if bare else partial(self._passes, item))
                 given.append(_parameters(item))

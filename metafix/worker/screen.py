@@ -13,16 +13,17 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from .calls import load_target
+from .calls import CaseNamespace, load_target
 from .channel import Channel
 from .equivalence import Classes, Recording
 from .grading import grade
-from .messages import ItemResult, Job, RaisedError, RunFault, Screening, ScreenLimits
+from .jobs import EditBatch, GradedCall, PytestJob, ScreenJob, TargetModule, WantedTest
+from .messages import ItemResult, RaisedError, RunFault, Screening, ScreenLimits
 from .meter import COUNTED_STEP_SECONDS, SLOWDOWN, Meter, Usage, cpu_seconds
-from .namespace import Namespace
 from .observe import Instruments, TimeLimitHit
 from .patching import Functions, Patcher
 from .project import Project
+from .pytests import run_session
 from .rewind import Rewind
 from .values import encode
 
@@ -41,9 +42,11 @@ class Unsound(Exception):
 
 
 class Screener:
-    def __init__(self, job: Job, project: Project, cases: Sequence[CaseCheck], data: object = None) -> None:
+    def __init__(
+        self, job: ScreenJob, project: Project, cases: Sequence[CaseCheck], data: object = None
+    ) -> None:
         """`data` is what the cases are given, which they may change."""
-        self._job, self._options, self._project, self._cases = job, job.options, project, cases
+        self._job, self._project, self._cases = job, project, cases
         self._meter, self._rewind, self._functions = Meter(project.names), Rewind(project), Functions(project)
         self._rewind.watch(data)
         self._functions.find_new()
@@ -55,23 +58,23 @@ class Screener:
 
     def serve(self, channel: Channel) -> None:
         for item in self._job.items:
-            is_spent = self._work >= self._options["most_work"]
+            is_spent = self._work >= self._job.most_work
             channel.send(
                 ItemResult(fault=RunFault("unrun", "")) if is_spent else ItemResult(self._batch(item))
             )
 
-    def _batch(self, item: dict[str, Any]) -> Screening | None:
+    def _batch(self, item: EditBatch) -> Screening | None:
         """None if the batch's plan is unsound."""
-        started, self._number = self._work, item["plan"]
-        self._plan = plan = self._options["plans"][self._number]
-        self._unedited = [hole["source"] for hole in plan["holes"]], ""
+        started, self._number = self._work, item.plan
+        self._plan = plan = self._job.plans[self._number]
+        self._unedited = [hole.source for hole in plan.holes], ""
         try:
             self._patcher = self._patchers.get(self._number) or self._new_patcher(item)
             try:
-                self._limits = plan["limits"] = ScreenLimits(*(plan.get("limits") or self._measure(item)))
+                self._limits = plan.limits = plan.limits or self._measure(item)
                 # State that has only now been seen to change may have misled some candidates.
                 for _ in range(2):
-                    found = [(at, self._try(each, item)) for at, each in enumerate(item["candidates"])]
+                    found = [(at, self._try(each, item)) for at, each in enumerate(item.edits)]
                     self._patcher.undo()
                     if not self._rewind.notice():
                         break
@@ -83,21 +86,21 @@ class Screener:
         helpful = [(at, failed) for at, failed in found if failed is not None]
         return Screening(helpful, self._limits, self._work - started)
 
-    def _new_patcher(self, item: dict[str, Any]) -> Patcher:
-        if self._plan["path"] not in dict(self._project.editable_modules()):  # a case imports it
+    def _new_patcher(self, item: EditBatch) -> Patcher:
+        if self._plan.path not in dict(self._project.editable_modules()):  # a case imports it
             with suppress(TimeLimitHit):
-                self._meter.counted(self._cases[item["failing"][0]], MOST_STEPS, self._options["seconds"])
+                self._meter.counted(self._cases[item.failing[0]], MOST_STEPS, self._job.seconds)
             self._rewind.watch()
             self._functions.find_new()
         patcher = Patcher(self._plan, self._project, self._functions, self._rewind.modules.values())
         return self._patchers.setdefault(self._number, patcher)
 
-    def _measure(self, item: dict[str, Any]) -> ScreenLimits:
+    def _measure(self, item: EditBatch) -> ScreenLimits:
         """Runs the unedited code, to see what it takes, and that patching alone changes no result."""
-        self._candidate, meter, seconds = self._unedited, self._meter, self._options["seconds"]
+        self._candidate, meter, seconds = self._unedited, self._meter, self._job.seconds
         meter.counted(self._install, MOST_STEPS, seconds)
         entered, installing = meter.entered, meter.steps
-        failing = [case for case in item["failing"][:MOST_MISSES] if case not in self._options["hung"]]
+        failing = [case for case in item.failing[:MOST_MISSES] if case not in self._job.hung]
         if any(self._passes_unedited(case) for case in failing if case not in self._usual):
             raise Unsound
         # A second run, which a cache that cannot be emptied would spare the edited code.
@@ -108,8 +111,8 @@ class Screener:
             ran = {code.co_name for code in entered | meter.entered}
             if not meter.entered or not (edited & ran or self._patcher.steps or self._has_closures()):
                 raise Unsound
-        passing = [case for case in item["passing"][-2:] if self._tells(case)]
-        if item["passing"] and not passing and self._patcher.steps:
+        passing = [case for case in item.passing[-2:] if self._tells(case)]
+        if item.passing and not passing and self._patcher.steps:
             raise Unsound
         usages = [self._usual[case] for case in failing + passing] or [Usage()]
         steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
@@ -125,7 +128,7 @@ class Screener:
             return 0
         self._install()
         recording = Recording(swaps[0].functions[0])
-        self._meter.timed(partial(recording.run, self._cases[case]), self._options["seconds"])
+        self._meter.timed(partial(recording.run, self._cases[case]), self._job.seconds)
         is_worthwhile = recording.calls and not recording.is_spoiled and recording.steps < steps / 4
         return recording.steps if is_worthwhile else 0
 
@@ -134,7 +137,7 @@ class Screener:
         try:
             self._install()
             started = cpu_seconds()
-            passed = self._meter.counted(self._cases[case], MOST_STEPS, self._options["seconds"])
+            passed = self._meter.counted(self._cases[case], MOST_STEPS, self._job.seconds)
             # Counting makes it about twice as slow.
             self._usual[case] = Usage(self._meter.steps, (cpu_seconds() - started) / 2)
             self._work += PER_COUNTED_STEP * self._meter.steps
@@ -156,13 +159,13 @@ class Screener:
         self._rewind.restore()
         self._patcher.install(*self._candidate)
 
-    def _try(self, candidate: Any, item: dict[str, Any]) -> list[int] | None:
+    def _try(self, candidate: Any, item: EditBatch) -> list[int] | None:
         """The cases that it fails, if it fixes some and breaks few."""
         self._candidate, installing = candidate, self._limits.install_steps
         self._work += PER_EDIT + PER_CHARACTER * sum(map(len, candidate[0])) + installing
         try:
             self._meter.timed(self._install, INSTALL_SECONDS + installing * SLOWDOWN * COUNTED_STEP_SECONDS)
-            return self._failures(item["failing"], item["passing"])
+            return self._failures(item.failing, item.passing)
         except BaseException:
             return None
 
@@ -190,7 +193,7 @@ class Screener:
                 if self._passes(case, trust):
                     return True
             self._tells(case)
-            self._meter.timed(self._install, self._options["seconds"])
+            self._meter.timed(self._install, self._job.seconds)
         return not self._tells(case) or self._passes(case, trust)
 
     def _passes(self, case: int, trust: int) -> bool:
@@ -209,10 +212,9 @@ class Screener:
         return bool(passed)
 
 
-def call_case(
-    namespace: Namespace, module: ModuleType, source: str, expectation: dict[str, Any]
-) -> CaseCheck:
-    code = cache(partial(namespace.compile, source))
+def call_case(case: GradedCall, target: TargetModule, module: ModuleType) -> CaseCheck:
+    namespace = CaseNamespace(target.imports)
+    code = cache(partial(namespace.compile, case.source))
 
     def passes() -> bool:
         try:
@@ -221,14 +223,24 @@ def call_case(
             raise
         except BaseException as error:
             result = ItemResult(error=RaisedError([kind.__name__ for kind in type(error).__mro__], ""))
-        return grade(result, expectation)[0] == 1
+        return grade(result, case.expectation)[0] == 1
 
     return passes
 
 
-def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+def run(job: ScreenJob, project: Project, instruments: Instruments, channel: Channel) -> None:
+    if job.pytest_arguments is not None:
+        wanted = [case for case in job.cases if isinstance(case, WantedTest)]
+        tests = PytestJob(wanted, job.how, job.pytest_arguments, narrow=True)
+
+        def make_plugin() -> Any:
+            from .pytest_screen import ScreeningRun
+
+            return ScreeningRun(job, tests, project, instruments, channel)
+
+        return run_session(tests, project, instruments, channel, make_plugin)
+    assert job.target
     os.dup2(1, 2)  # nobody reads what candidates print
-    if module := load_target(job, project, instruments, channel):
-        namespace = Namespace(job.options["imports"])
-        cases = [call_case(namespace, module, **case) for case in job.options["cases"]]
+    if module := load_target(job.target, project, instruments, channel):
+        cases = [call_case(case, job.target, module) for case in job.cases if isinstance(case, GradedCall)]
         Screener(job, project, cases).serve(channel)

@@ -1,8 +1,4 @@
-"""Runner: each item is one run of a script: its `argv`, `stdin`, `files` and the `outputs` to read back.
-
-With `in_place` it is the user's own command, which runs in the project's folder, and may name a `module`
-and a file as its `stdin`. With `shows_files`, the start of each file that it writes is read back too.
-"""
+"""Runs a script, or the user's own command, once for each item."""
 
 from __future__ import annotations
 
@@ -18,7 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -28,23 +24,24 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from .channel import Channel, how_it_ended
-from .messages import ItemResult, Job, ScriptRun
+from .jobs import Program, ScriptInput, ScriptJob
+from .messages import ItemResult, ScriptRun
 from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
 from .project import Project
 
 MOST_FILES_SHOWN = 3
 
 
-def run(job: Job, project: Project, instruments: Instruments, channel: Channel) -> None:
+def run(job: ScriptJob, project: Project, instruments: Instruments, channel: Channel) -> None:
     channel.ready()
     for item in job.items:
         folder = Path(tempfile.mkdtemp())
-        _lay_out(item, folder, project, job.options)
+        _lay_out(item, folder, project, job.program)
         # A process for each case: only so are its modules fresh, and `os._exit` an ordinary way to end.
         child = os.fork()
         if child == 0:
-            main = partial(_start, job.options, item["argv"], project)
-            _become_script(main, folder, instruments, job.options.get("shows_files", False))
+            main = partial(_start, job.program, item.argv, project)
+            _become_script(main, folder, instruments, job.shows_files)
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = folder / "report"
         result, libraries, made = (
@@ -57,30 +54,30 @@ def run(job: Job, project: Project, instruments: Instruments, channel: Channel) 
         channel.send(result)
 
 
-def _lay_out(item: dict[str, Any], folder: Path, project: Project, options: dict[str, Any]) -> None:
+def _lay_out(item: ScriptInput, folder: Path, project: Project, program: Program) -> None:
     home = Path(project.folder)
-    if options.get("stdin"):
-        (folder / "stdin").symlink_to(_in_view(options["stdin"], project))
+    if program.stdin:
+        (folder / "stdin").symlink_to(_in_view(program.stdin, project))
     else:
-        (folder / "stdin").write_bytes(item["stdin"].encode(errors="surrogatepass"))
-    if options.get("in_place"):
+        (folder / "stdin").write_bytes(item.stdin.encode(errors="surrogatepass"))
+    if program.in_place:
         (folder / "work").symlink_to(home)
         return
     (folder / "work").mkdir()
-    for name, text in item["files"].items():
+    for name, text in item.files.items():
         if text is not None:
             path = folder / "work" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode(errors="surrogatepass"))
     # An argument may name a file beside the task. One that the case expects the script to make must be new.
-    named = (os.path.normpath(argument.rpartition("=")[2]) for argument in item["argv"])
-    inputs = [name for name in named if not any(Path(out).is_relative_to(name) for out in item["outputs"])]
-    for name in [*item["files"], *inputs]:
+    named = (os.path.normpath(argument.rpartition("=")[2]) for argument in item.argv)
+    inputs = [name for name in named if not any(Path(out).is_relative_to(name) for out in item.outputs)]
+    for name in [*item.files, *inputs]:
         path = folder / "work" / name
         if not name.startswith(("..", "/")) and os.path.exists(home / name) and not path.exists():
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                if name in item["files"] and (home / name).is_file():  # the script may change it
+                if name in item.files and (home / name).is_file():  # the script may change it
                     shutil.copyfile(home / name, path)
                 else:
                     path.symlink_to(home / name)
@@ -94,9 +91,9 @@ def _in_view(argument: str, project: Project) -> str:
 
 
 def _completed(
-    result: ItemResult[Any], item: dict[str, Any], folder: Path, exit_code: int
+    result: ItemResult[Any], item: ScriptInput, folder: Path, exit_code: int
 ) -> ItemResult[ScriptRun]:
-    files = {name: folder / "work" / name for name in item["outputs"]}
+    files = {name: folder / "work" / name for name in item.outputs}
     written = [folder / "stdout", folder / "stderr", *files.values()]
     if exit_code < 0:
         return ItemResult(fault=how_it_ended(exit_code))
@@ -161,16 +158,16 @@ def _starts(written: dict[str, str]) -> dict[str, str]:
     return starts
 
 
-def _start(options: dict[str, Any], arguments: list[str], project: Project) -> int | BaseException:
-    path, package = os.path.normpath(os.path.join(project.root, options["path"])), options.get("package")
+def _start(program: Program, arguments: Sequence[str], project: Project) -> int | BaseException:
+    path, package = os.path.normpath(os.path.join(project.root, program.path)), program.package
     sys.argv = [path, *arguments]
-    if options.get("in_place"):  # it must find no module that it would not find outside
+    if program.in_place:  # it must find no module that it would not find outside
         del sys.path[: len(project.setup.import_path)]
         sys.argv[1:] = [_in_view(argument, project) for argument in arguments]
         if not project.is_own(path) or not os.path.exists(path):  # an installed program stays where it is
-            path = sys.argv[0] = os.path.normpath(os.path.join(project.setup.root, options["path"]))
+            path = sys.argv[0] = os.path.normpath(os.path.join(project.setup.root, program.path))
     main = sys.modules["__main__"] = ModuleType("__main__")
-    if module := options.get("module"):
+    if module := program.module:
         sys.path.insert(0, os.getcwd())
         return _run_main(partial(runpy.run_module, module, run_name="__main__", alter_sys=True))
     vars(main).update(__file__=path, __package__=package, __builtins__=builtins)

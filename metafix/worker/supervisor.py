@@ -20,7 +20,8 @@ from .channel import Channel, ForkFailed, Inbox
 from .children import prepare_children
 from .clock import put_back
 from .containment import Containment, ContainmentRules
-from .messages import Conditions, ItemResult, Job, RunFault, Setup
+from .jobs import WantedTest, WorkerJob, name_of, read_request
+from .messages import ItemResult, RunFault
 from .observe import Instruments
 from .project import Project
 
@@ -34,37 +35,33 @@ class Supervisor:
         nothing = os.open(os.devnull, os.O_RDWR)
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
-        self._project = Project(Setup(**json.loads(self._requests.readline())))
+        self._project = Project(read_request(self._requests.readline()))
         self._rules: ContainmentRules | None = None  # of the job in hand
 
     def serve(self) -> None:
         self._answer({})
-        for request in map(json.loads, self._requests):
-            job = Job(**{**request["job"], "how": Conditions(**request["job"]["how"])})
+        for request in map(read_request, self._requests):
             self._rules = ContainmentRules(*request["containment"]) if request["containment"] else None
-            self._answer(self._reply(job, request["preload"]))
+            self._answer(self._reply(request["job"], request["preload"]))
 
     def _answer(self, reply: dict[str, Any]) -> None:
         self._replies.write(json.dumps(reply, default=vars).encode() + b"\n")
         self._replies.flush()
 
-    def _reply(self, job: Job, libraries: list[str]) -> dict[str, Any]:
+    def _reply(self, job: WorkerJob[Any], libraries: list[str]) -> dict[str, Any]:
         os.chdir(self._project.folder)  # it is a new one for each job
         with self._project.out_of_sight():
             runner = importlib.import_module(f"{__package__}.{job.runner}")
-        self._project.preload(libraries)
-        if hasattr(runner, "prepare"):
-            with suppress(BaseException), self._project.own_code_refused():  # the fork will find out why
-                runner.prepare(job)
+        self._project.preload([*libraries, "pytest"] if job.uses_pytest else libraries)
         gc.freeze()  # or each fork's first collection would copy every page
-        reply: dict[str, Any] = {"results": [], "about": None, "needs": [], "libraries": []}
+        reply: dict[str, Any] = {"results": [], "survey": None, "needs": [], "libraries": []}
         end = time.monotonic() + job.how.total_seconds
         while job.items and time.monotonic() < end:
             job = self._fork(runner, job, end, reply)
-        reply["results"] += (ItemResult(fault=UNRUN, name=_name(item)) for item in job.items)
+        reply["results"] += (ItemResult(fault=UNRUN, name=name_of(item)) for item in job.items)
         return reply
 
-    def _fork(self, runner: Any, job: Job, end: float, reply: dict[str, Any]) -> Job:
+    def _fork(self, runner: Any, job: WorkerJob[Any], end: float, reply: dict[str, Any]) -> WorkerJob[Any]:
         """Adds to `reply`, and gives back what is left of the job."""
         reader, writer = os.pipe()
         child = os.fork()
@@ -77,8 +74,10 @@ class Supervisor:
         try:
             for message in inbox.messages(job.how, end):
                 if "ready" in message:
-                    is_ready, items = True, items if message["items"] is None else message["items"]
-                    reply.update(about=reply["about"] or message["about"], needs=message["needs"])
+                    is_ready = True
+                    if message["tests"] is not None:
+                        items = [WantedTest(**test) for test in message["tests"]]
+                    reply.update(survey=reply["survey"] or message["survey"], needs=message["needs"])
                 elif "libraries" in message:
                     reply["libraries"] += message["libraries"]
                 elif "failure" in message:
@@ -99,13 +98,13 @@ class Supervisor:
                 )
         finally:
             inbox.close()
-        reply["results"] += ({**result, "name": _name(item)} for item, result in zip(items, results))
+        reply["results"] += ({**result, "name": name_of(item)} for item, result in zip(items, results))
         last = results[-1].get("fault") if results else None
         has_looped = isinstance(last, dict) and last.get("kind") == "endless" and job.how.looping_seconds
         how = replace(job.how, busy_seconds=job.how.looping_seconds) if has_looped else job.how
         return replace(job, items=items[len(results) :], how=how)
 
-    def _run_child(self, runner: Any, job: Job, writer: int) -> NoReturn:
+    def _run_child(self, runner: Any, job: WorkerJob[Any], writer: int) -> NoReturn:
         try:
             gc.enable()
             os.setpgid(0, 0)
@@ -122,7 +121,7 @@ class Supervisor:
                 put_back(job.how.days_ago)
             instruments = Instruments(job.how, self._project)
             log = instruments.tracer.log if instruments.tracer else ""
-            fallback_path = runner.fallback_path(self._project) if hasattr(runner, "fallback_path") else []
+            fallback_path = self._project.fallback_path() if job.uses_pytest else []
             startup = prepare_children(self._project, log, fallback_path, self._rules)
             if self._rules:  # after the watcher's hook, which must see what this one refuses
                 with self._project.out_of_sight():
@@ -134,10 +133,6 @@ class Supervisor:
             os._exit(70)
         finally:
             os._exit(0)
-
-
-def _name(item: Any) -> str:
-    return str(item.get("name", "")) if isinstance(item, dict) else ""
 
 
 def serve() -> None:

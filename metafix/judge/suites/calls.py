@@ -20,7 +20,8 @@ from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.task.validation import nearest
 from metafix.worker.grading import describe_check, grade
-from metafix.worker.messages import CallExpr, Conditions, ItemResult, Job, Signature
+from metafix.worker.jobs import CallsJob, SignatureJob, TargetModule
+from metafix.worker.messages import CallExpr, Conditions, ItemResult, Signature
 from metafix.worker.values import encode, render
 
 
@@ -34,7 +35,7 @@ class CaseCall:
 def evaluate(
     worker: Worker, changes: Patch, calls: Sequence[CallExpr], how: Conditions, imports: Sequence[str]
 ) -> list[ItemResult[Any]]:
-    reply = worker.run(Job("calls", list(calls), how, {"imports": imports}), changes, object)
+    reply = worker.run(CallsJob(list(calls), how, imports), changes)
     return [replace(result, needs=result.needs + reply.needs) for result in reply.results]
 
 
@@ -46,8 +47,7 @@ class CallSuite(Suite):
         assert task.target
         self._target = task.target
         self._file = relative(self._target.path, task.root)
-        # What a runner needs in order to load the target.
-        self.options = {"module": self._target.module, "path": self._file, "imports": task.imports}
+        self.module = TargetModule(self._target.module, self._file, task.imports)
         self._signature = Signature()
         self.calls = {case.name: self._case_call(case, NOTHING) for case in task.cases}
         self._is_prepared = False
@@ -123,8 +123,8 @@ class CallSuite(Suite):
     def _prepare(self, worker: Worker, changes: Patch) -> None:
         """A case is read by the signature. If the original cannot be loaded, a candidate tells that."""
         how, name = Conditions(self.task.limits.case_seconds), self._target.name
-        job = Job("signature", [name], how, self.options)
-        [signature] = (result.value for result in worker.run(job, changes, Signature).results)
+        job = SignatureJob([name], how, self.module)
+        [signature] = (result.value for result in worker.run(job, changes).results)
         if not signature or (changes and (signature.missing or not signature.is_callable)):
             return
         if not signature.is_callable:

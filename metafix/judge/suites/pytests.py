@@ -7,8 +7,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from metafix import project
 from metafix.errors import SetupError
 from metafix.judge.differences.comparison import Comparison
@@ -20,11 +18,11 @@ from metafix.source.workspace import Patch
 from metafix.task.command import EXAMPLE
 from metafix.task.task import Task
 from metafix.text import clip
+from metafix.worker.jobs import PytestJob, WantedTest
 from metafix.worker.messages import (
     CollectedTest,
     Conditions,
     ItemResult,
-    Job,
     JobReply,
     RunFault,
     Survey,
@@ -98,11 +96,11 @@ class PytestSuite(Suite):
     def discover(self, worker: Worker, changes: Patch, how: Conditions) -> list[Outcome]:
         """Run one session, much as the user's own would be."""
         started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
-        job = self.job(
-            [{"name": EVERYTHING, "is_container": True}], how, survey=True, left_out=list(self.left_out)
+        everything = [WantedTest(EVERYTHING, is_container=True)]
+        reply = worker.run(
+            PytestJob(everything, how, self._paths, survey=True, left_out=list(self.left_out)), changes
         )
-        reply = worker.run(job, changes, TestRun)
-        self.survey = TypeAdapter(Survey).validate_python(reply.about) if reply.about else self.survey
+        self.survey = reply.survey or self.survey
         overhead = time.monotonic() - started - sum(result.seconds for result in reply.results)
         # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.
         self._start_seconds = 10 + 4 * overhead
@@ -133,19 +131,19 @@ class PytestSuite(Suite):
         tests = self.survey.tests
         items = [
             # A candidate must not get rid of a failing parameter by putting another in its place.
-            {
-                "name": name,
-                "position": tests[name].position if not changes or self._varies(name) else None,
-                "is_shuffled": worker.is_fresh and self._varies(name),
-            }
+            WantedTest(
+                name,
+                tests[name].position if not changes or self._varies(name) else None,
+                is_shuffled=worker.is_fresh and self._varies(name),
+            )
             if name in tests
-            else {"name": self._container(name), "is_container": True}
+            else WantedTest(self._container(name), is_container=True)
             for name in names
         ]
         is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
         is_cold = worker.is_fresh or worker.is_open
         how = replace(how, start_seconds=COLLECTING_SECONDS if is_cold else self._start_seconds)
-        reply = worker.run(self.job(items, how, narrow=is_few and not worker.is_fresh), changes, TestRun)
+        reply = worker.run(PytestJob(items, how, self._paths, narrow=is_few and not worker.is_fresh), changes)
         results = _with_import_needs(reply)
         for result in () if changes else results:
             self._looked_up.add((worker, result.name))
@@ -155,10 +153,6 @@ class PytestSuite(Suite):
 
     def _varies(self, name: str) -> bool:
         return function_of(name) in self._varying
-
-    def job(self, items: Sequence[object], how: Conditions, **options: object) -> Job:
-        defaults = {"paths": self._paths, "narrow": False, "survey": False, "left_out": []}
-        return Job("pytests", list(items), how, defaults | options)
 
     def _shown(self, name: str) -> str:
         return " ".join(self._paths and self.task.tests) or name if name == EVERYTHING else name
@@ -250,9 +244,9 @@ class OtherTests(PytestSuite):
         importing = re.compile(rf"^\s*(from|import) .*\b({stems})\b", re.MULTILINE)
         if any(importing.search(file.read_text(errors="replace")) for file in files):
             return True
-        job = self.job([{"name": ""}], Conditions(1, start_seconds=COLLECTING_SECONDS), survey=True)
-        about = worker.run(job, {}, TestRun).about
-        return bool(about) and not set(patch).isdisjoint(TypeAdapter(Survey).validate_python(about).imported)
+        how = Conditions(1, start_seconds=COLLECTING_SECONDS)
+        survey = worker.run(PytestJob([WantedTest("")], how, self._paths, survey=True), {}).survey
+        return survey is not None and not set(patch).isdisjoint(survey.imported)
 
 
 def _with_import_needs(reply: JobReply[TestRun]) -> list[ItemResult[TestRun]]:

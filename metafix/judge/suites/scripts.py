@@ -16,7 +16,8 @@ from metafix.source.workspace import Patch
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.worker.grading import describe_check, holds
-from metafix.worker.messages import Conditions, ItemResult, Job, ScriptRun
+from metafix.worker.jobs import Program, ScriptInput, ScriptJob
+from metafix.worker.messages import Conditions, ItemResult, ScriptRun
 from metafix.worker.values import encode
 
 OUTPUT_SHOWN = 2000
@@ -51,22 +52,24 @@ class ScriptSuite(Suite):
         return {name: text[:OUTPUT_SHOWN] for name, text in texts.items() if text is not None}
 
     @cached_property
-    def _options(self) -> dict[str, object]:
+    def _program(self) -> Program:
         target = self.task.target
         assert target
         # Relative imports work only as `python -m package.script` would run them.
         is_module = any(line.lstrip().startswith(b"from .") for line in target.path.read_bytes().splitlines())
         package = target.module.rpartition(".")[0] if is_module else None
-        return {"path": relative(target.path, self.task.root), "package": package}
+        return Program(relative(target.path, self.task.root), package)
 
     def _results(
-        self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
+        self,
+        worker: Worker,
+        changes: Patch,
+        cases: Sequence[Case],
+        how: Conditions,
+        shows_files: bool = False,
     ) -> list[ItemResult[ScriptRun]]:
-        items = [
-            {"argv": case.argv, "stdin": case.stdin, "files": case.files, "outputs": list(case.output_files)}
-            for case in cases
-        ]
-        return worker.run(Job("scripts", items, how, self._options | options), changes, ScriptRun).results
+        items = [ScriptInput(case.argv, case.stdin, case.files, list(case.output_files)) for case in cases]
+        return worker.run(ScriptJob(items, how, self._program, shows_files), changes).results
 
     def _outcome(self, case: Case, result: ItemResult[ScriptRun]) -> Outcome:
         stdout = result.value.stdout if result.value else ""
@@ -114,22 +117,25 @@ class CommandSuite(ScriptSuite):
         return bool(task.command and task.cases)
 
     @cached_property
-    def _options(self) -> dict[str, object]:
+    def _program(self) -> Program:
         command, root = self._given, self.task.root
         script = None if command.module else command.script(self.task.python)
-        return {
-            "in_place": True,
-            "path": relative(script, root) if script else "",
-            "module": command.module,
-            "stdin": command.stdin and str(command.stdin),
-        }
+        stdin = str(command.stdin) if command.stdin else None
+        return Program(
+            relative(script, root) if script else "", None, command.module, in_place=True, stdin=stdin
+        )
 
     def _results(
-        self, worker: Worker, changes: Patch, cases: Sequence[Case], how: Conditions, **options: object
+        self,
+        worker: Worker,
+        changes: Patch,
+        cases: Sequence[Case],
+        how: Conditions,
+        shows_files: bool = False,
     ) -> list[ItemResult[ScriptRun]]:
         """A job for each run, since only between jobs is what it wrote thrown away."""
         run = super()._results
-        return [result for case in cases for result in run(worker, changes, [case], how, **options)]
+        return [result for case in cases for result in run(worker, changes, [case], how, shows_files)]
 
     def _command(self, case: Case) -> str:
         return self._given.text
