@@ -1,23 +1,33 @@
-"""What a model is shown of a failure: one budget, filled with the most useful first."""
+"""Packs what a model is shown of a failure into one budget, the most useful first."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import groupby
+from pathlib import Path
 
-from metafix.ask import excerpt, inputs, recent, sections
-from metafix.ask.excerpt import Excerpt
-from metafix.ask.feedback import Feedback, Shown
-from metafix.ask.relatives import MOST_USERS, Relatives, names_in_errors
+from metafix import project
+from metafix.ask.excerpt import MOST_USERS, Excerpt, Relatives, choose, fenced, names_in_errors
+from metafix.ask.feedback import (
+    Feedback,
+    ShownCase,
+    describe_goal,
+    describe_results,
+    is_told_in_full,
+)
+from metafix.ask.inputs import describe_inputs, inputs_of
 from metafix.evidence.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters
+from metafix.source.diff import text_diff
 from metafix.source.files import SourceFile
 from metafix.source.history import Change
 from metafix.source.index import Located
 from metafix.task.task import Task
+from metafix.text import clip
 
 # In characters. More would fit in most windows, but it would seldom help and always cost.
 AMPLE = 26_000
@@ -27,6 +37,9 @@ LEAST_EXTRA, MOST_EXTRA = 600, 5000
 LARGEST_SUSPECT, LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 5000, 1500, 500
 SMALL_CODE = 3000
 MOST_SOURCES, MOST_NAMED = 3000, 20
+LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
+_DESCRIPTIONS = {".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".ini", ".conf", ".xsd", ".proto", ".sql"}
+_DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.cfg)$")
 
 
 @dataclass(frozen=True)
@@ -47,9 +60,9 @@ class Briefer:
         self._withholds = False
 
     def brief(self, feedback: Feedback, room: int) -> Brief:
-        """`room` is what the model can read. Some is left for the conversation that may follow."""
+        """Return a brief for a model that can read `room` characters, leaving some for a conversation."""
         editable = {path: text for path, text in feedback.texts.items() if self.privacy.allows(path)}
-        left = min(room * 3 // 4, AMPLE) - INSTRUCTIONS - len(sections.goal(feedback))
+        left = min(room * 3 // 4, AMPLE) - INSTRUCTIONS - len(describe_goal(feedback))
         names = [failure.name for failure in feedback.failures]
         feedback = self._sendable(feedback, left // 3)
         del names[len(feedback.failures) :]
@@ -61,20 +74,21 @@ class Briefer:
         others = {path: text for path, text in self._on_disk.items() if path not in feedback.texts}
         relatives, named = Relatives(editable | others), names_in_errors(failures)
         suspected = [each for each in feedback.suspected if each[0] in editable]
-        results = len(sections.results(feedback))
+        results = len(describe_results(feedback))
         left -= results
 
         # The likeliest definition cannot be replaced unseen, so it may take the conversation's share too.
-        code = excerpt.choose(editable | others, feedback.essential, left + room // 8)
+        code = choose(editable | others, feedback.essential, left + room // 8)
         about_the_error = [*relatives.named(named), *relatives.on_the_way(failures), *relatives.users(named)]
         code = code.plus(about_the_error, min(NAMED, (left - code.size) // 2))
-        code = code.plus(relatives.of_tests(feedback.failures), min(TESTS, (left - code.size) // 4))
+        tests = [(case.name, case.input) for case in feedback.failures]
+        code = code.plus(relatives.of_tests(tests), min(TESTS, (left - code.size) // 4))
 
         sendable = failures if self._task.data and not self._withholds else []
         passing = [outcome for outcome in feedback.outcomes if outcome.passed]
-        fed = inputs.inputs_of(sendable, passing, self.privacy, code.plus(suspected[:5], NAMED).render())
+        fed = inputs_of(sendable, passing, self.privacy, code.plus(suspected[:5], NAMED).render())
         faulty = Excerpt(editable, suspected[:2]).render()
-        samples = inputs.render(fed, feedback.failures, faulty, min(INPUTS, (left - code.size) // 2))
+        samples = describe_inputs(fed, feedback.failures, faulty, min(INPUTS, (left - code.size) // 2))
         left -= len(samples)
         code = code.plus(suspected, min(SUSPECTS, (left - code.size) * 3 // 4), LARGEST_SUSPECT)
         used = list(relatives.used_by([*feedback.essential[:3], *suspected[:3]]))
@@ -85,9 +99,7 @@ class Briefer:
         since = self._task.options.since
         share = min(HISTORY * 2 if since else min(HISTORY, extra), (left - code.size) // 2)
         failing = {n for o in failures for n in (o.file, *files_read(o, self.privacy))}
-        history = recent.render(
-            self._changes, named, code.render(), failing, self.privacy, share, bool(since)
-        )
+        history = _history(self._changes, named, code.render(), failing, self.privacy, share, bool(since))
         end = min(left - len(history), code.size + extra - (0 if since else len(history) // 2))
         callers = relatives.users(found.short_name for _, found in suspected[:1] if found.name)
         code = code.plus([*used, *callers], end - code.size, LARGEST_RELATIVE)
@@ -95,7 +107,7 @@ class Briefer:
 
         for path, _ in code.chosen:
             self.privacy.secrets.learn(code.texts[path], path)
-        is_told = not self._withholds and all(map(sections.is_told_in_full, feedback.failures))
+        is_told = not self._withholds and all(map(is_told_in_full, feedback.failures))
         is_self_contained = is_small and is_told and not fed and len(dict(suspected)) <= 1
         return Brief(
             feedback,
@@ -128,19 +140,19 @@ class Briefer:
         if similar and any(closed_inputs(outcomes[similar.name], self.privacy)):
             similar = None
         feedback = replace(feedback, failures=tuple(failures), similar=similar)
-        while len(sections.results(feedback)) > characters and feedback.failures[1:]:
+        while len(describe_results(feedback)) > characters and feedback.failures[1:]:
             feedback = replace(feedback, failures=feedback.failures[:-1], similar=None)
         return feedback
 
-    def _case(self, shown: Shown, outcome: Outcome) -> Shown:
-        """An error, a result or a test's parameter may quote a file."""
+    def _case(self, shown: ShownCase, outcome: Outcome) -> ShownCase:
+        """Return the case as it may be sent. An error, a result or a test's parameter may quote a file."""
         frames = tuple(frame for frame in shown.frames if self.privacy.allows(frame.path))
         if not self._withholds:
             return replace(shown, frames=frames, locals=shown.locals if self._task.data else {})
         if not outcome.is_test:
-            return Shown(shown.name, shown.input, shown.expected, without_values(outcome), frames)
+            return ShownCase(shown.name, shown.input, shown.expected, without_values(outcome), frames)
         name = without_parameters(shown.name)
-        return Shown(name, name, "", without_values(outcome), frames)
+        return ShownCase(name, name, "", without_values(outcome), frames)
 
     @cached_property
     def _changes(self) -> Sequence[Change]:
@@ -157,11 +169,10 @@ class Briefer:
 
 
 def _unshown(code: Excerpt, suspected: Sequence[Located], users: Mapping[str, Sequence[Located]]) -> str:
-    """It saves the probes that would ask for it."""
+    """Describe what the excerpt leaves out, which saves the probes that would ask for it."""
     names: dict[str, list[str]] = {}
-    for path, found in islice(
-        (each for each in suspected if each[1].name and not code.holds(*each)), MOST_NAMED
-    ):
+    unshown = [(path, found) for path, found in suspected if found.name and not code.holds(path, found)]
+    for path, found in unshown[:MOST_NAMED]:
         names.setdefault(path, []).append(found.name)
     lines = [f"The failing cases also run, in {path}: {', '.join(each)}" for path, each in names.items()]
     lines += (
@@ -174,3 +185,58 @@ def _unshown(code: Excerpt, suspected: Sequence[Located], users: Mapping[str, Se
 
 def without_values(outcome: Outcome) -> str:
     return f"raised {outcome.error.classes[0]} {WITHHELD}" if outcome.error else WITHHELD
+
+
+def _history(
+    changes: Sequence[Change],
+    names: Collection[str],
+    code: str,
+    failing: Collection[str],
+    privacy: Privacy,
+    characters: int,
+    is_asked: bool,
+) -> str:
+    """Describe the hunks that have `names`, touch `code` or came with the `failing` files; if asked, all."""
+    # What arrives with a failing test or its input often says what is wanted of the code.
+    arrival = next((change for change in changes if not change.files.keys().isdisjoint(failing)), None)
+    shown_lines = {line.strip() for line in code.split("\n") if len(line.strip()) > 12}
+    hunks = []
+    for age, change in enumerate(changes):
+        for path, (before, after) in change.files.items():
+            is_dependency = bool(_DEPENDENCIES.search(path))
+            is_told = change is arrival and path not in failing and _may_describe(path)
+            if not privacy.allows(path) or not (is_asked or is_told or is_dependency or path.endswith(".py")):
+                continue
+            if not (before or is_asked or is_told):
+                continue
+            for place, hunk in enumerate(_hunks(before, after)):
+                edited = "\n".join(line for line in hunk if line[0] in "+-")
+                is_named = not set(names).isdisjoint(re.findall(r"\w+", edited))
+                is_shown = any(line[1:].strip() in shown_lines for line in hunk)
+                if is_named or is_shown or is_told or is_dependency or is_asked:
+                    hunks.append((-2 * is_named - (is_shown or is_told), age, path, place, "\n".join(hunk)))
+    chosen: dict[int, dict[str, list[str]]] = {}
+    for _, age, path, _, text in sorted(hunks):
+        others = chosen.get(age, {}).get(path, [])
+        if len(others) < HUNKS_OF_A_FILE and (size := min(len(text), LONGEST_HUNK) + 120) <= characters:
+            for side in changes[age].files[path]:
+                privacy.secrets.learn(side, path)
+            text = clip(privacy.secrets.mask(text), LONGEST_HUNK)
+            chosen.setdefault(age, {})[path] = [*others, text]
+            characters -= size
+    return "\n\n".join(
+        f"Changed by {changes[age].title}:\n"
+        + fenced("\n".join(f"# {path}\n" + "\n@@\n".join(texts) for path, texts in files.items()), "diff")
+        for age, files in sorted(chosen.items())
+    )
+
+
+def _may_describe(path: str) -> bool:
+    """Return whether the file is documentation, a schema or settings, as opposed to code or data."""
+    return Path(path).suffix in _DESCRIPTIONS and not project.is_test_or_setup(Path(path), Path())
+
+
+def _hunks(before: str, after: str) -> list[list[str]]:
+    old, new = ("\n".join(text.splitlines()[:MOST_LINES]) for text in (before, after))
+    groups = groupby(text_diff(old, new, context=2), key=lambda line: line.startswith("@@"))
+    return [list(lines) for is_header, lines in groups if not is_header]

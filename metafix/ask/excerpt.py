@@ -1,28 +1,37 @@
-"""Holds the definitions that a model sees, and lays them out."""
+"""The code that a model sees: which definitions bear on a bug, how many fit, and their layout."""
 
 import ast
+import builtins
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
 from typing import Self
 
+from metafix import project
 from metafix.judge.locate import FaultLocation
+from metafix.judge.verdict import Outcome
 from metafix.source.definitions import (
     Definition,
     Function,
     bound_name,
     broken,
     definitions,
+    enclosing,
     header_end,
     names_read,
 )
 from metafix.source.imports import imports_of
-from metafix.source.index import Located
+from metafix.source.index import Located, ProjectIndex
 from metafix.source.recovery import Broken
 from metafix.source.syntax import split_lines
 
 HOLE = "FILL_IN"
 SMALL_CLASS, SMALL_MEMBER = 1500, 200
+MOST_USERS, MOST_FILES_WITH_A_NAME = 8, 30
+_ABOUT_NAMES = frozenset({"NameError", "AttributeError", "ImportError", "TypeError"})
+_SET_UP = ("setUp", "setUpClass", "setup_method", "setup_class")
 
 
 @dataclass(frozen=True)
@@ -54,27 +63,26 @@ class Excerpt:
         return type(self)(texts, chosen, outlined)
 
     def plus(self, wanted: Iterable[Located], characters: int, largest: int | None = None) -> Self:
-        """With those that fit in so many more characters. A class, or what exceeds `largest`, is outlined."""
+        """Return the excerpt with as many of `wanted` as fit in so many more characters.
+
+        A large class, or a function longer than `largest`, is shown by its signatures.
+        """
         chosen, outlined = list(self.chosen), list(self.outlined)
         excerpt = type(self)(self.texts, chosen, outlined)
         for path, whole in wanted:
             if characters < 20:
                 break
             is_small_class = isinstance(whole.node, ast.ClassDef) and whole.last_line - whole.first_line < 30
-            if path not in self.texts or (
-                is_small_class and len(whole.source(self.texts[path])) > characters
-            ):
+            if path not in self.texts:
+                continue
+            if is_small_class and len(whole.source(self.texts[path])) > characters:
                 continue  # a part of a small class would pass for all of it
             lines = split_lines(self.texts[path])
-            for definition, is_whole in _parts(self.texts[path], whole, largest):
+            for part, is_whole in _parts(self.texts[path], whole, largest):
                 side = chosen if is_whole else outlined
-                size = len(_source(lines, definition) if is_whole else _signature(lines, definition, 1)) + 20
-                if (
-                    size <= characters
-                    and not excerpt.holds(path, definition)
-                    and (path, definition) not in side
-                ):
-                    side.append((path, definition))
+                size = len(_source(lines, part) if is_whole else _signature(lines, part, 1)) + 20
+                if size <= characters and not excerpt.holds(path, part) and (path, part) not in side:
+                    side.append((path, part))
                     characters -= size
         return excerpt
 
@@ -120,13 +128,11 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def find(texts: Mapping[str, str], path: str, name: str) -> list[Located]:
-    return (
-        [(path, found) for found in definitions(texts[path]) if found.name == name] if path in texts else []
-    )
+    return [(path, found) for found in definitions(texts.get(path, "")) if found.name == name]
 
 
 def _imports(text: str, shown: Sequence[Definition]) -> str:
-    """Those that the shown code uses, or that are among it."""
+    """Return the imports that the shown code uses, or that are among it."""
     classes = (
         found.owner.node for found in shown if found.owner and isinstance(found.owner.node, ast.ClassDef)
     )
@@ -149,7 +155,7 @@ def _class_lines(lines: Sequence[str], owner: Definition | None, opened: set[Def
 
 
 def _parts(text: str, whole: Definition, largest: int | None) -> list[tuple[Definition, bool]]:
-    """What stands for a definition, and for each part whether it is shown in full."""
+    """Return the parts that stand for a definition, each with whether it is shown in full."""
     parts = [whole]
     if isinstance(whole.node, ast.ClassDef):
         inside = (d for d in definitions(text) if whole.node.lineno < d.first_line <= whole.last_line)
@@ -165,7 +171,7 @@ def _source(lines: Sequence[str], definition: Definition) -> str:
 
 
 def _signature(lines: Sequence[str], definition: Definition, docstring_lines: int) -> str:
-    """With its docstring, unless that is longer than `docstring_lines`."""
+    """Return a function without its body. Its docstring stays, unless longer than `docstring_lines`."""
     node = definition.node
     if not isinstance(node, Function):
         return _source(lines, definition)
@@ -173,3 +179,103 @@ def _signature(lines: Sequence[str], definition: Definition, docstring_lines: in
     if ast.get_docstring(node) and first.end_lineno and first.end_lineno - first.lineno < docstring_lines:
         end = first.end_lineno
     return "".join(lines[definition.first_line - 1 : end]) + " " * first.col_offset + "..."
+
+
+def names_in_errors(failures: Iterable[Outcome]) -> list[str]:
+    messages = (o.error.message for o in failures if o.error and _ABOUT_NAMES.intersection(o.error.classes))
+    phrases = (each for message in messages for each in re.findall(r"'[\w.]+'|[\w.]+\(\)", message))
+    names = (name for phrase in phrases for name in re.findall(r"[^\W\d]\w*", phrase))
+    return [name for name in dict.fromkeys(names) if not hasattr(builtins, name) and name[:2] != "__"]
+
+
+class Relatives:
+    """Finds the code around a bug, among all the Python files that a model may see."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts, self._index = texts, ProjectIndex(texts)
+        self._sources = [path for path in texts if not project.is_test_or_setup(Path(path), Path())]
+
+    def named(self, names: Iterable[str]) -> Iterator[Located]:
+        for name in names:
+            paths = self._mentioning(name)
+            yield from islice(
+                ((p, d) for p in paths for d in definitions(self._texts[p]) if d.short_name == name), 3
+            )
+
+    def users(self, names: Iterable[str]) -> Iterator[Located]:
+        for name in names:
+            found = (
+                (path, definition)
+                for path in self._mentioning(name)
+                for definition in definitions(self._texts[path])
+                if not isinstance(definition.node, ast.ClassDef) and name in _mentions(definition.node)
+            )
+            yield from islice(found, MOST_USERS)
+
+    def on_the_way(self, failures: Iterable[Outcome]) -> Iterator[Located]:
+        """Yield the definitions in the tracebacks, innermost first, each with those that its line names."""
+        for frame in (frame for each in failures for frame in reversed(each.frames[-3:])):
+            if found := enclosing(self._texts.get(frame.path, ""), frame.line):
+                yield frame.path, found
+                yield from self._index.used(frame.path, [frame.line])
+
+    def used_by(self, users: Iterable[Located]) -> Iterator[Located]:
+        for path, user in users:
+            yield from self._index.used(path, range(user.first_line, user.last_line + 1))
+
+    def of_tests(self, failures: Iterable[tuple[str, str]]) -> Iterator[Located]:
+        """Yield the tests' fixtures, helpers and constants, given each one's id and the source shown of it.
+
+        A test that was cut short is yielded too.
+        """
+        pending: list[Located] = []
+        for case, given in failures:
+            path, *names = case.partition("[")[0].split("::")
+            if not names:
+                continue
+            for test in find(self._texts, path, ".".join(names)):
+                source = ast.get_source_segment(self._texts[path], test[1].node) or ""
+                if "".join(source.split()) not in "".join(given.split()):
+                    yield test
+                for name in _SET_UP:
+                    pending += find(self._texts, path, ".".join([*names[:-1], name]))
+                pending += self._needed_by(*test)
+        for _ in range(3):
+            pending = [each for each in dict.fromkeys(pending) if each[0] not in self._sources]
+            yield from pending
+            pending = [each for user in pending for each in self._needed_by(*user)]
+
+    def neighbours(self, suspects: Sequence[Located]) -> Iterator[Located]:
+        """Yield what a fix might use: the suspects' own classes and files, their imports, their packages."""
+        homes = list(dict(suspects))
+        yield from ((path, found.owner) for path, found in suspects if found.owner)
+        imported = (path for home in homes for path in self._index.imported_files(home))
+        folders = [PurePosixPath(home).parent for home in homes]
+        folders += [folder.parent for folder in folders if f"{folder.parent}/__init__.py" in self._texts]
+        beside = (
+            path for folder in folders for path in self._sources if PurePosixPath(path).parent == folder
+        )
+        for path in dict.fromkeys(filter(None, [*homes, *imported, *beside])):
+            yield from ((path, d) for d in definitions(self._texts[path]) if d.name and not d.owner)
+
+    def _needed_by(self, path: str, user: Definition) -> Iterator[Located]:
+        node = user.node
+        first = node.lineno if isinstance(node, Function) else user.first_line  # decorators list other cases
+        yield from self._index.used(path, range(first, user.last_line + 1))
+        homes = [path, *(str(folder / "conftest.py") for folder in PurePosixPath(path).parents)]
+        parameters = node.args.args if isinstance(node, Function) else []
+        for parameter in parameters:
+            yield from islice((each for home in homes for each in find(self._texts, home, parameter.arg)), 1)
+
+    def _mentioning(self, name: str) -> list[str]:
+        """Return the files that have the name, or none if it is too common to tell anything."""
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        paths = [
+            path for path in self._sources if name in self._texts[path] and word.search(self._texts[path])
+        ]
+        return paths if len(paths) <= MOST_FILES_WITH_A_NAME else []
+
+
+def _mentions(node: ast.stmt) -> set[str]:
+    imported = {each.name for each in ast.walk(node) if isinstance(each, ast.alias)}
+    return imported | names_read(node)

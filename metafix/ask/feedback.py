@@ -1,19 +1,20 @@
-"""How a version fails, and where. Every part is bounded, and none comes from a holdout case."""
+"""How a version fails, and where, as data and as a prompt's paragraphs. None of it comes from the holdout."""
 
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from difflib import SequenceMatcher
+from pathlib import PurePosixPath
 from typing import Any
 
-from metafix.ask import excerpt
+from metafix.ask.excerpt import choose, find
 from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.project import relative
 from metafix.source.definitions import Definition, definitions, enclosing
+from metafix.source.diff import likeness
 from metafix.source.index import Located
 from metafix.source.syntax import split_lines
 from metafix.text import clip, one_line
@@ -24,22 +25,24 @@ FAILURES_SHOWN = 4
 PASSING_NAMED = 10
 SUSPECTS_SHOWN = 5
 GOAL_CHARACTERS = 3000
+CONTRADICTION = "CONTRADICTION:"
+VALUE_CHARACTERS, LOCALS_CHARACTERS = 400, 900
 
 
 @dataclass(frozen=True)
-class Line:
+class SourceLine:
     path: str
     line: int
     code: str
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownCase:
     name: str
     input: str
     expected: str
     actual: str
-    frames: tuple[Line, ...] = ()
+    frames: tuple[SourceLine, ...] = ()
     locals: Mapping[str, str] = field(default_factory=dict)
     output: str = ""
     difference: str = ""
@@ -53,9 +56,8 @@ class Feedback:
     threshold: float
     total: int
     passing: tuple[str, ...]
-    failures: tuple[Shown, ...]
-    similar: Shown | None  # the passing case most like the first failure
-    unseen_fail: bool
+    failures: tuple[ShownCase, ...]
+    similar: ShownCase | None  # the passing case most like the first failure
     objections: tuple[str, ...]
     suspects: tuple[FaultLocation, ...]
     texts: Mapping[str, str]  # of the editable files
@@ -66,11 +68,11 @@ class Feedback:
     def suspected(self) -> list[Located]:
         return list(dict.fromkeys((suspect.path, suspect.definition) for suspect in self.suspects))
 
-    def suspect_lines(self) -> list[Line]:
+    def suspect_lines(self) -> list[SourceLine]:
         return [_line(self.texts, s.path, s.line) for s in self.suspects[:SUSPECTS_SHOWN]]
 
     def to_json(self) -> dict[str, Any]:
-        code = excerpt.choose(self.texts, [*self.essential, *self.suspected], DEFINITION_CHARACTERS)
+        code = choose(self.texts, [*self.essential, *self.suspected], DEFINITION_CHARACTERS)
         return {
             "goal": self.goal,
             "hints": self.hints,
@@ -105,7 +107,9 @@ def gather(judge: Judge, candidate: Candidate) -> Feedback:
     # What the version broke comes first: it is the news.
     failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
     alike = [each for each in passing if not each.is_test or _ran(each, suspects[:SUSPECTS_SHOWN])]
-    similar = _most_similar(failures[0], alike) if failures and alike else None
+    similar = None
+    if failures and alike:
+        similar = max(alike[:200], key=lambda each: likeness(failures[0].given[:200], each.given[:200]))
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),
         hints=tuple(clip(hint, 500) for hint in task.hints[:10]),
@@ -114,8 +118,7 @@ def gather(judge: Judge, candidate: Candidate) -> Feedback:
         total=len(outcomes),
         passing=tuple(outcome.name for outcome in passing),
         failures=tuple(_shown(outcome, texts, suspects) for outcome in _varied(failures)),
-        similar=Shown(similar.name, similar.given, similar.expected, similar.actual) if similar else None,
-        unseen_fail=not failures and not all(verdict.holdout),
+        similar=ShownCase(similar.name, similar.given, similar.expected, similar.actual) if similar else None,
         objections=tuple(clip(objection.reason, 1000) for objection in verdict.objections[:3]),
         suspects=tuple(suspects),
         texts=texts,
@@ -139,29 +142,24 @@ def _essential(
         changed = (found for found in definitions(text) if ast.dump(found.node) not in before)
         yield from ((path, found) for found in changed if not isinstance(found.node, ast.ClassDef))
     if target and target.name:
-        yield from excerpt.find(texts, relative(target.path, judge.task.root), target.name)
+        yield from find(texts, relative(target.path, judge.task.root), target.name)
 
 
 def _nearest(text: str, complaint: str) -> list[Definition]:
-    """Of a file that lacks a name, the definitions that it may have become."""
+    """Return the definitions that a name which the file lacks may have become."""
     names = re.findall(r"'(\w+)'", complaint)
-
-    def likeness(found: Definition) -> float:
-        return max((SequenceMatcher(None, found.name, name).ratio() for name in names), default=0)
-
     top = [found for found in definitions(text) if found.name and not found.owner]
-    return sorted(top, key=likeness, reverse=True)[:SUSPECTS_SHOWN]
+    top.sort(key=lambda found: -max((likeness(found.name, name) for name in names), default=0))
+    return top[:SUSPECTS_SHOWN]
 
 
 def _varied(failures: Sequence[Outcome]) -> list[Outcome]:
-    """Failures that took different paths first, since they are likelier to have different causes."""
+    """Return the failures to show. Those that took different paths come first, as their causes may differ."""
     paths: dict[object, Outcome] = {}
     for outcome in failures:
         paths.setdefault(outcome.trace and repr(outcome.trace.lines), outcome)
-    first = list(paths.values())[:FAILURES_SHOWN]
-    return (first + [outcome for outcome in failures[: 2 * FAILURES_SHOWN] if outcome not in first])[
-        :FAILURES_SHOWN
-    ]
+    ordered = {outcome.name: outcome for outcome in [*paths.values(), *failures]}
+    return list(ordered.values())[:FAILURES_SHOWN]
 
 
 def _ran(outcome: Outcome, suspects: Sequence[FaultLocation]) -> bool:
@@ -173,13 +171,7 @@ def _ran(outcome: Outcome, suspects: Sequence[FaultLocation]) -> bool:
     )
 
 
-def _most_similar(failure: Outcome, passing: Sequence[Outcome]) -> Outcome:
-    return max(
-        passing[:200], key=lambda other: SequenceMatcher(None, failure.given[:200], other.given[:200]).ratio()
-    )
-
-
-def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultLocation]) -> Shown:
+def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultLocation]) -> ShownCase:
     frames = tuple(dict.fromkeys(_line(texts, frame.path, frame.line) for frame in outcome.frames[-4:]))
     places = [(frame.path, enclosing(texts[frame.path], frame.line)) for frame in reversed(frames)]
     places = places or [(suspect.path, suspect.definition) for suspect in suspects]
@@ -191,9 +183,79 @@ def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultL
             # An argument that was never changed says nothing new.
             if value not in outcome.given and (len(value) < 20 or value not in variables.values()):
                 variables.setdefault(name, value)
-    shown = Shown(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, variables)
+    shown = ShownCase(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, variables)
     return replace(shown, output=outcome.output, difference=outcome.difference)
 
 
-def _line(texts: Mapping[str, str], path: str, number: int) -> Line:
-    return Line(path, number, one_line("".join(split_lines(texts[path])[number - 1 : number]), 120))
+def _line(texts: Mapping[str, str], path: str, number: int) -> SourceLine:
+    return SourceLine(path, number, one_line("".join(split_lines(texts[path])[number - 1 : number]), 120))
+
+
+def describe_goal(feedback: Feedback) -> str:
+    lines = [f"Goal: {feedback.goal}"] if feedback.goal else []
+    return "\n".join(lines + [f"Hint: {hint}" for hint in feedback.hints])
+
+
+def describe_results(feedback: Feedback) -> str:
+    passed = len(feedback.passing)
+    lines = [
+        f"Score {feedback.score:.2f}, needs {feedback.threshold:g}; {passed} of {feedback.total} cases pass."
+    ]
+    for index, failure in enumerate(feedback.failures):
+        lines += _failure(failure, feedback.failures[:index])
+    if feedback.similar:
+        lines.append(f"Passes: {_example(feedback.similar, feedback.failures)}")
+    if cases := [name for name in feedback.passing if "::" not in name]:  # a test's id says too little
+        named = clip(", ".join(cases[:PASSING_NAMED]), 300)
+        lines.append(f"Keep passing: {named}{', ...' if passed > PASSING_NAMED else ''}")
+    return "\n".join(lines + _objections(feedback))
+
+
+def describe_examples(feedback: Feedback) -> str:
+    """Describe what is wanted, with no word of what the present code does."""
+    cases = [*feedback.failures, *filter(None, [feedback.similar])]
+    return "\n".join(["It must give:", *map(_example, cases), *_objections(feedback)])
+
+
+def is_told_in_full(case: ShownCase) -> bool:
+    return len(case.expected) <= VALUE_CHARACTERS and "..." not in case.expected + case.input
+
+
+def _example(case: ShownCase, earlier: Sequence[ShownCase] = ()) -> str:
+    return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS)}"
+
+
+def _given(case: ShownCase, earlier: Sequence[ShownCase]) -> str:
+    """Describe a case's input. A test goes by its name, and its source is shown once for all parameters."""
+    if "::" not in case.name:
+        return case.input
+    function = case.name.partition("[")[0]
+    said = {
+        line for each in earlier if each.name.partition("[")[0] == function for line in each.input.split("\n")
+    }
+    news = (line for line in case.input.split("\n") if line not in said and line != case.name)
+    return "\n".join([clip(case.name, 160), *news])
+
+
+def _failure(case: ShownCase, earlier: Sequence[ShownCase]) -> list[str]:
+    lines = [f"Fails: {_given(case, earlier)}"]
+    if case.frames and any((case.actual, case.frames) == (each.actual, each.frames) for each in earlier):
+        return [*lines, f"  expected: {clip(case.expected, VALUE_CHARACTERS)}", "  actual: the same error"]
+    lines += [f"  expected: {clip(case.expected, VALUE_CHARACTERS)}"] if case.expected else []
+    lines.append(f"  actual: {case.actual}")
+    lines += [f"  difference: {case.difference}".replace("\n", "\n    ")] if case.difference else []
+    lines += (f"  at {PurePosixPath(frame.path).name}:{frame.line}: {frame.code}" for frame in case.frames)
+    # Later failures are there for their variety, so they get less.
+    left, variables = LOCALS_CHARACTERS // (3 if earlier else 1), []
+    for variable in (f"{name}={value}" for name, value in case.locals.items()):
+        if len(variable) <= left:
+            variables.append(variable)
+            left -= len(variable)
+    lines += [f"  locals: {', '.join(variables)}"] if variables else []
+    if case.output.strip():
+        lines.append(f"  printed: {clip(case.output.strip(), 400)!r}")
+    return lines
+
+
+def _objections(feedback: Feedback) -> list[str]:
+    return [f"Rejected: {objection}" for objection in feedback.objections]

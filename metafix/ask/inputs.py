@@ -1,29 +1,35 @@
 """The input of the failing cases: files and long values, each cut to its share."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePosixPath
 
 from metafix.ask.excerpt import fenced
-from metafix.ask.feedback import Shown
-from metafix.ask.sampling import sample
+from metafix.ask.feedback import ShownCase
 from metafix.credentials import in_settings
 from metafix.evidence.exposure import files_read
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
 from metafix.text import counted
 from metafix.worker.inputs import SHORTEST
+from metafix.worker.words import word_around
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
 FED, BESIDE, WORKING = 2500, 700, 400
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
+LONGEST_LINE = 300
+HEAD, AROUND_A_CLUE, PLACES_OF_A_CLUE = 6, 2, 3
+MOST_COMPARED = 20_000
+GAP_CHARACTERS = 25
+_WORD = re.compile(r"[^\W\d]{2,}")
 
 
 @dataclass(frozen=True)
-class Input:
+class CaseInput:
     title: str
     text: str
     share: int
@@ -31,17 +37,20 @@ class Input:
     def render(self, clues: Sequence[str], characters: int) -> str:
         if "\0" in self.text[:2000]:
             return f"{self.title} is not plain text. It starts {self.text[:60]!r}"
-        facts = [counted(len(self.text.splitlines()), "line") + " or more" * (len(self.text) >= LARGEST_READ)]
-        facts += ["CRLF endings"] * ("\r\n" in self.text) + ["starts with a BOM"] * (
-            self.text[:1] == "\ufeff"
-        )
+        facts = [counted(len(self.text.splitlines()), "line")]
+        if len(self.text) >= LARGEST_READ:
+            facts[0] += " or more"
+        if "\r\n" in self.text:
+            facts.append("CRLF endings")
+        if self.text.startswith("\ufeff"):
+            facts.append("starts with a BOM")
         text = self.text.removeprefix("\ufeff").replace("\r\n", "\n")
         return f"{self.title} ({', '.join(facts)}):\n{fenced(sample(text, clues, characters))}"
 
 
 def inputs_of(
     failures: Sequence[Outcome], passing: Sequence[Outcome], privacy: Privacy, code: str
-) -> list[Input]:
+) -> list[CaseInput]:
     # Those that fail with one error at one place have one cause.
     failures = list({(o.actual, o.frames or o.name): o for o in reversed(failures)}.values())[::-1]
     files = dict.fromkeys(name for each in failures for name in files_read(each, privacy, code))
@@ -49,23 +58,27 @@ def inputs_of(
     values = {title: text for each in reversed(failures) for title, text in _long_values(each)}
     fed = {name for each in failures if each.trace for name, is_fed in each.trace.opened.items() if is_fed}
     fed |= {name for name, text in texts.items() for value in values.values() if _is_copy(value, text)}
-    inputs = [Input(name, text, FED if name in fed or not fed else BESIDE) for name, text in texts.items()]
+    inputs = [
+        CaseInput(name, text, FED if name in fed or not fed else BESIDE) for name, text in texts.items()
+    ]
     for title, value in values.items():
         is_loaded = texts and "\n" not in value and "temporary" not in title  # most likely from those files
         if not is_loaded and not any(_is_copy(value, each.text) for each in inputs):
             privacy.secrets.learn(value)
             privacy.secrets.add_credentials(in_settings(value))
-            inputs.append(Input(title[0].upper() + title[1:], value, FED))
+            inputs.append(CaseInput(title[0].upper() + title[1:], value, FED))
     inputs = sorted(inputs, key=lambda each: -each.share)[:MOST_INPUTS]
     kinds = {PurePosixPath(name).suffix for name in fed or texts}
     working = (name for each in passing if each.trace for name in each.trace.opened if name not in files)
     for name in islice((n for n in working if PurePosixPath(n).suffix in kinds and privacy.allows(n)), 1):
-        inputs.append(Input(f"{name}, which a passing test reads", privacy.text(name), WORKING))
+        inputs.append(CaseInput(f"{name}, which a passing test reads", privacy.text(name), WORKING))
     return inputs
 
 
-def render(inputs: Sequence[Input], failures: Sequence[Shown], code: str, characters: int) -> str:
-    """Each is cut to the places that the failures quote, and then those that the faulty `code` looks for."""
+def describe_inputs(
+    inputs: Sequence[CaseInput], failures: Sequence[ShownCase], code: str, characters: int
+) -> str:
+    """Describe the inputs, each cut to the places that the failures quote or the faulty `code` looks for."""
     values = (text for each in failures for text in (each.actual, each.difference, *each.locals.values()))
     told = _quoted(
         [*(value for value in values if not value.endswith("...")), *(each.input for each in failures)]
@@ -79,7 +92,7 @@ def render(inputs: Sequence[Input], failures: Sequence[Shown], code: str, charac
 
 
 def _quoted(texts: Iterable[str]) -> list[str]:
-    """Of a text with escapes, the longest part without."""
+    """Return the quoted strings in the texts. Of one with escapes, the longest part without them."""
     found = (
         max((each[1] or each[2]).split("\\"), key=len) for text in texts for each in _QUOTED.finditer(text)
     )
@@ -95,3 +108,68 @@ def _long_values(outcome: Outcome) -> Iterator[tuple[str, str]]:
 
 def _is_copy(value: str, text: str) -> bool:
     return "".join(value[:500].split()) in "".join(text.split())
+
+
+def sample(text: str, clues: Sequence[str], characters: int) -> str:
+    """Return the text cut to its head, the lines with `clues`, and those that are unlike the rest."""
+    if len(text) <= characters:
+        return text
+    lines = [piece for line in text.splitlines(keepends=True) for piece in _pieces(line)]
+    kept: set[int] = set()
+    for index in _by_interest(lines, clues):
+        if 0 <= index < len(lines) and index not in kept:
+            is_apart = kept.isdisjoint((index - 1, index + 1))
+            characters -= len(lines[index]) + (GAP_CHARACTERS if is_apart else 0)
+            if characters < 0:
+                break
+            kept.add(index)
+    shown, last = "", -1
+    for index in [*sorted(kept), len(lines)]:
+        if len(left_out := "".join(lines[last + 1 : index])) <= 2 * GAP_CHARACTERS:
+            shown += left_out
+        else:
+            count = left_out.count("\n")
+            gap = f"{count:,} lines" if count > 1 else f"{len(left_out):,} characters"
+            shown += ("" if shown[-1:] in "\n" else "\n") + f"[... {gap} ...]\n"
+        shown, last = shown + "".join(lines[index : index + 1]), index
+    return shown
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """Yield a very long line, such as minified text, in parts."""
+    start = 0
+    while start < len(line):
+        end = (
+            word_around(line, start + LONGEST_LINE)[1] if len(line) - start > LONGEST_LINE * 2 else len(line)
+        )
+        yield line[start:end]
+        start = end
+
+
+def _by_interest(lines: Sequence[str], clues: Sequence[str]) -> Iterator[int]:
+    places = ([index for index, line in enumerate(lines) if clue in line] for clue in clues)
+    # A clue that is all over the input says little, though its first place is often the one that failed.
+    quoted = [index for found in places for index in found[: 1 if found[10:] else PLACES_OF_A_CLUE]]
+    yield from (0, 1, *quoted[:3], *range(HEAD), len(lines) - 1, *quoted)
+    yield from _around(quoted[:3], AROUND_A_CLUE)
+    novel = list(_novel(lines[:MOST_COMPARED]))
+    yield from chain(novel, _around(novel, 1), _around(quoted, 3 * AROUND_A_CLUE), range(3 * HEAD))
+
+
+def _around(places: Sequence[int], reach: int) -> Iterator[int]:
+    return (place + side * step for step in range(1, reach + 1) for place in places for side in (-1, 1))
+
+
+def _novel(lines: Sequence[str]) -> Iterator[int]:
+    """Yield the lines with punctuation in a new order, then those with a new key, tag or category."""
+    words = Counter(word for line in lines for word in set(_WORD.findall(line)))
+    shapes = [re.sub(r"\d+", "9", re.sub(r"[^\W\d]+( [^\W\d]+)*", "a", line)) for line in lines]
+    for features in (
+        ({shape[place : place + 4] for place in range(len(shape))} for shape in shapes),
+        ({word for word in _WORD.findall(line) if words[word] > 1} for line in lines),
+    ):
+        seen: set[str] = set()
+        for index, each in enumerate(features):
+            if not each <= seen:
+                seen |= each
+                yield index

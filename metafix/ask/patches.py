@@ -1,26 +1,41 @@
-"""From a model's answer to the changes that it proposes."""
+"""Turns a model's answer into patches: one for each alternative that it offers."""
 
 import ast
+import logging
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 
-from metafix.ask import alternatives
-from metafix.ask import reply as replies
-from metafix.ask.edit_formats import Edit
-from metafix.ask.reply import Block
+from metafix.ask.reply import Block, Edit, code_blocks, edits_in
 from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import broken, definitions, is_loose, parse
+from metafix.source.diff import file_hunks
 from metafix.source.pieces import Snippet, parsable, placeholder
 from metafix.source.placement import MOST_EDITS, placed
 from metafix.source.replacements import Replacement, replaced
-from metafix.source.syntax import split_lines
+from metafix.source.syntax import indentation, split_lines
 from metafix.source.workspace import Patch
 
+_log = logging.getLogger(__name__)
+
 MOST_ALTERNATIVES = 4
+# What a sentence above a block opens with. "Fix 2" and "Step 2" are parts of one change.
+_OPENING = r"(?:^|[.!?] )[^\w\n]*(?:\d\. \W*)?"
+_CHOICE = r"(?:option|alternative|approach|solution|variant|candidate)"
+_NUMBERED = re.compile(rf"{_OPENING}{_CHOICE} +#?(\d|[A-E]|one|two|three)\b", re.IGNORECASE | re.MULTILINE)
+_OTHERWISE = re.compile(
+    rf"{_OPENING}(?:or\b|(?:as |here(?: is|'s) )?(?:an )?alternative|"
+    rf"(?:here(?: is|'s) )?(?:another|a different|(?:a |the )?second) (?:{_CHOICE}|way))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SHARED = re.compile(
+    rf"\b(either (way|case|{_CHOICE})|(both|all) (cases|{_CHOICE}e?s)|whichever)\b", re.IGNORECASE
+)
+
+Claims = Set[Hashable]
 
 
 def patches(
@@ -30,26 +45,32 @@ def patches(
     hole: FaultLocation | None = None,
     script: str | None = None,
 ) -> list[Patch]:
-    """One for each alternative that can be used. `shown` is the (path, name) of what the model saw."""
-    reader, blocks = _Reader(texts, shown, script), replies.code_blocks(answer)
+    """Return a patch for each usable alternative, or raise Unusable.
+
+    `shown` is the (path, name) of what the model saw, `hole` a line that it was asked to fill in, and
+    `script` a file that it may give anew.
+    """
+    reader, blocks = _Reader(texts, shown, script), code_blocks(answer)
     if len(blocks) > 2 * MOST_EDITS:
         raise Unusable(f"the reply has over {2 * MOST_EDITS} blocks; give only what the fix needs")
     found: list[Patch] = []
     problems: list[Unusable] = []
-    for group in alternatives.announced(blocks, reader.block_claims)[:MOST_ALTERNATIVES]:
+    for group in _announced(blocks, reader.block_claims)[:MOST_ALTERNATIVES]:
         if hole and _is_filling(group, hole):
             found.append({hole.path: _filled(texts[hole.path], hole.line, group[0].text)})
             continue
         try:
-            choices = alternatives.implied(reader.edits(group), reader.claims)
+            choices = _implied(reader.edits(group), reader.claims)
         except Unusable as problem:
-            choices, problems = [], [*problems, problem]
+            problems.append(problem)
+            continue
         # Of many versions of one place, the last are the author's considered ones.
         for edits in choices[-MOST_ALTERNATIVES:]:
             try:
                 found.append(reader.changes(edits))
             except Unusable as problem:
                 problems.append(problem)
+    _log.info("the reply gave %d usable and %d unusable alternatives", len(found), len(problems))
     if problems and not any(found):
         raise problems[0]
     distinct = [each for at, each in enumerate(found) if each and each not in found[:at]]
@@ -63,7 +84,7 @@ class _Reader:
     script: str | None
 
     def edits(self, blocks: Sequence[Block]) -> list[Edit]:
-        found = [edit for block in blocks for edit in replies.edits(block, self.texts)]
+        found = [edit for block in blocks for edit in edits_in(block, self.texts)]
         if not found:
             raise Unusable("the reply holds no code; give whole definitions in a ```python block")
         if len(found) > 2 * MOST_EDITS:
@@ -71,7 +92,7 @@ class _Reader:
         return found
 
     def changes(self, edits: Sequence[Edit]) -> Patch:
-        """Replacements go first, since they quote the files as they were."""
+        """Return the patch that the edits make. Replacements go first, since they quote the old files."""
         snippets = [edit for edit in edits if isinstance(edit, Snippet)]
         edited: dict[str, str] = {}
         for edit in edits:
@@ -95,15 +116,15 @@ class _Reader:
             raise Unusable(f"the reply redefines nothing; give the whole of {whole}")
         return changes
 
-    def claims(self, edit: Edit) -> alternatives.Claims:
-        """What it changes by itself. One that builds on an earlier edit has none."""
+    def claims(self, edit: Edit) -> Claims:
+        """Return what the edit changes by itself, which is nothing if it builds on an earlier one."""
         with suppress(Unusable):
             if isinstance(edit, Snippet):
-                return alternatives.claimed(self.texts, placed(self.texts, [edit], self.shown), is_whole=True)
-            return alternatives.claimed(self.texts, replaced(self.texts, edit, self.shown), is_whole=False)
+                return _claimed(self.texts, placed(self.texts, [edit], self.shown), is_whole=True)
+            return _claimed(self.texts, replaced(self.texts, edit, self.shown), is_whole=False)
         return set()
 
-    def block_claims(self, block: Block) -> alternatives.Claims:
+    def block_claims(self, block: Block) -> Claims:
         with suppress(Unusable):
             return {claim for edit in self.edits([block]) for claim in self.claims(edit)}
         return set()
@@ -139,8 +160,69 @@ def _is_filling(blocks: Sequence[Block], hole: FaultLocation) -> bool:
 
 
 def _filled(text: str, number: int, filling: str) -> str:
-    """For a reply that gives only the missing line."""
+    """Return the text with `filling` in the place of one line."""
     lines = split_lines(text)
-    indent = re.sub(r"\S.*\n?", "", lines[number - 1])
+    indent = indentation(lines[number - 1])
     lines[number - 1] = textwrap.indent(textwrap.dedent(filling).strip("\n") + "\n", indent)
     return "".join(lines)
+
+
+def _announced(blocks: Sequence[Block], claims_of: Callable[[Block], Claims]) -> list[list[Block]]:
+    """Return the alternatives that the prose names, each with the blocks that they all share."""
+    groups: list[list[Block]] = []
+    shared: list[Block] = []
+    current, number = shared, ""
+    for block in blocks:
+        numbers = _NUMBERED.findall(block.prose)
+        if numbers and numbers[-1] != number:
+            groups.append(current := [])
+            number = numbers[-1]
+        elif groups and _SHARED.search(block.prose):
+            current = shared
+        elif current and _OTHERWISE.search(block.prose.strip().rpartition("\n\n")[2]):
+            if not groups:
+                groups, shared = [shared], []
+            # What came before the block that it stands in for, such as a helper, is still needed.
+            claims, last = claims_of(block), groups[-1]
+            rival = next((at for at, earlier in enumerate(last) if claims & claims_of(earlier)), 0)
+            groups.append(current := last[:rival])
+        current.append(block)
+    return [[block for block in blocks if block in group or block in shared] for group in groups or [[]]]
+
+
+def _implied(edits: Sequence[Edit], claims_of: Callable[[Edit], Claims]) -> list[list[Edit]]:
+    """Return the edits as alternatives, where several change the same lines and so cannot be one change."""
+    claims = list(map(claims_of, edits)) if len(edits) > 1 else [set()]
+    versions: list[int] = []
+    for at in range(len(edits)):
+        versions.append(max((versions[i] + 1 for i in range(at) if claims[i] & claims[at]), default=0))
+
+    def is_overwritten(at: int, later: int) -> bool:
+        # Earlier code stays for its imports and helpers: the later definition overwrites it.
+        are_snippets = isinstance(edits[at], Snippet) and isinstance(edits[later], Snippet)
+        return later > at and bool(claims[later] & claims[at]) and not are_snippets
+
+    def chosen(version: int) -> list[Edit]:
+        kept = [at for at in range(len(edits)) if versions[at] <= version]
+        return [edits[at] for at in kept if not any(is_overwritten(at, later) for later in kept)]
+
+    return [chosen(version) for version in range(max(versions, default=0) + 1)]
+
+
+def _claimed(texts: Mapping[str, str], changes: Mapping[str, str], is_whole: bool) -> Claims:
+    """Return the changed lines of definitions, and the gaps between. Imports and new members are free."""
+    claims: set[tuple[str, float]] = set()
+    for path, new in changes.items():
+        found = definitions(old := texts[path])
+        owners = {each.owner for each in found}
+        places = {
+            half / 2
+            for each in found
+            if each.name and each not in owners and each.source(old).rstrip() + "\n" not in new + "\n"
+            for half in range(2 * each.first_line, 2 * each.last_line + 1)
+        }
+        if not is_whole:
+            spans = ([*range(h.start + 1, h.end + 1)] or [h.start + 0.5] for h in file_hunks(path, old, new))
+            places &= {place for span in spans for place in span}
+        claims |= {(path, place) for place in places}
+    return claims

@@ -48,7 +48,7 @@ PROMPT_STRATEGY = Strategy("patch", "prompt_patch.md")
 
 @dataclass(frozen=True)
 class Playbook:
-    """It runs nothing that came from a store or a model: a template only substitutes `$names`."""
+    """Prompt templates and parts, by file name. A template runs nothing: it only substitutes `$names`."""
 
     files: Mapping[str, str]
 
@@ -59,7 +59,7 @@ class Playbook:
         )
 
     def render(self, name: str, **sections: str) -> str:
-        """Raises KeyError for a name that is not given. A paragraph that is one empty section is dropped."""
+        """Fill in a template, dropping empty paragraphs. Raise KeyError for a name that is not given."""
         paragraphs = (Template(part).substitute(sections) for part in re.split(r"\n\n+", self.files[name]))
         return "\n\n".join(paragraph.strip("\n") for paragraph in paragraphs if paragraph.strip())
 
@@ -68,7 +68,7 @@ class Playbook:
         return {name: text for name, text in self.files.items() if name not in _NOT_EVOLVED}
 
     def with_files(self, files: Mapping[str, str]) -> "Playbook":
-        """Raises ValueError, with a message for the files' author, if a run could not use the result."""
+        """Return the playbook with these files. Raise ValueError, for their author, if it is unusable."""
         for name, text in files.items():
             is_data = re.fullmatch(r"[\w-]+\.md|(strategies|rules)\.toml", name) and name not in _NOT_EVOLVED
             if not is_data and name not in PARTS:
@@ -102,7 +102,7 @@ class Playbook:
             self._check_template(strategy.template, REPAIR_SECTIONS)
 
     def _check_template(self, name: str, sections: tuple[str, ...]) -> None:
-        """The first of `sections` is the one that it cannot do without."""
+        """Raise ValueError unless the template uses the first of `sections`, and no name outside them."""
         template = Template(self.files[name])
         used = template.get_identifiers()
         if not template.is_valid() or not set(used) <= set(sections):

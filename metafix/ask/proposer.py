@@ -9,15 +9,19 @@ from functools import partial
 from typing import Literal
 
 from metafix.archive import Archive, Judged, Node, symptoms
-from metafix.ask import monitor, sections
 from metafix.ask.brief import Brief, Briefer
-from metafix.ask.feedback import Feedback, gather
-from metafix.ask.levels import RESTART_LEVEL, Levels, Situation
+from metafix.ask.feedback import (
+    Feedback,
+    describe_goal,
+    describe_results,
+    gather,
+)
 from metafix.ask.playbook import PROMPT_STRATEGY, Playbook, Strategy, built_in
 from metafix.ask.prompter import Exchange, Prompter
+from metafix.ask.reflection import RESTART_LEVEL, Levels, Situation
 from metafix.background import in_background
 from metafix.judge.judge import Judge
-from metafix.judge.verdict import Verdict
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.model.budget import OutOfBudget
 from metafix.model.client import Client
 from metafix.parts import policy
@@ -25,13 +29,16 @@ from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
 from metafix.proposer import Ended, Proposal
 from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
+from metafix.source.diff import file_hunks
+from metafix.source.workspace import Workspace
 from metafix.task.task import Task
-from metafix.text import counted
+from metafix.text import counted, one_line
 
 RECORD_ATTEMPTS = 6
 REFLECTION_ROOM = 9000  # characters
 OVERFLOWS_RETRIED = 2
 BUILT_ON = "The code shown includes your earlier change, which helped. Go on from there."
+NOTE_CHARACTERS, ERROR_CHARACTERS = 900, 160
 
 
 @dataclass(frozen=True)
@@ -53,11 +60,9 @@ class Method:
 def first_prompt(
     judge: Judge, feedback: Feedback, privacy: Privacy, method: Method, room: int, warn: Callable[[str], None]
 ) -> str:
-    """What a run would send in its first call."""
-    brief, prompter = (
-        Briefer(judge.task, privacy, warn).brief(feedback, room),
-        Prompter(judge, privacy, method.playbook),
-    )
+    """Return what a run would send in its first call."""
+    brief = Briefer(judge.task, privacy, warn).brief(feedback, room)
+    prompter = Prompter(judge, privacy, method.playbook)
     strategy = next(each for each in method.strategies_for(judge.task) if prompter.suits(each, brief))
     return "\n\n".join(prompter.prompt(strategy, brief, method.advice(judge.original, brief)))
 
@@ -128,24 +133,16 @@ class ModelProposer:
     ) -> tuple[list[Exchange], list[BaseException]]:
         advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
         advice += self._method.advice(parent.candidate.verdict, brief)
-        advice += [BUILT_ON] * parent.candidate.is_further
-        self._is_small, self._has_recalled = (
-            brief.is_self_contained and self._limits.depth > 1,
-            choice.recalls,
-        )
+        if parent.candidate.is_further:
+            advice.append(BUILT_ON)
+        self._is_small = brief.is_self_contained and self._limits.depth > 1
+        self._has_recalled = choice.recalls
         strategies = self._to_ask(choice, brief)
-        ask = partial(self._prompter.ask, self._client, parent=parent.candidate.changes, brief=brief)
-        calls = [
-            in_background(
-                partial(
-                    ask,
-                    each,
-                    notes=[self._tried(each, brief) * choice.recalls, *advice],
-                    share=len(strategies),
-                )
-            )
-            for each in strategies
-        ]
+        ask = partial(self._prompter.ask, self._client, share=len(strategies))
+        calls = []
+        for each in strategies:
+            notes = [self._tried(each, brief), *advice] if choice.recalls else advice
+            calls.append(in_background(partial(ask, each, parent.candidate.changes, brief, notes)))
         errors = [error for call in calls if (error := call.exception())]
         exchanges = [call.result() for call in calls if not call.exception()]
         self._calls.update(exchange.strategy for exchange in exchanges for _ in exchange.replies)
@@ -165,25 +162,25 @@ class ModelProposer:
         )
         feedback, workspace = brief.feedback, self._judge.workspace
         attempts = [
-            f"Attempt ({node.version.strategy}): {monitor.summary(node, workspace, brief.withholds)[:400]}"
+            f"Attempt ({node.version.strategy}): {_summary(node, workspace, brief.withholds)[:400]}"
             for node in self._attempts()[-RECORD_ATTEMPTS:]
         ]
         record = "\n".join(
-            filter(None, [brief.code.render(), sections.results(feedback), brief.inputs, *attempts])
+            filter(None, [brief.code.render(), describe_results(feedback), brief.inputs, *attempts])
         )
-        return Situation(round, sections.goal(feedback), record, symptoms(best.candidate.verdict))
+        return Situation(round, describe_goal(feedback), record, symptoms(best.candidate.verdict))
 
     def _attempts(self) -> list[Node]:
         return [node for node in self._archive.nodes if node.version.prompt]
 
     def _tried(self, strategy: Strategy, brief: Brief) -> str:
-        """A strategy that hides code hears only of its own attempts, as the others quote what it hides."""
+        """Describe earlier attempts. A strategy that hides code hears only of its own, as others quote it."""
         attempts = [
             node
             for node in self._attempts()
             if strategy.view == "whole" or node.version.strategy == strategy.name
         ]
-        return monitor.note(attempts, self._judge.workspace, brief.withholds)
+        return _note(attempts, self._judge.workspace, brief.withholds)
 
     def _turn(self) -> Turn:
         parents = [
@@ -201,7 +198,7 @@ class ModelProposer:
         return Turn(parents, ways, calls, has_failed, self._is_small, self._rng.getrandbits(32))
 
     def _to_ask(self, choice: Choice, brief: Brief) -> list[Strategy]:
-        """The plain loop keeps to the first strategy that suits the task."""
+        """Return the strategies to ask at once. The plain loop keeps to the first that suits the task."""
         task = self._judge.task
         usable = {each.name: each for each in self._strategies if self._prompter.suits(each, brief)}
         chosen = [usable[name] for name in choice.strategies if name in usable and task.limits.depth > 1]
@@ -239,3 +236,64 @@ def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]
         Proposal(parent, unpaid if i else draft, each) for i, each in enumerate(exchange.alternatives)
     ]
     return proposals or [Proposal(parent, draft, None)]
+
+
+def _note(attempts: Sequence[Node], workspace: Workspace, withholds: bool) -> str:
+    """Describe what was tried and what it led to, newest first, after any sign of being stuck."""
+    sign = _stuck_sign(attempts)
+    lines = [sign] if sign else []
+    for line in dict.fromkeys(
+        f"Tried: {_summary(node, workspace, withholds)}" for node in reversed(attempts)
+    ):
+        room = NOTE_CHARACTERS - sum(len(earlier) + 1 for earlier in lines)
+        if len(line) > room and any(earlier.startswith("Tried") for earlier in lines):
+            break
+        lines.append(one_line(line, room))
+    return "\n".join(lines)
+
+
+def _stuck_sign(attempts: Sequence[Node]) -> str | None:
+    if not attempts:
+        return None
+    last = attempts[-1]
+    if last.repeats is last.parent:
+        return "Your last reply left the code unchanged. It is faulty, so something must change."
+    if last.repeats:
+        return "Your last reply repeated an earlier patch. Try a different idea."
+    verdicts = [node.candidate.verdict for node in attempts if isinstance(node, Judged)]
+    if len(verdicts) >= 3 and verdicts[-1].passing == verdicts[-3].passing != verdicts[-2].passing:
+        return "The attempts go back and forth, fixing some cases by breaking others. Find one rule for both."
+    failures = [list(map(_symptom, verdict.failures)) for verdict in verdicts[-2:]]
+    if len(failures) == 2 and failures[0] and failures[0] == failures[1]:
+        return "The last two patches failed in just the same way. The cause is somewhere else."
+    return None
+
+
+def _summary(node: Node, workspace: Workspace, withholds: bool) -> str:
+    if not isinstance(node, Judged):
+        return node.version.note
+    assert node.parent and node.parent.candidate
+    parent = node.parent.candidate.changes
+    added = [
+        line.strip()
+        for path, text in node.candidate.changes.items()
+        for hunk in file_hunks(path, workspace.text(path, parent), text)
+        for line in hunk.lines
+    ]
+    patch = one_line("; ".join(filter(None, added)) or "a deletion", 90)
+    if withholds:
+        return f"`{patch}`: {node.version.fate}"
+    return f"`{patch}`: {node.version.note}{_led_to(node.parent.candidate.verdict, node.candidate.verdict)}"
+
+
+def _symptom(outcome: Outcome) -> tuple[str, str, str]:
+    return outcome.name, outcome.actual, outcome.difference
+
+
+def _led_to(before: Verdict, after: Verdict) -> str:
+    known = set(map(_symptom, before.failures))
+    news = next((each for each in after.failures if _symptom(each) not in known), None)
+    if not news:
+        return "; it fails as before" if after.failures and after.passing == before.passing else ""
+    case = news.name if news.is_test else news.given
+    return f"; {one_line(case, 80)} then gave {one_line(news.difference or news.actual, ERROR_CHARACTERS)}"

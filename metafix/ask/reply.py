@@ -1,22 +1,41 @@
-"""Finding the code in what a model wrote."""
+"""Reads a model's reply: its blocks, and the code, diffs and SEARCH/REPLACE edits in them."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+import textwrap
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
-from metafix.ask import edit_formats
-from metafix.ask.edit_formats import Edit
 from metafix.errors import Unusable
 from metafix.model.client import Reply
 from metafix.model.window import LONGEST_REPLY
+from metafix.source.definitions import is_python
 from metafix.source.pieces import Snippet, parsable
+from metafix.source.replacements import Replacement
+from metafix.source.syntax import split_lines
+from metafix.text import one_line
 
 PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s:]*+)(?P<rest>[^`]*)")
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)
 _LAST_CLASS_LINE = re.compile(r"^([ \t]*class \w.*:)\n\Z", re.MULTILINE)
+Edit = Replacement | Snippet
+
+_SEARCH = re.compile(r"^[ \t]*<{5,} ?SEARCH\b.*\n", re.MULTILINE)
+_REPLACE = re.compile(r"^[ \t]*>{5,} ?REPLACE\b.*\n?", re.MULTILINE)
+_HUNK = re.compile(r"@@(?: *-(?P<line>\d{1,9}))?(?:[^@\n]*@@)?(?P<heading>.*)\n")
+_DIFF_HEADER = re.compile(
+    r"^(?:--- (?P<old>.+)\n\+\+\+ (?P<new>.+)|\*\*\* (?:Update|Add|Delete) File: (?P<only>.+))\n",
+    re.MULTILINE,
+)
+_DIFF_NOISE = re.compile(r"diff -|index \w+\.\.|(new|deleted) file mode|\*\*\* (Begin|End) |\\ No newline")
+_LABEL = re.compile(
+    r"[\s#*`>-]*(?:\d+\. )?[*`]*(?:(?:file(?:name)?|path|in)\b[:*` ]+)?([\w./\\-]+\.[a-z]\w*)[\s*`:]*",
+    re.IGNORECASE,
+)
+_MOST_SLACK = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +49,11 @@ class Block:
 
     @property
     def is_edit(self) -> bool:
-        return edit_formats.is_edit(self.text, self.language)
+        return _is_edit(self.text, self.language)
 
 
 def answer_of(reply: Reply) -> str:
-    """The reply without its reasoning, whose drafts are not answers."""
+    """Return the reply without its reasoning, whose drafts are not answers."""
     if reply.finish == "overflow":
         raise Unusable("the prompt did not fit the model's context window")
     if reply.finish == "oversize":
@@ -50,12 +69,12 @@ def answer_of(reply: Reply) -> str:
 
 
 def blocks(text: str) -> Iterator[Block]:
-    """The fenced ones."""
+    """Return the fenced blocks."""
     return (block for block in _parts(text) if block.is_fenced)
 
 
 def code_blocks(text: str) -> list[Block]:
-    """Those that may be part of a patch. A reply without fences is one block, and an edit needs none."""
+    """Return the blocks that may be part of a patch. An edit needs no fence, nor a reply that is all code."""
     parts = list(_parts(text))
     return [
         part
@@ -64,10 +83,11 @@ def code_blocks(text: str) -> list[Block]:
     ]
 
 
-def edits(block: Block, files: Mapping[str, str]) -> list[Edit]:
-    """None for a block of output, or a quoted fault, that does not parse."""
+def edits_in(block: Block, files: Mapping[str, str]) -> list[Edit]:
+    """Return a block's edits. Output has none, nor has a quoted bug that does not parse."""
     if block.is_edit:
-        return edit_formats.edits(block.text, block.file, files)
+        read = _search_blocks if _SEARCH.search(block.text) else _diff
+        return list(read(block.text, block.file, files))
     code = block.text.removesuffix("\n").rstrip().removesuffix("```") + "\n"
     code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
     try:
@@ -81,7 +101,7 @@ def edits(block: Block, files: Mapping[str, str]) -> list[Edit]:
 
 
 def _parts(text: str) -> Iterator[Block]:
-    """The prose and the fenced blocks, in turn."""
+    """Yield the prose and the fenced blocks, in turn."""
     lines = text.split("\n")
     fences = [(index, fence) for index, line in enumerate(lines) if (fence := _FENCE.fullmatch(line))]
     end = -1
@@ -100,7 +120,7 @@ def _parts(text: str) -> Iterator[Block]:
         deeper = {i for i, fence in later if len(fence["indent"]) > len(opening["indent"])}
         ends = (at for at, body in bodies.items() if not _goes_on(body, language, at in deeper))
         end = next(ends, min(bodies))
-        names = map(edit_formats.label, (opening["rest"].lstrip(":"), opening["language"], prose))
+        names = map(_label, (opening["rest"].lstrip(":"), opening["language"], prose))
         yield Block(prose, is_fenced=False)
         yield Block(bodies[end], bool(closings), language, prose, next(filter(None, names), ""))
     yield Block("\n".join(lines[end + 1 :]) + "\n", is_fenced=False)
@@ -116,7 +136,7 @@ def _by_file(code: str, name: str, paths: Collection[str]) -> list[Snippet]:
     named = [name, first, *named] if first.strip() else named
     parts = []
     for each, part in zip(named[::2], named[1::2], strict=True):
-        matches = edit_formats.files_named(each, paths)
+        matches = _files_named(each, paths)
         parts.append(Snippet(part, matches[0] if len(matches) == 1 else None))
     with suppress(SyntaxError):
         return [part for part in parts if parsable(part.code)]
@@ -124,11 +144,113 @@ def _by_file(code: str, name: str, paths: Collection[str]) -> list[Snippet]:
 
 
 def _goes_on(code: str, language: str, is_fence_indented: bool) -> bool:
-    """Whether the fence below `code` is part of it, as one inside a docstring is."""
-    if edit_formats.is_edit(code, language):
-        return is_fence_indented or edit_formats.is_unfinished(code)
+    """Return whether the fence below `code` is part of it, as one inside a docstring is."""
+    if _is_edit(code, language):
+        return is_fence_indented or len(_SEARCH.findall(code)) > len(_REPLACE.findall(code))
     try:
         parsable(code)
     except SyntaxError as error:
         return "triple-quoted" in error.msg
     return False
+
+
+def _is_edit(text: str, language: str = "") -> bool:
+    """Return whether the text is a diff or a SEARCH block. Valid Python is not, whatever its strings hold."""
+    if language in ("diff", "patch", "udiff") and re.search(r"^[-+]", text, re.MULTILINE):
+        return True
+    is_marked = _SEARCH.search(text) or _DIFF_HEADER.search(text) or re.search(r"(?m)^@@( |$)", text)
+    return bool(is_marked) and not is_python(text)
+
+
+def _label(text: str) -> str:
+    """Return the file that the last line of `text` names, if it says nothing else."""
+    found = _LABEL.fullmatch(text.rstrip().rpartition("\n")[2][-300:])
+    return found[1] if found else ""
+
+
+def _files_named(name: str, paths: Collection[str]) -> list[str]:
+    """Return the files that `name` may mean, as a path or as the end of one."""
+    name = name.partition("\t")[0].strip(' "').replace("\\", "/").removeprefix("./")
+    names = [name, re.sub(r"^[ab]/", "", name)]
+    exact = [each for each in names if each in paths]
+    return exact[:1] or [path for path in paths if path.endswith(f"/{names[1]}")]
+
+
+def _search_blocks(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+    above, *bodies = _SEARCH.split(text)
+    for body in bodies:
+        name = _label(above) or name
+        inside, *below = _REPLACE.split(body, maxsplit=1)
+        lines = split_lines(inside)
+        divider = _divider(lines)
+        if divider is None or not below:
+            raise Unusable("a SEARCH block needs a line `=======`, the new lines, and then `>>>>>>> REPLACE`")
+        yield _edit(Replacement(_editable(name, paths), tuple(lines[:divider]), tuple(lines[divider + 1 :])))
+        above = below[0]
+
+
+def _divider(lines: Sequence[str]) -> int | None:
+    """Return the index of a SEARCH block's `=======`, passing over those of the conflicts that it quotes."""
+    dividers = [at for at, line in enumerate(lines) if re.fullmatch(r"={5,9}", line.strip())]
+    conflicts = sum(line.startswith("<<<<<<<") for line in lines)
+    return dividers[min(conflicts, len(dividers) - 1)] if dividers else None
+
+
+def _diff(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+    headers = list(_DIFF_HEADER.finditer(text))
+    bodies = _DIFF_HEADER.split(text)[:: _DIFF_HEADER.groups + 1]
+    if not headers:
+        first, _, rest = text.partition("\n")
+        named = _label(first.lstrip("+"))
+        yield from _hunks(rest if named else text, named or name, paths)
+    for header, body in zip(headers, bodies[1:], strict=True):
+        if (header["new"] or "").startswith("/dev/null") or header[0].startswith("*** Delete"):
+            raise Unusable("a patch cannot delete a file")
+        yield from _hunks(body, header["new"] or header["only"], paths)
+
+
+def _hunks(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+    """Yield a file's hunks. The counts in a header are not read: a hunk ends where the next begins."""
+    for hunk in re.split(r"^(?=@@)", text, flags=re.MULTILINE):
+        header = _HUNK.match(hunk)
+        lines = [line for line in split_lines(hunk)[bool(header) :] if not _DIFF_NOISE.match(line)]
+        while lines and lines[-1][0] not in "+- \t":  # prose, or the gap before the next hunk
+            lines.pop()
+        if not any(line[0] in "+-" for line in lines) or (not header and "\n@@" in text):
+            continue
+        # A line of context may have lost its leading space.
+        old, new = (
+            tuple(line[1:] if line[0] in "+- " else line for line in lines if line[0] != sign)
+            for sign in "+-"
+        )
+        above, below = (
+            len(list(takewhile(lambda line: line[0] not in "+-", each))) for each in (lines, lines[::-1])
+        )
+        slack = min(max(above - 1, 0), _MOST_SLACK), min(max(below - 1, 0), _MOST_SLACK)
+        line, heading = (int(header["line"] or 0), header["heading"]) if header else (0, "")
+        yield _edit(Replacement(_editable(name, paths), old, new, "hunk", line, heading, slack))
+
+
+def _edit(edit: Replacement) -> Edit:
+    """Return the edit, or a snippet if it quotes nothing, since new definitions find their own place."""
+    if "".join(edit.old).strip():
+        return edit
+    code = "".join(edit.new)
+    if is_python(textwrap.dedent(code)) and re.match(r"\s*(@|(async )?def |class )|\n*[^\s]", code):
+        return Snippet(textwrap.dedent(code), edit.paths[0] if len(edit.paths) == 1 else None)
+    raise Unusable(f"a {edit.kind} quotes no line of the file; include the lines next to the new ones")
+
+
+def _editable(name: str, paths: Collection[str]) -> tuple[str, ...]:
+    if found := _files_named(name, paths) if name else paths:
+        return tuple(found)
+    listed = one_line(", ".join(paths), 400)
+    name = name.partition("\t")[0].removeprefix("b/")
+    raise Unusable(f"{name[:200]} is not a file that may be changed; those are {listed}")
+
+
+def probe_in(answer: str) -> str | None:
+    """Return the code of the probe that a reply asks for, unless it also holds a patch."""
+    found = list(blocks(answer))
+    is_patch = any(block.language in ("python", "py", "diff") for block in found) or "<<<<<<< S" in answer
+    return next((block.text for block in found if block.language == PROBE and not is_patch), None)

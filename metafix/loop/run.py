@@ -11,10 +11,9 @@ from secrets import token_hex
 
 from metafix import interrupts, project
 from metafix.archive import Archive, describe
-from metafix.ask.levels import Levels
+from metafix.ask.opinions import ask_question, review
 from metafix.ask.proposer import ModelProposer
-from metafix.ask.question import ask_question
-from metafix.ask.review import review
+from metafix.ask.reflection import Levels
 from metafix.credentials import in_command
 from metafix.errors import ModelError, OutOfTime, SetupError
 from metafix.evidence.checker import Checker

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from scripted import code
 
-from metafix.ask.sampling import sample
+from metafix.ask.inputs import sample
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
 

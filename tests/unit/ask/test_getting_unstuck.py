@@ -4,7 +4,7 @@ import pytest
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, WORSE, returning, useless
 from scripted import code, completion
 
-from metafix.ask.guidance import Guidance, Reflection
+from metafix.ask.reflection import Guidance, Reflection
 from metafix.parts import policy
 from metafix.parts.seams import Parent, Turn, Way
 

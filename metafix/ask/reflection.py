@@ -1,18 +1,90 @@
-"""Meta levels. Level 1 patches the code; each level above revises the guidance of the one below."""
+"""Reflection. Level 1 patches the code, and each level above revises the guidance of the one below."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
-from metafix.ask.guidance import MOST_CHARACTERS, STYLES, Guidance, Reflection
 from metafix.ask.playbook import Playbook
 from metafix.ask.reply import answer_of
 from metafix.errors import Unusable
 from metafix.model.client import Client
 from metafix.records import Activity, Listener, Revision
+from metafix.source.diff import likeness
 from metafix.task.schema import Limits
+from metafix.text import one_line
 
+MOST_CHARACTERS = 500
+STYLES = {
+    "append": "Your rules will be added to the present guidance.",
+    "rewrite": "Your rules will replace the present guidance.",
+    "list": "Your rules will be added to the numbered list; a line `DROP: 2` removes its second rule.",
+}
+_FIELD = re.compile(r"[\W\d]*(PROBLEM|RULE|DROP|STYLE)S?\s*\d*\W*?:[\s*]*(.*)", re.IGNORECASE)
+_BULLET = re.compile(r"^\s*(\d+[.)]|[-*•])\s+")
+_ECHOES = ("what the attempts keep getting wrong", "what to do instead")
 RESTART_LEVEL = 3
+
+
+def _fields(text: str) -> Iterator[tuple[str, str]]:
+    """Yield a reply's fields. A value may stand on the line below its name, and may go on as a list."""
+    name, is_awaited = None, False
+    for line in filter(str.strip, text.splitlines()):
+        if field := _FIELD.fullmatch(line):
+            name, line = field[1].upper(), field[2]
+        elif not (is_awaited or _BULLET.match(line)):
+            name = None
+        is_awaited = not line
+        if name and line:
+            yield name, _BULLET.sub("", line)
+
+
+@dataclass(frozen=True)
+class Reflection:
+    problem: str
+    rules: tuple[str, ...]
+    drops: frozenset[int]
+    style: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read a reply, ignoring whatever is not in the form that was asked for."""
+        fields: dict[str, list[str]] = {"PROBLEM": [], "RULE": [], "DROP": [], "STYLE": []}
+        for name, value in _fields(text):
+            if value.strip(" .").lower() not in _ECHOES:
+                fields[name].append(one_line(value, 250))
+        styles = [style for value in fields["STYLE"] if (style := value.strip(" .`").lower()) in STYLES]
+        drops = frozenset(map(int, re.findall(r"\d{1,3}", " ".join(fields["DROP"]))))
+        return cls(
+            " ".join(fields["PROBLEM"][:1]), tuple(fields["RULE"][:5]), drops, next(iter(styles), None)
+        )
+
+
+@dataclass(frozen=True)
+class Guidance:
+    rules: tuple[str, ...] = ()
+    style: str = "append"  # how the level above revises these rules
+
+    @property
+    def is_too_long(self) -> bool:
+        return sum(map(len, self.rules)) > MOST_CHARACTERS
+
+    def numbered(self) -> str:
+        return "\n".join(f"{number}. {rule}" for number, rule in enumerate(self.rules, 1))
+
+    def revised(self, reflection: Reflection) -> Self:
+        kept = list(self.rules)
+        if self.style == "rewrite" and reflection.rules:
+            kept = []
+        elif self.style == "list":
+            kept = [rule for number, rule in enumerate(kept, 1) if number not in reflection.drops]
+        for rule in reflection.rules:
+            if not any(likeness(rule.lower(), old.lower()) > 0.9 for old in kept):
+                kept.append(rule)
+        return replace(self, rules=tuple(kept))
+
+    def newest_that_fit(self) -> Self:
+        return replace(self, rules=self.rules[1:]).newest_that_fit() if self.is_too_long else self
 
 
 @dataclass(frozen=True)
@@ -34,13 +106,8 @@ class Levels:
         emit: Listener,
         approve: Callable[[Revision], bool],
     ) -> None:
-        self._client, self._playbook, self._limits, self._emit, self._approve = (
-            client,
-            playbook,
-            limits,
-            emit,
-            approve,
-        )
+        self._client, self._playbook, self._limits = client, playbook, limits
+        self._emit, self._approve = emit, approve
         self.guidance = {level: Guidance() for level in range(1, limits.depth + 1)}
         self.level = 1
         self._proven = dict(self.guidance)
@@ -59,7 +126,7 @@ class Levels:
         self.level, self._proven, self._on_trial = 1, dict(self.guidance), []
 
     def escalate(self, situation: Situation) -> bool:
-        """False when no level is left to try."""
+        """Roll back what did not help and have the next level reflect. Return False if none is left."""
         self.guidance = dict(self._proven)
         for revision in self._on_trial:
             self._unhelpful += (
@@ -74,7 +141,7 @@ class Levels:
         return True
 
     def revise(self, level: int, situation: Situation) -> None:
-        """`level` revises the guidance of the level below, which then acts on it in the same way."""
+        """Have `level` revise the guidance of the level below, which then does the same in turn."""
         if level == 1:
             return
         self._emit(Activity("asking the model why it is stuck"))
@@ -106,21 +173,20 @@ class Levels:
     def _prompt(self, level: int, situation: Situation) -> str:
         below, own = self.guidance[level - 1], self.guidance[level]
         unhelpful = "".join(f"\nAdvice that did not help: {rule}" for rule in self._unhelpful[-4:])
-        restarts = level >= RESTART_LEVEL
-        approach = (
-            " The repair restarts from the original, so ask for another approach altogether." * restarts
-        )
+        task, extra_lines = STYLES[below.style], ""
+        if level >= RESTART_LEVEL:
+            task += " The repair restarts from the original, so ask for another approach altogether."
+            extra_lines = "STYLE: how the adviser should revise its advice: append, rewrite or list"
+        adviser = "the adviser, whose advice to the level below has not helped"
         return self._playbook.render(
             "reflect.md",
-            pupil="the programmer"
-            if level == 2
-            else "the adviser, whose advice to the level below has not helped",
+            pupil="the programmer" if level == 2 else adviser,
             goal=situation.goal,
             record=situation.record + unhelpful,
             guidance=below.numbered() or "(none)",
             own_guidance=f"Follow these rules yourself:\n{own.numbered()}" if own.rules else "",
-            task=STYLES[below.style] + approach,
-            extra_lines="STYLE: how the adviser should revise its advice: append, rewrite or list" * restarts,
+            task=task,
+            extra_lines=extra_lines,
         )
 
     def _within_cap(self, guidance: Guidance) -> Guidance:

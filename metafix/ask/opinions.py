@@ -1,12 +1,17 @@
-"""Asks the model what a call should give. It sees no patch, so that it cannot side with its own."""
+"""Second opinions from the model: what a call should give, and a review that can only object."""
 
 import re
 from collections.abc import Sequence
 
+from metafix.ask.excerpt import fenced
+from metafix.ask.playbook import built_in
+from metafix.ask.reply import answer_of
+from metafix.errors import Unusable
 from metafix.evidence.candidate import Answer, Candidate, Question
 from metafix.evidence.doubts.change import by_file
 from metafix.evidence.exposure import note_inputs
 from metafix.judge.judge import Judge
+from metafix.judge.verdict import Objection
 from metafix.model.client import Client
 from metafix.privacy.files import Privacy
 from metafix.text import clip, one_line
@@ -17,12 +22,16 @@ INSTRUCTION = (
     "or ANSWER: NONE if all are wrong, or ANSWER: UNSURE if what you see does not decide it."
 )
 _CHOICE = re.compile(r"^\W*ANSWER\W*(\d{1,2}|NONE|UNSURE)\b", re.MULTILINE | re.IGNORECASE)
+_VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*\W*(.*)", re.MULTILINE | re.IGNORECASE)
 
 
 def ask_question(
     client: Client, judge: Judge, privacy: Privacy, question: Question, candidate: Candidate
 ) -> Answer | None:
-    """Twice, with the answers in reverse, since a model that does not know tends to take the first."""
+    """Return the model's answer, or None if it is unsure. It sees no patch, so cannot side with its own.
+
+    It is asked twice, with the answers in reverse, since a model that does not know tends to take the first.
+    """
     if not all(map(privacy.allows, candidate.changes)) or not may_quote_calls(judge, privacy):
         return None
     background, choices = _background(judge, candidate), []
@@ -45,7 +54,7 @@ def may_quote_calls(judge: Judge, privacy: Privacy) -> bool:
 
 
 def _choice(reply: str, answers: Sequence[str]) -> str | None:
-    """Empty if it holds all of them wrong."""
+    """Return the answer that a reply chooses; empty if it holds them all wrong, and None if it is unsure."""
     meanings = {"NONE": "", **{str(number): answer for number, answer in enumerate(answers, 1)}}
     found = _CHOICE.findall(reply)
     return meanings.get(found[-1].upper()) if found else None
@@ -63,3 +72,31 @@ def _background(judge: Judge, candidate: Candidate) -> str:
         f"Its tests:\n{cases}",
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def review(client: Client, judge: Judge, privacy: Privacy, candidate: Candidate) -> Objection | None:
+    """Return the reviewer's objection, if any. Raise Unusable if it has no verdict or may not see it."""
+    if path := next((path for path in candidate.changes if not privacy.allows(path)), None):
+        raise Unusable(f"{path} may not be sent, because {privacy.why_not(path)}")
+    task, workspace = judge.task, judge.workspace
+    differences = (
+        candidate.behaviour.examples if candidate.behaviour and may_quote_calls(judge, privacy) else ()
+    )
+    # Always the built-in checklist: nothing that learns may soften it.
+    prompt = built_in().render(
+        "review.md",
+        goal=f"Goal: {task.goal}" if task.goal else "",
+        patch=fenced(clip(workspace.diff(candidate.changes), 12_000), "diff"),
+        behaviour="\n".join(
+            f"{each.call} gave {each.before} and now gives {each.after}" for each in differences
+        ),
+    )
+    verdicts = _VERDICT.findall(answer_of(client.ask("", prompt, task.limits.silence_seconds)))
+    if not verdicts:
+        raise Unusable("the reply gave no verdict")
+    word, reason = verdicts[-1]
+    return (
+        Objection("review", f"a review objects: {one_line(reason, 400)}")
+        if word.upper() == "OBJECT"
+        else None
+    )
