@@ -24,8 +24,8 @@ import corpus
 from metafix.background import as_finished
 from metafix.learn.learner import Learner
 from metafix.learn.noise import rate
-from metafix.loop.experience import Experience
-from metafix.loop.run import Context, Run
+from metafix.loop import Context, Experience
+from metafix.loop.run import Run
 from metafix.parts import policy
 from metafix.parts.seams import Choice, Turn
 from metafix.store.store import Store, digest

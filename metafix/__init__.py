@@ -16,7 +16,7 @@ _HOMES = {"repair": "api", "Result": "records", "SetupError": "errors"}
 
 
 def __getattr__(name: str) -> "Any":
-    """Loaded on first use, so that `metafix --help` does not pay for the engine."""
+    """Load a public name on first use, so that `metafix --help` does not pay for the engine."""
     if name not in _HOMES:
         raise AttributeError(f"module 'metafix' has no attribute '{name}'")
     if name == "repair":

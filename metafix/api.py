@@ -16,9 +16,9 @@ from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.learn.practice.attempts import Exercise, state_of
-from metafix.loop.applying import apply_version
-from metafix.loop.experience import Experience
-from metafix.loop.run import Context, Run, make_client, make_judge
+from metafix.loop import Context, Experience, make_client, make_judge
+from metafix.loop.run import Run
+from metafix.loop.write import apply_version
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
@@ -55,7 +55,7 @@ class Repairer:
         choice: Sequence[str] = (),
         stdin: Path | None = None,
     ) -> list[Request]:
-        """With nothing named, the project's task files or else its suite. `choice` is -k and -m."""
+        """Return the tasks that are named, or else the project's own. `choice` holds -k and -m."""
         if self.options.resume and not Store.exists(self.store_folder):
             raise SetupError("there is no run to resume: nothing has been run here yet")
         if self.options.resume:
@@ -74,6 +74,7 @@ class Repairer:
         return request.load(self.root, self._settings, self.options)
 
     def run(self, request: Request, context: Context) -> Result:
+        """Repair one task. With learning on, `run_and_learn` wraps the same `Run`."""
         try:
             task = self.load(request)
             store = Store(self.store_folder, self.root)
@@ -87,7 +88,7 @@ class Repairer:
             return run_and_learn(task, store, context, self._answers)
 
     def asking(self, ask: Callable[[Result | Revision], bool]) -> Callable[[Result | Revision], bool]:
-        """For a Context's `approve`, where a person answers: what they say of a patch is learned from."""
+        """Return an `approve` for a Context that asks a person, and learns from what they say of a patch."""
 
         def approve(question: Result | Revision) -> bool:
             answer = ask(question)
@@ -98,7 +99,7 @@ class Repairer:
         return approve
 
     def apply(self, store: Store, history: History, version: Version) -> Result:
-        """Raises Refused unless the version still applies and passes."""
+        """Write a stored version. Raises Refused unless it still applies and passes."""
         trust.check_files(history, self.root, self.store_folder)
         return apply_version(self.load(self._as_before(history)), store, history, version)
 
@@ -168,7 +169,7 @@ class Repairer:
         raise SetupError("there are no tasks to learn from; make some with `metafix practice --count 100`")
 
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
-        """The feedback on the code as it stands, as `check --json` prints it."""
+        """Return the feedback on the code as it stands, as `check --json` prints it."""
         warnings: list[str] = []
         checked: dict[str, Any] = {
             "task": request.label,

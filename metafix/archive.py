@@ -1,12 +1,12 @@
 """Every version of a run, and which of them are worth building on."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from metafix.evidence.candidate import Candidate, rank
+from metafix.evidence.checker import Checker
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import Fate, Listener, Version
-from metafix.source.workspace import Patch, Workspace
+from metafix.source.workspace import Patch
 from metafix.text import counted
 
 FAILURES_KEPT = 20
@@ -19,7 +19,7 @@ MENDABLE = frozenset({"gate", "review", "other tests", "answer"})
 class Node:
     version: Version
     candidate: Candidate | None = None  # None for a reply that gave nothing new to judge
-    parent: "Node | None" = None
+    parent: "Judged | None" = None
     repeats: "Node | None" = None
     failed_refinements: int = 0
 
@@ -27,25 +27,30 @@ class Node:
 @dataclass(eq=False)
 class Judged(Node):
     candidate: Candidate = field()
+    # The stages that it has been through. An answer to a question takes `is_checked` back.
+    is_minimised: bool = False
+    is_checked: bool = False
+    is_confirmed: bool = False
 
     @property
     def has_advanced(self) -> bool:
-        before = self.parent and self.parent.candidate
-        return bool(
-            before
-            and (self.candidate.is_further or self.candidate.verdict.progress > before.verdict.progress)
+        """Return whether it did better than its parent."""
+        own, parent = self.candidate, self.parent
+        return parent is not None and (
+            own.is_further or own.verdict.progress > parent.candidate.verdict.progress
         )
 
 
 class Archive:
-    def __init__(self, workspace: Workspace, original: Candidate, emit: Listener) -> None:
-        self._workspace, self._emit = workspace, emit
-        self.root = Judged(Version(0, 0, None, "original", "the code as it was"), original)
+    def __init__(self, checker: Checker, emit: Listener) -> None:
+        self._checker, self._workspace, self._emit = checker, checker.judge.workspace, emit
+        version = Version(0, 0, None, "original", "the code as it was")
+        self.root = Judged(version, checker.original, is_checked=True, is_confirmed=True)
         self.nodes: list[Node] = [self.root]
-        self._by_fingerprint = {workspace.fingerprint({}): self.root}
+        self._by_fingerprint = {self._workspace.fingerprint({}): self.root}
         self.runners_up: list[Candidate] = []  # found by a proposer, which offered a better one
         self._first_parent = 0
-        self.update(self.root, original)
+        self.update(self.root, checker.original)
 
     @property
     def judged(self) -> list[Judged]:
@@ -53,15 +58,16 @@ class Archive:
 
     @property
     def best(self) -> Judged:
-        """The original, unless a version is safe, makes progress and is not in doubt."""
+        """Return the best version that is safe, makes progress and is not in doubt; or else the original."""
         return self._best_beyond(self.root, in_doubt=False) or self.root
 
     @property
     def suggestion(self) -> Judged | None:
-        """The version that would be the best, but for its doubts."""
+        """Return the version that would be the best, but for its doubts."""
         return self._best_beyond(self.best, in_doubt=True)
 
     def twin(self, changes: Patch) -> Judged | None:
+        """Return the version that differs from `changes` only in formatting and comments, if there is one."""
         return self._by_fingerprint.get(self._workspace.fingerprint(changes))
 
     def add(self, draft: Version, parent: Judged, candidate: Candidate) -> Judged:
@@ -80,7 +86,9 @@ class Archive:
         return node
 
     def update(self, node: Judged, candidate: Candidate) -> None:
+        """Record what is now known of a version, and emit it."""
         node.candidate, verdict = candidate, candidate.verdict
+        self._checker.note_inputs(candidate)  # before any of its values is quoted
         fate, why = self._fate(node)
         node.version = replace(
             node.version,
@@ -101,11 +109,11 @@ class Archive:
 
     @property
     def parents(self) -> dict[int, Judged]:
-        """Those that may be built on, by number."""
-        return {node.version.number: node for node in self._parents()}
+        """Return the versions that may be built on, by number."""
+        return {node.version.number: node for node in self.judged if self._may_build_on(node)}
 
     def restart(self) -> None:
-        """From here on, only the original and newer versions are built on. The best is still the best."""
+        """Build only on the original and on newer versions from here on. The best is still the best."""
         self._first_parent = self.nodes[-1].version.number + 1
         self.root.failed_refinements = 0
 
@@ -115,16 +123,17 @@ class Archive:
         better = [node for node in safe if node.candidate.verdict.progress > start]
         return max(better, key=lambda node: rank(node.candidate), default=None)
 
-    def _parents(self) -> Iterator[Judged]:
-        yield self.root
-        for node in self.judged[1:]:
-            assert node.parent and node.parent.candidate
-            verdict, before = node.candidate.verdict, node.parent.candidate.verdict
-            is_rolled_back = verdict.score < before.score and verdict.passing <= before.passing
-            is_mendable = all(objection.source in MENDABLE for objection in verdict.objections)
-            is_dropped = is_rolled_back or node.candidate.doubts
-            if node.version.number >= self._first_parent and is_mendable and not is_dropped:
-                yield node
+    def _may_build_on(self, node: Judged) -> bool:
+        if not node.parent:
+            return True
+        verdict, before = node.candidate.verdict, node.parent.candidate.verdict
+        is_worse = verdict.score < before.score and verdict.passing <= before.passing
+        is_mendable = all(objection.source in MENDABLE for objection in verdict.objections)
+        return (
+            node.version.number >= self._first_parent
+            and is_mendable
+            and not (is_worse or node.candidate.doubts)
+        )
 
     def _numbered(self, draft: Version, parent: Judged) -> Version:
         number = max(draft.number, self.nodes[-1].version.number + 1)
@@ -148,6 +157,7 @@ class Archive:
 
 
 def describe(outcome: Outcome) -> dict[str, str]:
+    """Return a failure as records and reports hold it."""
     kind = "test" if outcome.file else "command" if outcome.given == outcome.name else "call"
     return {
         "name": outcome.name,
@@ -165,5 +175,5 @@ def describe(outcome: Outcome) -> dict[str, str]:
 
 
 def symptoms(verdict: Verdict) -> str:
-    """How a version fails, in a form that can be compared and searched."""
+    """Return how a version fails, in a form that can be compared and searched."""
     return "\n".join(f"{o.given} expected {o.expected}, {o.actual}" for o in verdict.failures[:3])

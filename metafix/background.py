@@ -19,7 +19,7 @@ def cores() -> int:
 
 
 def in_background(work: Callable[[], Value]) -> Future[Value]:
-    """On a daemon thread, unlike an executor's, so that Ctrl-C never waits for a model or a worker."""
+    """Start `work` on a daemon thread. With an executor's, Ctrl-C would wait for a model or a worker."""
     future: Future[Value] = Future()
 
     def run() -> None:
@@ -35,11 +35,13 @@ def in_background(work: Callable[[], Value]) -> Future[Value]:
 def as_finished(
     work: Callable[[Item], Value], items: Iterable[Item], jobs: int
 ) -> Iterator[tuple[Item, Value]]:
-    """`jobs` at a time. An item is taken only when there is room for it."""
+    """Yield each item with its value, working on `jobs` at a time. An item is taken when there is room."""
     waiting, running = iter(items), dict[Future[Value], Item]()
-    while running := running | {
-        in_background(partial(work, item)): item for item in islice(waiting, jobs - len(running))
-    }:
+    while True:
+        for item in islice(waiting, jobs - len(running)):
+            running[in_background(partial(work, item))] = item
+        if not running:
+            return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future.result()
 

@@ -15,10 +15,10 @@ from metafix import interrupts
 from metafix.api import Repairer
 from metafix.background import in_background
 from metafix.errors import SetupError
+from metafix.evidence.candidate import Oracle
 from metafix.judge.judge import suite_type
 from metafix.judge.verdict import Verdict
-from metafix.loop.run import Context, make_judge
-from metafix.loop.settling import Oracle
+from metafix.loop import Context, make_judge
 from metafix.model.budget import Budget
 from metafix.model.endpoint import without_key
 from metafix.records import Event, History, Result, Revision, Started

@@ -24,7 +24,7 @@ def raise_on_sigterm() -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Drops both signals, for the last moment of a run: exit code 130 promises an untouched source."""
+    """Drop both signals for the last moment of a run: exit code 130 promises an untouched source."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     handlers: dict[int, Callable[..., Any] | int | None] = {

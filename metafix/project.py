@@ -44,7 +44,7 @@ def relative(path: Path, root: Path) -> str:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The project's own files and folders, in order, without entering environments and dot-folders."""
+    """Yield the project's own files and folders, in order, without entering environments and dot-folders."""
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
         yield from (here / name for name in sorted(files + folders))

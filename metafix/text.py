@@ -2,7 +2,7 @@
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters, cut in the middle: values and errors often differ only at the end."""
+    """Return at most `limit` characters, cut in the middle, since texts often differ only at the end."""
     if len(text) <= limit:
         return text
     tail = (limit - 3) // 3

@@ -3,7 +3,7 @@
 import random
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -27,13 +27,14 @@ from metafix.model.client import Client
 from metafix.parts import policy
 from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
-from metafix.proposer import Ended, Proposal
+from metafix.proposer import Batches, Ended, Proposal, Waiting
 from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
 from metafix.source.diff import file_hunks
 from metafix.source.workspace import Workspace
 from metafix.task.task import Task
 from metafix.text import counted, one_line
 
+HEAD_START_SECONDS = 0.5  # a search is not worth starting for an answer this quick
 RECORD_ATTEMPTS = 6
 REFLECTION_ROOM = 9000  # characters
 OVERFLOWS_RETRIED = 2
@@ -68,8 +69,6 @@ def first_prompt(
 
 
 class ModelProposer:
-    head_start = 0.5  # a search is not worth starting for an answer this quick
-
     def __init__(
         self,
         judge: Judge,
@@ -93,18 +92,17 @@ class ModelProposer:
     def why_done(self) -> Ended | None:
         return None  # it ends the run itself, when no level is left to reflect
 
-    def prepare(self) -> None:
+    def propose(self, round: int, stop: threading.Event) -> Batches:
+        # Done first, so that they do not use up the head start.
         self._client.prepare()
         self._judge.traced({}, self._judge.original)
-
-    def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
+        yield Waiting(HEAD_START_SECONDS)
         if self._fruitless >= self._limits.patience:
             self._reflect(round - 1)
         self._emit(Activity(f"round {round}: asking {self._client.name}"))
         choice = self._method.policy(self._turn())
         parent = self._archive.parents[choice.parent]
         feedback = gather(self._judge, parent.candidate)
-        self._client.prepare()
         for _ in range(1 + OVERFLOWS_RETRIED):  # each overflow teaches the client how much fits
             exchanges, errors = self._ask(choice, parent, self._briefer.brief(feedback, self._client.room))
             if errors or any(each.replies[0].finish != "overflow" for each in exchanges):

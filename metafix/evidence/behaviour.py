@@ -24,9 +24,9 @@ from metafix.worker.messages import CallExpr, Conditions, ItemResult
 from metafix.worker.values import render
 
 MOST_INPUTS, MOST_FURTHER = 96, 400
-MOST_ORIGINS = 12  # of the failing cases, and again of the passing ones
+MOST_CALLS = 12  # of the failing cases, and again of the passing ones
 MOST_EXAMPLES = 5
-SLOWEST_ORIGIN_SECONDS = 0.05
+SLOWEST_CALL_SECONDS = 0.05
 # The results rank candidates, so these leave room for a busy machine.
 LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_seconds=4, is_experiment=True)
 _T = TypeVar("_T")
@@ -36,7 +36,7 @@ Pair = tuple[CallExpr, ItemResult[Any], ItemResult[Any]]
 
 
 class Differential:
-    """Runs each version once on the derived inputs."""
+    """Compares versions on inputs derived from the cases, running each version only once."""
 
     def __init__(self, judge: Judge, secrets: Secrets | None = None) -> None:
         self._judge, self._secrets = judge, secrets or Secrets()
@@ -72,6 +72,7 @@ class Differential:
         return not all(self.agree(pair) for pair in self.pairs(one, other) if pair[0].case not in passing)
 
     def pairs(self, one: Patch, other: Patch) -> list[Pair]:
+        """Return each derived input with the results of both versions."""
         inputs, original = self._baseline
         results = [self._results(frozenset(side.items())) if side else original for side in (one, other)]
         # The objects of a recorded call were made by the original, and may not suit another constructor.
@@ -88,12 +89,12 @@ class Differential:
         return not _constructors(self._judge.workspace.files[path].text) <= _constructors(text)
 
     def further_pairs(self, one: Patch, other: Patch) -> list[Pair]:
-        """On inputs that are two changes away from a case."""
+        """Return both versions' results on inputs that are two changes away from a case."""
         results = (self._further_results(frozenset(side.items())) for side in (one, other))
         return list(zip(self._further, *results, strict=True))
 
     def agree(self, pair: Pair) -> bool:
-        """Errors agree by class: rewording a message is no change of behaviour."""
+        """Return whether both results are the same. Errors agree by class, whatever their messages."""
         _, one, other = pair
         if one.returned and other.returned:
             return one.value == other.value or matches(
@@ -103,25 +104,19 @@ class Differential:
 
     @cached_property
     def _baseline(self) -> tuple[list[CallExpr], list[ItemResult[Any]]]:
-        """The inputs on which the original gives a steady result, and those results."""
+        """Return the inputs on which the original gives a steady result, and those results."""
         judge = self._judge
         if not self.may_run:
             return [], []
         cases = [outcome for outcome in judge.original.outcomes if outcome.call]
         is_all = len(cases) == len(judge.original.outcomes)
         outcomes = [o for o in (cases if is_all else judge.traced({}, judge.original)) if not o.hung]
-        calls = [
-            origin
-            for passed in (False, True)
-            for origin in _spread(
-                self.without_secrets(call for o in outcomes if o.passed == passed for call in origins(o))
+        calls: list[CallExpr] = []
+        for passed in (False, True):
+            calls += _spread(
+                self.without_secrets(c for o in outcomes if o.passed == passed for c in calls_of(o))
             )
-        ]
-        inputs = derive(
-            calls,
-            [*(each.call for each in judge.case_calls.values()), *(origin.source for origin in calls)],
-            MOST_INPUTS,
-        )
+        inputs = derive(calls, self._taken(calls), MOST_INPUTS)
         first = zip(inputs, self.evaluate({}, inputs), strict=True)
         finished = {call: result for call, result in first if not result.fault and not result.on_import}
         # Backwards, so that a result which depends on earlier calls is found unsteady as well.
@@ -131,11 +126,14 @@ class Differential:
 
     @cached_property
     def _further(self) -> list[CallExpr]:
-        """Mostly from the failing cases, since those reach the patch."""
+        """Return inputs two changes away, mostly from the failing cases, since those reach the patch."""
         near, passing = self._baseline[0], self._judge.original.passing
         starts = [call for call in near if call.case not in passing][:40] + _spread(near)
-        taken = [*(each.call for each in self._judge.case_calls.values()), *(call.source for call in near)]
-        return derive(list(dict.fromkeys(starts)), taken, MOST_FURTHER)
+        return derive(list(dict.fromkeys(starts)), self._taken(near), MOST_FURTHER)
+
+    def _taken(self, calls: Iterable[CallExpr]) -> list[str]:
+        """Return what a derived input must not be: one of `calls`, or any case, the holdout included."""
+        return [*(each.call for each in self._judge.case_calls.values()), *(call.source for call in calls)]
 
     def _run(self, changes: frozenset[tuple[str, str]]) -> list[ItemResult[Any]]:
         return self.evaluate(dict(changes), self._baseline[0])
@@ -150,15 +148,15 @@ class Differential:
         return results
 
     def is_crash(self, result: ItemResult[Any]) -> bool:
-        """An error that some case asks for is a refusal, not a crash."""
+        """Return whether the result is an error other than one that some case asks for."""
         wanted = {outcome.wanted_error.rpartition(".")[2] for outcome in self._judge.original.outcomes}
         return not result.returned and wanted.isdisjoint(result.error.classes if result.error else ())
 
 
-def origins(outcome: Outcome) -> list[CallExpr]:
-    """The calls that stand for a case: those that it makes itself, or else those that they led to."""
+def calls_of(outcome: Outcome) -> list[CallExpr]:
+    """Return the calls that stand for a case: those that it makes itself, or else those that they led to."""
     if outcome.call:
-        return [outcome.call] * (outcome.seconds < SLOWEST_ORIGIN_SECONDS)
+        return [outcome.call] if outcome.seconds < SLOWEST_CALL_SECONDS else []
     usable = [each for each in outcome.recorded if any(arguments(parse(each.call.source)))]
     chosen = [each for each in usable if each.is_entry] or usable
     return list(dict.fromkeys(replace(each.call, case=outcome.name) for each in chosen))
@@ -174,7 +172,7 @@ def _is_unrun(result: ItemResult[Any]) -> bool:
 
 
 def as_yaml(differences: Iterable[Difference]) -> str:
-    """Cases that expect the new results, to be pasted under `cases:` once someone has checked them."""
+    """Return cases that expect the new results, to be pasted under `cases:` once they have been checked."""
     lines = []
     for difference in differences:
         call, before = _quoted(difference.call), _comment(difference.before)
@@ -186,15 +184,17 @@ def as_yaml(differences: Iterable[Difference]) -> str:
 
 
 def _spread(items: list[_T]) -> list[_T]:
-    return items[:: math.ceil(len(items) / MOST_ORIGINS) or 1]
+    return items[:: math.ceil(len(items) / MOST_CALLS) or 1]
 
 
 def _kind(result: ItemResult[Any]) -> str:
-    return result.error.classes[0] if result.error else "fault" * bool(result.fault)
+    if result.error:
+        return result.error.classes[0]
+    return "fault" if result.fault else ""
 
 
 def _telling(*by_concern: list[Pair]) -> list[Pair]:
-    """The most worrying first, and one for each case and kind of change before any second."""
+    """Return the most worrying examples, with one for each case and kind of change before any second."""
     ordered = [pair for pairs in by_concern for pair in sorted(pairs, key=lambda pair: len(pair[0].source))]
     firsts: dict[tuple[str, str, str], Pair] = {}
     for pair in ordered:
@@ -205,10 +205,11 @@ def _telling(*by_concern: list[Pair]) -> list[Pair]:
 def _difference(pair: Pair) -> Difference:
     derived, *results = pair
     before, after = map(told, results)
-    return Difference(derived.source, before, after, expectation(results[1]) * (not derived.objects))
+    return Difference(derived.source, before, after, "" if derived.objects else expectation(results[1]))
 
 
 def expectation(result: ItemResult[Any]) -> str:
+    """Return the line of a case that expects this result, or nothing if a task file cannot say it."""
     if not result.returned:
         return f"raises: {_kind(result)}" if result.error else ""
     try:
@@ -221,7 +222,7 @@ def expectation(result: ItemResult[Any]) -> str:
 
 
 def _plain(value: Any) -> str:
-    """An encoded value in YAML's flow style, or ValueError if a task file cannot say it."""
+    """Return an encoded value in YAML's flow style. Raises ValueError if a task file cannot say it."""
     match value:
         case str():
             return _quoted(value)

@@ -1,6 +1,6 @@
 """A judged candidate, and the one ordering that decides between candidates."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -97,13 +97,17 @@ class Candidate:
         return replace(self, verdict=verdict, is_safe=False) if verdict.objections else self
 
 
+# Answers a question about a candidate that is in doubt, or returns None if it does not know.
+Oracle = Callable[[Question, Candidate], Answer | None]
+
+
 def rank(candidate: Candidate) -> tuple[float, ...]:
-    """Greater is better."""
+    """Return the key by which candidates are ordered. Greater is better."""
     return (candidate.is_safe, candidate.verdict.progress, -unlikelihood(candidate), -candidate.size)
 
 
 def unlikelihood(candidate: Candidate) -> float:
-    """How unlikely it is that a candidate is right beyond its cases.
+    """Return how unlikely it is that a candidate is right beyond its cases.
 
     A model has read the goal and the search has not, so a model's patch starts ahead of any edit.
     It falls behind a typical one by crashing on new inputs, or by changing most of the results.

@@ -1,19 +1,21 @@
 """Everything that is asked of a candidate besides passing its cases."""
 
+import logging
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
-from difflib import SequenceMatcher
+from functools import cached_property
 from math import inf
 
+from metafix import project
 from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate, Doubt
 from metafix.evidence.exposure import note_inputs
-from metafix.evidence.formatter import Formatter
-from metafix.evidence.gates import Gates
 from metafix.evidence.guards.guards import objections
 from metafix.evidence.guards.patch import JudgedPatch
-from metafix.evidence.whole_change import WholeChange
+from metafix.evidence.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection, Verdict
@@ -21,14 +23,23 @@ from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import SHORTEST_CREDENTIAL
 from metafix.records import BY_SEARCH, Origin
 from metafix.source.definitions import is_python
+from metafix.source.diff import differences
+from metafix.source.files import SourceFile
+from metafix.source.stale_uses import StaleUse, left_stale
 from metafix.source.workspace import Patch
 from metafix.text import clip, counted
 
+log = logging.getLogger(__name__)
 MOST_QUOTED = 20  # of a version's failures, in any record
+MOST_STALE_USES = 10  # that are warned of
+LARGEST_FILE = 500_000
 
 
 class Checker:
-    """Creating one checks the cases and the gates on the original. Safe to share between threads."""
+    """Tells whether a patch that the judge passes should be believed. Safe to share between threads.
+
+    Creating one checks the cases for contradictions, and runs the gates on the original.
+    """
 
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         refuse_contradictions(judge.task, judge.case_calls)
@@ -36,23 +47,32 @@ class Checker:
         self.original = Candidate({}, judge.original, origin=Origin())
         self.privacy = privacy or Privacy(judge.task)
         self.differential = Differential(judge, self.privacy.secrets)
-        self._noted: set[object] = set()
-        self._patches: dict[object, JudgedPatch] = {}
         self.gates = Gates(judge.task, judge.sandbox)
         self.formatter = Formatter(judge.sandbox, judge.workspace)
-        self.whole_change = WholeChange(judge)
+        self._noted: set[object] = set()
+        self._patches: dict[object, JudgedPatch] = {}
 
     @property
     def warnings(self) -> list[str]:
         return [*self.judge.warnings, *self.gates.warnings, *self.formatter.warnings]
 
     def assess(
-        self,
-        changes: Patch,
-        origin: Origin = BY_SEARCH,
-        deadline: float = inf,
-        is_formatted: bool = False,
-        sample: Collection[str] = (),
+        self, changes: Patch, origin: Origin = BY_SEARCH, deadline: float = inf, sample: Collection[str] = ()
+    ) -> Candidate:
+        """Have the judge run the cases on a patch. If it gains one, run the guards and the gates."""
+        candidate = self._assessed(changes, origin, deadline, sample)
+        # A gate may ask for no more than the project's format.
+        is_gated = any(objection.source == "gate" for objection in candidate.verdict.objections)
+        if is_gated and (tidy := self.formatter.formatted(changes)) != changes:
+            candidate = self._assessed(tidy, origin, deadline)
+        for objection in candidate.verdict.objections:
+            log.debug(
+                "`%s` objects to a patch by %s", objection.source, ", ".join(origin.rules or origin.authors)
+            )
+        return candidate
+
+    def _assessed(
+        self, changes: Patch, origin: Origin, deadline: float, sample: Collection[str] = ()
     ) -> Candidate:
         if origin.is_trusted:
             self.judge.sandbox.trust(changes)
@@ -63,19 +83,14 @@ class Checker:
         if verdict.progress <= original.progress:
             return candidate
         candidate = candidate.objected([*objections(self.patch(candidate)), *self._leaks(changes)])
-        if candidate.is_safe and not self.judge.suite.is_paid:
-            self.judge.workers.last.start()  # so that `confirm` need not wait for it
-        # Gates can take seconds, so they are kept for candidates that could otherwise be written.
-        if candidate.is_safe:
-            refusals = self.gates.objections(changes)
-            # A gate may ask for no more than the project's format.
-            if refusals and not is_formatted and (tidy := self.formatter.formatted(changes)) != changes:
-                return self.assess(tidy, origin, deadline, is_formatted=True)
-            candidate = candidate.objected(refusals)
+        if candidate.is_safe:  # gates can take seconds, so they wait for a candidate that could be written
+            if not self.judge.suite.is_paid:
+                self.judge.workers.last.start()  # so that `confirm` need not wait for it
+            candidate = candidate.objected(self.gates.objections(changes))
         return replace(candidate, behaviour=self.differential.behaviour(changes))
 
     def patch(self, candidate: Candidate) -> JudgedPatch:
-        """Kept, so that doubts can use what was observed for the guards."""
+        """Return the guards' analysis of the candidate, which is kept so that the doubts can use it too."""
         fresh = JudgedPatch(self.judge, self.differential, candidate.changes, candidate.verdict)
         return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
 
@@ -105,41 +120,46 @@ class Checker:
         return []
 
     def minimise(self, candidate: Candidate) -> Candidate:
-        """The least of the candidate that is as good; the same object if that is all of it."""
-        if candidate.is_indivisible or not self._has_hunks(candidate):
+        """Return the least of the candidate that is as good; the same object if that is all of it."""
+        if candidate.is_indivisible:
+            return replace(candidate, uncovered=tuple(minimise.never_run(self.patch(candidate))))
+        if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
         least, uncovered = minimise.needed(
-            self.judge, self.differential, self.whole_change, replace(candidate, changes=tidy)
+            self.judge, self.differential, self._stale_uses, replace(candidate, changes=tidy)
         )
-        # A gate may need a hunk that no case does.
-        for changes in [least] if least == tidy else [least, tidy]:
+        for changes in (least, tidy):  # a gate may need a hunk that no case does
             if changes == candidate.changes:
                 break
-            smaller = self.assess(changes, candidate.origin)
-            is_as_good = smaller.verdict.progress >= candidate.verdict.progress
-            if is_as_good and smaller.is_safe >= candidate.is_safe:
+            if smaller := self._if_as_good(changes, candidate):
                 dropped = minimise.left_out(self.judge.workspace, changes, tidy)
                 return replace(smaller, uncovered=uncovered, dropped=dropped)
         return replace(candidate, uncovered=uncovered) if uncovered else candidate
 
     def formatted(self, candidate: Candidate) -> Candidate:
-        """As the project's formatter would have its changed lines, if that is as good."""
+        """Return the candidate with its changed lines in the project's format, if that is as good."""
         changes = self.formatter.formatted(candidate.changes)
-        if changes == candidate.changes:
-            return candidate
-        tidy = self.assess(changes, candidate.origin)
-        is_as_good = tidy.verdict.progress >= candidate.verdict.progress and tidy.is_safe >= candidate.is_safe
-        return replace(candidate, changes=changes) if is_as_good else candidate
+        if changes != candidate.changes and self._if_as_good(changes, candidate):
+            return replace(candidate, changes=changes)
+        return candidate
+
+    def _if_as_good(self, changes: Patch, candidate: Candidate) -> Candidate | None:
+        other = self.assess(changes, candidate.origin)
+        is_as_good = (
+            other.verdict.progress >= candidate.verdict.progress and other.is_safe >= candidate.is_safe
+        )
+        return other if is_as_good else None
 
     def salvage(self, parent: Candidate, child: Candidate) -> Patch | None:
-        """From a child that fixed some cases and broke others, the hunks that help."""
-        if not self._has_hunks(child) or child.verdict.passing <= parent.verdict.passing:
-            return None
-        return minimise.salvage(self.judge, parent, child)
+        """Return the hunks that help, from a child that fixed some of its parent's cases and broke others."""
+        was, now = parent.verdict.passing, child.verdict.passing
+        if now - was and was - now and self._has_hunks(child):
+            return minimise.salvage(self.judge, parent, child)
+        return None
 
     def confirm(self, candidate: Candidate) -> Candidate:
-        """The candidate after its last judgement: afresh, and with the other tests."""
+        """Return the candidate after its last judgement: in a new process, and with the other tests."""
         first = candidate.verdict
         last = self.judge.last_verdict(candidate.changes, first)
         if first.is_sampled and last.breaks(self.judge.original):
@@ -157,7 +177,7 @@ class Checker:
         return candidate.with_tests_not_run().objected(last.objections)
 
     def with_holdout(self, candidate: Candidate) -> Candidate:
-        """For the one version that a run ends with. Judging a second would let the holdout choose."""
+        """Judge a run's one final version on the holdout. A second would let the holdout choose."""
         verdict = replace(candidate.verdict, holdout=self.judge.holdout(candidate.changes))
         failed = f"{verdict.holdout.count(False)} of {counted(len(verdict.holdout), 'holdout case')}"
         doubts = candidate.doubts
@@ -167,15 +187,38 @@ class Checker:
             doubts += (Doubt("arbitrary", f"It fits every visible case, and fails {failed}."),)
         return replace(candidate, verdict=verdict, doubts=doubts)
 
+    def stale_use_warnings(self, changes: Patch) -> list[str]:
+        """Return a warning for each use of a changed name or signature that the patch has missed."""
+        uses = self._stale_uses(changes)
+        warnings = [f"the patch leaves a stale use at {use}" for use in uses[:MOST_STALE_USES]]
+        if others := uses[MOST_STALE_USES:]:
+            warnings.append(f"the patch leaves {len(others)} more stale uses")
+        return warnings
+
+    def _stale_uses(self, changes: Patch) -> list[StaleUse]:
+        errors = " ".join(each.error.message for each in self.judge.original.failures if each.error)
+        missing = set(re.findall(r"(?<!'NoneType') object has no attribute '(\w+)'", errors))
+        code = {path: text for path, text in changes.items() if path.endswith(".py")}
+        return left_stale({**dict.fromkeys(code, ""), **self._all_code}, code, missing) if code else []
+
+    @cached_property
+    def _all_code(self) -> dict[str, str]:
+        """Return every Python file of the project, since those that may not be edited have callers too."""
+        workspace, texts = self.judge.workspace, {}
+        for path in project.walk(self.judge.sandbox.tree):
+            with suppress(OSError, SyntaxError, UnicodeError, LookupError):
+                if path.suffix == ".py" and path.is_file() and path.stat().st_size <= LARGEST_FILE:
+                    texts[project.relative(path, workspace.root)] = SourceFile(path, path.read_bytes()).text
+        return texts | {name: file.text for name, file in workspace.files.items() if name.endswith(".py")}
+
     def _has_hunks(self, candidate: Candidate) -> bool:
-        """Parts of a patch mean something only in code that compiled before it."""
+        """Return whether parts of the patch mean anything, which needs code that compiled before it."""
         originals = (self.judge.workspace.files[path].text for path in candidate.changes)
-        return not self.judge.task.is_prompt and all(map(is_python, originals))
+        return not self.judge.suite.is_paid and all(map(is_python, originals))
 
     def _size(self, changes: Patch) -> int:
         size = 0
         for path, text in changes.items():
             old, new = self.judge.workspace.files[path].text.split("\n"), text.split("\n")
-            for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
-                size += 0 if tag == "equal" else sum(map(len, old[i:j] + new[k:m]))
+            size += sum(len("".join(old[i:j] + new[k:m])) for i, j, k, m in differences(old, new))
         return size

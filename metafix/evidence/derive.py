@@ -17,7 +17,8 @@ from string import ascii_letters
 from typing import Any, NamedTuple, TypeVar
 
 from metafix.source.definitions import parse
-from metafix.source.syntax import tree_of, unparse
+from metafix.source.document import Document
+from metafix.source.syntax import unparse
 from metafix.worker.messages import CallExpr
 
 LONGEST_CALL = 2000
@@ -28,24 +29,25 @@ _NOTHING: Any = object()
 
 
 def derive(calls: Sequence[CallExpr], taken: Iterable[str], most: int) -> list[CallExpr]:
-    """Up to `most` variants, shared evenly among `calls`, the closest first, and none of them in `taken`."""
-    trees = {call: tree_of(canonical(call.source)) for call in calls if len(call.source) <= LONGEST_CALL}
+    """Return up to `most` variants, shared evenly among `calls`, the closest first, and none in `taken`."""
+    documents = {call: _document(call) for call in calls if len(call.source) <= LONGEST_CALL}
     peers: dict[str, list[Any]] = defaultdict(list)
-    for tree in trees.values():
-        for position, _, value in arguments(tree):
-            peers[position] += _parts(value)
+    for document in documents.values():
+        for position, _, value in arguments(document.tree):
+            peers[position] += _with_members(value)
     seen = set(map(canonical, taken))
 
     def variants(call: CallExpr) -> Iterator[CallExpr]:
-        tree = trees[call]
+        document = documents[call]
+        literals = arguments(document.tree)
         for source in _in_turn(
-            _with(tree, node, _variants(old, peers[at])) for at, node, old in arguments(tree)
+            _with(document, node, _variants(old, peers[at])) for at, node, old in literals
         ):
             if source not in seen:
                 seen.add(source)
                 yield replace(call, source=source)
 
-    return list(islice(_in_turn(map(variants, trees)), most))
+    return list(islice(_in_turn(map(variants, documents)), most))
 
 
 class Part(NamedTuple):
@@ -58,27 +60,28 @@ class Part(NamedTuple):
 
 @lru_cache(maxsize=256)
 def parts(call: CallExpr) -> list[Part]:
-    """Less the keys of mappings and bare numbers, which are names and settings more often than data."""
+    """Return a call's numbers and words, but for keys and bare numbers, which are seldom its data."""
     if len(call.source) > LONGEST_CALL:
         return []
-    tree, found = tree_of(canonical(call.source)), []
-    keys = {key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
-    for position, argument, _ in arguments(tree):
+    document, found = _document(call), []
+    keys = {key for node in ast.walk(document.tree) if isinstance(node, ast.Dict) for key in node.keys}
+    for position, argument, _ in arguments(document.tree):
         for node in ast.walk(argument):
             is_setting = node is argument and not isinstance(getattr(node, "value", None), str)
             if isinstance(node, ast.Constant) and node not in keys and not is_setting:
                 for text, values in _otherwise(node.value):
-                    variants = [replace(call, source=source) for source in _with(tree, node, values)]
-                    found += [Part((position, text[0].isdigit()), text, variants)] * bool(variants)
-    return found
+                    variants = [replace(call, source=source) for source in _with(document, node, values)]
+                    found.append(Part((position, text[0].isdigit()), text, variants))
+    return [part for part in found if part.variants]
 
 
 def _otherwise(value: Any) -> Iterator[tuple[str, list[Any]]]:
     if isinstance(value, int | float) and not isinstance(value, bool):
         yield str(value), [value + 1, value * 3 + 7, type(value)(value / 2)]
-    for run in re.finditer(r"[0-9]+|[a-zA-Z]+", value) if isinstance(value, str) else ():
-        others = _digits(run[0]) if run[0].isdigit() else [run[0] * 2, run[0].translate(_NEXT_LETTER)]
-        yield run[0], [value[: run.start()] + other + value[run.end() :] for other in others]
+    elif isinstance(value, str):
+        for run in re.finditer(r"[0-9]+|[a-zA-Z]+", value):
+            others = _digits(run[0]) if run[0].isdigit() else [run[0] * 2, run[0].translate(_NEXT_LETTER)]
+            yield run[0], [value[: run.start()] + other + value[run.end() :] for other in others]
 
 
 def canonical(call: str) -> str:
@@ -86,7 +89,7 @@ def canonical(call: str) -> str:
 
 
 def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:
-    """Each literal that is passed to a call: a name for its position, its node and its value."""
+    """Yield each literal that is passed to a call: a name for its position, its node and its value."""
     for call in ast.walk(tree):
         if isinstance(call, ast.Call):
             callee = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
@@ -95,12 +98,14 @@ def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:
                     yield f"{callee}:{key}", node, ast.literal_eval(node)
 
 
-def _with(tree: ast.AST, node: ast.expr, values: Iterable[Any]) -> Iterator[str]:
-    source = unparse(tree).encode()  # columns count bytes
-    before, after = source[: node.col_offset].decode(), source[node.end_col_offset :].decode()
-    for variant in values:
+def _document(call: CallExpr) -> Document:
+    return Document(call.path, canonical(call.source))
+
+
+def _with(call: Document, node: ast.expr, values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
         with suppress(SyntaxError):  # inside an f-string, not every literal can be written
-            yield canonical(f"{before}{variant!r}{after}")
+            yield canonical(call.replaced([(node, repr(value))]))
 
 
 def _variants(value: Any, peers: Sequence[Any]) -> Iterator[Any]:
@@ -159,7 +164,7 @@ def _digits(run: str) -> Iterator[str]:
 
 
 def _words(word: str, others: Sequence[str]) -> Iterator[str]:
-    """Only letters that the cases use, since the alphabet may be part of the format."""
+    """Yield other words from the cases' own letters, since the alphabet may be part of the format."""
     same_script = [other for other in others if other != word and other.isascii() == word.isascii()]
     yield from sorted(same_script, key=lambda other: abs(len(other) - len(word)))[:2]
     yield from (word + word[-1], word[1:] or word, word[:-1] or word, word[::-1], word[0] + word)
@@ -184,9 +189,9 @@ def _is_sorted(items: Sequence[Any]) -> bool:
     return all(isinstance(item, int | float) for item in items) and list(items) == sorted(items)
 
 
-def _parts(value: Any) -> list[Any]:
+def _with_members(value: Any) -> list[Any]:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return [value, *chain.from_iterable(map(_parts, inner))]
+    return [value, *chain.from_iterable(map(_with_members, inner))]
 
 
 def _in_turn(streams: Iterable[Iterable[_T]]) -> Iterator[_T]:

@@ -5,18 +5,19 @@ import builtins
 import copy
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
+from functools import partial
 from itertools import combinations
 from keyword import iskeyword
 
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
-from metafix.evidence.whole_change import WholeChange
+from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.judge.verdict import Verdict
 from metafix.source.comments import restored, whole_comment_hunks
-from metafix.source.definitions import Definition, Function, enclosing, names_read, parse
+from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read, parse
 from metafix.source.diff import Hunk
 from metafix.source.hunks import applied, hunks
 from metafix.source.syntax import split_lines
@@ -30,34 +31,58 @@ MOST_REPORTED = 10
 _TOKEN = r"\w+|[^\w\s]+"
 
 
-class _Trials:
-    """Judges subsets of a patch until the allowance is spent."""
+class _Parts:
+    """The hunks from `base` to `changes`, whose subsets may be judged until the allowance is spent."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge, self._end = judge, time.monotonic() + MOST_SECONDS
-        self._verdicts: dict[frozenset[tuple[str, str]], Verdict] = {}
+    def __init__(self, judge: Judge, base: Patch, changes: Patch) -> None:
+        self._judge, self._workspace, self._base = judge, judge.workspace, base
+        self._dangling = _dangling(judge.workspace, base) | _dangling(judge.workspace, changes)
+        self._end, self._trials = time.monotonic() + MOST_SECONDS, 0
+        self.every = _smallest_hunks(judge.workspace, base, changes)
 
-    @property
-    def are_spent(self) -> bool:
-        return len(self._verdicts) >= MOST_TRIALS or time.monotonic() > self._end
+    def subset(self, chosen: Sequence[Hunk]) -> Patch | None:
+        """Return the base with those hunks, unless it would not compile or would use an undefined name."""
+        patch = applied(self._workspace, self._base, chosen)
+        return patch if patch is not None and _dangling(self._workspace, patch) <= self._dangling else None
 
-    def verdict(self, changes: Patch) -> Verdict:
-        key = frozenset(changes.items())
-        if key not in self._verdicts:
-            self._verdicts[key] = self._judge.verdict(changes)
-        return self._verdicts[key]
+    def verdict(self, patch: Patch) -> Verdict | None:
+        self._trials += 1
+        is_spent = self._trials > MOST_TRIALS or time.monotonic() > self._end
+        return None if is_spent else self._judge.verdict(patch)
+
+    def groups(self) -> Iterator[Sequence[Hunk]]:
+        """Yield hunks that may stand or fall together: a definition's, each alone, then pairs.
+
+        The last come first, so that a use goes before the import or helper that it needs.
+        """
+        every = self.every[::-1][:MOST_HUNKS]
+        by_definition: dict[tuple[str, object], list[Hunk]] = {}
+        for hunk in every:
+            by_definition.setdefault((hunk.path, _home(self._workspace, hunk)), []).append(hunk)
+        yield from (group for group in by_definition.values() if len(group) > 1)
+        yield from ([hunk] for hunk in every)
+        yield from combinations(every[:12], 2)
+        yield from ([hunk] for hunk in every)
+
+    def without(self, may_drop: Callable[[Sequence[Hunk], Patch, Patch], bool]) -> list[Hunk]:
+        """Drop each group for which `may_drop(group, with, without)`, and return the hunks that remain."""
+        kept, whole, tried = self.every, self.subset(self.every) or {}, set()
+        for group in self.groups():
+            rest = [hunk for hunk in kept if hunk not in group]
+            if rest != kept and tuple(rest) not in tried and time.monotonic() < self._end + MOST_SECONDS:
+                tried.add(tuple(rest))
+                if (smaller := self.subset(rest)) and may_drop(group, whole, smaller):
+                    kept, whole = rest, smaller
+        return kept
 
 
 def tidied(workspace: Workspace, changes: Patch) -> Patch:
-    """The same code, with lost prose put back and lines that were only reformatted as they were."""
-    edited = {
-        path: text for path, text in changes.items() if ABSENT not in (workspace.files[path].text, text)
-    }
-    changes = {
-        **changes,
-        **{path: restored(workspace.files[path].text, text) for path, text in edited.items()},
-    }
-    kept, shape = _parts(workspace, {}, changes), workspace.fingerprint(changes)
+    """Return the same code, with lost comments put back and mere reformatting undone."""
+    changes = dict(changes)
+    for path, text in changes.items():
+        if ABSENT not in (workspace.files[path].text, text):
+            changes[path] = restored(workspace.files[path].text, text)
+    kept, shape = _smallest_hunks(workspace, {}, changes), workspace.fingerprint(changes)
     for hunk in kept[:MOST_HUNKS]:
         rest = [other for other in kept if other != hunk]
         smaller = applied(workspace, {}, rest)
@@ -67,43 +92,71 @@ def tidied(workspace: Workspace, changes: Patch) -> Patch:
 
 
 def needed(
-    judge: Judge, differential: Differential, whole_change: WholeChange, candidate: Candidate
+    judge: Judge, differential: Differential, stale_uses: Callable[[Patch], Sized], candidate: Candidate
 ) -> tuple[Patch, tuple[str, ...]]:
-    """The changes less what is beside the point, and the places that stay though no case needs them."""
-    workspace, trials, changes = judge.workspace, _Trials(judge), candidate.changes
-    every, end = _parts(workspace, {}, changes), time.monotonic() + 2 * MOST_SECONDS
-
-    def without(may_drop: Callable[[Sequence[Hunk], Patch, Patch], bool]) -> tuple[list[Hunk], Patch]:
-        kept, best, dangling = every, changes, _dangling(workspace, changes)
-        for group in _groups(workspace, every):
-            rest = [hunk for hunk in kept if hunk not in group]
-            smaller = applied(workspace, {}, rest) if rest != kept and time.monotonic() < end else None
-            if smaller and _dangling(workspace, smaller) <= dangling and may_drop(group, best, smaller):
-                kept, best = rest, smaller
-        return kept, best
+    """Return the patch less what is beside the point, and the places that stay though no case needs them."""
+    changes, parts = candidate.changes, _Parts(judge, {}, candidate.changes)
 
     def no_case_needs(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
-        trial = None if trials.are_spent else trials.verdict(smaller)
+        trial = parts.verdict(smaller)
         return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
     def is_beside_the_point(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
-        if len(whole_change.stale(smaller)) > len(whole_change.stale(whole)):
+        if len(stale_uses(smaller)) > len(stale_uses(whole)):
             return False
         if related.isdisjoint(group):
             return not differential.differ_near_failures(changes, smaller)
         return _nameless(whole) == _nameless(smaller)
 
-    essential, _ = without(no_case_needs)
-    if essential == every:
+    essential = parts.without(no_case_needs)
+    if essential == parts.every:
         return changes, ()
-    # A model has read the code, and may have mended the same fault where no case shows it.
-    related = _related(judge, every, essential) if candidate.origin.is_trusted else set(essential)
-    kept, best = without(is_beside_the_point)
-    return best, tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
+    # A model has read the code, and may have fixed the same bug where no case shows it.
+    related = _related(judge, parts.every, essential) if candidate.origin.is_trusted else set(essential)
+    kept = parts.without(is_beside_the_point)
+    uncovered = tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
+    return parts.subset(kept) or changes, uncovered
+
+
+def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
+    """Return the parent with those of the child's hunks that gain cases and lose none."""
+    parts = _Parts(judge, parent.changes, child.changes)
+    kept: set[Hunk] = set()
+    best, reached, tried = None, parent.verdict, {frozenset[Hunk](), frozenset(parts.every)}
+    # Leaving one group out keeps a fix of many hunks whole; adding one group finds a fix among many bugs.
+    for group in parts.groups():
+        for chosen in (set(parts.every).difference(group), kept.union(group)):
+            if chosen in tried or (changes := parts.subset(list(chosen))) is None:
+                continue
+            tried.add(frozenset(chosen))
+            if not (verdict := parts.verdict(changes)):
+                return best
+            if verdict.progress > reached.progress and not verdict.breaks(parent.verdict):
+                kept, best, reached = chosen, changes, verdict
+    return best
+
+
+def never_run(patch: JudgedPatch) -> Iterator[str]:
+    """Yield the first changed line of each function that no fixed case runs, for a patch that stays whole."""
+    traces = [each.trace for each in patch.traced if each.trace]
+    if len(traces) != len(patch.fixed):
+        return
+    workspace = patch.judge.workspace
+    firsts: dict[tuple[str, str], int] = {}
+    for hunk in hunks(workspace, {}, patch.changes):
+        if home := _home(workspace, hunk):
+            firsts.setdefault((hunk.path, home.name), hunk.start + 1)
+    for (path, name), first in firsts.items():
+        ran = {line for trace in traces for line in trace.lines.get(path, ())}
+        for found in definitions(patch.changes[path]):
+            if found.name == name and isinstance(found.node, Function):
+                body = range(found.node.body[0].lineno, found.last_line + 1)
+                if ran.isdisjoint(body):
+                    yield f"{path}:{first}"
 
 
 def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, ...]:
-    """In words, so that nothing is dropped in silence."""
+    """Describe each hunk that was dropped, so that none goes in silence."""
     return tuple(
         f"{hunk.path}:{hunk.start + 1}, which no case needs: "
         + (one_line("".join(hunk.lines), 80) or "a deletion")
@@ -112,20 +165,16 @@ def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, .
 
 
 def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
-    """Hunks like a needed one, or in code that the goal names, the failures reach, or that uses such code."""
-    workspace = judge.workspace
-
-    def home(hunk: Hunk) -> Definition | None:
-        return enclosing(workspace.files[hunk.path].text, hunk.start + (hunk.end > hunk.start))
+    """Return the hunks that are like a needed one, or near the code that the failures reach."""
+    workspace, home = judge.workspace, partial(_home, judge.workspace)
 
     def words_changed(hunk: Hunk) -> set[str]:
         old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
         before, after = (set(re.findall(_TOKEN, "".join(lines))) for lines in (old, hunk.lines))
         changed = before ^ after
         # Any two hunks have brackets and keywords in common, so those count only if they are all it changes.
-        return {word for word in changed if word.isidentifier() and not iskeyword(word)} or {
-            str(sorted(changed))
-        }
+        names = {word for word in changed if word.isidentifier() and not iskeyword(word)}
+        return names or {str(sorted(changed))}
 
     reached = (each.definition for each in locate(workspace, {}, judge.traced({}, judge.original)))
     names = {found.short_name for found in (*reached, *map(home, essential)) if found and found.name}
@@ -140,7 +189,7 @@ def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> 
 
 
 def _nameless(changes: Patch) -> list[str]:
-    """Equal for versions that differ only in what they call their local variables."""
+    """Return a key that is equal for patches that differ only in the names of local variables."""
     shapes = []
     for path in sorted(changes):
         tree = copy.deepcopy(parse(changes[path]))
@@ -153,32 +202,7 @@ def _nameless(changes: Patch) -> list[str]:
     return shapes
 
 
-def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
-    """The parent with those of the child's hunks that gain cases and lose none."""
-    workspace, trials = judge.workspace, _Trials(judge)
-    every = _parts(workspace, parent.changes, child.changes)
-    dangling = _dangling(workspace, child.changes) | _dangling(workspace, parent.changes)
-    kept: list[Hunk] = []
-    best, reached = None, parent.verdict
-    # Leaving one group out keeps a fix of many hunks whole; adding one group finds a fix among many faults.
-    for group in _groups(workspace, every):
-        for chosen in ([hunk for hunk in every if hunk not in group], [*{*kept, *group}]):
-            if trials.are_spent:
-                return best
-            changes = applied(workspace, parent.changes, chosen)
-            if (
-                changes is None
-                or not 0 < len(chosen) < len(every)
-                or _dangling(workspace, changes) - dangling
-            ):
-                continue
-            verdict = trials.verdict(changes)
-            if verdict.progress > reached.progress and not verdict.breaks(parent.verdict):
-                kept, best, reached = chosen, changes, verdict
-    return best
-
-
-def _parts(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
+def _smallest_hunks(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
     """Return the smallest edits that may be dropped. A comment stays or goes whole, with its code."""
     return [
         hunk
@@ -187,25 +211,14 @@ def _parts(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
     ]
 
 
-def _groups(workspace: Workspace, every: Sequence[Hunk]) -> Iterator[Sequence[Hunk]]:
-    """Hunks that may stand or fall together: a definition's, each alone, then pairs.
-
-    Last first, so that a use goes before the import or helper that it needs.
-    """
-    every = every[::-1][:MOST_HUNKS]
-    by_definition: dict[tuple[str, object], list[Hunk]] = {}
-    for hunk in every:
-        text = workspace.files[hunk.path].text
-        holder = enclosing(text, hunk.start + 1) if hunk.path.endswith(".py") else None
-        by_definition.setdefault((hunk.path, holder), []).append(hunk)
-    yield from (group for group in by_definition.values() if len(group) > 1)
-    yield from ([hunk] for hunk in every)
-    yield from combinations(every[:12], 2)
-    yield from ([hunk] for hunk in every)
+def _home(workspace: Workspace, hunk: Hunk) -> Definition | None:
+    """Return the definition that a hunk changes. An insertion belongs to the line before it."""
+    line = hunk.start + 1 if hunk.end > hunk.start else hunk.start
+    return enclosing(workspace.files[hunk.path].text, line) if hunk.path.endswith(".py") else None
 
 
 def _dangling(workspace: Workspace, changes: Patch) -> set[tuple[str, str]]:
-    """Names that a patch reads and nothing binds. No case need reach the line that would fail."""
+    """Return the names that a patch reads and nothing binds. No case need reach the line that would fail."""
     return {
         (path, name)
         for path, text in changes.items()

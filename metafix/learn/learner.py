@@ -18,8 +18,8 @@ from metafix.learn.evolve.parts import Parts, why_not_run
 from metafix.learn.practice.attempts import Contestant
 from metafix.learn.rules import book
 from metafix.learn.rules.pattern import Pattern, read_rules
-from metafix.loop.experience import Experience
-from metafix.loop.run import Context, Run
+from metafix.loop import Context, Experience
+from metafix.loop.run import Run
 from metafix.model.endpoint import DEFAULT_MODEL
 from metafix.records import Event, History, Notice, Result
 from metafix.search import Rule

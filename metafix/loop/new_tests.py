@@ -1,23 +1,34 @@
 """Tests for what a repair has settled, in a new file or among the task's cases. No test is ever changed."""
 
 import ast
+import builtins
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from metafix.errors import SetupError
-from metafix.evidence.candidate import Answer
+from metafix.evidence.behaviour import expectation
+from metafix.evidence.candidate import Answer, Candidate
+from metafix.evidence.checker import Checker
+from metafix.evidence.derive import canonical
+from metafix.evidence.doubts.study import Study
+from metafix.evidence.guards.code import callee
 from metafix.evidence.guards.patch import JudgedPatch
-from metafix.evidence.pinning import Pinned, pinned
-from metafix.privacy.files import Privacy
+from metafix.privacy.secrets import Secrets
+from metafix.source.definitions import is_python, parse
 from metafix.source.diff import NO_FILE
 from metafix.source.safe_write import write_if_unchanged
+from metafix.source.syntax import expression_of
+from metafix.worker.messages import CallExpr, ItemResult
+from metafix.worker.values import render
 
+MOST_FIXED, MOST_TRIED, LONGEST = 3, 30, 400
 _IMPORTS = {
     "datetime": "import datetime",
     "Decimal": "from decimal import Decimal",
@@ -27,9 +38,37 @@ _STRING = re.compile(r"""(?P<old>'(?:[^'\\]|\\.)*')|"(?:[^"\\]|\\.)*\"""")
 
 
 @dataclass(frozen=True)
+class Pinned:
+    """A call, and the result that a new test expects of it."""
+
+    call: CallExpr
+    result: ItemResult[Any]
+
+    @property
+    def error(self) -> str:
+        return self.result.error.classes[0] if self.result.error else ""
+
+    @property
+    def value(self) -> str:
+        return render(self.result.value)
+
+    @property
+    def function(self) -> str:
+        return callee(expression_of(self.call.source)).strip("_").lower() or "call"
+
+    @property
+    def names(self) -> set[str]:
+        """Return the names that a test must import."""
+        tree = parse(f"{self.call.source}\n{self.error or self.value}")
+        return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - vars(builtins).keys()
+
+
+@dataclass(frozen=True)
 class Draft:
+    """A file of tests that is ready to be written with the patch."""
+
     path: Path
-    before: bytes | None  # None for a new file
+    before: bytes  # NO_FILE for a new file
     after: bytes | None  # None if there is nothing to test
     why_none: str = "the patch changes no call that could be written down, besides the cases"
 
@@ -37,36 +76,69 @@ class Draft:
         if not self.after:
             raise SetupError(self.why_none)
         try:
-            write_if_unchanged(
-                {self.path: self.after}, {self.path: NO_FILE if self.before is None else self.before}
-            )
+            write_if_unchanged({self.path: self.after}, {self.path: self.before})
         except OSError as error:
             raise SetupError(f"{self.path.name}: {error.strerror}") from None
         return self.path
 
 
-def drafted(patch: JudgedPatch, answers: Sequence[Answer], privacy: Privacy) -> Draft:
+def drafted(checker: Checker, candidate: Candidate, answers: Sequence[Answer]) -> Draft:
+    """Return tests of the answered questions, and of calls that the candidate has fixed."""
+    patch, privacy = checker.patch(candidate), checker.privacy
     if closed := next(iter(privacy.closed_inputs), None):
-        return Draft(patch.task.folder, None, None, f"it might quote {closed}, which may not be published")
-    task, tests = patch.task, pinned(patch, answers, privacy.secrets)
+        return Draft(patch.task.folder, NO_FILE, None, f"it might quote {closed}, which may not be published")
+    task, tests = patch.task, _pinned(patch, answers, privacy.secrets)
     if task.file and patch.judge.calls:
         own = [test for test in tests if task.target and task.root / test.call.path == task.target.path]
         saved = task.file.read_bytes()
         return Draft(task.file, saved, _with_cases(saved, own) if own else None)
     if not tests:
-        return Draft(task.folder, None, None)
+        return Draft(task.folder, NO_FILE, None)
     files = (task.root / name.partition("::")[0] for name in patch.fixed)
     sibling = next((file for file in files if file.is_file() and file not in task.edit), None)
     folder = sibling.parent if sibling else (task.root / tests[0].call.path).parent
     stem = f"{tests[0].call.module.rpartition('.')[2].strip('_')}_repair"
     form = "{}_test.py" if sibling and sibling.name.endswith("_test.py") else "test_{}.py"
-    paths = (folder / form.format(stem + f"_{number}" * (number > 1)) for number in count(1))
-    model = sibling.read_text(encoding="utf-8", errors="replace") if sibling else ""
-    return Draft(next(path for path in paths if not path.exists()), None, _module(tests, model).encode())
+    paths = (folder / form.format(_numbered(stem, number)) for number in count(1))
+    sample = sibling.read_text(encoding="utf-8", errors="replace") if sibling else ""
+    return Draft(next(path for path in paths if not path.exists()), NO_FILE, _module(tests, sample).encode())
+
+
+def _pinned(patch: JudgedPatch, answers: Sequence[Answer], secrets: Secrets) -> list[Pinned]:
+    """Return tests that pass with the patch and hold no secret. All but the answers fail without it."""
+    study, differential, judge = Study(patch), patch.differential, patch.judge
+    if not differential.may_run:
+        return []
+    cases = {canonical(each.call) for each in judge.case_calls.values()}
+    answered = [answer.question.call for answer in answers if answer.right]
+    made = [call for call in study.calls if canonical(call.source) not in cases]
+    # Where the cases are the calls themselves, their nearest neighbours stand in.
+    near = [call for call, _, now in study.near_failures if now.returned]
+    calls = _short(answered) + (_short(made) or _short(near))[:MOST_TRIED]
+    before, after = (differential.evaluate(version, calls) for version in ({}, patch.changes))
+    tests = [
+        Pinned(*pair[::2])
+        for pair in zip(calls, before, after, strict=True)
+        if pair[0] in answered or not differential.agree(pair)
+    ]
+    tests = [test for test in tests if not test.result.fault and len(test.value) <= LONGEST]
+    tests = [test for test in tests if not secrets.are_in(f"{test.call.source}\n{test.value}")]
+    if judge.calls:
+        tests = [test for test in tests if expectation(test.result)]
+    else:
+        tests = [test for test in tests if is_python(test.value)]
+        checks = [replace(t.call, source=t.error or f"{t.call.source} == {t.value}") for t in tests]
+        holding = zip(tests, differential.evaluate(patch.changes, checks), strict=True)
+        tests = [test for test, check in holding if check.value is True or (test.error and check.returned)]
+    return tests[: len(answered) + MOST_FIXED]
+
+
+def _short(calls: Sequence[CallExpr]) -> list[CallExpr]:
+    return list({c.source: c for c in calls if not c.objects and len(c.source) <= LONGEST}.values())
 
 
 def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
-    """Everything else in the file stays as it was typed."""
+    """Return a task file with the tests at the end of its cases, and all else as it was typed."""
     text = saved.decode(errors="surrogateescape")
     try:
         [cases] = (value for key, value in getattr(yaml.compose(text), "value", ()) if key.value == "cases")
@@ -74,7 +146,8 @@ def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
         return None
     last = cases.value[-1]
     entries = [
-        [f"call: {json.dumps(test.call.source, ensure_ascii=False)}", test.expectation] for test in tests
+        [f"call: {json.dumps(test.call.source, ensure_ascii=False)}", expectation(test.result)]
+        for test in tests
     ]
     if cases.flow_style:
         at, new = last.end_mark.index, "".join(f", {{{', '.join(entry)}}}" for entry in entries)
@@ -85,13 +158,13 @@ def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
         at = len(text[:end].rstrip())
         at += len(re.split(r"\r?\n", text[at:], maxsplit=1)[0])
         margin = ("\r\n" if "\r\n" in text else "\n") + " " * cases.start_mark.column
-        new = "".join(f"{margin}- {call}{margin}  {expectation}" for call, expectation in entries)
+        new = "".join(f"{margin}- {call}{margin}  {expected}" for call, expected in entries)
     changed = text[:at] + new + text[at:]
     return changed.encode(errors="surrogateescape") if _only_adds(text, changed, len(tests)) else None
 
 
 def _only_adds(before: str, after: str, number: int) -> bool:
-    """An alias, for one, ends somewhere else than it seems to."""
+    """Return whether only `number` cases were added. An alias, for one, does not end where it seems to."""
     try:
         old, new = (yaml.load(text, yaml.BaseLoader) for text in (before, after))
     except yaml.YAMLError:
@@ -99,20 +172,24 @@ def _only_adds(before: str, after: str, number: int) -> bool:
     return bool(old == {**new, "cases": new["cases"][:-number]})
 
 
-def _module(tests: Sequence[Pinned], model: str) -> str:
-    """In the style of `model`, the text of a test file of the project."""
-    is_unittest = "TestCase" in model
+def _module(tests: Sequence[Pinned], sample: str) -> str:
+    """Return a module of tests in the style of `sample`, which is the text of one of the project's."""
+    is_unittest = "TestCase" in sample
     functions, names = [], dict[str, int]()
     for test in tests:
         names[test.function] = names.get(test.function, 0) + 1
-        name = f"test_{test.function}" + f"_{names[test.function]}" * (names[test.function] > 1)
+        name = _numbered(f"test_{test.function}", names[test.function])
         body = "".join(f"\n    {line}" for line in _body(test, is_unittest))
-        functions.append(f"def {name}({'self' * is_unittest}):{body}\n")
+        functions.append(f"def {name}({'self' if is_unittest else ''}):{body}\n")
     if is_unittest:
         methods = re.sub(r"(?m)^(?=.)", "    ", "\n".join(functions))
         functions = [f"class RepairTest(unittest.TestCase):\n{methods}"]
     text = "\n\n".join([_imports(tests, is_unittest), *functions])
-    return _STRING.sub(_double_quoted, text) if model.count('"') >= model.count("'") else text
+    return _STRING.sub(_double_quoted, text) if sample.count('"') >= sample.count("'") else text
+
+
+def _numbered(name: str, number: int) -> str:
+    return f"{name}_{number}" if number > 1 else name
 
 
 def _body(test: Pinned, is_unittest: bool) -> list[str]:
@@ -137,7 +214,7 @@ def _imports(tests: Sequence[Pinned], is_unittest: bool) -> str:
                 own.setdefault(test.call.module, set()).add(name)
     groups = [
         sorted(standard, key=lambda line: (line.startswith("from"), line)),
-        ["import pytest"] * (not is_unittest and any(test.error for test in tests)),
+        ["import pytest"] if not is_unittest and any(test.error for test in tests) else [],
         [f"from {module} import {', '.join(sorted(names))}" for module, names in sorted(own.items())],
     ]
     return "\n".join("".join(f"{line}\n" for line in group) for group in groups if group)

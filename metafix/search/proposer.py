@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import inf
 
 from metafix.archive import Archive, Judged
 from metafix.evidence.candidate import Candidate
@@ -19,14 +18,9 @@ SHORT_TURN = 0.3
 
 
 class SearchProposer:
-    head_start = inf
-
     def __init__(self, search: Search, archive: Archive, budget: Budget, emit: Listener) -> None:
         self._search, self._archive, self._budget, self._emit = search, archive, budget, emit
         self._searched: set[Judged] = set()
-
-    def prepare(self) -> None:
-        """It has no head start to lose."""
 
     def why_done(self) -> Ended | None:
         if self._next_base():
@@ -53,9 +47,6 @@ class SearchProposer:
             if self._were_refuted(found):
                 self._search.is_thorough = True
                 self._searched.remove(base)
-
-    def round_over(self, round: int, has_advanced: bool) -> None:
-        """Nothing that a round shows changes what it will try."""
 
     def effort(self) -> list[str]:
         edits = self._search.tried.total()

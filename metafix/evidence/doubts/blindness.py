@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from metafix.evidence.behaviour import origins
+from metafix.evidence.behaviour import calls_of
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.derive import Part, parts
 from metafix.evidence.doubts.study import Study, brief, question, words
@@ -76,7 +76,7 @@ def _was_to_be_left_out(blind: Probed, before: ItemResult[Any]) -> bool:
 
 
 def _calls(outcomes: Sequence[Outcome]) -> list[CallExpr]:
-    return [call for outcome in outcomes for call in origins(outcome) if len(parts(call)) <= MOST_PARTS]
+    return [call for outcome in outcomes for call in calls_of(outcome) if len(parts(call)) <= MOST_PARTS]
 
 
 def _probed(study: Study, changes: Patch, calls: Sequence[CallExpr]) -> list[Probed]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from metafix.evidence.behaviour import origins
+from metafix.evidence.behaviour import calls_of
 from metafix.evidence.candidate import Doubt
 from metafix.evidence.doubts.change import Change, quoted
 from metafix.evidence.doubts.flaws import mends_a_flaw
@@ -211,7 +211,7 @@ def _dead(study: Study, change: Change) -> Iterator[str]:
         Conditions(0.2, total_seconds=2, trace=True, is_experiment=True),
     )
     # Tracing is slow, and the cases' own calls mostly settle it.
-    for calls in ([call for outcome in witnesses for call in origins(outcome)], inputs):
+    for calls in ([call for outcome in witnesses for call in calls_of(outcome)], inputs):
         if left and calls and inputs:
             left -= lines(r.trace for r in evaluate(judge.worker, changes, calls, how, judge.task.imports))
     if left and witnesses:

@@ -8,7 +8,7 @@ from metafix.errors import SetupError
 from metafix.evidence.checker import Checker
 from metafix.learn.evolve.evolution import Evolution
 from metafix.learn.practice.attempts import Attempts, Exercise
-from metafix.loop.run import make_client, make_judge
+from metafix.loop import make_client, make_judge
 from metafix.model.budget import Budget
 from metafix.records import Listener, Notice
 from metafix.store.store import Store

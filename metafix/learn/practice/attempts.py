@@ -16,8 +16,8 @@ from metafix.errors import ModelError, SetupError
 from metafix.learn.episodes import was_cut_short
 from metafix.learn.practice.faults import Fault
 from metafix.learn.practice.grading import Grade, grade
-from metafix.loop.experience import Experience
-from metafix.loop.run import Context, Run
+from metafix.loop import Context, Experience
+from metafix.loop.run import Run
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.endpoint import find_endpoint
 from metafix.records import History, Result, Version

@@ -15,7 +15,7 @@ from metafix.learn.practice import faults
 from metafix.learn.practice.attempts import Attempt, Attempts, Exercise, state_of
 from metafix.learn.practice.catching import Catcher
 from metafix.learn.practice.faults import Fault
-from metafix.loop.run import make_client
+from metafix.loop import make_client
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.records import Listener, Notice
 from metafix.source.workspace import Workspace

@@ -21,7 +21,7 @@ from metafix.learn.train.adapters import Adapter, Adapters
 from metafix.learn.train.examples import Example
 from metafix.learn.train.serving import Model, Server
 from metafix.learn.trial import FEWEST_UNSEEN, compare
-from metafix.loop.experience import Experience
+from metafix.loop import Experience
 from metafix.model.budget import Budget
 from metafix.records import Listener, Notice
 from metafix.store.store import Store

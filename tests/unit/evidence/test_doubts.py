@@ -14,7 +14,7 @@ from metafix.api import Repairer
 from metafix.evidence.candidate import Answer, Candidate
 from metafix.evidence.checker import Checker
 from metafix.evidence.doubts.doubter import DoubtFinder
-from metafix.loop.run import Context
+from metafix.loop import Context
 from metafix.records import BY_MODEL, Origin
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")

@@ -11,7 +11,7 @@ from places import ROOT
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, TASK, WORSE, returning, useless
 from scripted import code, completion, error
 
-from metafix.loop.turns import in_turn
+from metafix.proposer import Waiting, in_turn
 
 
 def test_a_right_reply_repairs_in_one_call(labels, model, repair):
@@ -239,9 +239,10 @@ def test_nobody_starts_a_turn_while_an_answer_that_came_in_time_is_judged():
     def proposer(name, head_start):
         def propose(round, stop):
             begun.append(name)
+            yield Waiting(head_start)
             yield []
 
-        return SimpleNamespace(head_start=head_start, prepare=lambda: None, propose=propose)
+        return SimpleNamespace(propose=propose)
 
     for _ in in_turn([proposer("model", 0.3), proposer("search", inf)], 1, until=lambda: True):
         time.sleep(0.4)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from metafix.evidence.gates import Gates
+from metafix.evidence.tools import Gates
 from metafix.judge.judge import NothingToJudge
 from metafix.sandbox import environment, sandbox
 

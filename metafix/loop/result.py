@@ -1,0 +1,210 @@
+"""Builds the Result, for a run and for `apply`."""
+
+import ast
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Literal
+
+from metafix.archive import Judged, describe
+from metafix.ask.reply import blocks
+from metafix.evidence.behaviour import as_yaml
+from metafix.evidence.checker import Checker
+from metafix.judge.judge import Judge
+from metafix.judge.locate import locate
+from metafix.loop.loop import Loop
+from metafix.proposer import Ended
+from metafix.records import Place, Result, Started, Version
+from metafix.source.definitions import enclosing, is_docstring
+from metafix.source.diff import unified
+from metafix.source.hunks import hunks
+from metafix.task.task import Task
+from metafix.text import one_line
+
+FAILURES_LISTED, MOST_PLACES, MOST_SUSPECTS = 10, 10, 3
+LONGEST_EXPLANATION = 600
+
+
+def with_original(result: Result, judge: Judge, started: Started, model: str | None) -> Result:
+    """Return `result` with what is known once the original has been judged."""
+    verdict, root = judge.original, f"{judge.task.root}/"
+    failed = map(describe, verdict.failures[:FAILURES_LISTED])
+    return replace(
+        result,
+        run=started.run,
+        model=model,
+        kind=judge.suite.kind,
+        score_before=verdict.score,
+        score_after=verdict.score,
+        failed=[{key: text.replace(root, "") for key, text in failure.items()} for failure in failed],
+        failed_count=len(verdict.failures),
+        repeat=_repeat_command(judge.task, started, model),
+    )
+
+
+def stopped(result: Result, ended: Ended) -> Result:
+    """Return `result` as that of a run which ended with nothing to write."""
+    is_error = ended.stop == "model_error"
+    return replace(
+        result,
+        status="error" if is_error else "unrepaired",
+        stop=ended.stop,
+        reason=ended.reason,
+        limit=ended.limit,
+        error=ended.reason if is_error else None,
+        exit_code=3 if is_error else 1,
+    )
+
+
+def with_versions(
+    result: Result, checker: Checker, best: Judged, suggestion: Judged | None, ended: Ended
+) -> Result:
+    """Return `result` with the version to write, which may be the original, and the one to suggest."""
+    judge, verdict, foremost = checker.judge, best.candidate.verdict, suggestion or best
+    threshold, is_changed = judge.task.limits.threshold, bool(best.candidate.changes)
+    is_met = verdict.meets(threshold)
+    if is_met:
+        ended = ended if ended.stop == "solved" else Ended("solved")
+    elif suggestion and (ended.stop != "model_error" or suggestion.candidate.verdict.reaches(threshold)):
+        ended = Ended("doubt", "a patch was found, but it may be a guess")
+    elif verdict.reaches(threshold):
+        ended = Ended("exhausted", "only holdout cases fail, and they never steer a repair")
+    result = stopped(result, ended)
+    if is_met:
+        is_red = any(each.keeps_pytest_red for each in judge.set_aside)
+        result = replace(result, status="repaired" if is_changed else "passing", exit_code=int(is_red))
+    elif is_changed:
+        result = replace(result, status="improved")
+
+    shown = best if is_changed else foremost
+    result = _with_patch(result, checker, shown) if shown.candidate.changes else _with_suspects(result, judge)
+    holdout = foremost.candidate.verdict.holdout or verdict.holdout
+    set_aside = {each.name: each for each in [*judge.set_aside, *foremost.candidate.verdict.not_run]}
+    questions = (doubt.question for doubt in foremost.candidate.doubts if doubt.question)
+    asked = {question.call.source: question.answers for question in questions}
+    return replace(
+        result,
+        score_after=verdict.score,
+        cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},
+        holdout={"passed": sum(holdout), "total": len(holdout)},
+        failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
+        set_aside=list(map(asdict, set_aside.values())),
+        best_version=shown.version.number,
+        files=sorted(best.version.after),
+        diff=unified(best.version.before, best.version.after).decode(errors="replace"),
+        suggestion=_diff(best.version, suggestion.version) if suggestion else "",
+        suggestion_version=suggestion.version.number if suggestion else None,
+        doubts=[{"kind": kind, "text": text} for kind, text in foremost.version.doubts],
+        rival=next((text for kind, text in foremost.version.doubts if kind == "rival"), None),
+        questions=[{"call": call, "answers": answers} for call, answers in asked.items()],
+        write_error="",
+    )
+
+
+def with_attempts(result: Result, loop: Loop, foremost: Judged) -> Result:
+    """Return `result` with what the loop tried. `foremost` is the nearest that it came to a repair."""
+    judged, is_met = loop.archive.judged, result.stop == "solved"
+    objections = dict.fromkeys(each for node in judged for each in node.version.objections)
+    is_believed = is_met and not foremost.candidate.doubts
+    return replace(
+        result,
+        tried=[effort for proposer in loop.team.proposers for effort in proposer.effort()],
+        objections=[f"{source}: {reason}" for source, reason in objections],
+        refusals=[{"kind": source, "objection": reason} for source, reason in objections],
+        nearest="" if is_met else _last_attempt(judged),
+        dropped=list(foremost.candidate.dropped),
+        answers=[{"call": a.question.call.source, "answer": a.text, "by": a.by} for a in loop.answers],
+        test_may_be_wrong=None if is_believed else loop.doubts.why_test_may_be_wrong(foremost.candidate),
+    )
+
+
+def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
+    judge, candidate = checker.judge, node.candidate
+    fixed = [
+        each for each in judge.original.outcomes if not each.passed and each.name in candidate.verdict.passing
+    ]
+    changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, candidate.changes)]
+    searcher: Literal["learned", "search"] = "learned" if node.version.strategy == "learned" else "search"
+    behaviour = None
+    if (seen := candidate.behaviour) and seen.tried:
+        examples = as_yaml(seen.examples)
+        behaviour = {
+            "tried": seen.tried,
+            "changed": seen.changed,
+            "mended": seen.mended,
+            "examples": examples,
+        }
+    return replace(
+        result,
+        places=_places(judge, changed)[:MOST_PLACES],
+        found_by="model" if candidate.origin.has_model else searcher,
+        explanation=_explanation(node.version.reply),
+        checks={
+            "mended": len(fixed),
+            "files": sum(each.file.endswith(".py") and not each.is_test for each in fixed),
+            "kept": len(judge.original.passing),
+            "other_tests": judge.other_tests_passed(candidate.changes),
+            "gates": checker.gates.enforced,
+        },
+        output=judge.output(candidate.changes),
+        uncovered=list(candidate.uncovered),
+        behaviour=behaviour,
+    )
+
+
+def _with_suspects(result: Result, judge: Judge) -> Result:
+    if not judge.original.failures or not judge.suite.can_trace:
+        return result
+    suspects = locate(judge.workspace, {}, judge.traced({}, judge.original))
+    likeliest = [(each.path, each.line) for each in suspects if not is_docstring(each.definition.node)]
+    return replace(result, places=_places(judge, likeliest[:MOST_PLACES])[:MOST_SUSPECTS])
+
+
+def _places(judge: Judge, lines: Iterable[tuple[str, int]]) -> list[Place]:
+    """Return a place for each definition. Imports count only if there is nothing else."""
+    places: dict[tuple[str, str], Place] = {}
+    imports: list[Place] = []
+    for path, line in lines:
+        found = enclosing(judge.workspace.files[path].text, line) if path.endswith(".py") else None
+        place = Place(path=path, line=line, name=found.name if found else "")
+        if not found or isinstance(found.node, ast.Import | ast.ImportFrom):
+            imports.append(place)
+        else:
+            places.setdefault((path, found.name), place)
+    return list(places.values()) or imports
+
+
+def _explanation(reply: str) -> str:
+    """Return what the model said before its patch, less a last sentence that only introduces the code."""
+    said = next((block.prose for block in blocks(reply) if block.language != "probe"), "")
+    said = " ".join(said.rpartition("</think>")[2].split())
+    return one_line(said[: said.rfind(". ") + 1] if said.endswith(":") else said, LONGEST_EXPLANATION)
+
+
+def _last_attempt(judged: Sequence[Judged]) -> str:
+    """Describe how the model's last failing patch failed."""
+    for candidate in (node.candidate for node in reversed(judged)):
+        if candidate.origin.has_model and candidate.verdict.failures:
+            broken = candidate.verdict.broken_since(judged[0].candidate.verdict)
+            first = next(each for each in candidate.verdict.failures if not broken or each.name in broken)
+            return f"{'broke' if broken else 'still failed'} `{first.name}`: {one_line(first.actual, 200)}"
+    return ""
+
+
+def _diff(one: Version, other: Version) -> str:
+    originals = {**one.before, **other.before}
+    return unified({**originals, **one.after}, {**originals, **other.after}).decode(errors="replace")
+
+
+def _repeat_command(task: Task, started: Started, model: str | None) -> str:
+    """Return the command that repeats the run from the root, with the flags that bear on the patch."""
+    options, words = task.options, ["metafix", "run"]
+    flags = {"--model": [model], "--hint": options.hint, "--since": [options.since], "--env": options.env}
+    for flag, values in flags.items():
+        words += (word for value in values if value for word in (flag, value))
+    switches = ("no_model", "no_search", "no_sandbox", "guess")
+    words += (f"--{name.replace('_', '-')}" for name in switches if getattr(options, name))
+    if task.command:
+        move = "" if started.folder == "." else f"cd {shlex.quote(started.folder)} && "
+        return f"{move}{shlex.join(words)} -- {task.command.text}"
+    return shlex.join([*words, "--", *started.command] if started.command else [*words, *started.paths])
