@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from metafix.judge.differences.comparison import Comparison
+from metafix.judge.differences import Comparison
 from metafix.records import SetAside
 from metafix.text import clip
 from metafix.worker.messages import CallExpr, Frame, ItemResult, Need, RaisedError, Recorded, RunFault, Trace

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from metafix.errors import SetupError
-from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.equality import Rules
+from metafix.judge.differences import Comparison, Equality
 from metafix.judge.suites import FORK_STEPS, Resources, Suite
 from metafix.judge.verdict import NOTHING, Outcome, mishap, outcome_of
 from metafix.project import relative
@@ -195,7 +194,7 @@ class CallSuite(Suite):
 def _comparison(result: ItemResult[Any], expectation: dict[str, Any]) -> Comparison | None:
     if not result.returned or "value" not in expectation:
         return None
-    rules = Rules("strict" if expectation["strict"] else "plain", expectation["tolerance"])
+    rules = Equality("strict" if expectation["strict"] else "plain", expectation["tolerance"])
     return Comparison(result.value, expectation["value"], rules)
 
 

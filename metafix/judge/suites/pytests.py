@@ -9,8 +9,7 @@ from pathlib import Path
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.equality import Rules
+from metafix.judge.differences import Comparison, Equality
 from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
@@ -258,7 +257,7 @@ def _comparison(run: TestRun) -> Comparison | None:
     if len(run.compared) != 2 or not all(map(is_whole, run.compared)):
         return None
     left, right = run.compared  # which is the expected one is only a convention
-    return Comparison(left, right, Rules("python"), ("left", "right"))
+    return Comparison(left, right, Equality("python"), ("left", "right"))
 
 
 def _assertion(result: ItemResult[TestRun]) -> str:

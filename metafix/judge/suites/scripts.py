@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from metafix.judge.differences.comparison import Comparison
-from metafix.judge.differences.equality import Rules
+from metafix.judge.differences import Comparison, Equality
 from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
@@ -157,7 +156,7 @@ def _comparison(case: Case, run: ScriptRun) -> Comparison | None:
     theirs = {label: expected for label, expected, _ in texts}
     if ours == theirs:
         return None
-    return Comparison({"type": "run", "fields": ours}, {"type": "run", "fields": theirs}, Rules("strict"))
+    return Comparison({"type": "run", "fields": ours}, {"type": "run", "fields": theirs}, Equality("strict"))
 
 
 def _exact_demands(case: Case, run: ScriptRun | None) -> list[_Demand]:

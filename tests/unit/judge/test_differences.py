@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metafix.judge.differences.comparison import LONGEST_DIFFERENCE, Comparison
-from metafix.judge.differences.equality import Rules
+from metafix.judge.differences import LONGEST_DIFFERENCE, Comparison, Equality
 from metafix.worker.grading import matches
 from metafix.worker.values import brief, encode
 
@@ -25,7 +24,7 @@ class Order:
 
 
 def compared(ours, theirs, equality="python"):
-    return Comparison(encode(ours), encode(theirs), Rules(equality))
+    return Comparison(encode(ours), encode(theirs), Equality(equality))
 
 
 def wrong_at(*places):
@@ -119,12 +118,12 @@ def test_a_difference_is_found_exactly_when_the_case_fails(ours, theirs, equalit
 def test_records_compare_with_a_frame(expected, is_met):
     orders = frame(id=[1, 2], amount=[2.5, float("nan")])
     assert matches(orders, encode(expected), False, 0) == is_met
-    assert (Comparison(orders, encode(expected), Rules("plain")).distance is None) == is_met
+    assert (Comparison(orders, encode(expected), Equality("plain")).distance is None) == is_met
 
 
 def test_frames_differ_in_dtypes_columns_and_cells():
     ours, theirs = frame(id=[1.0, 2.0], sum=[5, 6]), frame(id=[1, 2], sum=[5, 7], tax=[0, 0])
-    assert Comparison(ours, theirs, Rules("python")).difference.splitlines()[1:] == [
+    assert Comparison(ours, theirs, Equality("python")).difference.splitlines()[1:] == [
         "dtype of id: actual float, expected int",
         "column tax: only in expected: [0, 0]",
         "row 1, sum (id=2.0): actual 6, expected 7",

@@ -1,1 +1,0 @@
-"""Where two encoded values differ, and how much."""
