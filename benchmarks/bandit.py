@@ -10,7 +10,7 @@ import argparse
 import random
 from statistics import fmean
 
-from metafix.learn.bandit import Outcome, order
+from metafix.learn.bandit import Pull, order
 
 STRATEGIES = ("patch", "rewrite", "diagnose", "fill")
 BEST, OTHERS = 0.85, (0.4, 0.5, 0.6)
@@ -23,13 +23,13 @@ def simulate(seed: int, best: str) -> tuple[float, float]:
     others = rng.sample([name for name in STRATEGIES if name != best], len(OTHERS))
     rates = {best: BEST} | dict(zip(others, OTHERS, strict=True))
     successor = others[0]
-    outcomes: list[Outcome] = []
+    outcomes: list[Pull] = []
     for run in range(RUNS):
         if run == CHANGE:
             rates[best], rates[successor] = rates[successor], rates[best]
         name = order(STRATEGIES, outcomes, rng)[0]
         has_succeeded = rng.random() < rates[name]
-        outcomes.append(Outcome(name, has_succeeded, not has_succeeded, tokens=500, seconds=2))
+        outcomes.append(Pull(name, has_succeeded, not has_succeeded, tokens=500, seconds=2))
     chosen = [outcome.strategy for outcome in outcomes]
     return chosen[CHANGE - 100 : CHANGE].count(best) / 100, chosen[-100:].count(successor) / 100
 

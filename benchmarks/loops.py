@@ -23,7 +23,7 @@ import corpus
 
 from metafix.background import as_finished
 from metafix.learn.learner import Learner
-from metafix.learn.noise import rate
+from metafix.learn.versions import rate
 from metafix.loop import Context, Experience
 from metafix.loop.run import Run
 from metafix.parts import policy

@@ -15,7 +15,6 @@ from metafix.errors import ModelError, SetupError
 from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.learn.learner import Learner, run_and_learn
-from metafix.learn.practice.attempts import Exercise, state_of
 from metafix.loop import Context, Experience, make_client, make_judge
 from metafix.loop.run import Run
 from metafix.loop.write import apply_version
@@ -32,8 +31,9 @@ from metafix.task.options import read_project_settings, resolve_options, share_o
 from metafix.task.task import Task
 
 if TYPE_CHECKING:
-    from metafix.learn.evolve.evolution import Evolution
-    from metafix.learn.practice.practice import Practice
+    from metafix.lab.evolve import Evolution
+    from metafix.lab.practice import Practice
+    from metafix.lab.trial import Exercise
 
 
 class Repairer:
@@ -118,19 +118,16 @@ class Repairer:
         totals: Mapping[str, float | None],
         listener: Listener,
     ) -> Iterator["Practice"]:
-        """With its faults planted. Every shard plants them all, so that the shares are of the same faults."""
-        from metafix.learn.practice.practice import Practice
+        """Yield a sitting of practice with its faults planted."""
+        from metafix.lab.practice import Practice
 
-        share, sources = (
-            share_of(shard or "1/1"),
-            [path for path in paths if holds_only_source(Path(path), self.root)],
-        )
+        share = share_of(shard or "1/1")
+        sources = [path for path in paths if holds_only_source(Path(path), self.root)]
         requests = self.requests([path for path in paths if path not in sources], choice=choice)
         tasks = list(map(self.load, requests))
         with Store(self.store_folder) as store:
             practice = Practice(store, tasks, jobs, totals, listener)
-            practice.plant(count, [Path(path).resolve() for path in sources])
-            practice.exercises, practice.uncaught = practice.exercises[share], practice.uncaught[share]
+            practice.plant(count, [Path(path).resolve() for path in sources], share)
             yield practice
 
     @contextmanager
@@ -142,31 +139,25 @@ class Repairer:
         is_keyless: bool = False,
         jobs: int | None = None,
     ) -> Iterator["Evolution"]:
-        """With no `paths`, on the tasks of practice. `totals` cap its calls, tokens, cost and seconds."""
-        from metafix.learn.evolve.start import evolution
+        """Yield an evolution on these tasks, or else on practice's. `totals` are its own limits."""
+        from metafix.lab.evolve import Evolution
+        from metafix.lab.trial import Exercise, state_of
 
         tasks = list(map(self.load, self.requests(paths))) if paths else []
         exercises = [Exercise(task, state_of(task)) for task in tasks] or self.practised()
-        with (
-            Store(self.store_folder) as store,
-            evolution(store, exercises, is_keyless, jobs, totals, listener) as it,
-        ):
-            yield it
+        with Store(self.store_folder) as store:
+            yield Evolution(store, exercises, is_keyless, jobs, totals, listener)
 
-    def practised(self) -> list[Exercise]:
-        """The tasks that practice has made, as far as the code still allows them."""
-        from metafix.learn.practice.practice import stored
+    def practised(self) -> list["Exercise"]:
+        """Return the tasks that practice has made, as far as the code still allows them."""
+        from metafix.lab.practice import stored_exercises
 
         def load(paths: list[str]) -> Task:
             if paths[:1] == ["pytest"]:
                 return self.load(from_command(read_command(paths, self.root), self.root))
             return self.load(discover([os.path.join(self.root, path) for path in paths], self.root)[0])
 
-        if Store.exists(self.store_folder):
-            with Store(self.store_folder) as store:
-                if exercises := list(stored(store.database, load)):
-                    return exercises
-        raise SetupError("there are no tasks to learn from; make some with `metafix practice --count 100`")
+        return stored_exercises(self.store_folder, self.root, load)
 
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """Return the feedback on the code as it stands, as `check --json` prints it."""

@@ -15,3 +15,8 @@ def one_line(text: str, limit: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def storable(text: str) -> str:
+    """Escape lone surrogates, which a file's name or a model's reply may hold and SQLite refuses."""
+    return text.encode(errors="backslashreplace").decode()

@@ -16,7 +16,7 @@ from metafix.errors import SetupError
 from metafix.text import counted
 
 if TYPE_CHECKING:
-    from metafix.learn.evolve.archive import Edition
+    from metafix.learn.versions import PlaybookVersion
     from metafix.store.store import Store
 
 ARCHIVE = "Versions"
@@ -39,7 +39,7 @@ def stats(
 ) -> None:
     """Show what has been learned, or forget some of it."""
     from metafix.learn import stats as learned
-    from metafix.learn.evolve import archive
+    from metafix.learn.versions import Playbooks
     from metafix.report.learning import show_stats
     from metafix.report.screen import err, out
 
@@ -48,8 +48,9 @@ def stats(
             learned.forget(store.database, forget)
             err().line(f"Forgot {forget}. The history of runs is untouched.")
         elif revoke is not None:
-            left = archive.revoke(store.database, revoke, "with --revoke")
-            err().line(f"Revoked version {revoke}; version {left.number} is in force.")
+            playbooks = Playbooks(store.database)
+            playbooks.revert("with --revoke", revoke)
+            err().line(f"Revoked version {revoke}; version {playbooks.in_force()} is in force.")
         elif as_json:
             out().json(learned.gather(store.database))
         else:
@@ -139,16 +140,16 @@ def _evolve(paths: list[str], given: dict[str, Any]) -> None:
     from metafix.report import learning as views
     from metafix.report.screen import err, out
 
-    def report(edition: "Edition") -> None:
+    def report(version: "PlaybookVersion") -> None:
         if given["as_json"]:
-            out().json(views.edition_json(edition, in_force=edition.status == "adopted"))
+            out().json(views.version_json(version, in_force=version.status == "adopted"))
         else:
-            views.show_edition(out(), edition)
+            views.show_version(out(), version)
 
     is_keyless = given["trials"] == "keyless" if given["trials"] else not paths
     totals = {name: given[f"total_{name}"] for name in ("calls", "tokens", "cost", "seconds")}
     with repairer_of(given).evolution(paths, totals, tell, is_keyless, given["jobs"]) as evolution:
-        reason = evolution.run(given["proposals"], _ask if given["approve"] else lambda edition: True, report)
+        reason = evolution.run(given["proposals"], _ask if given["approve"] else lambda version: True, report)
     spent = evolution.budget.spent
     err().line(
         f"Stopped after {counted(spent.calls, 'call')} and {counted(spent.tokens, 'token')}: {reason}."
@@ -156,36 +157,35 @@ def _evolve(paths: list[str], given: dict[str, Any]) -> None:
 
 
 def _manage(store: "Store", show: int | None, adopt: int | None, revert: bool, as_json: bool) -> None:
-    from metafix.learn.evolve import archive
+    from metafix.learn.versions import BUILT_IN, Playbooks
     from metafix.report import learning as views
     from metafix.report.screen import out
 
-    database = store.database
+    playbooks = Playbooks(store.database)
     if adopt is not None:
-        archive.adopt(database, archive.find(database, adopt))
+        playbooks.adopt(playbooks.find(adopt))
     if revert:
-        with database.transaction():
-            archive.revert(database, "with --revert")
-    editions = archive.every(database) if show is None else [archive.find(database, show)]
-    current = archive.current(database).number
+        playbooks.revert("with --revert")
+    versions = [BUILT_IN, *playbooks.every()] if show is None else [playbooks.find(show)]
+    current = playbooks.in_force()
     if as_json:
-        for edition in editions:
-            out().json(views.edition_json(edition, in_force=edition.number == current))
+        for version in versions:
+            out().json(views.version_json(version, in_force=version.number == current))
     elif show is None:
-        views.show_editions(out(), editions, current)
+        views.show_versions(out(), versions, current)
     else:
-        views.show_edition(out(), editions[0])
-        if editions[0].status == "broken":
-            out().field("reply", editions[0].reply)
+        views.show_version(out(), versions[0])
+        if versions[0].status == "broken":
+            out().field("reply", versions[0].reply)
 
 
-def _ask(edition: "Edition") -> bool:
+def _ask(version: "PlaybookVersion") -> bool:
     from rich.prompt import Confirm
 
-    from metafix.report.learning import show_edition
+    from metafix.report.learning import show_version
     from metafix.report.screen import err
 
-    show_edition(err(), edition)
+    show_version(err(), version)
     try:
         return Confirm.ask("Adopt this version?", console=err().console, default=False)
     except EOFError:

@@ -10,7 +10,7 @@ from metafix.cli.flags import BATCH, METHOD, TARGETS, flag
 
 if TYPE_CHECKING:
     from metafix.api import Repairer
-    from metafix.learn.practice.attempts import Attempt, Exercise
+    from metafix.lab.trial import Attempt, Exercise
     from metafix.records import Event
 
 

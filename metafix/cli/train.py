@@ -9,7 +9,7 @@ from metafix.cli.practice import repairer_of, tell
 from metafix.errors import SetupError
 
 if TYPE_CHECKING:
-    from metafix.learn.train.adapters import Adapters
+    from metafix.learn.versions import Adapters
 
 FITTING, BUDGET, VERSIONS = "What to fit", "Budget", "Adapters"
 
@@ -49,8 +49,8 @@ def train(
     It is adopted only if it wins on unseen tasks and holds on old ones. Needs metafix[train].
     """
     repairer = repairer_of(dict(locals()))
-    from metafix.learn.train.adapters import Adapters
-    from metafix.learn.train.training import Plan, Training
+    from metafix.lab.train import Training, TrainingPlan
+    from metafix.learn.versions import Adapters
     from metafix.report import adapters as views
     from metafix.report.screen import err, out
     from metafix.store.store import Store
@@ -67,11 +67,11 @@ def train(
         if serve is not None:
             return _serve(adapters, base, serve)
         if revert:
-            adapters.revert()
+            adapters.revert("with --revert")
         if managing:
             shown = adapters.every()
         else:
-            plan = Plan(base, data, updates, steps, fit_seconds, tasks, repairer.options.seed or 0)
+            plan = TrainingPlan(base, data, updates, steps, fit_seconds, tasks, repairer.options.seed or 0)
             if isinstance(ended := Training(store, exercises, plan, tell).run(), str):
                 return err().line(f"Nothing was fitted: {ended}.")
             shown = [ended]
@@ -86,15 +86,15 @@ def train(
 
 def _serve(adapters: "Adapters", base: str | None, port: int) -> None:
     """Each request is answered by the adapter that is then in force."""
-    from metafix.learn.train.serving import Server
-    from metafix.learn.train.training import base_of, load_model
+    from metafix.lab.serving import Server
+    from metafix.lab.train import base_of, load_model
     from metafix.report.screen import err
 
     def folder() -> Path | None:
         base_of(adapters, base)
-        return adapters.folder(current) if (current := adapters.current()) else None
+        return adapters.weights(adapters.in_force())
 
     with Server(load_model(base_of(adapters, base), 0, tell), folder, port) as server:
-        serving = f"adapter {current.number}" if (current := adapters.current()) else "the base model"
+        serving = f"adapter {number}" if (number := adapters.in_force()) else "the base model"
         err().line(f"Serving {serving}. To use it: metafix run --base-url {server.url} --model adapter")
         server.serve_forever()

@@ -1,9 +1,13 @@
-"""Which strategy opens a run: Thompson sampling over a model's latest outcomes."""
+"""Chooses the strategy that opens a run, by Thompson sampling over a model's latest outcomes."""
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
+
+from metafix.ask.playbook import Playbook
+from metafix.records import History, Version
+from metafix.store.database import Database
 
 WINDOW = 200
 HEAD_START = 4  # successes that the default is granted for each rival, until the window has filled
@@ -12,11 +16,11 @@ DRAWS_TO_UNSEAT = 99
 PRIOR_GOOD, PRIOR_BAD = 4, 2
 # A strategy that takes twice the tokens must succeed 19% more often, and 7% more for twice the time.
 TOKENS_WEIGHT, SECONDS_WEIGHT = 0.25, 0.1
+HELPED = 0.5  # the success of a patch that fell short, but that the repair was built on
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of a strategy's first turn in a run. The evidence is the summed weight of the signals."""
+class Pull(NamedTuple):
+    """A strategy's first turn in one run. `good` and `bad` sum the weights of the signals about it."""
 
     strategy: str
     good: float
@@ -25,51 +29,85 @@ class Outcome:
     seconds: float
 
 
-@dataclass(frozen=True)
-class Arm:
-    good: float
-    bad: float
-    thrift: float  # 1 for an average spender
+class _Arm:
+    def __init__(self, strategy: str, recent: Sequence[Pull]) -> None:
+        self._good, self._bad = float(PRIOR_GOOD), float(PRIOR_BAD)
+        own = []
+        for age, pull in enumerate(reversed(recent)):
+            if pull.strategy == strategy:
+                weight = 2 * (1 - age / WINDOW)  # so that a change is noticed before it has filled the window
+                self._good += weight * pull.good
+                self._bad += weight * pull.bad
+                own.append(pull)
+        tokens = _relative([each.tokens for each in own], [each.tokens for each in recent])
+        seconds = _relative([each.seconds for each in own], [each.seconds for each in recent])
+        self._thrift: float = tokens**-TOKENS_WEIGHT * seconds**-SECONDS_WEIGHT
 
     def draw(self, rng: random.Random, bonus: float = 0) -> float:
-        return rng.betavariate(PRIOR_GOOD + self.good + bonus, PRIOR_BAD + self.bad) * self.thrift
-
-
-def order(strategies: Sequence[str], outcomes: Sequence[Outcome], rng: random.Random) -> list[str]:
-    """Most promising first. The first of `strategies` is the default; `outcomes` are oldest first."""
-    recent = [outcome for outcome in outcomes[-WINDOW:] if outcome.strategy in strategies]
-    if not recent:
-        return list(strategies)
-    arms = {name: _arm(name, recent) for name in strategies}
-    default, *rivals = arms.values()
-    bonus = HEAD_START * len(rivals) * (1 - len(recent) / WINDOW)
-    leads = sum(
-        all(draw >= rival.draw(rng) for rival in rivals)
-        for draw in (default.draw(rng, bonus) for _ in range(DRAWS_TO_UNSEAT))
-    )
-    # The default keeps round 1 for as long as it is more likely than not the best.
-    kept = list(strategies[: leads > DRAWS_TO_UNSEAT / 2])
-    contenders = [name for name in strategies if name not in kept]
-    if not any(outcome.strategy in contenders for outcome in recent):
-        return kept + contenders
-    return kept + sorted(contenders, key=lambda name: -arms[name].draw(rng))
-
-
-def _arm(name: str, recent: Sequence[Outcome]) -> Arm:
-    # Newer outcomes count for more, so a change is noticed before it has filled the window.
-    own = [
-        (2 * (1 - age / WINDOW), each) for age, each in enumerate(reversed(recent)) if each.strategy == name
-    ]
-    tokens = _relative([each.tokens for _, each in own], [each.tokens for each in recent])
-    seconds = _relative([each.seconds for _, each in own], [each.seconds for each in recent])
-    return Arm(
-        good=sum(weight * each.good for weight, each in own),
-        bad=sum(weight * each.bad for weight, each in own),
-        thrift=tokens**-TOKENS_WEIGHT * seconds**-SECONDS_WEIGHT,
-    )
+        return rng.betavariate(self._good + bonus, self._bad) * self._thrift
 
 
 def _relative(own: Sequence[float], everyone: Sequence[float]) -> float:
-    """Spending against the average, drawn towards it while there is little to go by."""
+    """Return spending as a multiple of the average, drawn towards 1 while there is little to go by."""
     usual = fmean(everyone)
     return fmean([*own, usual, usual]) / usual if usual > 0 else 1.0
+
+
+def order(strategies: Sequence[str], pulls: Sequence[Pull], rng: random.Random) -> list[str]:
+    """Return the strategies, most promising first. The first is the default, and `pulls` are oldest first."""
+    recent = [pull for pull in pulls[-WINDOW:] if pull.strategy in strategies]
+    if not recent:
+        return list(strategies)
+    arms = {name: _Arm(name, recent) for name in strategies}
+    default, *rivals = arms.values()
+    bonus = HEAD_START * len(rivals) * (1 - len(recent) / WINDOW)
+    draws = (default.draw(rng, bonus) for _ in range(DRAWS_TO_UNSEAT))
+    leads = sum(all(draw >= rival.draw(rng) for rival in rivals) for draw in draws)
+    # The default keeps round 1 for as long as it is more likely than not the best.
+    kept = [strategies[0]] if leads > DRAWS_TO_UNSEAT / 2 else []
+    contenders = [name for name in strategies if name not in kept]
+    if any(pull.strategy in contenders for pull in recent):
+        contenders.sort(key=lambda name: -arms[name].draw(rng))
+    return kept + contenders
+
+
+def latest(database: Database, model: str, playbook: int) -> list[Pull]:
+    """Return a model's pulls, oldest first. A user's signal counts for those that made the chosen patch."""
+    query = """SELECT strategy, success + total(weight * is_good),
+                   1 - success + total(weight * (1 - is_good)), tokens, seconds
+               FROM (SELECT rowid AS place, * FROM outcomes WHERE model = ? AND playbook = ?
+                     ORDER BY rowid DESC LIMIT ?) AS recent
+               LEFT JOIN signals ON signals.run = recent.run AND was_chosen
+               GROUP BY place ORDER BY place"""
+    return [Pull(*row) for row in database.rows(query, model, playbook, WINDOW)]
+
+
+def record(database: Database, history: History, playbook: Playbook, threshold: float) -> None:
+    """Store how each strategy's first turn went, in a run whose episode is stored already."""
+    chosen: set[int | None] = {history.result.best_version}
+    for version in reversed(history.versions):
+        if version.number in chosen:
+            chosen |= {version.parent, version.merged_with}
+    query = """INSERT OR REPLACE INTO outcomes
+               SELECT run, model, playbook, ?1, max(?2, ?3 * (?4 AND solved)), ?4 AND solved, ?5, ?6
+               FROM episodes WHERE run = ?7"""
+    for strategy, turn in _first_turns(history, playbook).items():
+        sound = [each for each in turn if all(each.holdout) and not each.objections]
+        has_met = any((each.score or 0) >= threshold - 1e-12 for each in sound)
+        was_chosen = any(each.number in chosen for each in turn)
+        tokens, seconds = sum(each.tokens for each in turn), max(each.seconds for each in turn)
+        database.rows(query, strategy, has_met, HELPED, was_chosen, tokens, seconds, history.started.run)
+
+
+def _first_turns(history: History, playbook: Playbook) -> dict[str, list[Version]]:
+    """Return each strategy's first versions. With later ones, one hopeless task would fill the window."""
+    asked = [version for version in history.versions if version.prompt]
+    bundles = {each.name for each in playbook.strategies if each.candidates > 1}
+    turns: dict[str, list[Version]] = {}
+    for version in asked:
+        # A strategy that opens with several candidates answers for them all.
+        if asked[0].strategy in bundles and version.round == asked[0].round:
+            turns.setdefault(asked[0].strategy, []).append(version)
+        else:
+            turns.setdefault(version.strategy, [version])
+    return turns

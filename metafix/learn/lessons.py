@@ -5,31 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from metafix.learn.episodes import storable
 from metafix.records import History
 from metafix.store.database import Database
 from metafix.store.store import DISOWNED_RUNS, digest
 from metafix.task.schema import Case
 from metafix.task.task import Task
-from metafix.text import one_line
+from metafix.text import one_line, storable
 
 MOST_OFFERED = 3
 MOST_TERMS = 60
 LEAST_LIKENESS = 0.3  # the share of a failure's terms that a lesson must have
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _EVERY_FAILURE = frozenset({"expected", "raised", "none", "true", "false", "assert", "test", "tests", "py"})
-_CASE_VALUES = {
-    "input",
-    "args",
-    "kwargs",
-    "call",
-    "expected",
-    "expected_py",
-    "argv",
-    "stdin",
-    "files",
-    "stdout",
-}
+_GIVEN = {"input", "args", "kwargs", "call", "argv", "stdin", "files"}
+_WANTED = {"expected", "expected_py", "stdout"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +34,7 @@ class Lesson:
 
 
 def record(database: Database, history: History, task: Task) -> int:
-    """Keeps the guidance that brought progress in a repaired run, and says how many lessons are new."""
+    """Keep the guidance that brought progress in a repaired run, and return how many lessons are new."""
     first = "\n".join(" ".join(failure.values()) for failure in history.versions[0].failures[:3])
     known: list[str] = []
     new = 0
@@ -63,7 +52,7 @@ def record(database: Database, history: History, task: Task) -> int:
 
 
 def similar(database: Database, task: Task, failure: str) -> list[str]:
-    """A case that was visible when a lesson was learned may be held out here, so that is checked again."""
+    """Return the advice of the lessons that were learned on failures like this one."""
     if not (terms := _terms(failure)):
         return []
     query = f"""SELECT name, run, problem, remedy, terms FROM lessons
@@ -71,6 +60,7 @@ def similar(database: Database, task: Task, failure: str) -> list[str]:
     found = database.rows(query, " OR ".join(f'"{term}"' for term in terms))
     least = max(2, LEAST_LIKENESS * len(terms))
     alike = (Lesson(*row) for *row, known in found if len(set(known.split()).intersection(terms)) >= least)
+    # A case that was visible when a lesson was learned may be held out here.
     return [lesson.advice for lesson in alike if not _reveals(lesson, task)][:MOST_OFFERED]
 
 
@@ -80,7 +70,7 @@ def every(database: Database) -> list[Lesson]:
 
 
 def _terms(failure: str) -> list[str]:
-    """Its words, and the forms of its texts: '1,234' and '98,765' fail alike, yet share no word."""
+    """Return the failure's words, and the forms of its texts, since '1,234' and '98,765' fail alike."""
     words = [word for word in re.findall(r"[^\W\d_]{2,}", failure.lower()) if word not in _EVERY_FAILURE]
     texts = (single or double for single, double in _QUOTED.findall(failure))
     forms = (re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", text))[:12] for text in texts)
@@ -88,13 +78,14 @@ def _terms(failure: str) -> list[str]:
 
 
 def _reveals(lesson: Lesson, task: Task) -> bool:
+    """Return whether the lesson quotes a value that only the holdout has."""
     hidden = _values(task.holdout) - _values(task.cases)
     text = f"{lesson.problem} {lesson.remedy}".lower()
     return any(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text) for value in hidden if value in text)
 
 
 def _values(cases: Sequence[Case]) -> set[str]:
-    values = (getattr(case, key) for case in cases for key in case.model_fields_set & _CASE_VALUES)
+    values = (getattr(case, key) for case in cases for key in case.model_fields_set & (_GIVEN | _WANTED))
     return {" ".join(text.lower().split()) for value in values for text in _texts(value)} - {""}
 
 

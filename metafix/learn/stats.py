@@ -8,12 +8,11 @@ from typing import Any
 
 from metafix.errors import SetupError
 from metafix.learn import lessons
-from metafix.learn.episodes import storable
-from metafix.learn.evolve import archive
 from metafix.learn.rules import book
-from metafix.learn.train.adapters import Adapters
+from metafix.learn.versions import Adapters, Playbooks, PlaybookVersion
 from metafix.store.database import Database
 from metafix.store.store import DISOWNED_RUNS
+from metafix.text import storable
 
 PERIODS = 5
 FEWEST_IN_A_PERIOD = 5
@@ -21,24 +20,26 @@ FEWEST_TO_BLAME = 5
 Table = list[dict[str, Any]]
 
 _FORGETTING = {
-    "rules": ["DELETE FROM rules WHERE pattern IS NOT NULL"],
-    "order": ["DELETE FROM rules WHERE pattern IS NULL"],
-    "lessons": ["DELETE FROM lessons"],
-    "strategies": ["DELETE FROM outcomes"],
-    "playbooks": ["DELETE FROM playbooks", "DELETE FROM switches"],
-    "practice": ["DELETE FROM faults", "DELETE FROM attempts"],
-    "adapters": ["DELETE FROM adapters"],
+    "rules": ["rules WHERE pattern IS NOT NULL"],
+    "order": ["rules WHERE pattern IS NULL"],
+    "lessons": ["lessons"],
+    "strategies": ["outcomes"],
+    "playbooks": ["playbooks", "switches"],
+    "practice": ["faults", "attempts"],
+    "adapters": ["adapters"],
 }
-_FORGETTING["all"] = [*chain(*_FORGETTING.values()), "DELETE FROM episodes", "DELETE FROM signals"]
+_FORGETTING["all"] = [*chain(*_FORGETTING.values()), "episodes", "signals"]
+_NAMED = ("rules WHERE name", "lessons WHERE name", "outcomes WHERE model")
 
 
 def gather(database: Database) -> dict[str, Any]:
     [(runs,)] = database.rows("SELECT count(*) FROM episodes")
-    edition = archive.current(database)
-    strategies = _strategies(database, edition.number)
+    playbooks = Playbooks(database)
+    version = playbooks.current()
+    strategies = _strategies(database, version.number)
     return {
         "runs": runs,
-        "playbook": edition.number,
+        "playbook": version.number,
         "trend": _trend(database, runs),
         "strategies": strategies,
         "rules": list(_rules(database)),
@@ -48,32 +49,27 @@ def gather(database: Database) -> dict[str, Any]:
         "lessons": [asdict(lesson) for lesson in lessons.every(database)],
         "evolved": [
             {key: value for key, value in asdict(each).items() if key not in ("files", "reply", "shown")}
-            for each in reversed(archive.lineage(database, edition))
+            for each in reversed(playbooks.lineage())
         ],
-        "adapter": adapter.number if (adapter := Adapters(database).current()) else 0,
-        "weakest": _weakest(strategies, edition),
+        "adapter": Adapters(database).in_force(),
+        "weakest": _weakest(strategies, version),
     }
 
 
 def forget(database: Database, what: str) -> None:
-    """`what` is a kind of thing, `all`, or the name of a rule, a lesson or a model."""
-    by_name = ("rules WHERE name", "lessons WHERE name", "outcomes WHERE model")
+    """Forget a kind of thing, `all`, or the rule, lesson or model of that name."""
     with database.transaction():
-        for statement in _FORGETTING.get(what, ()):
-            database.rows(statement)
-        if what not in _FORGETTING:
-            named = [
-                place for place in by_name if database.rows(f"SELECT 1 FROM {place} = ?", storable(what))
-            ]
-            if not named:
-                raise SetupError(
-                    f"nothing learned is called '{what}'; name a rule, a lesson or a model from "
-                    f"`metafix stats`, or one of {', '.join(_FORGETTING)}"
-                )
-            database.rows(f"DELETE FROM {named[0]} = ?", storable(what))
+        if what in _FORGETTING:
+            for rows in _FORGETTING[what]:
+                database.rows(f"DELETE FROM {rows}")
+        elif not any(database.rows(f"DELETE FROM {rows} = ? RETURNING 1", storable(what)) for rows in _NAMED):
+            raise SetupError(
+                f"nothing learned is called '{what}'; name a rule, a lesson or a model from "
+                f"`metafix stats`, or one of {', '.join(_FORGETTING)}"
+            )
         database.rows("DELETE FROM credits WHERE rule NOT IN (SELECT name FROM rules)")
     if what in ("adapters", "all"):
-        shutil.rmtree(Adapters(database).home, ignore_errors=True)
+        shutil.rmtree(Adapters(database).folder(), ignore_errors=True)
 
 
 def _table(database: Database, keys: str, query: str, *parameters: Any) -> Table:
@@ -81,7 +77,7 @@ def _table(database: Database, keys: str, query: str, *parameters: Any) -> Table
 
 
 def _trend(database: Database, runs: int) -> Table:
-    """Equal shares of the runs, oldest first."""
+    """Return figures for equal shares of the runs, oldest first."""
     query = f"""SELECT min(time), count(*), sum(kept), sum(kept AND calls = 0),
                     round(avg(tokens)), round(avg(seconds), 2)
                 FROM (SELECT *, solved AND run NOT IN ({DISOWNED_RUNS}) AS kept,
@@ -110,9 +106,9 @@ def _rules(database: Database) -> Iterator[dict[str, Any]]:
             yield {"name": rule.name, "state": state, **asdict(pattern), **record}
 
 
-def _weakest(strategies: Table, edition: archive.Edition) -> dict[str, Any] | None:
-    """The strategy that has spent the most tokens on calls that repaired nothing."""
-    templates = {strategy.name: strategy.template for strategy in edition.playbook.strategies}
+def _weakest(strategies: Table, version: PlaybookVersion) -> dict[str, Any] | None:
+    """Return the strategy that has spent the most tokens on calls that repaired nothing."""
+    templates = {strategy.name: strategy.template for strategy in version.playbook.strategies}
     wasted = (
         row | {"wasted_tokens": round((row["asked"] - row["repaired"]) * row["mean_tokens"])}
         for row in strategies

@@ -4,15 +4,18 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
-from metafix.learn.train.adapters import Adapter, Adapters
+from metafix.learn.versions import Adapter, Adapters
 from metafix.report.learning import STATUS_STYLES
 from metafix.report.screen import Screen
 from metafix.text import counted
 
 
 def adapter_json(adapters: Adapters, adapter: Adapter) -> dict[str, Any]:
-    folder = adapters.folder(adapter)
-    facts = {"in_force": adapter == adapters.current(), "folder": str(folder) if folder.exists() else None}
+    folder = adapters.folder(adapter.number)
+    facts = {
+        "in_force": adapter.number == adapters.in_force(),
+        "folder": str(folder) if folder.exists() else None,
+    }
     return asdict(adapter) | facts | {"new": len(adapter.new), "old_tasks": len(adapter.old_tasks)}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from metafix.learn.evolve.archive import Edition
+from metafix.learn.versions import PlaybookVersion
 from metafix.report.screen import Screen
 from metafix.text import counted, one_line
 
@@ -71,35 +71,35 @@ def show_stats(screen: Screen, stats: dict[str, Any]) -> None:
         )
 
 
-def show_editions(screen: Screen, editions: Sequence[Edition], current: int) -> None:
-    for edition in editions:
+def show_versions(screen: Screen, versions: Sequence[PlaybookVersion], current: int) -> None:
+    for version in versions:
         screen.line(
-            f"{'*' if edition.number == current else ' '} version {edition.number:<3} ",
-            (f"{edition.status:<11}", STATUS_STYLES.get(edition.status, "dim")),
-            f"{_when(edition.time)}  {one_line(edition.why, 160)}" if edition.time else "",
+            f"{'*' if version.number == current else ' '} version {version.number:<3} ",
+            (f"{version.status:<11}", STATUS_STYLES.get(version.status, "dim")),
+            f"{_when(version.time)}  {one_line(version.why, 160)}" if version.time else "",
         )
 
 
-def show_edition(screen: Screen, edition: Edition) -> None:
-    parent = "" if edition.parent is None else f", from version {edition.parent}"
-    status = (edition.status, STATUS_STYLES.get(edition.status, ""))
-    screen.line((f"version {edition.number}", "bold"), f"{parent}: ", status)
+def show_version(screen: Screen, version: PlaybookVersion) -> None:
+    parent = "" if version.parent is None else f", from version {version.parent}"
+    status = (version.status, STATUS_STYLES.get(version.status, ""))
+    screen.line((f"version {version.number}", "bold"), f"{parent}: ", status)
     fields = {
-        "idea": edition.idea,
-        "why": edition.why,
-        "seen": edition.seen.figures if edition.seen else "",
-        "unseen": edition.unseen.figures if edition.unseen else "",
+        "idea": version.idea,
+        "why": version.why,
+        "seen": version.seen.figures if version.seen else "",
+        "unseen": version.unseen.figures if version.unseen else "",
     }
     for name, text in fields.items():
         if text:
             screen.field(name, text)
-    if edition.status == "held":
-        screen.field("next", f"metafix evolve --adopt {edition.number}")
-    screen.diff(edition.diff)
+    if version.status == "held":
+        screen.field("next", f"metafix evolve --adopt {version.number}")
+    screen.diff(version.diff)
 
 
-def edition_json(edition: Edition, in_force: bool) -> dict[str, Any]:
-    return asdict(edition) | {"in_force": in_force}
+def version_json(version: PlaybookVersion, in_force: bool) -> dict[str, Any]:
+    return asdict(version) | {"in_force": in_force}
 
 
 def _spend(row: dict[str, Any]) -> list[str]:

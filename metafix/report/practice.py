@@ -5,10 +5,10 @@ from dataclasses import asdict
 from statistics import fmean, median
 from typing import Any, get_args
 
-from metafix.learn.noise import interval, rate
-from metafix.learn.practice.attempts import Attempt, Exercise, changed_lines
-from metafix.learn.practice.faults import Fault, Kind
-from metafix.learn.practice.practice import Practice
+from metafix.lab.faults import FaultKind, PlantedFault
+from metafix.lab.practice import Practice
+from metafix.lab.trial import Attempt, Exercise, changed_lines
+from metafix.learn.versions import interval, rate
 from metafix.report.screen import Screen, diff_style
 from metafix.text import counted, one_line
 
@@ -16,7 +16,7 @@ MOST_LISTED = 10
 STYLES = {"repaired": "green", "unconfirmed": "yellow", "wrong": "red", "suggested": "yellow", "missed": ""}
 
 
-def fault_json(fault: Fault, attempt: Attempt | None) -> dict[str, Any]:
+def fault_json(fault: PlantedFault, attempt: Attempt | None) -> dict[str, Any]:
     about = {key: getattr(fault, key) for key in ("name", "task", "path", "function", "line", "kind")}
     about |= {"split": _split(fault), "change": changed_lines(fault.sound, fault.faulty)}
     return {"fault": about} | (asdict(attempt) if attempt else {"outcome": "uncaught"})
@@ -78,10 +78,10 @@ def show_summary(screen: Screen, practice: Practice) -> None:
         screen.line(f"{left} not attempted, as {practice.stopped}. The same command goes on from here.")
 
 
-def _show_rates(screen: Screen, results: list[tuple[Fault, Attempt]], summary: dict[str, Any]) -> None:
+def _show_rates(screen: Screen, results: list[tuple[PlantedFault, Attempt]], summary: dict[str, Any]) -> None:
     tasks, attempts = len(results), [attempt for _, attempt in results]
     rows = []
-    for kind in get_args(Kind):
+    for kind in get_args(FaultKind):
         if own := Counter[str](attempt.outcome for fault, attempt in results if fault.kind == kind):
             rows.append([kind, str(own.total()), *(str(own[name]) for name in STYLES)])
     screen.table("By kind", ["fault", "tasks", *STYLES], rows)
@@ -107,12 +107,12 @@ def _show_rates(screen: Screen, results: list[tuple[Fault, Attempt]], summary: d
     screen.field("kept", f"{tasks - judged} for `evolve` and `train` to learn from, and {judged} to judge on")
 
 
-def _counted(practice: Practice) -> list[tuple[Fault, Attempt]]:
+def _counted(practice: Practice) -> list[tuple[PlantedFault, Attempt]]:
     ended = ((each.fault, practice.results.get(each)) for each in practice.exercises)
     return [(fault, attempt) for fault, attempt in ended if fault and attempt and attempt.outcome != "void"]
 
 
-def _show_fault(screen: Screen, fault: Fault) -> None:
+def _show_fault(screen: Screen, fault: PlantedFault) -> None:
     screen.line(_place(fault))
     screen.field("planted", _coloured(changed_lines(fault.sound, fault.faulty)))
 
@@ -122,9 +122,9 @@ def _coloured(patch: str) -> list[tuple[str, str]]:
     return [(line, diff_style(line)) for line in lines[:8]] + [("...", "dim")] * bool(lines[8:])
 
 
-def _place(fault: Fault) -> str:
+def _place(fault: PlantedFault) -> str:
     return f"{fault.path}:{fault.line}, {fault.kind} in {fault.function}"
 
 
-def _split(fault: Fault) -> str:
+def _split(fault: PlantedFault) -> str:
     return "judge" if fault.is_for_judging else "learn"

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,24 +76,42 @@ def check_task(started: Started, root: Path, store: Path) -> None:
         )
 
 
+def may_load(paths: list[str], seal: str, root: Path, store: Path) -> bool:
+    """Return whether practice's stored task may be run: it is sealed, or only names the project's files."""
+    if seal and seal == seal_of(paths, store):
+        return True
+    # pytest reads further arguments from `@file`.
+    return all(
+        not word.startswith(("-", "@")) and _is_inside(word.partition("::")[0], root, store) for word in paths
+    )
+
+
 def _is_sealed(started: Started, root: Path, store: Path) -> bool:
     return bool(started.seal) and started.seal == _seal(started, root, store)
 
 
 def _seal(started: Started, root: Path, store: Path) -> str:
-    """Return a digest of all that the run may run, or write outside the project.
+    """Return the seal of all that the run may run, or write outside the project."""
+    try:
+        files = sorted(path for path in started.digests if not project.holds(root, root / path))
+        outside = [str(project.real_path(root / path)) for path in files]
+    except (OSError, ValueError):
+        return ""
+    task = [started.root, started.paths, started.command, started.folder, started.stdin]
+    return seal_of([task, outside], store)
+
+
+def seal_of(facts: Sequence[object], store: Path) -> str:
+    """Return a digest of the facts that only this very store gives, or "" if it has no key.
 
     Its key is the inode and change time of a file in the store. Those survive a rename of the project,
     and no clone, archive or cache can choose them.
     """
     try:
         key = (store / IGNORE_FILE).lstat()
-        files = sorted(path for path in started.digests if not project.holds(root, root / path))
-        outside = [str(project.real_path(root / path)) for path in files]
-    except (OSError, ValueError):
+    except OSError:
         return ""
-    task = [started.root, started.paths, started.command, started.folder, started.stdin]
-    return hashlib.sha256(json.dumps([key.st_ino, key.st_ctime_ns, task, outside]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([key.st_ino, key.st_ctime_ns, *facts]).encode()).hexdigest()
 
 
 def _changed_paths(history: History) -> Iterable[str]:

@@ -1,11 +1,12 @@
 """The record of every search rule, mined or built in, and the order that follows from it."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from math import log2
 
 from metafix.learn.rules.pattern import Pattern
+from metafix.search.rules import RULES
 from metafix.store.database import Database
 
 # The search pairs edits blindly up to a cost of 3.5, which would make every failure take its whole time.
@@ -101,11 +102,9 @@ def add(database: Database, run: str, patterns: Iterable[Pattern]) -> int:
     return new
 
 
-def tally(
-    database: Database, run: str, tried: Iterable[str], winners: Sequence[str], built_in: Mapping[str, float]
-) -> None:
-    """`winners` made the accepted patch, if the search did. `built_in` are the costs of those rules."""
-    odds = {name: 2 ** -built_in[name] for name in tried if name in built_in}
+def tally(database: Database, run: str, tried: Collection[str], winners: Sequence[str]) -> None:
+    """Record which rules a run tried, and which of them made the accepted patch."""
+    odds = {rule.name: 2**-rule.cost for rule in RULES if rule.name in tried}
     built_in_wins = len(odds.keys() & winners)
     for name in tried:
         if name not in odds:

@@ -80,7 +80,7 @@ def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
     search = Search(checker, [rule])
     assert search.find_by_extra_rules(seconds=0) == []
     best, *_ = search.find(checker.original, 20, threading.Event())
-    assert (best.rules, best.verdict.score) == ((rule.name,), 1)
+    assert (best.origin.rules, best.verdict.score) == ((rule.name,), 1)
 
 
 def test_no_learn_neither_reads_nor_writes(taught, model, repair, stats):
@@ -203,12 +203,12 @@ def test_the_bandit_finds_the_best_strategy_and_follows_a_change():
             rates |= {"diagnose": 0.4, "rewrite": 0.85}
         name = bandit.order(list(rates), outcomes, rng)[0]
         has_succeeded = rng.random() < rates[name]
-        outcomes.append(bandit.Outcome(name, has_succeeded, not has_succeeded, 500, 2))
+        outcomes.append(bandit.Pull(name, has_succeeded, not has_succeeded, 500, 2))
     chosen = [outcome.strategy for outcome in outcomes]
     assert chosen[0] == "patch"
     assert chosen[100:200].count("diagnose") >= 80 and chosen[300:].count("rewrite") >= 80
 
 
 def test_of_two_equally_good_strategies_the_cheaper_opens():
-    outcomes = [bandit.Outcome("patch", 0.8, 0.2, 4000, 2), bandit.Outcome("fill", 0.8, 0.2, 500, 2)] * 50
+    outcomes = [bandit.Pull("patch", 0.8, 0.2, 4000, 2), bandit.Pull("fill", 0.8, 0.2, 500, 2)] * 50
     assert bandit.order(["patch", "fill"], outcomes, random.Random(0))[0] == "fill"

@@ -10,9 +10,8 @@ import pytest
 from released import assert_released_keys
 from scripted import code
 
-from metafix.learn.train import training
-from metafix.learn.train.examples import token_weights
-from metafix.learn.train.serving import Completion, Fitted, Server
+from metafix.lab import train as training
+from metafix.lab.serving import Server
 
 FUNCTIONS = 14
 
@@ -28,16 +27,22 @@ class Pupil:
         self.skill, self.fits, self.asked = lambda turn: True, [], []
         self.skills = {None: lambda turn: False}
 
-    def fit(self, start, examples, into, steps, seconds):
+    def fit(self, start, examples, steps, seconds):
         self.fits.append((start, list(examples), steps))
-        self.skills[into] = self.skill
-        return Fitted(steps, 0.5)
+        self.skills[str(len(self.fits))] = self.skill
+        self.meanwhile()
+        return steps, 0.5, {"weights": str(len(self.fits)).encode()}
+
+    def meanwhile(self):
+        """What happens to the store while an adapter is being fitted."""
 
     def complete(self, adapter, request):
         n = int(re.search(r"Fails: add(\d+)", request.messages[-1].content)[1])
         self.asked.append((adapter, n))
-        is_known = self.skills[adapter](sum(asked == adapter for asked, _ in self.asked))
-        return Completion(code(source(n)) if is_known else "I cannot tell.", 100, 20)
+        is_known = self.skills[adapter and (adapter / "weights").read_text()](
+            sum(asked == adapter for asked, _ in self.asked)
+        )
+        return code(source(n)) if is_known else "I cannot tell.", 100, 20
 
 
 @pytest.fixture
@@ -128,8 +133,20 @@ def test_a_cloned_store_cannot_choose_where_an_adapter_is_written(project, train
     assert done.code == 2 and "through a link" in done.err and not list(decoy.iterdir())
 
 
-def test_what_a_reply_changes_weighs_more_than_what_it_copies():
-    assert token_weights([1, 2, 3, 4, 5, 1, 2], [3, 4, 9]) == [1, 1, 5]
+@pytest.mark.thorough
+@pytest.mark.parametrize("link", ["adapters/1/weights", "adapters/1", "adapters"])
+def test_weights_are_saved_through_no_link_that_is_planted_meanwhile(project, train, metafix, pupil, link):
+    decoy = project.write({"decoy/adapters/1/weights": "precious"}).root / "decoy"
+    place = project.root / "snapshots/metafix" / link
+
+    def plant():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(decoy / link)
+
+    pupil.meanwhile, pupil.skill = plant, lambda turn: False
+    done = metafix("train", "--tasks", 6)
+    assert done.code == 0 if link.endswith("weights") else "through a link" in done.err
+    assert [path.read_text() for path in decoy.rglob("*") if path.is_file()] == ["precious"]
 
 
 def test_a_browser_is_not_served(pupil):

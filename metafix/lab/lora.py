@@ -1,10 +1,11 @@
 """LoRA on peft and transformers. Only this module needs the `train` extra."""
 
 import random
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,12 +16,12 @@ import torch
 import transformers
 
 from metafix.errors import SetupError
-from metafix.learn.train.examples import Example, Message, token_weights
-from metafix.learn.train.serving import Completion, Fitted, Request, TooLong
+from metafix.lab.serving import ChatRequest, Conversation, Message
 from metafix.text import one_line
 
 RANK, LEARNING_RATE, BATCH, WARMING_STEPS = 16, 1e-3, 4, 5
 LOOKAHEAD = 10  # tokens guessed at once from the prompt, which a patch mostly repeats
+NEW_TOKEN_WEIGHT = 5
 WEIGHTS = "adapter_model.safetensors"
 
 
@@ -57,16 +58,16 @@ class Lora:
         tell(f"Loaded {base} on the {device.type.upper()}.")
 
     def fit(
-        self, start: Path | None, examples: Sequence[Example], into: Path, steps: int, seconds: float
-    ) -> Fitted:
+        self, start: Path | None, examples: Sequence[Conversation], steps: int, seconds: float
+    ) -> tuple[int, float, dict[str, bytes]]:
         pairs = [pair for pair in map(self._tokens, examples) if sum(map(len, pair)) <= self._window]
         if not pairs:
             raise SetupError("no example fits the model's window")
         self._load(start)
-        self._loaded = into
+        self._loaded = None  # the weights are about to be no folder's
         weights = [each for each in self._model.train().parameters() if each.requires_grad]
         optimiser, started, losses = torch.optim.AdamW(weights), time.monotonic(), list[float]()
-        stream, done = self._shuffled(pairs), 0.0
+        stream, done = (pair for _ in count() for pair in self._rng.sample(pairs, len(pairs))), 0.0
         while done < 1:
             # It falls to nothing by whichever limit comes first.
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((len(losses) + 1) / WARMING_STEPS, 1 - done)
@@ -77,13 +78,15 @@ class Lora:
             done = max(len(losses) / steps, (time.monotonic() - started) / seconds)
             if len(losses) % 10 == 0:
                 self._tell(f"  step {len(losses)} of {steps}: loss {fmean(losses[-10:]):.3f}")
-        self._model.save_pretrained(into, save_embedding_layers=False)
-        return Fitted(len(losses), round(fmean(losses[-10:]), 4))
+        with tempfile.TemporaryDirectory() as folder:  # peft would write through any link in the store
+            self._model.save_pretrained(folder, save_embedding_layers=False)
+            files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        return len(losses), round(fmean(losses[-10:]), 4), files
 
-    def complete(self, adapter: Path | None, request: Request) -> Completion:
+    def complete(self, adapter: Path | None, request: ChatRequest) -> tuple[str, int, int]:
         prompt = self._prompt(request.messages)
         if len(prompt) + request.max_tokens > self._window:
-            raise TooLong(f"This model's maximum context length is {self._window} tokens.")
+            raise ValueError(f"This model's maximum context length is {self._window} tokens.")
         if adapter and adapter != self._loaded:
             self._load(adapter)
         sampling = {"do_sample": True, "temperature": request.temperature}
@@ -102,10 +105,10 @@ class Lora:
                 stopping_criteria=transformers.StoppingCriteriaList([has_ended]),
                 **(sampling if request.temperature else {"do_sample": False}),
             )
-        text = min(
-            (text_of(said).partition(stop)[0] for stop in request.stop), key=len, default=text_of(said)
-        )
-        return Completion(text, len(prompt), said.shape[1] - len(prompt))
+        text = text_of(said)
+        for stop in filter(None, request.stop):
+            text = text.partition(stop)[0]
+        return text, len(prompt), said.shape[1] - len(prompt)
 
     def _load(self, adapter: Path | None) -> None:
         try:
@@ -120,13 +123,13 @@ class Lora:
         turns = [message.model_dump() for message in messages]
         return list(self._tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_dict=False))
 
-    def _tokens(self, example: Example) -> tuple[list[int], list[int]]:
+    def _tokens(self, example: Conversation) -> tuple[list[int], list[int]]:
         *asked, answer = example.messages
         reply = self._tokenizer.encode(answer.content, add_special_tokens=False)
         return self._prompt(asked), [*reply, self._tokenizer.eos_token_id]
 
     def _backward(self, prompt: list[int], reply: list[int]) -> float:
-        """Only the reply is learned, so only its logits are worked out."""
+        """Add the gradients for one reply, and return its loss. The prompt is not learned."""
         given = torch.tensor([prompt + reply[:-1]], device=self._device)
         logits = self._model(input_ids=given, logits_to_keep=len(reply), use_cache=False).logits
         wanted = torch.tensor(reply, device=self._device)
@@ -135,6 +138,14 @@ class Lora:
         (loss / BATCH).backward()
         return float(loss.detach())
 
-    def _shuffled(self, pairs: list[tuple[list[int], list[int]]]) -> Iterator[tuple[list[int], list[int]]]:
-        while True:
-            yield from self._rng.sample(pairs, len(pairs))
+
+def token_weights(prompt: list[int], reply: list[int]) -> list[int]:
+    """Return a weight for each token of the reply, higher where it is not copied.
+
+    A patch is nearly all copied, so with an even loss the likeliest patch changes nothing.
+    """
+    tokens, seen, weights = prompt + reply, set(), []
+    for run in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        weights.append(1 if run in seen else NEW_TOKEN_WEIGHT)
+        seen.add(run)
+    return weights[-len(reply) :]

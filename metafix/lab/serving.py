@@ -6,32 +6,33 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from metafix.errors import SetupError
-from metafix.learn.train.examples import Example, Message
+from metafix.store.store import digest
 
 LARGEST_REQUEST, LONGEST_REPLY = 1_000_000, 512  # bytes; tokens
 
 
-class Fitted(NamedTuple):
-    steps: int
-    loss: float
+class Message(BaseModel, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
 
 
-class Completion(NamedTuple):
-    text: str
-    tokens_in: int
-    tokens_out: int
+class Conversation(BaseModel, frozen=True):
+    """An example to fit an adapter to, which ends in a right patch."""
+
+    messages: tuple[Message, ...] = Field(min_length=2)
+    fault: str = ""  # its name, if practice planted it
+
+    @property
+    def name(self) -> str:
+        return self.fault or digest(self.model_dump_json().encode())[:16]
 
 
-class TooLong(Exception):
-    """The prompt does not fit the model's window."""
-
-
-class Request(BaseModel):
+class ChatRequest(BaseModel):
     messages: list[Message] = Field(min_length=1)
     max_tokens: int = Field(LONGEST_REPLY, ge=1)
     temperature: float = Field(0, ge=0, le=2)
@@ -42,10 +43,12 @@ class Model(Protocol):
     """A base model. An adapter is a folder in peft's format, or None for the base model alone."""
 
     def fit(
-        self, start: Path | None, examples: Sequence[Example], into: Path, steps: int, seconds: float
-    ) -> Fitted: ...
+        self, start: Path | None, examples: Sequence[Conversation], steps: int, seconds: float
+    ) -> tuple[int, float, dict[str, bytes]]:
+        """Go on from an adapter, and return the steps taken, the final loss and the new adapter's files."""
 
-    def complete(self, adapter: Path | None, request: Request) -> Completion: ...
+    def complete(self, adapter: Path | None, request: ChatRequest) -> tuple[str, int, int]:
+        """Return the reply and the tokens in and out. Raise ValueError if the prompt is too long."""
 
 
 class Server(ThreadingHTTPServer):
@@ -65,15 +68,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         # An adapter remembers the project's code, which a web page must not be able to ask for.
         if self.headers["Origin"]:
-            return self._answer(403, _error("requests from a browser are refused"))
+            return self._answer(403, {"error": {"message": "requests from a browser are refused"}})
         try:
             size = min(abs(int(self.headers["Content-Length"] or 0)), LARGEST_REQUEST)
-            request = Request.model_validate_json(self.rfile.read(size))
+            request = ChatRequest.model_validate_json(self.rfile.read(size))
             request.max_tokens = min(request.max_tokens, LONGEST_REPLY)
             with self.lock:
                 text, tokens_in, tokens_out = self.server.model.complete(self.server.adapter(), request)
-        except (ValidationError, ValueError, TooLong, SetupError) as error:
-            return self._answer(400, _error(str(error)))
+        except (ValueError, SetupError) as error:
+            return self._answer(400, {"error": {"message": str(error)}})
         finish = "length" if tokens_out >= request.max_tokens else "stop"
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
         usage = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out}
@@ -88,7 +91,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
-
-
-def _error(message: str) -> dict[str, Any]:
-    return {"error": {"message": message}}

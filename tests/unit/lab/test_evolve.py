@@ -7,9 +7,7 @@ import pytest
 from scripted import code
 
 from metafix.ask.playbook import built_in
-from metafix.learn.episodes import Episode
-from metafix.learn.evolve import archive, watchdog
-from metafix.learn.noise import is_beyond_noise
+from metafix.learn.versions import Playbooks, PlaybookVersion, is_beyond_noise
 from metafix.store.store import Store
 
 TASKS = 6
@@ -87,7 +85,7 @@ def test_a_version_that_helps_only_the_tasks_it_saw_is_refused(model, evolve, da
     model.says(improver(proposal(patch=ADVICE), helps=lambda function, shown: function in shown))
     [refused] = evolve("--proposals", 1)
     assert (refused["status"], refused["seen"]["wins"], refused["unseen"]["wins"]) == ("refused", 1, 0)
-    assert archive.current(database).number == 0
+    assert Playbooks(database).in_force() == 0
 
 
 @pytest.mark.parametrize(
@@ -102,7 +100,7 @@ def test_a_version_that_helps_only_the_tasks_it_saw_is_refused(model, evolve, da
 @pytest.mark.thorough
 def test_a_broken_proposal_is_feedback(model, evolve, broken, cause):
     model.says(improver(broken))
-    assert [edition["status"] for edition in evolve("--proposals", 2)] == ["broken", "broken"]
+    assert [version["status"] for version in evolve("--proposals", 2)] == ["broken", "broken"]
     assert cause in instructions(model)[1]
 
 
@@ -117,8 +115,8 @@ def test_a_version_whose_rule_crashes_the_worker_is_survived(model, metafix, evo
 @pytest.mark.thorough
 def test_it_stops_at_its_own_budget_with_nothing_adopted(model, evolve):
     model.says(improver(proposal(patch=ADVICE)))
-    [edition] = evolve("--total-calls", 5)
-    assert edition["status"] == "unfinished" and len(model.requests) == 5
+    [version] = evolve("--total-calls", 5)
+    assert version["status"] == "unfinished" and len(model.requests) == 5
 
 
 def test_too_few_tasks_are_refused_before_any_call(model, evolve, metafix):
@@ -135,20 +133,33 @@ def test_a_gain_must_be_beyond_noise(wins, losses, is_proven):
 
 def test_the_fourth_adoption_of_a_day_is_refused(database, metafix):
     def adopt(parent):
-        return metafix("evolve", "--adopt", archive.add(database, archive.Edition(0, parent, "held")).number)
+        return metafix(
+            "evolve", "--adopt", Playbooks(database).add(PlaybookVersion(0, parent, "held")).number
+        )
 
     assert [adopt(parent).code for parent in range(3)] == [0, 0, 0]
-    assert "last 24 hours" in adopt(3).err and archive.current(database).number == 3
+    assert "last 24 hours" in adopt(3).err and Playbooks(database).in_force() == 3
 
 
 @pytest.mark.parametrize(("repaired", "in_force"), [(0, 0), (4, 1)])
-def test_the_watchdog_reverts_only_a_version_that_is_clearly_worse(database, repaired, in_force):
-    archive.adopt(database, archive.add(database, archive.Edition(0, 0, "held")))
-    results = [(0, n < 9) for n in range(10)] + [(1, n < repaired) for n in range(6)]
-    complaints = []
+def test_the_watchdog_reverts_only_a_version_that_is_clearly_worse(
+    labels, database, repair, repaired, in_force
+):
+    playbooks = Playbooks(database)
+    playbooks.adopt(playbooks.add(PlaybookVersion(0, 0, "held")))
+    results = [(0, n < 9) for n in range(10)] + [(1, n < repaired) for n in range(5)]
     for n, (playbook, solved) in enumerate(results):
-        episode = Episode(f"run{n}", n, "task", f"problem{n}", "model", playbook, solved, 1, 100, 1.0)
-        episode.save(database)
-        complaints.append(watchdog.check(database, episode))
-    assert archive.current(database).number == in_force
-    assert sum("was reverted" in (complaint or "") for complaint in complaints) == 1 - in_force
+        episode = f"run{n}", n, "task", f"problem{n}", "scripted", playbook, solved, 1, 100, 1.0
+        database.rows("INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *episode)
+    warnings = repair(no_learn=False, calls=1).warnings
+    assert playbooks.in_force() == in_force
+    assert sum("real runs repaired 0 of 6" in warning for warning in warnings) == 1 - in_force
+
+
+def test_revoking_a_version_takes_those_built_on_it_out_of_force(database, metafix):
+    playbooks = Playbooks(database)
+    for parent in range(3):
+        playbooks.adopt(playbooks.add(PlaybookVersion(0, parent, "held")))
+    assert "version 1 is in force" in metafix("stats", "--revoke", 2).err
+    assert [version.status for version in playbooks.every()] == ["adopted", "reverted", "reverted"]
+    assert metafix("stats", "--revoke", 2).code == 2

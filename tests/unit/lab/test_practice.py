@@ -13,10 +13,14 @@ from commandline import git
 from released import assert_released_keys
 from scripted import code
 
-from metafix.learn.noise import interval
-from metafix.learn.practice import attempts
-from metafix.learn.practice.planting import mutations
+from metafix.api import Repairer
+from metafix.errors import SetupError
+from metafix.lab import trial
+from metafix.lab.faults import mistakes
+from metafix.learn.versions import interval
 from metafix.sandbox.client import Worker
+from metafix.source.document import Document
+from metafix.store.store import Store
 
 PRICES = """
     def discounted(price, count):
@@ -160,17 +164,57 @@ def test_source_paths_say_where_to_plant(project, practice):
 def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
     """The state is the key of every stored attempt."""
     project.write(DOUBLE)
-    package = shutil.copytree(Path(attempts.__file__).parents[2], tmp_path / "site-packages/metafix")
-    script = "from metafix import api; r = api.Repairer({}); print(api.state_of(r.load(*r.requests([]))))"
+    package = shutil.copytree(Path(trial.__file__).parents[1], tmp_path / "site-packages/metafix")
+    script = "from metafix import api, lab; import metafix.lab.trial; r = api.Repairer({})\n"
+    script += "print(lab.trial.state_of(r.load(*r.requests([]))))"
 
     def state():
         environment = os.environ | {"PYTHONPATH": str(package.parent)}
         return subprocess.check_output([sys.executable, "-c", script], env=environment)
 
     before = state()
-    assert before.strip().decode() == attempts.state_of(project.task())
+    assert before.strip().decode() == trial.state_of(project.task())
     (package / "ask/prompts/system.md").write_text("Be brief.")
     assert state() != before
+
+
+def test_stored_options_of_pytest_run_only_in_the_checkout_that_gave_them(prices, practice, metafix):
+    flags = "--plant-only", "--count", 1, "-k", "discount"
+    practice(*flags)
+    [exercise] = Repairer({}).practised()
+    assert exercise.task.pytest_args == ("-k", "discount")
+    store = prices.root / "snapshots"
+    shutil.copytree(store.rename(prices.root.parent / "elsewhere"), store)
+    for command in ("evolve", "train"):
+        done = metafix(command)
+        assert done.code == 2 and "not known to come from this checkout" in done.err
+    practice(*flags)
+    assert len(Repairer({}).practised()) == 1
+
+
+@pytest.mark.parametrize(
+    ("paths", "is_loaded"),
+    [
+        (["pytest"], True),
+        (["pytest", "test_prices.py::test_label"], True),
+        (["pytest", "-p", "planted"], False),
+        (["pytest", "--basetemp=decoy"], False),
+        (["pytest", "@arguments.txt"], False),
+        (["pytest", "../test_outside.py"], False),
+        (["../task.yaml"], False),
+    ],
+)
+def test_a_fault_without_this_stores_seal_may_only_name_the_projects_files(prices, paths, is_loaded):
+    prices.write({"../test_outside.py": "", "../task.yaml": "tests: project/test_prices.py"})
+    fault = next(mistakes(Document("prices.py", prices.read("prices.py"))))
+    record = json.dumps(vars(fault) | {"paths": paths, "seal": "forged"})
+    with Store(prices.root / "snapshots/metafix") as store:
+        store.database.rows("INSERT INTO faults VALUES ('name', 'state', 1, ?)", record)
+    if is_loaded:
+        assert len(Repairer({}).practised()) == 1
+    else:
+        with pytest.raises(SetupError, match="not known to come from this checkout"):
+            Repairer({}).practised()
 
 
 def test_code_that_fails_already_is_refused(labels, metafix):
@@ -186,7 +230,7 @@ def test_a_search_that_runs_out_of_work_is_a_miss(project, practice, monkeypatch
 
 def test_every_kind_of_fault_is_planted():
     source = "def f(a, b):\n    if a < 1:\n        log(a)\n        b = b.strip()\n    return b\n"
-    planted = {(each.kind, each.faulty) for each in mutations({"m.py": source}, [], seed=0)}
+    planted = {(each.kind, each.faulty) for each in mistakes(Document("m.py", source))}
     assert planted >= {
         ("slip", source.replace("<", "<=")),
         ("slip", source.replace("return b", "return a")),

@@ -20,7 +20,7 @@ _LOOKING = ("open", "os.listdir", "os.scandir")
 
 
 def watch(event: str, arguments: tuple[Any, ...]) -> None:
-    """The sandbox is what stops a part. This only tells of the attempt, even if the part would hide it."""
+    """Exit if the part reaches outside. The sandbox would stop it, but the part could hide the attempt."""
     if event in _LOOKING:
         path = os.path.abspath(os.fsdecode(arguments[0])) if isinstance(arguments[0], str | bytes) else ""
         if path.startswith(tuple(sys.path)) and not (event == "open" and arguments[2] & os.O_ACCMODE):
@@ -51,17 +51,10 @@ def main() -> None:
             result = list(itertools.islice(result, known.MOST_EDITS))
         print(json.dumps(result, default=dataclasses.asdict), file=answers, flush=True)
     except BaseException as error:
-        lines = [
-            line
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals["__name__"] == name
-        ]
-        print(
-            f"\n{type(error).__name__}: {error!s:.300}".replace("\n", " "),
-            *(f"(line {n})" for n in lines[-1:]),
-            file=answers,
-            flush=True,
-        )
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [f"(line {line})" for frame, line in frames if frame.f_globals["__name__"] == name]
+        words = f"{type(error).__name__}: {error!s:.300}".replace("\n", " ")
+        print(words, *lines[-1:], file=answers, flush=True)
         os._exit(1)
     os._exit(0)
 

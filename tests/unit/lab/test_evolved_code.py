@@ -9,9 +9,9 @@ import pytest
 from scripted import code
 
 from metafix.ask.playbook import built_in
-from metafix.learn.evolve import archive, parts
-from metafix.learn.evolve.archive import Edition
-from metafix.learn.evolve.parts import PartFailed, Parts
+from metafix.learn import evolved
+from metafix.learn.evolved import PartFailed, Parts
+from metafix.learn.versions import Playbooks, PlaybookVersion
 from metafix.parts.seams import Problem
 from metafix.sandbox import isolation
 from metafix.search.rules import RULES
@@ -38,7 +38,7 @@ def proposal(**files):
 @pytest.fixture
 def tasks(project, monkeypatch):
     monkeypatch.setattr("metafix.search.search.RULES", RULES[:1])  # or each miss would take its whole budget
-    monkeypatch.setattr(parts, "CPU_SECONDS", 1)
+    monkeypatch.setattr(evolved, "CPU_SECONDS", 1)
     for n in range(TASKS):
         task = f"target: m.py::letters{n}\ncases: {CASES}"
         project.write({f"t{n}/m.py": f"def letters{n}(text):\n    return text\n", f"t{n}/task.yaml": task})
@@ -61,10 +61,11 @@ def adopted(tasks):
 
     def adopt(**files):
         with Store(tasks.root / "snapshots" / "metafix") as store:
-            parent = archive.current(store.database)
+            playbooks = Playbooks(store.database)
+            parent = playbooks.current()
             files = parent.files | {f"{name}.py": text for name, text in files.items()}
-            edition = archive.add(store.database, Edition(0, parent.number, "held", files=files))
-            archive.adopt(store.database, edition)
+            version = playbooks.add(PlaybookVersion(0, parent.number, "held", files=files))
+            playbooks.adopt(version)
 
     return adopt
 
@@ -81,8 +82,8 @@ def in_force(metafix):
 def test_a_pass_that_wins_is_adopted_used_shown_and_revoked(model, evolve, run, metafix):
     improver = built_in().files["improver.py"].replace("It repaired", "Second generation, which repaired")
     model.says(proposal(search_pass=search_pass(), improver=improver))
-    [edition] = evolve()
-    assert (edition["status"], edition["unseen"]["wins"], edition["unseen"]["losses"]) == ("adopted", 5, 0)
+    [version] = evolve()
+    assert (version["status"], version["unseen"]["wins"], version["unseen"]["losses"]) == ("adopted", 5, 0)
     assert sum(f"t{n}/task.yaml" in model.prompts[0] for n in range(TASKS)) == 1
     assert built_in().files["search_pass.py"] in model.prompts[0]
     assert run("--no-model")["status"] == "repaired"
@@ -112,9 +113,9 @@ def test_the_next_generation_is_asked_by_the_evolved_improver(model, evolve, ado
     ],
 )
 def test_a_pass_that_fails_or_reaches_out_is_broken(tasks, body, cause):
-    edition = Edition(1, 0, "unfinished", files={"search_pass.py": search_pass(body)})
+    version = PlaybookVersion(1, 0, "unfinished", files={"search_pass.py": search_pass(body)})
     with pytest.raises(PartFailed) as failure:
-        Parts([edition], tasks.task("t0/task.yaml"), is_on_trial=True).search_pass(Problem({}, [], []))
+        Parts([version], tasks.task("t0/task.yaml")).propose(Problem({}, [], []))
     assert cause in str(failure.value)
 
 
@@ -127,8 +128,8 @@ def test_such_a_version_is_not_adopted(model, evolve, metafix, body):
 
 def test_a_pass_that_answers_the_tests_by_heart_is_refused(model, evolve):
     model.says(proposal(search_pass=search_pass(result=f"{ANSWERS}[text]")))
-    [edition] = evolve()
-    assert (edition["status"], edition["seen"]["repaired"]) == ("refused", 0)
+    [version] = evolve()
+    assert (version["status"], version["seen"]["repaired"]) == ("refused", 0)
 
 
 @pytest.mark.thorough
@@ -192,5 +193,6 @@ def test_an_evolved_policy_chooses_among_what_it_is_offered(adopted, run, model,
 def test_a_store_whose_versions_go_in_a_circle_is_damaged(tasks, adopted, metafix):
     adopted(search_pass=search_pass())
     with Store(tasks.root / "snapshots" / "metafix") as store:
-        archive.update(store.database, replace(archive.current(store.database), parent=1))
+        playbooks = Playbooks(store.database)
+        playbooks.update(replace(playbooks.current(), parent=1))
     assert "no earlier parent" in metafix("stats").err

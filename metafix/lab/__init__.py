@@ -1,0 +1,1 @@
+"""Experiments that the user starts: `practice`, `evolve` and `train`."""

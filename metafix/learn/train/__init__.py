@@ -1,1 +1,0 @@
-"""Fitting a LoRA adapter to repairs, and keeping it only if it is proven."""
