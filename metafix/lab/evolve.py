@@ -13,7 +13,7 @@ from metafix.lab.trial import FEWEST_UNSEEN, Attempt, Attempts, Contestant, Exer
 from metafix.learn.evolved import CPU_SECONDS, PartFailed, Parts, why_not_run
 from metafix.learn.rules.pattern import read_rules
 from metafix.learn.versions import Playbooks, PlaybookVersion
-from metafix.loop.run import make_client
+from metafix.loop import make_client
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.parts.seams import Dossier, Record
 from metafix.privacy.files import Privacy

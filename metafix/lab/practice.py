@@ -17,7 +17,7 @@ from metafix.judge.runner import LINES, QUICK
 from metafix.lab.faults import PlantedFault, mistakes, shuffled, undone_commit
 from metafix.lab.trial import Attempt, Attempts, Contestant, Exercise, state_of
 from metafix.learn.learner import Learner
-from metafix.loop.run import make_client
+from metafix.loop import make_client
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.records import Listener, Notice
 from metafix.sandbox.client import Worker

@@ -18,8 +18,8 @@ from metafix.judge.verdict import told
 from metafix.lab.faults import PlantedFault
 from metafix.learn.learner import was_cut_short
 from metafix.learn.versions import Score, is_beyond_noise
-from metafix.loop import Experience
-from metafix.loop.run import Context, Run
+from metafix.loop import Context, Experience
+from metafix.loop.run import Run
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.endpoint import find_endpoint
 from metafix.records import History, Listener, Notice, Version
