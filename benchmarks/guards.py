@@ -19,7 +19,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.records import BY_MODEL
 from metafix.task.load import load_task
-from metafix.task.options import read_project_settings, resolve_options
+from metafix.task.schema import read_project_settings, resolve_options
 
 SETS = sorted((Path(__file__).parents[1] / "tests/fixtures/guards").glob("*.yaml"))
 

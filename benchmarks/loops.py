@@ -30,7 +30,7 @@ from metafix.parts import policy
 from metafix.parts.seams import Choice, Turn
 from metafix.store.store import Store, digest
 from metafix.task.load import load_task
-from metafix.task.options import read_project_settings, resolve_options
+from metafix.task.schema import read_project_settings, resolve_options
 
 # A small model on a CPU is slow, and rambles on after its code until it is stopped.
 SETTINGS = """

@@ -25,10 +25,9 @@ from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import commit_of
 from metafix.store import trust
 from metafix.store.store import Store
-from metafix.task.command import read_command
-from metafix.task.discover import Request, are_paths, as_before, discover, from_command, holds_only_source
-from metafix.task.options import read_project_settings, resolve_options, share_of
-from metafix.task.task import Task
+from metafix.task.load import Request, are_paths, as_before, discover, from_command, holds_only_source
+from metafix.task.schema import read_project_settings, resolve_options, share_of
+from metafix.task.task import Task, read_command
 
 if TYPE_CHECKING:
     from metafix.lab.evolve import Evolution

@@ -18,7 +18,7 @@ from metafix.judge.judge import Judge
 from metafix.sandbox import environment, linux, sandbox
 from metafix.store.store import Store
 from metafix.task.load import load_task
-from metafix.task.options import read_project_settings, resolve_options
+from metafix.task.schema import read_project_settings, resolve_options
 
 gc.set_threshold(50_000)  # as the command does: the default spends much of a run scanning modules
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it

@@ -11,14 +11,14 @@ from metafix.cli.command import AFTER_DASHES
 
 if TYPE_CHECKING:
     from metafix.api import Repairer
-    from metafix.task.discover import Request
+    from metafix.task.load import Request
 
 
 def requested(given: dict[str, Any]) -> tuple["Repairer", list["Request"]]:
     """`given` holds the command's parameters."""
     from metafix.api import Repairer
     from metafix.report.screen import err
-    from metafix.task.options import Options
+    from metafix.task.schema import Options
 
     repairer = Repairer({name: value for name, value in given.items() if name in Options.model_fields})
     chosen = {"-k": given["keyword"], "-m": given["markers"]}

@@ -77,7 +77,7 @@ def practice(
 
 def repairer_of(given: dict[str, Any]) -> "Repairer":
     from metafix.api import Repairer
-    from metafix.task.options import Options
+    from metafix.task.schema import Options
 
     return Repairer({name: value for name, value in given.items() if name in Options.model_fields})
 

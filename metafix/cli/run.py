@@ -78,7 +78,7 @@ def run(
     from metafix.report.files import Report, ReportFiles, add_to_step_summary
     from metafix.report.live import LiveView, is_attended
     from metafix.report.verbose import showing_log
-    from metafix.task.options import share_of, total_limits
+    from metafix.task.schema import share_of, total_limits
 
     jobs, totals = _jobs(jobs, approve), total_limits(cost=total_cost, seconds=total_seconds)
     repairer, requests = requested(given)

@@ -54,7 +54,7 @@ def _write_workflow(service: str, output: Path | None) -> None:
 
 def schema() -> None:
     """Print the JSON Schema of task files, for an editor."""
-    from metafix.task.json_schema import task_schema
+    from metafix.task.schema import task_schema
 
     print(json.dumps(task_schema(), indent=2))
 

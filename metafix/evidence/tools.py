@@ -14,7 +14,7 @@ from metafix.sandbox.sandbox import Sandbox, needing_room
 from metafix.source.files import SourceFile
 from metafix.source.layout import with_changes_formatted
 from metafix.source.workspace import Patch, Workspace
-from metafix.task.options import read_project_settings
+from metafix.task.schema import read_project_settings
 from metafix.task.task import Task
 from metafix.text import clip, one_line
 

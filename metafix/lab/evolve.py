@@ -21,7 +21,7 @@ from metafix.records import Listener, Notice
 from metafix.search.rules import RULES
 from metafix.source.diff import unified
 from metafix.store.store import Store, digest
-from metafix.task.options import total_limits
+from metafix.task.schema import total_limits
 from metafix.task.task import Task
 from metafix.text import clip, counted, one_line, storable
 

@@ -27,7 +27,7 @@ from metafix.source.history import MOST_COMMITS, recent_changes
 from metafix.source.workspace import Workspace
 from metafix.store import trust
 from metafix.store.store import Store
-from metafix.task.options import total_limits
+from metafix.task.schema import total_limits
 from metafix.task.task import Task
 from metafix.text import counted
 

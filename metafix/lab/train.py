@@ -35,8 +35,7 @@ from metafix.source.safe_write import create
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store
-from metafix.task.options import total_limits
-from metafix.task.schema import ModelSettings
+from metafix.task.schema import ModelSettings, total_limits
 from metafix.text import counted
 
 DEFAULT_BASE = "HuggingFaceTB/SmolLM2-360M-Instruct"

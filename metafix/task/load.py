@@ -1,26 +1,147 @@
-"""Builds a Task from a task file, from pytest's arguments or from a command."""
+"""From a command line to tasks: finds task files, pytest's arguments or a command, and loads each."""
 
 import glob
 import os
 import re
+import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from metafix import project
+from metafix.credentials import in_command
 from metafix.errors import SetupError
+from metafix.records import Started
 from metafix.source.syntax import accept_syntax_of
 from metafix.task import reader, schema
-from metafix.task.command import EXAMPLE, Command
-from metafix.task.options import Options, ProjectSettings
 from metafix.task.python import find_python, version_of
-from metafix.task.schema import Case, Limits, ModelSettings, TaskFile
-from metafix.task.task import Kind, Target, Task
-from metafix.task.validation import nearest, place, validated
+from metafix.task.reader import nearest, place
+from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
+from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
 
+_TEST_SUFFIXES = (".py", ".txt", ".rst", ".md")
+# Other tools have a task.yaml too.
+_TASK_KEY = re.compile(rb"^(target|tests|cases) *:|^\{|^\xff\xfe", re.MULTILINE)
 _KEYS_BY_KIND = {"function": schema.CALL_KEYS, "script": schema.SCRIPT_KEYS, "prompt": schema.PROMPT_KEYS}
 _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A task that has been named but not read, since one bad task must not stop the others."""
+
+    label: str
+    file: Path | None = None
+    command: Command | None = None
+    tests: tuple[str, ...] = ()  # the paths among pytest's arguments, from the root
+    pytest_args: tuple[str, ...] = ()
+    python: str | None = None  # that was told to run pytest
+
+    def load(self, root: Path, settings: ProjectSettings, options: Options) -> Task:
+        if self.file:
+            return load_task(self.file, root, settings, options)
+        if self.command:
+            return _command_task(self.command, root, settings, options)
+        options = options.model_copy(update={"python": options.python or self.python})
+        task = _Loader(self.label, {"tests": self.tests or ["."]}, root, root).task(settings, options)
+        return replace(task, pytest_args=self.pytest_args)
+
+
+def discover(paths: Sequence[str], root: Path, choice: Sequence[str] = ()) -> list[Request]:
+    """Return a task for each task file, and one pytest task for all the other paths together.
+
+    `choice` holds pytest's options that choose among the tests.
+    """
+    files: list[Path] = []
+    tests: list[str] = []
+    for given in paths:
+        path = Path(given.partition("::")[0])
+        if os.path.isdir(path):
+            found = [] if choice else _task_files(path)
+            files += found
+            tests += [] if found else [given]
+        elif path.suffix.lower() in (".yaml", ".yml"):
+            files.append(path)
+        elif not os.path.exists(path):
+            error = f"{given}: no such file or folder"
+            if given == paths[0] and re.fullmatch(r"pytest|python[\d.]*|uv|poetry", given):
+                error += f"; a command goes after two dashes: metafix run -- {shlex.join(paths)}"
+            raise SetupError(error)
+        elif is_program(path):
+            command = shlex.join(["python", *paths[paths.index(given) :]])
+            raise SetupError(f"{given} holds no tests; to repair it from a crash: metafix run -- {command}")
+        elif path.suffix in _TEST_SUFFIXES:
+            tests.append(given)
+        else:
+            raise SetupError(f"{given}: not a task file (.yaml), a folder or a pytest file")
+    if files and choice and not tests:
+        raise SetupError(f"{choice[0]} chooses among pytest's tests, and {files[0]} is a task file")
+    if not paths and not choice:
+        files = [f for f in _task_files(root) if os.access(f, os.R_OK) and _TASK_KEY.search(f.read_bytes())]
+    by_label = {project.relative(file.parent.resolve() / file.name, root): file for file in files}
+    requests = [Request(label, file) for label, file in by_label.items()]
+    if tests or not files:
+        requests.append(_pytest([*tests, *choice], Path.cwd(), root))
+    return requests
+
+
+def from_command(command: Command, root: Path, choice: Sequence[str] = ()) -> Request:
+    if command.is_pytest:
+        return _pytest([*command.arguments, *choice], command.folder, root, command.chosen_python)
+    if choice:
+        raise SetupError(f"{choice[0]} chooses among pytest's tests, and `{command.text}` does not run them")
+    return Request(command.text, command=command)
+
+
+def are_paths(words: Sequence[str], root: Path, python: str | None) -> bool:
+    """Return whether the words after `--` are paths. A package's folder may share a program's name."""
+    path = Path(words[0].partition("::")[0])
+    if path.is_dir():
+        return "/" in words[0] or not read_command(words, root).installed(find_python(python, root))
+    is_test = path.suffix in _TEST_SUFFIXES and not is_program(path)
+    return is_test or path.suffix.lower() in (".yaml", ".yml") or words[0].startswith("-")
+
+
+def holds_only_source(path: Path, root: Path) -> bool:
+    """Return whether a path is a module, or a folder of them with no test and no task file."""
+    files = [each for each in (project.walk(path) if path.is_dir() else [path]) if each.is_file()]
+    modules = [each for each in files if each.suffix == ".py"]
+    has_tests = any(project.is_test_or_setup(each.absolute(), root) for each in modules)
+    return bool(modules) and not has_tests and not any(map(project.is_task_file, files))
+
+
+def as_before(started: Started, root: Path) -> Request:
+    """Return the task of a stored run."""
+    if started.command:
+        stdin = root / started.stdin if started.stdin else None
+        return from_command(read_command(started.command, (root / started.folder).resolve(), stdin), root)
+    return discover([os.path.join(root, path) for path in started.paths], root)[0]
+
+
+def _task_files(folder: Path) -> list[Path]:
+    return [each for each in project.walk(folder) if project.is_task_file(each) and each.is_file()]
+
+
+def _pytest(words: Sequence[str], folder: Path, root: Path, python: str | None = None) -> Request:
+    """Return a task for pytest's arguments, with each path made to start at the root, where it runs."""
+    arguments, tests = [], []
+    for previous, word in zip(["", *words], words, strict=False):
+        option, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        file, mark, node = value.partition("::")
+        if file and previous not in ("-k", "-m", "-p") and os.path.exists(folder / file):
+            word = option + equals + project.relative((folder / file).resolve(), root) + mark + node
+            if not option and not previous.startswith("--"):
+                tests.append(word)
+        elif file.endswith(".py") and not option:
+            raise SetupError(f"{word}: no such file or folder")
+        arguments.append(word)
+    label = (
+        " ".join(tests)
+        if tests and tests == arguments
+        else shlex.join(["pytest", *in_command(arguments, root)[0]])
+    )
+    return Request(label, tests=tuple(tests), pytest_args=tuple(arguments), python=python)
 
 
 def load_task(path: Path, root: Path, settings: ProjectSettings, options: Options) -> Task:
@@ -37,20 +158,8 @@ def load_task(path: Path, root: Path, settings: ProjectSettings, options: Option
         raise SetupError(f"{error}{reader.pasting_advice(saved, label)}") from None
 
 
-def pytest_task(
-    label: str,
-    tests: Sequence[str],
-    arguments: Sequence[str],
-    root: Path,
-    settings: ProjectSettings,
-    options: Options,
-) -> Task:
-    task = _Loader(label, {"tests": tests or ["."]}, root, root).task(settings, options)
-    return replace(task, pytest_args=tuple(arguments))
-
-
-def command_task(command: Command, root: Path, settings: ProjectSettings, options: Options) -> Task:
-    """One case, which wants the command to exit with 0."""
+def _command_task(command: Command, root: Path, settings: ProjectSettings, options: Options) -> Task:
+    """Return a task of one case, which wants the command to exit with 0."""
     chosen, folder = options.python or command.chosen_python, command.folder
     python = find_python(chosen, folder, root, default=command.interpreter or None)
     script = command.script(python)
@@ -209,6 +318,7 @@ class _Loader:
 
 
 def _misfit(case: Case, kind: Kind) -> str | None:
+    """Return why a case does not suit a kind of target, if it does not."""
     allowed = _KEYS_BY_KIND[kind] | {"name", "checks"}
     if stray := sorted(case.model_fields_set - allowed):
         hint = "; name a function as file.py::function" if kind == "script" else ""

@@ -20,7 +20,7 @@ TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml")
 
 
 def find_python(chosen: str | None, *folders: Path, default: str | None = None) -> Path:
-    """Links stay unresolved, since a link is what makes a virtual environment."""
+    """Return the project's interpreter. Links stay unresolved, since a link makes a virtual environment."""
     if chosen:
         if found := shutil.which(chosen) or shutil.which(Path(chosen, "bin", "python")):
             return _behind_shim(Path(found).absolute(), folders[0])
@@ -42,14 +42,14 @@ def version_of(python: Path) -> tuple[int, int]:
 
 
 def _behind_shim(python: Path, folder: Path) -> Path:
-    """pyenv, asdf and mise choose an interpreter by files that the sandbox would hide."""
+    """Return what a shim of pyenv, asdf or mise runs, which it chooses by files that the sandbox hides."""
     is_shim = python.parent.name == "shims"
     answer = is_shim and _asked((str(python), "-Ic", "import sys; print(sys.executable)"), folder)
     return Path(answer) if answer else python
 
 
 def _environments(folders: tuple[Path, ...]) -> Iterator[Path]:
-    """Lazily, since asking a manager takes a while."""
+    """Yield the places where an environment may be, lazily, since asking a manager takes a while."""
     conda = os.environ.get("CONDA_PREFIX")
     is_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"  # which every new shell activates
     yield from map(Path, filter(None, [os.environ.get("VIRTUAL_ENV"), None if is_base else conda]))
@@ -63,8 +63,10 @@ def _environments(folders: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _workspace(tree: Path) -> Iterator[Path]:
-    """The members of a uv workspace, or of any monorepo, share an environment above them."""
-    for folder in () if (tree / ".git").exists() else tree.parents:
+    """Yield the top of the uv workspace or monorepo around a project, whose members share an environment."""
+    if (tree / ".git").exists():
+        return
+    for folder in tree.parents:
         if (folder / ".git").exists() or (folder / "uv.lock").is_file():
             yield folder
             return
@@ -79,7 +81,7 @@ def _conda_environments(folder: Path) -> Iterator[Path]:
 
 
 def _system_python() -> str | None:
-    """The one on the PATH, if metafix was installed apart and that one can run tests."""
+    """Return the Python on the PATH, if metafix was installed apart and that one can run tests."""
     if not any(Path(sys.prefix, mark).exists() for mark in TOOL_MARKS):
         return None
     question = "import importlib.util as u; print(u.find_spec('pytest') or '')"
@@ -88,7 +90,7 @@ def _system_python() -> str | None:
 
 @cache
 def _asked(command: tuple[str, ...], folder: Path) -> str:
-    """The last line that it prints; nothing if it is not installed, or fails."""
+    """Return the last line that a command prints; nothing if it is not installed, or fails."""
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True

@@ -1,7 +1,8 @@
 """YAML with no guessing: scalars stay as typed until their use is known, and collections know their lines."""
 
+import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,12 @@ class Plain(str):
     """An unquoted scalar."""
 
 
-class Map(dict[Any, Any]):
+class _Map(dict[Any, Any]):
     def __init__(self) -> None:
         self.lines: dict[Any, int] = {}
 
 
-class Sequence(list[Any]):
+class _List(list[Any]):
     def __init__(self) -> None:
         self.lines: dict[Any, int] = {}
 
@@ -61,13 +62,13 @@ def is_number(value: object) -> bool:
 
 
 def is_nearly_number(value: object) -> bool:
-    """Such as 1,000 or 007, which stay text."""
+    """Return whether a value is written like 1,000 or 007, which stay text."""
     is_text = isinstance(value, Plain) and not is_number(value)
     return is_text and bool(re.fullmatch(r"[-+]?\.?\d[\d.,_ ]*", str(value)))
 
 
 def meaning(value: Any) -> Any:
-    """Plain data: an unquoted scalar is null, a boolean or a number only where JSON would read it so."""
+    """Return plain data. An unquoted scalar is null, a boolean or a number only where JSON has it so."""
     if isinstance(value, Plain):
         if number := _NUMBER.fullmatch(value):
             return float(value) if number["real"] else int(value)
@@ -79,8 +80,21 @@ def meaning(value: Any) -> Any:
     return value
 
 
+def place(label: str, data: Any, location: Iterable[int | str]) -> str:
+    """Return "file:line" for a path of keys and indexes into what `parse` gave."""
+    line = None
+    for step in location:
+        if step in getattr(data, "lines", ()):
+            line, data = data.lines[step], data[step]
+    return f"{label}:{line}" if line else label
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word.strip().lower(), list(choices), n=1, cutoff=0.6)), None)
+
+
 def pasting_advice(data: bytes, label: str) -> str:
-    """A likely cause, to add to an error that has been found in the file."""
+    """Return a likely cause, to add to an error that has been found in the file."""
     text = data.decode("utf-8-sig", errors="replace")
     return "".join(
         f"\n{label}:{text.count(chr(10), 0, found.start()) + 1}: this line has {cause}"
@@ -158,15 +172,15 @@ class _Builder:
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _sequence(self, depth: int) -> Sequence:
-        items = Sequence()
+    def _sequence(self, depth: int) -> _List:
+        items = _List()
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines[len(items)] = event.start_mark.line + 1
             items.append(self._node(event, depth + 1))
         return items
 
-    def _map(self, depth: int) -> Map:
-        pairs, inherited = Map(), []
+    def _map(self, depth: int) -> _Map:
+        pairs, inherited = _Map(), []
         seen: dict[Any, int] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key = self._node(event, depth + 1)
@@ -175,7 +189,7 @@ class _Builder:
                 raise self._error(event, "a key cannot be a list or a mapping; quote it if it is text")
             if isinstance(key, Plain) and key == "<<":
                 inherited += value if isinstance(value, list) else [value]
-                if not all(isinstance(parent, Map) for parent in inherited):
+                if not all(isinstance(parent, _Map) for parent in inherited):
                     raise self._error(event, "<< merges mappings only")
                 continue
             if earlier := pairs.lines.get(key) or seen.get(meaning(key)):

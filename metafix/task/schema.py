@@ -1,12 +1,26 @@
-"""What a task file may say. The descriptions are what editors show through the JSON Schema."""
+"""What a task file, pyproject.toml and the flags may say. Editors show the fields' descriptions."""
 
+import os
 import re
-from typing import Annotated, Any, Literal, Self
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import ErrorDetails
 
+from metafix.errors import SetupError
 from metafix.source.syntax import expression_of
-from metafix.task.reader import Plain, meaning
+from metafix.task.reader import Plain, meaning, nearest, place
 
 Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
 
@@ -14,6 +28,21 @@ CALL_KEYS = frozenset({"input", "args", "kwargs", "call", "expected", "expected_
 SCRIPT_KEYS = frozenset({"argv", "stdin", "files", "stdout", "exit_code", "output_files"})
 PROMPT_KEYS = frozenset({"input", "expected"})
 EXPECTATIONS = ("expected", "expected_py", "raises", "stdout", "exit_code", "output_files", "checks")
+Model = TypeVar("Model", bound=BaseModel)
+
+MOST_ERRORS = 5
+_NEVER_FROM_A_FILE = {
+    "base_url": "OPENAI_BASE_URL or --base-url",
+    "api_key": "OPENAI_API_KEY",
+    "no_sandbox": "--no-sandbox",
+    "sandbox": "--no-sandbox",
+}
+_SHAPES = {
+    "tuple_type": "must be a list",
+    "dict_type": "must be a mapping",
+    "model_type": "must be a mapping of keys to values",
+    "string_type": "must be text; quote it if it holds ': ' or starts with a bracket",
+}
 
 
 def _listed(value: Any) -> Any:
@@ -21,7 +50,7 @@ def _listed(value: Any) -> Any:
 
 
 def _python(value: Any, nested: bool = False) -> str:
-    """Python such as `[1, 'a']` is YAML too; give back what was typed."""
+    """Return Python as it was typed, though YAML has read some, such as `[1, 'a']`, as a collection."""
     if isinstance(value, list):
         return f"[{', '.join(_python(item, True) for item in value)}]"
     if isinstance(value, dict):
@@ -59,7 +88,7 @@ def _inner_path(name: str) -> str:
 
 
 def _on_disk(value: Any) -> Any:
-    """A list may hold names, and mappings for the files that are spelled out."""
+    """Return a list of file names and of mappings as one mapping, with None for a file on disk."""
     entries = _listed(value)
     if not isinstance(entries, list) or not all(isinstance(each, str | dict) for each in entries):
         return value
@@ -88,7 +117,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
-        """`hints:` with nothing after it says nothing."""
+        """Drop each key that has nothing after it."""
         if not isinstance(data, dict):
             return data
         return {
@@ -173,8 +202,10 @@ class Case(Section):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
-        """In a case a blank could mean null, empty text, or a value that a `#` turned into a comment."""
-        for key, value in data.items() if isinstance(data, dict) else ():
+        """Refuse a blank, which could mean null, empty text, or a value that a `#` turned into a comment."""
+        if not isinstance(data, dict):
+            return data
+        for key, value in data.items():
             if isinstance(value, Plain) and not value and key in cls.model_fields:
                 raise ValueError(f"has nothing after '{key}:'; write null or \"\", and quote a value with #")
         return data
@@ -228,3 +259,169 @@ class TaskFile(Defaults):
     cases: tuple[Case, ...] = Field((), description="What the target must do.")
     holdout: tuple[Case, ...] = Field((), description="Judged, but never shown to a proposer.")
     tests: Texts = Field((), description="pytest paths or node ids.")
+
+
+class Method(Section):
+    """The options that a repository may choose for itself."""
+
+    no_model: bool = False
+    no_search: bool = False
+    no_learn: bool = False
+    candidates: Count | None = None
+    review: bool = False
+    review_model: str | None = None
+    probes: Annotated[int, Field(ge=0)] = 6
+    seed: int | None = None
+
+
+class ProjectSettings(Defaults, Method):
+    """`[tool.metafix]` in pyproject.toml."""
+
+
+def _names(value: Any) -> Any:
+    entries = [value] if isinstance(value, str) else value
+    return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
+
+
+def _variable_name(name: str) -> str:
+    if "=" in name:
+        name = name.partition("=")[0]
+        raise ValueError(f"takes a name and no value: export {name}, then give --env {name}")
+    return name
+
+
+class Options(Method, Limits):
+    """One field for each flag. A limit counts only where it was set; the merged limits are the task's."""
+
+    dry_run: bool = False
+    guess: bool = False
+    write_tests: bool = False
+    model: str | None = None
+    base_url: str | None = None
+    no_sandbox: bool = False
+    env: Annotated[tuple[Annotated[str, AfterValidator(_variable_name)], ...], BeforeValidator(_names)] = ()
+    python: str | None = None
+    snapshots: Path | None = None
+    resume: str | None = None
+    since: str | None = None
+    hint: Texts = ()
+
+    def limits(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Limits.model_fields), exclude_unset=True)
+
+
+def resolve_options(project: ProjectSettings, flags: dict[str, Any]) -> Options:
+    """Return the options for a run. A flag beats a variable, which beats pyproject.toml."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    variables = {name: value for name in Options.model_fields if (value := os.environ.get(_variable(name)))}
+    configured = project.model_dump(include=set(Method.model_fields), exclude_unset=True)
+    try:
+        return Options.model_validate(configured | variables | given)
+    except ValidationError as error:
+        name, cause = _first_problem(error)
+        source = f"--{name.replace('_', '-')}" if name in given else _variable(name)
+        raise SetupError(f"{source} {cause}") from None
+
+
+def total_limits(**totals: float | None) -> Limits:
+    """Return the limits that the flags starting with `--total-` set."""
+    try:
+        return Limits.model_validate(totals)
+    except ValidationError as error:
+        raise SetupError("--total-{} {}".format(*_first_problem(error))) from None
+
+
+def share_of(shard: str) -> slice:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard.strip())
+    index, count = map(int, match.groups()) if match else (0, 0)
+    if not 1 <= index <= count:
+        raise SetupError(f"--shard must be I/N with I from 1 to N, such as 2/4, not '{shard}'")
+    return slice(index - 1, None, count)
+
+
+def read_project_settings(root: Path) -> ProjectSettings:
+    path = root / "pyproject.toml"
+    if not path.is_file():
+        return ProjectSettings.model_construct()
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("metafix", {})
+        settings = _underscored(table)
+        # Limits may stand bare, as their flags do, or in a table, as in a task file.
+        bare = {name: settings.pop(name) for name in Limits.model_fields if name in settings}
+        settings["limits"] = bare | _underscored(settings.get("limits", {}))
+    except (OSError, ValueError, RecursionError) as error:
+        raise SetupError(f"pyproject.toml: {error}") from None
+    except AttributeError:
+        raise SetupError("pyproject.toml: [tool.metafix] and its 'limits' must be tables") from None
+    return validated(ProjectSettings, settings, "pyproject.toml [tool.metafix]")
+
+
+def _first_problem(error: ValidationError) -> tuple[str, str]:
+    problem = error.errors()[0]
+    cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return str(problem["loc"][0]), cause.replace("Input should", "must").removeprefix("Value error, ")
+
+
+def _underscored(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _variable(name: str) -> str:
+    return f"METAFIX_{name.upper()}"
+
+
+def validated(schema: type[Model], data: Any, label: str) -> Model:
+    """Return `data` as a model, or raise an error that gives file, line, cause and the nearest valid key."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        problems = [
+            f"{place(label, data, problem['loc'])}: {_cause(schema, problem)}"
+            for problem in error.errors(include_input=False)[:MOST_ERRORS]
+        ]
+        raise SetupError("\n".join(problems)) from None
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "cases": Case,
+    "holdout": Case,
+    "checks": Checks,
+    "limits": Limits,
+    "model": ModelSettings,
+}
+
+
+def _cause(schema: type[BaseModel], problem: ErrorDetails) -> str:
+    keys = [step for step in problem["loc"] if isinstance(step, str) and step != "[key]"]
+    if problem["type"] == "extra_forbidden":
+        return _unknown_key(keys[-1], _SECTIONS[keys[-2]] if len(keys) > 1 else schema)
+    subject = f"'{keys[-1]}'" if keys else "the file"
+    if keys and keys[-1] in ("cases", "holdout") and isinstance(problem["loc"][-1], int):
+        subject = "this case"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{subject} {_SHAPES.get(problem['type'], message)}"
+
+
+def _unknown_key(key: str, section: type[BaseModel]) -> str:
+    if source := _NEVER_FROM_A_FILE.get(key.replace("-", "_")):
+        return f"'{key}' never comes from a file in the repository; use {source}"
+    if key in Limits.model_fields and "limits" in section.model_fields:
+        return f"unknown key '{key}'; it belongs under 'limits'"
+    valid = [field.alias or name for name, field in section.model_fields.items()]
+    if guess := nearest(key, valid):
+        return f"unknown key '{key}'; did you mean '{guess}'?"
+    if not key.isidentifier() and "-" not in key:
+        return f"unknown key '{key}'; between braces a comma ends a value, so quote a value that holds one"
+    return f"unknown key '{key}'; the keys here are {', '.join(valid)}"
+
+
+class _ForEditors(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # it would only repeat the key
+
+
+def task_schema() -> dict[str, Any]:
+    """Return the JSON Schema for editors. It comes from the models that load a task, so it cannot drift."""
+    schema = TaskFile.model_json_schema(schema_generator=_ForEditors)
+    needs_a_judge = {"anyOf": [{"required": ["target", "cases"]}, {"required": ["tests"]}]}
+    return {"$schema": _ForEditors.schema_dialect, **schema, **needs_a_judge}

@@ -1,16 +1,130 @@
-"""A task, with every path resolved and every default applied."""
+"""A task, with every path resolved and every default applied, and the command that it may be about."""
 
-from dataclasses import dataclass, field
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from metafix import project
+from metafix.credentials import PLACEHOLDER, in_command
+from metafix.errors import SetupError
 from metafix.source.history import Change, recent_changes
 from metafix.source.workspace import Patch
-from metafix.task.command import Command
-from metafix.task.options import Options
-from metafix.task.schema import Case, Guard, Limits, ModelSettings
+from metafix.task.schema import Case, Guard, Limits, ModelSettings, Options
 
+WRAPPERS = ("uv", "poetry", "pipenv", "pdm", "pixi")  # whose `run` only chooses the environment
+HARMLESS_FLAGS = ("-u", "-B")
+EXAMPLE = "metafix run -- python etl.py in.csv"
+_PYTHON = re.compile(r"python[\d.]*")
+_PYTHON_SCRIPT = re.compile(rb"#!.*python|#!/bin/sh\n'''exec' .*python")  # the latter, for long paths
+_PROGRAM = re.compile(rb"__name__ *== *.__main__|sys\.argv|argparse")
+_TEST = re.compile(rb"def test|class Test|unittest|pytest|>>>")
 Kind = Literal["function", "script", "prompt"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """What follows `--`: a command that runs Python, read without running it."""
+
+    words: tuple[str, ...]  # as typed
+    folder: Path
+    stdin: Path | None = None
+    interpreter: str = ""  # as named, if it is
+    module: str = ""
+    program: str = ""  # a script's path, or the name of one that a package installs
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        source = f" < {shlex.quote(project.relative(self.stdin, self.folder))}" if self.stdin else ""
+        return shlex.join(self.masked) + source
+
+    @cached_property
+    def masked(self) -> list[str]:
+        """Return the words as they are shown and stored, with placeholders for credentials."""
+        return in_command(self.words, self.folder)[0]
+
+    @property
+    def is_pytest(self) -> bool:
+        return self.module == "pytest" or Path(self.program).name in ("pytest", "py.test")
+
+    @property
+    def chosen_python(self) -> str | None:
+        """The interpreter that the command names. A plain `python` names none: it means the project's."""
+        if "/" in self.interpreter:
+            return str(self.folder / self.interpreter)
+        return self.interpreter if self.interpreter not in ("", "python", "python3") else None
+
+    def script(self, python: Path) -> Path | None:
+        """Return the file that runs first; for a module, only if it is the project's."""
+        if self.module:
+            stem = self.module.replace(".", "/")
+            files = (f"{top}/{stem}{end}" for top in (".", "src") for end in ("/__main__.py", ".py"))
+            return next(filter(os.path.isfile, (self.folder / file for file in files)), None)
+        if self.interpreter or "/" in self.program or self.program.endswith(".py"):
+            path = self.folder / self.program
+            if os.path.isfile(path) and (self.interpreter or path.suffix == ".py" or _is_python(path)):
+                return path
+        elif installed := self.installed(python):
+            return installed
+        raise SetupError(
+            f"{self.program}: no such Python script; `--` takes a script, a module or a program "
+            f"that is installed beside {python}, as in: {EXAMPLE}"
+        )
+
+    def installed(self, python: Path) -> Path | None:
+        found = shutil.which(self.program, path=python.parent) or shutil.which(self.program)
+        return Path(found).absolute() if found and _is_python(Path(found)) else None
+
+
+def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) -> Command:
+    words = _unmasked(words)
+    command = Command(tuple(words), folder, stdin)
+    first, *rest = words[2:] if words[0] in WRAPPERS and words[2:] and words[1] == "run" else words
+    if re.match(r"\w+=", first):
+        raise SetupError(f"put {first.partition('=')[0]}=... before `metafix`, not after `--`")
+    if not _PYTHON.fullmatch(Path(first).name):
+        return replace(command, program=first, arguments=tuple(rest))
+    while rest and rest[0] in HARMLESS_FLAGS:
+        del rest[0]
+    match rest:
+        case ["-m", module, *arguments]:
+            return replace(command, interpreter=first, module=module, arguments=tuple(arguments))
+        case [script, *arguments] if not script.startswith("-"):
+            return replace(command, interpreter=first, program=script, arguments=tuple(arguments))
+    raise SetupError(
+        f"{command.text}: give python a script or -m MODULE and no other option, as in: {EXAMPLE}"
+    )
+
+
+def _unmasked(words: Sequence[str]) -> list[str]:
+    """Return a stored command with its credentials, from variables named as their placeholders."""
+    names = dict.fromkeys(name for word in words for name in PLACEHOLDER.findall(word))
+    if missing := " ".join(f"{name}=VALUE" for name in names if name not in os.environ):
+        raise SetupError(
+            f"the credentials of `{shlex.join(words)}` were not stored; "
+            f"type the same again with `{missing}` before `metafix`, giving the real values"
+        )
+    return [PLACEHOLDER.sub(lambda found: os.environ[found[0]], word) for word in words]
+
+
+def is_program(path: Path) -> bool:
+    """Return whether a Python file is evidently meant to be run, and holds no tests."""
+    if path.suffix != ".py" or any(map(path.match, project.TEST_FILES)) or not os.access(path, os.R_OK):
+        return False
+    return path.is_file() and bool(_PROGRAM.search(text := path.read_bytes())) and not _TEST.search(text)
+
+
+def _is_python(path: Path) -> bool:
+    if not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return bool(_PYTHON_SCRIPT.match(file.read(1000)))
 
 
 @dataclass(frozen=True)
@@ -55,7 +169,7 @@ class Task:
     planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk
 
     def recent_changes(self) -> list[Change]:
-        """A planted fault has no history, and the project's own would give the answer away."""
+        """Return the latest changes; none for a planted fault, whose answer they would give away."""
         return [] if self.planted else recent_changes(self.root, self.options.since)
 
     def has_cases_for(self, kind: Kind) -> bool:

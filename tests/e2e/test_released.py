@@ -13,7 +13,7 @@ from scripted import error
 import metafix as package
 from metafix.cli import app
 from metafix.parts import seams
-from metafix.task import options, schema
+from metafix.task import schema
 
 COMMAND = typer.main.get_command(app)
 
@@ -37,7 +37,7 @@ def test_variables_of_commands():
 @pytest.mark.parametrize("key", RELEASED["keys"]["Options"])
 def test_each_option_is_a_variable(key, monkeypatch):
     monkeypatch.setenv(f"METAFIX_{key.upper()}", "1")
-    assert key in options.resolve_options(options.ProjectSettings(), {}).model_fields_set
+    assert key in schema.resolve_options(schema.ProjectSettings(), {}).model_fields_set
 
 
 def test_inputs_and_outputs_of_the_action():
@@ -47,7 +47,7 @@ def test_inputs_and_outputs_of_the_action():
 
 @pytest.mark.parametrize(("section", "keys"), RELEASED["keys"].items())
 def test_keys_of_task_files_and_settings(section, keys):
-    fields = (getattr(schema, section, None) or getattr(options, section)).model_fields
+    fields = (getattr(schema, section, None) or getattr(schema, section)).model_fields
     assert set(keys) <= {field.alias or name for name, field in fields.items()}
 
 

@@ -16,9 +16,9 @@ from jsonschema import Draft202012Validator
 from places import ROOT
 
 from metafix.cli import app
-from metafix.task.options import Options
 from metafix.task.reader import meaning, parse
 from metafix.task.scaffold import write_task
+from metafix.task.schema import Options
 
 EXAMPLES = ROOT / "tasks"
 
@@ -86,7 +86,7 @@ def test_doctests_become_cases_that_mean_the_same(project, metafix, validator):
     assert (checked["error"], checked["failing"], checked["total"]) == (None, [], 12)
     assert project.task("tasks/echo/task.yaml").goal == "Give it back: unchanged."
     text = project.read("tasks/echo/task.yaml")
-    assert '- input: "1.10"' in text and "# >>> echo(items)" in text
+    assert 'expected: "1.10"' in text and "# >>> echo(items)" in text
     validator.validate(yaml.safe_load(text))
 
 
@@ -100,11 +100,11 @@ PLAIN = st.recursive(
 @given(PLAIN)
 @settings(max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 def test_any_plain_value_loads_as_it_was_typed(project, value):
-    project.write({"f.py": f"def f(x):\n    {f'>>> f({value!a})'!a}\n"})
+    project.write({"f.py": f"def f(x):\n    {f'>>> f({value!a})' + chr(10) + ascii(value)!a}\n"})
     path = write_task("f.py::f", None).path
     [case] = meaning(parse(path.read_bytes(), "task"))["cases"]
     path.unlink()
-    assert repr(case["input"]) == repr(value)
+    assert repr(case["expected"]) == repr(eval(case["call"], {"f": lambda x: x})) == repr(value)
 
 
 def test_a_method_with_a_failing_doctest_can_be_repaired_at_once(project, metafix):
@@ -133,7 +133,7 @@ def test_init_runs_nothing_and_replaces_nothing(project, metafix):
     project.write({"m.py": "open('ran', 'w')\ndef f(a, b=1, *, c): ..."})
     assert "no cases yet" in metafix("init", "m.py::f").out
     template = project.read("f.task.yaml")
-    assert "# - input: A\n  #   kwargs: {c: C}" in template and not Path("ran").exists()
+    assert "# - call: f(A, c=C)" in template and not Path("ran").exists()
 
     project.write({"f.task.yaml": "mine"})
     done = metafix("init", "m.py::f")

@@ -14,10 +14,9 @@ from metafix.project import relative
 from metafix.sandbox.client import Worker
 from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Patch
-from metafix.task.reader import is_nearly_number, is_number, meaning
+from metafix.task.reader import is_nearly_number, is_number, meaning, nearest
 from metafix.task.schema import Case
 from metafix.task.task import Task
-from metafix.task.validation import nearest
 from metafix.worker.grading import describe_check, grade
 from metafix.worker.jobs import CallsJob, SignatureJob, TargetModule
 from metafix.worker.messages import CallExpr, Conditions, ItemResult, Signature
