@@ -1,92 +1,49 @@
 """Finds the part of a patch that does the work."""
 
 import ast
-import builtins
-import copy
 import re
-import time
-from collections.abc import Callable, Iterator, Sequence, Sized
-from functools import partial
-from itertools import combinations
+from collections.abc import Callable, Collection, Iterator, Sequence, Sized
+from functools import lru_cache
 from keyword import iskeyword
 
+from metafix.ddmin import ddmin
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
-from metafix.judge.verdict import Verdict
 from metafix.source.comments import restored, whole_comment_hunks
-from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read, parse
+from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read
 from metafix.source.diff import Hunk
 from metafix.source.hunks import applied, hunks
-from metafix.source.syntax import split_lines
+from metafix.source.syntax import split_lines, tokens, tree_of, undefined_names
 from metafix.source.workspace import ABSENT, Patch, Workspace
 from metafix.text import one_line
 
-MOST_TRIALS = 40
-MOST_SECONDS = 10
+MOST_TRIALS, MOST_SECONDS = 40, 10
 MOST_HUNKS = 200
 MOST_REPORTED = 10
-_TOKEN = r"\w+|[^\w\s]+"
-
-
-class _Parts:
-    """The hunks from `base` to `changes`, whose subsets may be judged until the allowance is spent."""
-
-    def __init__(self, judge: Judge, base: Patch, changes: Patch) -> None:
-        self._judge, self._workspace, self._base = judge, judge.workspace, base
-        self._dangling = _dangling(judge.workspace, base) | _dangling(judge.workspace, changes)
-        self._end, self._trials = time.monotonic() + MOST_SECONDS, 0
-        self.every = _smallest_hunks(judge.workspace, base, changes)
-
-    def subset(self, chosen: Sequence[Hunk]) -> Patch | None:
-        """Return the base with those hunks, unless it would not compile or would use an undefined name."""
-        patch = applied(self._workspace, self._base, chosen)
-        return patch if patch is not None and _dangling(self._workspace, patch) <= self._dangling else None
-
-    def verdict(self, patch: Patch) -> Verdict | None:
-        self._trials += 1
-        is_spent = self._trials > MOST_TRIALS or time.monotonic() > self._end
-        return None if is_spent else self._judge.verdict(patch)
-
-    def groups(self) -> Iterator[Sequence[Hunk]]:
-        """Yield hunks that may stand or fall together: a definition's, each alone, then pairs.
-
-        The last come first, so that a use goes before the import or helper that it needs.
-        """
-        every = self.every[::-1][:MOST_HUNKS]
-        by_definition: dict[tuple[str, object], list[Hunk]] = {}
-        for hunk in every:
-            by_definition.setdefault((hunk.path, _home(self._workspace, hunk)), []).append(hunk)
-        yield from (group for group in by_definition.values() if len(group) > 1)
-        yield from ([hunk] for hunk in every)
-        yield from combinations(every[:12], 2)
-        yield from ([hunk] for hunk in every)
-
-    def without(self, may_drop: Callable[[Sequence[Hunk], Patch, Patch], bool]) -> list[Hunk]:
-        """Drop each group for which `may_drop(group, with, without)`, and return the hunks that remain."""
-        kept, whole, tried = self.every, self.subset(self.every) or {}, set()
-        for group in self.groups():
-            rest = [hunk for hunk in kept if hunk not in group]
-            if rest != kept and tuple(rest) not in tried and time.monotonic() < self._end + MOST_SECONDS:
-                tried.add(tuple(rest))
-                if (smaller := self.subset(rest)) and may_drop(group, whole, smaller):
-                    kept, whole = rest, smaller
-        return kept
 
 
 def tidied(workspace: Workspace, changes: Patch) -> Patch:
-    """Return the same code, with lost comments put back and mere reformatting undone."""
+    """Return the same code, with lost comments put back, and reformatting and renamed variables undone."""
     changes = dict(changes)
     for path, text in changes.items():
         if ABSENT not in (workspace.files[path].text, text):
             changes[path] = restored(workspace.files[path].text, text)
-    kept, shape = _smallest_hunks(workspace, {}, changes), workspace.fingerprint(changes)
+    kept = _smallest_hunks(workspace, {}, changes)
+    shapes = {path: _shape(path, text) for path, text in changes.items()}
+    # A variable gets its name back only if all the lines that use it do.
+    renames: dict[object, list[Hunk]] = {}
     for hunk in kept[:MOST_HUNKS]:
-        rest = [other for other in kept if other != hunk]
+        sides = _tokens(workspace, hunk)
+        old, new = ([word.replace("'", '"') for word in side if not word.isidentifier()] for side in sides)
+        if old == new:
+            renames.setdefault((hunk.path, _home(workspace, hunk)), []).append(hunk)
+    for group in [*renames.values(), *([hunk] for hunk in kept[:MOST_HUNKS])]:
+        path, rest = group[0].path, [hunk for hunk in kept if hunk not in group]
         smaller = applied(workspace, {}, rest)
-        if smaller is not None and workspace.fingerprint(smaller) == shape:
+        if smaller is not None and _shape(path, workspace.text(path, smaller)) == shapes[path]:
             kept, changes = rest, smaller
     return changes
 
@@ -95,45 +52,47 @@ def needed(
     judge: Judge, differential: Differential, stale_uses: Callable[[Patch], Sized], candidate: Candidate
 ) -> tuple[Patch, tuple[str, ...]]:
     """Return the patch less what is beside the point, and the places that stay though no case needs them."""
-    changes, parts = candidate.changes, _Parts(judge, {}, candidate.changes)
+    workspace, changes = judge.workspace, candidate.changes
+    every = _smallest_hunks(workspace, {}, changes)
 
-    def no_case_needs(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
-        trial = parts.verdict(smaller)
+    def passes(chosen: list[Hunk]) -> bool:
+        patch = _subset(workspace, {}, changes, chosen)
+        trial = judge.verdict(patch) if patch else None
         return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
 
-    def is_beside_the_point(group: Sequence[Hunk], whole: Patch, smaller: Patch) -> bool:
-        if len(stale_uses(smaller)) > len(stale_uses(whole)):
+    def does_the_same(chosen: list[Hunk]) -> bool:
+        patch = _subset(workspace, {}, changes, [*kept, *chosen])
+        if not patch or len(stale_uses(patch)) > len(stale_uses(changes)):
             return False
-        if related.isdisjoint(group):
-            return not differential.differ_near_failures(changes, smaller)
-        return _nameless(whole) == _nameless(smaller)
+        return not differential.differ_near_failures(changes, patch)
 
-    essential = parts.without(no_case_needs)
-    if essential == parts.every:
+    # The last come first, so that a use goes before the import or helper that it needs.
+    essential = ddmin(every[::-1], passes, MOST_TRIALS, MOST_SECONDS)
+    if len(essential) == len(every):
         return changes, ()
     # A model has read the code, and may have fixed the same bug where no case shows it.
-    related = _related(judge, parts.every, essential) if candidate.origin.is_trusted else set(essential)
-    kept = parts.without(is_beside_the_point)
-    uncovered = tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in kept if hunk not in essential)
-    return parts.subset(kept) or changes, uncovered
+    kept = {*essential, *(_related(judge, every, essential) if candidate.origin.is_trusted else ())}
+    optional = [hunk for hunk in reversed(every) if hunk not in kept]
+    if optional and not does_the_same([]):
+        kept.update(ddmin(optional, does_the_same, seconds=MOST_SECONDS))
+    uncovered = tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in sorted(kept.difference(essential)))
+    return applied(workspace, {}, kept) or changes, uncovered
 
 
 def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
-    """Return the parent with those of the child's hunks that gain cases and lose none."""
-    parts = _Parts(judge, parent.changes, child.changes)
-    kept: set[Hunk] = set()
-    best, reached, tried = None, parent.verdict, {frozenset[Hunk](), frozenset(parts.every)}
-    # Leaving one group out keeps a fix of many hunks whole; adding one group finds a fix among many bugs.
-    for group in parts.groups():
-        for chosen in (set(parts.every).difference(group), kept.union(group)):
-            if chosen in tried or (changes := parts.subset(list(chosen))) is None:
-                continue
-            tried.add(frozenset(chosen))
-            if not (verdict := parts.verdict(changes)):
-                return best
-            if verdict.progress > reached.progress and not verdict.breaks(parent.verdict):
-                kept, best, reached = chosen, changes, verdict
-    return best
+    """Return the child without the few hunks that break its parent's cases, if it then still gains one."""
+    every = _smallest_hunks(judge.workspace, parent.changes, child.changes)
+
+    def without(dropped: list[Hunk]) -> Patch | None:
+        return _subset(judge.workspace, parent.changes, child.changes, set(every).difference(dropped))
+
+    def breaks_nothing(dropped: list[Hunk]) -> bool:
+        patch = without(dropped)
+        return patch is not None and not judge.verdict(patch).breaks(parent.verdict)
+
+    harmful = ddmin(every, breaks_nothing, MOST_TRIALS, MOST_SECONDS)
+    rest = without(harmful) if len(harmful) < len(every) else None
+    return rest if rest and judge.verdict(rest).progress > parent.verdict.progress else None
 
 
 def never_run(patch: JudgedPatch) -> Iterator[str]:
@@ -164,42 +123,44 @@ def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, .
     )
 
 
-def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> set[Hunk]:
-    """Return the hunks that are like a needed one, or near the code that the failures reach."""
-    workspace, home = judge.workspace, partial(_home, judge.workspace)
-
-    def words_changed(hunk: Hunk) -> set[str]:
-        old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
-        before, after = (set(re.findall(_TOKEN, "".join(lines))) for lines in (old, hunk.lines))
-        changed = before ^ after
-        # Any two hunks have brackets and keywords in common, so those count only if they are all it changes.
-        names = {word for word in changed if word.isidentifier() and not iskeyword(word)}
-        return names or {str(sorted(changed))}
-
-    reached = (each.definition for each in locate(workspace, {}, judge.traced({}, judge.original)))
-    names = {found.short_name for found in (*reached, *map(home, essential)) if found and found.name}
+def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> Iterator[Hunk]:
+    """Yield the hunks that are like a needed one, or near the code that the failures reach."""
+    workspace = judge.workspace
+    reached = [each.definition for each in locate(workspace, {}, judge.traced({}, judge.original))]
+    homes = [_home(workspace, hunk) for hunk in essential]
+    names = {found.short_name for found in (*reached, *homes) if found and found.name}
     asked = set(re.findall(r"\w+", " ".join([judge.task.goal, *judge.task.hints])))
-    words = set().union(*map(words_changed, essential))
-    return {
-        hunk
-        for hunk in every
-        if words & words_changed(hunk)
-        or ((found := home(hunk)) and (found.short_name in names | asked or names & names_read(found.node)))
-    }
+    words = {word for hunk in essential for word in _words_changed(workspace, hunk)}
+    for hunk in every:
+        home = _home(workspace, hunk)
+        is_near = home and (home.short_name in names | asked or names & names_read(home.node))
+        if is_near or words & _words_changed(workspace, hunk):
+            yield hunk
 
 
-def _nameless(changes: Patch) -> list[str]:
-    """Return a key that is equal for patches that differ only in the names of local variables."""
-    shapes = []
-    for path in sorted(changes):
-        tree = copy.deepcopy(parse(changes[path]))
-        for function in (node for node in ast.walk(tree) if isinstance(node, Function)):
-            names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-            local = list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
-            for name in names:
-                name.id = str(local.index(name.id)) if name.id in local else name.id
-        shapes.append(ast.dump(tree))
-    return shapes
+def _tokens(workspace: Workspace, hunk: Hunk) -> tuple[list[str], list[str]]:
+    old = split_lines(workspace.files[hunk.path].text)[hunk.start : hunk.end]
+    return tokens("".join(old)), tokens("".join(hunk.lines))
+
+
+def _words_changed(workspace: Workspace, hunk: Hunk) -> set[str]:
+    old, new = _tokens(workspace, hunk)
+    changed = set(old) ^ set(new)
+    # Any two hunks have brackets and keywords in common, so those count only if they are all it changes.
+    return {word for word in changed if word.isidentifier() and not iskeyword(word)} or {str(sorted(changed))}
+
+
+def _shape(path: str, text: str) -> str:
+    """Return a key that is equal for texts that differ only in layout, comments and local names."""
+    if not path.endswith(".py") or text == ABSENT:
+        return text
+    tree = tree_of(text)
+    for function in (node for node in ast.walk(tree) if isinstance(node, Function)):
+        names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+        local = list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
+        for name in names:
+            name.id = str(local.index(name.id)) if name.id in local else name.id
+    return ast.dump(tree)
 
 
 def _smallest_hunks(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
@@ -217,24 +178,19 @@ def _home(workspace: Workspace, hunk: Hunk) -> Definition | None:
     return enclosing(workspace.files[hunk.path].text, line) if hunk.path.endswith(".py") else None
 
 
-def _dangling(workspace: Workspace, changes: Patch) -> set[tuple[str, str]]:
-    """Return the names that a patch reads and nothing binds. No case need reach the line that would fail."""
-    return {
-        (path, name)
-        for path, text in changes.items()
-        if path.endswith(".py")
-        for name in _unbound(text) - _unbound(workspace.files[path].text)
-    }
+def _subset(workspace: Workspace, base: Patch, whole: Patch, chosen: Collection[Hunk]) -> Patch | None:
+    """Return `base` with those hunks of `whole`, unless it would not compile or would use an undefined name.
+
+    No case need reach the line that would fail.
+    """
+    patch = applied(workspace, base, chosen)
+    for path, text in (patch or {}).items():
+        known = [workspace.text(path, base), workspace.text(path, whole)]
+        if path.endswith(".py") and _undefined(text).difference(*map(_undefined, known)):
+            return None
+    return patch
 
 
-def _unbound(text: str) -> set[str]:
-    read, bound = set(), set(vars(builtins))
-    for node in ast.walk(parse(text)):
-        match node:
-            case ast.Name(name, ast.Load()):
-                read.add(name)
-            case ast.alias(name, alias):
-                bound.add(alias or name.partition(".")[0])
-            case _:
-                bound.update(getattr(node, field, "") for field in ("id", "arg", "name"))
-    return read - bound
+@lru_cache(maxsize=16)
+def _undefined(text: str) -> set[str]:
+    return {name for _, name in undefined_names(text)}
