@@ -47,7 +47,7 @@ def test_inputs_and_outputs_of_the_action():
 
 @pytest.mark.parametrize(("section", "keys"), RELEASED["keys"].items())
 def test_keys_of_task_files_and_settings(section, keys):
-    fields = (getattr(schema, section, None) or getattr(schema, section)).model_fields
+    fields = getattr(schema, section).model_fields
     assert set(keys) <= {field.alias or name for name, field in fields.items()}
 
 
