@@ -25,6 +25,7 @@ SESSIONS, REPEATS = 2, 5
 SEPARATE_RUNS = 7
 MOST_ORDERS_TRIED, BISECTING_SECONDS = 5, 30
 OPEN_RUNS = 3  # in which a case must fail, before the sandbox is blamed for its passing
+MOST_COMPARISONS = 10
 DECLARATIONS = ("pyproject.toml", "setup.cfg", "setup.py", "Pipfile", "*requirements*.txt", "requirements/*")
 GIVE_IT_LONGER = "give it longer with --case-seconds"
 PASS_IT_IN = f"use --env NAME, or {LEAVE_THE_SANDBOX}"
@@ -56,8 +57,8 @@ class Baseline:
         open_view = self._runner.workers.open
         self.drop(self.evident_cause(outcome) for outcome in self.targets if outcome.is_unknown)
         self.drop(self._flaky())
-        if open_view and self.targets:
-            self.drop(self._changed_by_sandbox(self.targets))
+        if open_view:
+            self._drop_those_changed_by_sandbox()
         self.drop(map(self.evident_cause, self.targets))
         self.outcomes = [outcome for outcome in self.outcomes if not outcome.skipped]
         self.drop(_merely_slow(self.targets))
@@ -140,6 +141,19 @@ class Baseline:
         self.warnings.append(f"the order matters: {name} passes alone and fails after {after}")
         return others
 
+    def _drop_those_changed_by_sandbox(self) -> None:
+        """Compare the targets with the open view, and again while it blocks some of them.
+
+        Code may remember a refusal, so that a case meets it only when the earlier ones are gone.
+        """
+        for _ in range(MOST_COMPARISONS):
+            found = list(self._changed_by_sandbox(self.targets)) if self.targets else []
+            self.drop(found)
+            if not any(each.not_run for each in found):
+                return
+        cause = "may need what the sandbox blocks, as the cases before it do"
+        self.drop([SetAside(each.name, cause, LEAVE_THE_SANDBOX, not_run=True) for each in self.targets])
+
     def _changed_by_sandbox(self, targets: Sequence[Outcome]) -> Iterator[SetAside]:
         compared = self._runner.compare_with_open_view(targets)
         needs = self._needs(targets)
@@ -165,7 +179,7 @@ class Baseline:
             return SetAside(name, *blocked, not_run=not outside.passed)
         if outside.fault == BLOCKED:
             if is_on:
-                return SetAside(name, f"{cause}, and then something that it blocks", remedy, not_run=True)
+                return SetAside(name, BLOCKED.text, LEAVE_THE_SANDBOX, not_run=True)
             return SetAside(name, cause, remedy, not_run=True) if variable else None
         if outside.passed or outside.skipped:
             return None if inside.skipped and outside.skipped else SetAside(name, cause, remedy)

@@ -25,6 +25,7 @@ from metafix.worker.messages import function_of, is_inside
 log = logging.getLogger(__name__)
 
 REPEATS = 20
+RUNS_ANYTHING = {"subprocess", "system", "popen", "importlib", "__import__", "runpy"}
 # Causes and remedies for a test that was not run.
 ONLY_ORIGINAL = (
     "needs a withheld file or variable, which no patch gets without an operating-system sandbox",
@@ -258,12 +259,13 @@ def _passed_without_variable(outcomes: Collection[Outcome]) -> Iterator[SetAside
 def may_reach(root: Path, tree: Path, tests: Collection[str], changed: Collection[str]) -> set[str]:
     """Return those of `tests` that may run a changed file, given by its path from `root`.
 
-    A file is taken to run whatever it mentions, by the name of a module or of a folder around it. That covers
-    imports, plugins that are found by name, and commands.
+    A file is taken to run whatever it mentions, by the name of a module or of a folder around it. One that
+    can start a program or load code by a computed name may run anything.
     """
     files = {project.relative(path, root): path for path in project.walk(tree) if path.suffix == ".py"}
     words = {name: _words(path) for name, path in files.items()}
-    reaching, pending = set(changed), list(changed)
+    reaching = {*changed, *(name for name in files if RUNS_ANYTHING & words[name])}
+    pending = list(reaching)
     while pending:
         path = PurePosixPath(pending.pop())
         is_test = project.is_test_or_setup(root / path, tree)

@@ -68,7 +68,9 @@ class Privacy:
         """
         if name not in self._noted and not name.startswith("../") and not self.allows(name):
             text = self.text(name)
-            self.secrets.add_private(_DOTENV_VALUE.findall(text) if _DOTENV.search(name) else literals(text))
+            values = _DOTENV_VALUE.findall(text) if _DOTENV.search(name) else list(literals(text))
+            # Code takes such values apart, so their words are private too.
+            self.secrets.add_private([*values, *re.findall(r"\w+", " ".join(values))])
             self._noted.add(name)
 
     @property

@@ -136,6 +136,7 @@ class Worker:
             areas=list(map(str, sandbox.policy.areas)),
             import_path=list(map(str, sandbox.import_path)),
             withheld=sandbox.withheld,
+            shown=["/"] if sandbox.is_on else list(map(str, sandbox.policy.readable)),
         )
 
     def _send(self, message: object) -> Any:

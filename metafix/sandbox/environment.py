@@ -37,9 +37,12 @@ def passed_variables(granted: Sequence[str]) -> dict[str, str]:
 
 
 def open_variables(granted: Sequence[str]) -> dict[str, str]:
-    """Return the variables of the open view: all the user's, but for the model's key."""
-    ours = (*_NOT_THE_PROJECTS, "OPENAI_API_KEY")
-    return {name: value for name, value in os.environ.items() if name in granted or not name.startswith(ours)}
+    """Return the variables of the open view: all the user's, with a stand-in for the model's key."""
+    names = (name for name in os.environ if name in granted or not name.startswith(_NOT_THE_PROJECTS))
+    variables = {name: os.environ[name] for name in names}
+    if variables.get("OPENAI_API_KEY") and "OPENAI_API_KEY" not in granted:
+        variables["OPENAI_API_KEY"] = "sk-withheld"  # code may ask only whether there is one
+    return variables
 
 
 def withheld_variables(granted: Sequence[str], hidden: Iterable[Path]) -> list[str]:

@@ -67,7 +67,11 @@ class Mirror:
         twin = self.prefix + path
         if kind == "folder":
             return os.mkdir(twin)
-        if kind == "copy":
+        if kind == "objects":  # git reads the real ones, and writes new ones here
+            os.makedirs(f"{twin}/info")
+            with open(f"{twin}/info/alternates", "wb") as file:
+                file.write(os.fsencode(path) + b"\n")
+        elif kind == "copy":
             import shutil  # slow, and the other back end loads this module too
 
             shutil.copy2(path, twin)
@@ -102,6 +106,8 @@ def _chosen(areas: list[str], editable: set[str], hidden: set[str], room: Room) 
                     kinds |= {} if entry.is_dir() else {entry.name: "blank"}
                 elif not is_copied:
                     kinds[entry.name] = "link"
+                elif entry.name == "objects" and "/.git/" in entry.path:
+                    kinds[entry.name] = "objects"
                 elif entry.is_file(follow_symlinks=False):
                     has_room = entry.stat().st_size < min(room.largest_file, room.most_bytes - size)
                     kinds[entry.name] = "copy" if has_room or entry.name.endswith(".py") else "link"
@@ -115,7 +121,7 @@ def _chosen(areas: list[str], editable: set[str], hidden: set[str], room: Room) 
 
 def _is_foreign(folder: os.DirEntry[str]) -> bool:
     marks = (f"{folder.path}/{name}" for name in ("pyvenv.cfg", "conda-meta"))
-    is_installed = folder.name in (".git", ".tox", ".nox", "node_modules") or any(map(os.path.exists, marks))
+    is_installed = folder.name in (".tox", ".nox", "node_modules") or any(map(os.path.exists, marks))
     return is_installed or os.path.ismount(folder)
 
 

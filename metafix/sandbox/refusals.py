@@ -39,6 +39,8 @@ def refusal(sandbox: Sandbox, need: Need) -> SandboxRefusal | None:
             return SandboxRefusal(_blocked(f"this machine's service on port {need.what}"))
         case "service" if os.path.exists(need.what):
             return SandboxRefusal(_blocked(f"this machine's service at {need.what}"))
+        case "process" if os.path.exists(f"/proc/{need.what}"):
+            return SandboxRefusal(_blocked(f"this machine's process {need.what}"))
         case "write" if _user_may_write(Path(need.what)):
             return SandboxRefusal(_blocked(f"to write {need.what}"))
         case "resource":

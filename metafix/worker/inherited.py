@@ -32,12 +32,46 @@ def redirect(prefix: str, areas: "list[str]") -> None:
     SourceFileLoader.__init__ = make_loader  # type: ignore[method-assign, assignment]
 
 
+def paths_read(event: str, arguments: "tuple[Any, ...]") -> "list[str]":
+    """Return the paths that an audit event may read: one that is opened, or the words of a command."""
+    try:
+        if event == "open":
+            names = [] if arguments[2] & os.O_WRONLY else [os.fsdecode(arguments[0])]
+        elif event == "sqlite3.connect":
+            from urllib.parse import unquote, urlsplit
+
+            name = os.fsdecode(arguments[0])
+            names = [unquote(urlsplit(name).path) if name.startswith("file:") else name]
+        elif event in ("subprocess.Popen", "os.system"):
+            command, folder = (arguments[:1], "") if event == "os.system" else arguments[1:3]
+            words = [os.fsdecode(word) for word in command]
+            words += " ".join(words).translate(dict.fromkeys(b"=<;|'\"", " ")).split()
+            names = [os.path.join(os.fsdecode(folder or ""), word) for word in words]
+        else:
+            return []
+        return [os.path.abspath(name) for name in names]
+    except (TypeError, ValueError, OSError):  # a descriptor, for one
+        return []
+
+
 def log_lines(names: "Mapping[str, str]", log: str) -> None:
-    """Each line is written as it is reached, since a child is often killed or skips its clean-up."""
+    """Log each line that is reached, and as line 0 each path that is read.
+
+    They are written at once, since a child is often killed or skips its clean-up.
+    """
     import threading
 
     seen: set[tuple[str, int]] = set()
     known: dict[str, str] = {}
+
+    def write(entry: "tuple[str, int]") -> None:
+        if entry not in seen:
+            seen.add(entry)
+            try:
+                with open(log, "ab") as output:
+                    output.write(marshal.dumps(entry))
+            except OSError:  # the job is over
+                pass
 
     def on_event(frame: "Any", event: str, argument: object) -> "Any":
         file = frame.f_code.co_filename
@@ -45,15 +79,15 @@ def log_lines(names: "Mapping[str, str]", log: str) -> None:
             known[file] = names.get(os.path.realpath(file), "")
         if not known[file]:
             return None
-        if event != "call" and frame.f_lineno and (line := (known[file], frame.f_lineno)) not in seen:
-            seen.add(line)
-            try:
-                with open(log, "ab") as output:
-                    output.write(marshal.dumps(line))
-            except OSError:  # the job is over
-                pass
+        if event != "call" and frame.f_lineno:
+            write((known[file], frame.f_lineno))
         return on_event
 
+    def on_audit(event: str, arguments: "tuple[Any, ...]") -> None:
+        for path in paths_read(event, arguments):
+            write((path, 0))
+
+    sys.addaudithook(on_audit)
     threading.settrace(on_event)
     sys.settrace(on_event)
 

@@ -6,10 +6,13 @@ import inspect
 import os
 import sys
 import tempfile
+import traceback
 from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from .inherited import paths_read
 from .project import Project
 from .values import brief
 
@@ -59,26 +62,28 @@ class Inputs:
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self.code[getattr(arguments[0], "co_filename", "")] = None
-        elif event in ("open", "sqlite3.connect"):
-            with suppress(Exception):
-                path = os.fsdecode(arguments[0])
-                if path.endswith(".py"):
-                    self.code[path] = None
-                elif not path.endswith(_CODE) and (event != "open" or not arguments[2] & os.O_WRONLY):
-                    self._note(os.path.realpath(path))
+        else:
+            for path in paths_read(event, arguments):
+                self.note_read(path)
 
-    def _note(self, path: str) -> None:
-        if not os.path.isfile(path):
-            return
-        project, files = self._project, []
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            files.append(frame.f_code.co_filename)
-            frame = frame.f_back
+    def note_read(self, path: str, is_in_child: bool = False) -> None:
+        if path.endswith(".py"):
+            self.code[path] = None
+        elif not path.endswith(_CODE) and os.path.isfile(path):
+            self._note(os.path.realpath(path), is_in_child)
+
+    def _note(self, path: str, is_in_child: bool) -> None:
+        project = self._project
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
         is_by_editable = any(project.names[file] for file in files)
-        if project.is_own(path):
-            if any(map(project.is_own, files)) and len(self.opened) < MOST_FILES:
+        if path.startswith(self._temporary) and not project.is_own(path):
+            if is_by_editable and not path.startswith(sys.prefix):
+                self._made[path] = None
+        elif (is_in_child or any(map(project.is_own, files))) and len(self.opened) < MOST_FILES:
+            if project.is_own(path):
                 name = os.path.relpath(path, project.root)
-                self.opened[name] = self.opened.get(name) or is_by_editable
-        elif is_by_editable and path.startswith(self._temporary) and not path.startswith(sys.prefix):
-            self._made[path] = None
+            elif not any(map(Path(path).is_relative_to, project.setup.shown)):
+                name = os.path.relpath(path, project.setup.root)
+            else:
+                return
+            self.opened[name] = self.opened.get(name) or is_by_editable

@@ -23,6 +23,7 @@ class WorkerSetup:
     areas: list[str]
     import_path: list[str]
     withheld: list[str]
+    shown: list[str]  # with the sandbox off, the places outside the project that it would have shown
 
 
 @dataclass

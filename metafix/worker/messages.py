@@ -68,7 +68,7 @@ class RunFault:
 class Need:
     """Something that the code asked for, and that a sandbox may have kept from it."""
 
-    kind: Literal["variable", "write", "socket", "network", "port", "service", "resource"]
+    kind: Literal["variable", "write", "socket", "network", "port", "service", "process", "resource"]
     what: str
     path: str = ""  # where, from the root, if it was asked for on import
     line: int = 0

@@ -43,6 +43,7 @@ class Watcher:
             "open": self._on_open,
             "sqlite3.connect": lambda path: self._on_open(path, None, os.O_RDWR),
             "os.putenv": self._on_setting,
+            "os.kill": self._on_signal,
             "socket.__new__": self._on_socket,
             "socket.bind": self._on_bind,
             "socket.connect": self._on_connection,
@@ -126,6 +127,17 @@ class Watcher:
             loading = {frame.f_globals.get("__name__") for frame in _stack()}
             self._unswayed = set(sys.modules) - loading
 
+    def _on_signal(self, process: int, _: int) -> None:
+        """Note a signal to one of the user's processes, which the view hides or protects."""
+        try:
+            os.kill(process, 0)
+        except PermissionError:
+            self._note(Need("process", str(process)), False)
+        except ProcessLookupError:
+            with open("/proc/loadavg") as file:  # it ends with the last id that this view gave out
+                if process > int(file.read().split()[-1]):
+                    self._note(Need("process", str(process)), False)
+
     def _on_socket(self, socket: object, family: int, *_: object) -> None:
         if family != 1:  # a pair of Unix sockets is never refused
             self._has_seen_network = True
@@ -133,6 +145,8 @@ class Watcher:
 
     def _on_bind(self, socket: object, address: Any) -> None:
         self._bound.add(address[1] if isinstance(address, tuple) else address)
+        if isinstance(address, tuple) and address[1] and not self._project.setup.prefix:
+            self._note(Need("port", str(address[1])), False)  # on the real loopback it may be taken
 
     def _on_connection(self, socket: object, address: Any) -> None:
         if isinstance(address, tuple):

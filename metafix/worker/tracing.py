@@ -57,7 +57,11 @@ class Tracer:
         with suppress(EOFError, FileNotFoundError), open(self.log, "rb") as file:
             os.unlink(self.log)
             while True:
-                self._lines.add(marshal.load(file))
+                name, line = marshal.load(file)
+                if line:
+                    self._lines.add((name, line))
+                else:
+                    self._inputs.note_read(name, is_in_child=True)
         trace = Trace(raised=list(self._raised), calls=self._recorder.calls, steps=self._steps)
         trace.opened, trace.code = dict(self._inputs.opened), self._inputs.code_files()
         self._inputs.code.clear()

@@ -161,6 +161,8 @@ class PytestSuite(Suite):
     def _summed(self, name: str, by_name: dict[str, deque[Outcome]], worker: Worker) -> Outcome:
         container = self._container(name)
         parts = [part for inner, runs in by_name.items() if is_inside(inner, container) for part in runs]
+        if not parts:
+            return Outcome(name, 0.0, actual="holds no test", file=name.partition("::")[0], skipped=True)
         # What never reached editable code and could not be loaded, or lacks something, is no patch's to mend.
         foreign = {
             part.name: part
@@ -248,8 +250,18 @@ class OtherTests(PytestSuite):
 
 
 def _with_import_needs(reply: JobReply[TestRun]) -> list[ItemResult[TestRun]]:
-    on_import = [need for need in reply.needs if need.path]
-    return [replace(result, needs=result.needs + on_import) for result in reply.results]
+    """Return the results, each with the needs of the imports.
+
+    A skipped test also gets all that the session was refused before it, since a hook or a cached fixture
+    may have skipped it for that.
+    """
+    on_import, results = [need for need in reply.needs if need.path], []
+    earlier = dict.fromkeys(replace(need, path="") for need in reply.needs if need.kind != "variable")
+    for result in reply.results:
+        earlier |= dict.fromkeys(need for need in result.needs if need.kind != "variable")
+        is_skipped = result.value and result.value.ending == "skipped"
+        results.append(replace(result, needs=[*result.needs, *on_import, *(earlier if is_skipped else ())]))
+    return results
 
 
 def _comparison(run: TestRun) -> Comparison | None:

@@ -1,11 +1,13 @@
 """The sandbox never changes a verdict: what it withholds neither drives a patch nor hides a broken test."""
 
 import json
+import os
 import socket
 import sqlite3
 import sys
 
 import pytest
+from commandline import git
 from scripted import code
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
@@ -238,3 +240,75 @@ def test_the_portable_back_end_repairs_beside_tests_that_start_programs(project,
     project.write({"cabs.py": BROKEN} | programs | suite(FARES, name="tests/test_fare.py"))
     result = repair(paths, no_search=False, no_model=True)
     assert (result.status, project.read("cabs.py")) == ("repaired", FIXED)
+
+
+def test_a_process_a_port_and_the_models_key_drive_no_patch(check, monkeypatch, namespaces):
+    monkeypatch.setenv("OPENAI_API_KEY", "decoy")
+    source = """
+        def works(action, *arguments):
+            try:
+                action(*arguments)
+            except OSError:
+                return False
+            return True
+    """
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        tests = suite(
+            f"assert cabs.works(os.kill, {os.getpid()}, 0)",
+            f"assert not cabs.works(socket.socket().bind, {service.getsockname()!r})",
+            "assert os.environ.get('OPENAI_API_KEY')",
+        )
+        checked = check({"cabs.py": source} | tests)
+    assert (checked["failing"], list(set_aside(checked))) == ([], ["test_1", "test_2"])
+
+
+def test_a_refusal_that_the_tests_remember_counts_for_each_of_them(check, back_end):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        source = f"""
+            import functools, socket
+            @functools.cache
+            def is_up():
+                try:
+                    return socket.create_connection({service.getsockname()!r})
+                except OSError:
+                    return None
+        """
+        skipping, asserting = "cabs.is_up() or pytest.skip()", "assert cabs.is_up()"
+        checked = check({"cabs.py": source} | suite(skipping, skipping, asserting, asserting, "assert 0"))
+    assert checked["failing"] == ["tests/test_it.py::test_5"]
+    assert [case["not_run"] for case in checked["set_aside"]] == [True] * 4
+
+
+def test_a_test_that_a_hook_skips_for_want_of_a_service_holds_a_patch_back(project, repair, model):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        hook = f"""
+            import pytest, socket
+            def pytest_collection_modifyitems(items):
+                try:
+                    socket.create_connection({service.getsockname()!r})
+                except OSError:
+                    [item.add_marker("skip") for item in items if "live" in item.name]
+        """
+        live = "import subprocess\ndef test_live(): subprocess.run('bin/quote')"
+        project.write({"cabs.py": BROKEN, "conftest.py": hook, "tests/test_far.py": live} | suite(FARES))
+        model.says(code(FIXED))
+        assert repair("tests").stop == "doubt"
+
+
+def test_a_link_to_a_folder_outside_is_no_fault(check, project, home, landlock):
+    (project.root / "tests").mkdir()
+    (project.root / "tests/linked").symlink_to(home)
+    assert check({"cabs.py": ""} | suite())["exit_code"] == 0
+
+
+def test_a_commit_by_a_test_stays_in_the_copy(check, project, no_sandbox):
+    project.write({"cabs.py": ""} | suite("assert os.system('git commit -qm release --allow-empty') == 0"))
+    for command in (
+        "init",
+        "config user.name test",
+        "config user.email test@example.com",
+        "add .",
+        "commit -m first",
+    ):
+        git(*command.split())
+    assert (check({})["exit_code"], git("log", "--format=%s")) == (0, b"first\n")

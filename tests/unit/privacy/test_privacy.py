@@ -5,6 +5,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from commandline import git
@@ -378,3 +379,32 @@ def test_a_patch_to_a_closed_file_is_not_published(project, model, metafix):
     run = metafix("run", "--no-model", "--guess", *REPORTS)
     assert run.code == 0 and "a + b" in project.read("local.py")
     assert not any("Quenneville" in project.read(name) for name in REPORTS[1::2])
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "sqlite3.connect('file:private/' + 'rows.db', uri=True).execute('SELECT * FROM t').fetchone()[0]",
+        "subprocess.getoutput(f'{sys.executable} show.py')",
+        "subprocess.getoutput('cat private/' + 'names')",
+        "open(os.path.expanduser('~/.names')).read()",
+        "__import__('private.rows').rows.DSN.split()[1][5:]",
+    ],
+    ids=["a database's URI", "a child Python", "another program", "the home folder", "a part of a setting"],
+)
+def test_a_private_value_is_not_sent_however_it_is_read(project, tmp_path, monkeypatch, model, repair, read):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    project.write(
+        {
+            "code_.py": f"import os, sqlite3, subprocess, sys\ndef first():\n    return int({read})",
+            "show.py": "print(open('private/' + 'names').read())",
+            "test_first.py": "import code_\ndef test_first(): assert code_.first()",
+            "private/rows.py": "DSN = 'dbname=prod user=Zelda'",
+            ".gitignore": "private/",
+        }
+        | dict.fromkeys(["private/names", "../home/.names"], "Zelda")
+    )
+    with closing(sqlite3.connect("private/rows.db")) as database:
+        database.executescript("CREATE TABLE t (name); INSERT INTO t VALUES ('Zelda')")
+    result = repair("test_first.py", rounds=1, no_sandbox="expanduser" in read)
+    assert "ValueError" in model.prompts[0] and "Zelda" not in f"{model.prompts}{result}"
