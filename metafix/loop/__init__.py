@@ -16,7 +16,7 @@ from metafix.model.endpoint import find_endpoint
 from metafix.privacy.secrets import Secrets
 from metafix.records import Listener, Result, Revision
 from metafix.search import Rule
-from metafix.search.passes import Pass
+from metafix.search.queue import Pass
 from metafix.source.workspace import Workspace
 from metafix.task.task import Task
 

@@ -1,16 +1,24 @@
-"""An edit, ready to be screened, and how it becomes text."""
+"""An edit: what the search queues, screens and builds on."""
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
+from metafix.search.site import literal
 from metafix.source.definitions import Definition, Function, Import, parse
-from metafix.source.document import Document
+from metafix.source.document import Document, Splice, splice
 from metafix.source.imports import with_import
+from metafix.source.index import Line
 from metafix.source.workspace import Patch
 
+SMELL_COST = 2.5
+DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
 _NEEDS_CLASS = re.compile(r"\bsuper\(\)|\b__class__\b|\b__\w*[^\W_]\b")
+
+Texts = Mapping[str, str]  # of every editable Python file, changed or not
 
 
 class Unit(NamedTuple):
@@ -24,77 +32,125 @@ class Unit(NamedTuple):
 
     @classmethod
     def around(cls, document: Document, line: int) -> "Unit":
-        top = _holder(document.tree.body, line)
-        assert top
-        member = _holder(top.body, line) if isinstance(top, ast.ClassDef) else None
-        # Outside its class's own compilation, a member would lose `super()` and its private names.
-        is_bound = (
-            member and not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
-        )
-        if not member or not document.has_own_lines(member) or is_bound:
-            member = top
-        return cls(document, member, top, *document.line_span(member))
+        def holders(body: list[ast.stmt]) -> list[ast.stmt]:
+            return [n for n in body if Definition("", n).first_line <= line <= (n.end_lineno or 0)][:1]
 
-
-class Splice(NamedTuple):
-    start: int
-    end: int
-    text: str
-    unit: Unit
+        [top] = holders(document.tree.body)
+        for member in holders(top.body if isinstance(top, ast.ClassDef) else []):
+            # Outside its class's own compilation, a member would lose `super()` and its private names.
+            needs_class = not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
+            if document.has_own_lines(member) and not needs_class:
+                return cls(document, member, top, *document.line_span(member))
+        return cls(document, top, top, *document.line_span(top))
 
 
 class Edit(NamedTuple):
+    """One step of a repair. A rule makes it at a suspect line, or it is a guess from history or an error."""
+
     rule: str
     cost: float
-    splices: tuple[Splice, ...]  # several, when it is one change made at sibling sites
-    imports: tuple[str, ...]  # missing from the file; all splices of an edit are in one file
-    cases: frozenset[str]  # the failing cases that run what it changes
-    lines: frozenset[int]
+    splices: Mapping[Document, tuple[Splice, ...]]
+    cases: frozenset[str] = frozenset()  # the failing cases that it is meant for
+    units: tuple[Unit, ...] = ()  # of one file, which hold all its splices; a guess has none
+    lines: frozenset[Line] = frozenset()  # the suspect lines that it was made at
+    imports: tuple[str, ...] = ()  # statements that its file lacks
 
     @property
-    def document(self) -> Document:
-        return self.splices[0].unit.document
+    def is_guess(self) -> bool:
+        return not self.units
 
-    @property
-    def units(self) -> tuple[Unit, ...]:
-        return tuple(dict.fromkeys(splice.unit for splice in self.splices))
+    def sources(self) -> list[str]:
+        """Return the new text of each unit."""
+        sources = []
+        for document, _, _, start, end in self.units:
+            own = [
+                each for each in self.splices[document] if len(self.units) == 1 or start <= each.start < end
+            ]
+            sources.append(splice(document.text, own, (start, end)))
+        return sources
 
-    def sources(self) -> Mapping[Unit, str]:
-        """The new text of each unit that it touches."""
-        if len(self.splices) == 1:  # nearly always, and this is the search's inner loop
-            start, end, new, unit = self.splices[0]
-            text = unit.document.text
-            return {unit: text[unit.start : start] + new + text[end : unit.end]}
-        return {
-            unit: _spliced(
-                unit.document.text, [s for s in self.splices if s.unit == unit], unit.start, unit.end
-            )
-            for unit in self.units
-        }
-
-    def applied_to(self, changes: Patch) -> Patch:
-        document = self.document
-        text = _spliced(document.text, self.splices, 0, len(document.text))
-        for statement in parse("\n".join(self.imports)).body:
-            assert isinstance(statement, Import)
-            for alias in statement.names:
-                text = with_import(text, statement, alias)
-        return {**changes, document.path: text}
+    def applied_to(self, patch: Patch) -> Patch:
+        changed = dict(patch)
+        for document, splices in self.splices.items():
+            changed[document.path] = with_imports(splice(document.text, splices), *self.imports)
+        return changed
 
 
-def parse_unit(source: str) -> ast.Module:
+def guess(rule: str, cost: float, before: Texts, after: Texts) -> Edit:
+    """Return the edit that turns one version of the project into another."""
+    splices = {
+        Document(path, old): (Splice(0, len(old), after[path]),)
+        for path, old in before.items()
+        if old != after[path]
+    }
+    return Edit(rule, cost, splices)
+
+
+def with_imports(text: str, *statements: str) -> str:
+    for node in parse("\n".join(statements)).body:
+        assert isinstance(node, Import)
+        for alias in node.names:
+            text = with_import(text, node, alias)
+    return text
+
+
+def added_smell(edit: Edit) -> float:
+    """Return a cost for leaving code that nobody would write, or a small discount for clearing some up."""
+    smells = decisions = 0
+    for unit, source in zip(edit.units, edit.sources(), strict=True):
+        old, new = _measure(unit.document.line_source(unit.node)), _measure(source)
+        smells, decisions = smells + new[0] - old[0], decisions + new[1] - old[1]
+    return max(SMELL_COST * smells, -0.5) + (DELETION_COST if decisions < 0 else 0)
+
+
+@lru_cache(maxsize=256)
+def _measure(source: str) -> tuple[int, int]:
+    """Count a unit's smells, and its statements and terms of conditions."""
     # Past the cache, which is for whole files.
-    return parse.__wrapped__("if 1:\n" + source if source[:1] in " \t" else source)
+    nodes = list(ast.walk(parse.__wrapped__("if 1:\n" + source if source[:1] in " \t" else source)))
+    decisions = sum(
+        len(n.values) - 1 if isinstance(n, ast.BoolOp) else isinstance(n, ast.stmt) for n in nodes
+    )
+    return sum(map(_smells, nodes)), decisions
 
 
-def _holder(body: list[ast.stmt], line: int) -> ast.stmt | None:
-    node = next((node for node in body if (node.end_lineno or 0) >= line), None)
-    return node if node and Definition("", node).first_line <= line else None
+def _smells(node: ast.AST) -> int:
+    """Count the signs that a node only cancels a mistake or disables code."""
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return literal(right) in (0, 1) or literal(left) == 0
+        case ast.BinOp(left, operator, right):
+            return _repeats(left, right) or literal(right) == (
+                0 if isinstance(operator, ast.Add | ast.Sub) else 1
+            )
+        case ast.Compare(left, _, [right]):
+            return _repeats(left, right) or ... not in (literal(left), literal(right))
+        case ast.BoolOp(_, parts) | ast.Call(ast.Name("min" | "max"), parts):
+            return _repeats(*parts)
+        case ast.Assign([ast.Name(name)], ast.Name(value)):
+            return name == value
+        case ast.If(ast.Constant()) | ast.IfExp(ast.Constant()):
+            return 1
+        case ast.IfExp(_, left, right):
+            return _repeats(left, right)
+    block = node.body if isinstance(node, Function | ast.If | ast.For | ast.While) else []
+    unreachable = sum(
+        isinstance(one, ast.Return | ast.Raise | ast.Break | ast.Continue) for one, _ in pairwise(block)
+    )
+    is_scope = isinstance(node, Function | ast.Lambda) or hasattr(node, "generators")
+    return unreachable + (len(_unread(node)) if is_scope else 0)
 
 
-def _spliced(text: str, splices: Iterable[Splice], start: int, end: int) -> str:
-    pieces = []
-    for splice in sorted(splices, key=lambda splice: splice[:2]):
-        pieces += [text[start : splice.start], splice.text]
-        start = splice.end
-    return "".join(pieces) + text[start:end]
+def _repeats(*parts: ast.expr) -> bool:
+    return len(set(map(ast.dump, parts))) < len(parts)
+
+
+def _unread(scope: ast.AST) -> set[str]:
+    bound, read = set(), set()
+    for node in ast.walk(scope):
+        match node:
+            case ast.arg(name) | ast.Name(name, ast.Store()):
+                bound.add(name)
+            case ast.Name(name):
+                read.add(name)
+    return bound - read

@@ -1,20 +1,129 @@
-"""The search as a proposer: when it has its turn, on which version, and for how long."""
+"""The search as a proposer: when it has its turn, on which version, and within what budget."""
 
+import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import wait
 from dataclasses import replace
+from math import inf
 
 from metafix.archive import Archive, Judged
+from metafix.background import in_background
 from metafix.evidence.candidate import Candidate
+from metafix.evidence.checker import Checker
+from metafix.judge.blame import Cause
+from metafix.judge.judge import Judge
+from metafix.judge.runner import judging_seconds
 from metafix.model.budget import Budget
 from metafix.proposer import Ended, Proposal
 from metafix.records import Activity, Limit, Listener, Version
-from metafix.search.search import Search
+from metafix.search.best_first import BestFirst, Plan
+from metafix.search.queue import Pass
+from metafix.search.rules import RULES
+from metafix.search.site import Rule
 from metafix.text import counted
 
+log = logging.getLogger(__name__)
+
+WORK_PER_SECOND = 20_000_000  # in steps of Python: about what two idle cores of a slow machine get through
+PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
+SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
+FINISHING_RUNS = 8  # of the suite, left before a task's deadline to check and confirm what was found
+POLL_SECONDS = 0.03
 # Of the search's budget, for the turns that may come more than once or before a call.
 SHORT_TURN = 0.3
+
+
+def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
+    """Return the seconds of work that a search may do, and the seconds on the clock that it may take."""
+    limits = judge.task.limits
+    if is_timed:
+        return limits.search_seconds, min(limits.search_seconds, limits.round_seconds)
+    seconds = limits.search_seconds * (1 if judge.suite is judge.calls else 2)
+    suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
+    wanted = max(PATIENCE * seconds, SUITE_RUNS * suite_seconds)
+    return seconds, min(wanted, judging_seconds(limits, suite_seconds))
+
+
+class Search:
+    """Runs each search of a run within its budget, and remembers what they tried."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        extra_rules: Sequence[Rule] = (),
+        weights: Mapping[str, float] | None = None,
+        cause: Cause | None = None,
+        search_pass: Pass | None = None,
+    ) -> None:
+        """`weights` are added to the costs of the rules that they name."""
+        self._checker, self._extra_rules, self._weights = checker, extra_rules, weights or {}
+        self._cause, self._pass = cause, search_pass
+        # Those that did nothing for the original in their own turn would only slow the others down.
+        self._promising = extra_rules
+        self.tried: Counter[str] = Counter()  # edits screened, by rule
+        self.is_timed = "search_seconds" in checker.judge.task.limits.model_fields_set
+        self.seconds, self._clock_seconds = _budget(checker.judge, self.is_timed)
+        self.ran_out = self.is_thorough = False
+
+    def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
+        """Search the original with the extra rules alone. Return nothing if a built-in edit does better."""
+        original, never = self._checker.original, threading.Event()
+        walk = self._explore(self._extra_rules, original, seconds, deadline, never)
+        self._promising = [
+            rule
+            for rule in self._extra_rules
+            if rule.name in walk.helpful_rules or (not walk.is_complete and not self.tried[rule.name])
+        ]
+        found = walk.ranked()
+        if not found or found[0].verdict.failures:
+            return found
+        # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
+        best, *rivals = self._explore(RULES, original, seconds, deadline, never, found[0]).ranked()
+        return found + rivals if best is found[0] else []
+
+    def find(
+        self, base: Candidate, seconds: float, stop: threading.Event, deadline: float = inf
+    ) -> list[Candidate]:
+        """Return safe candidates that improve on `base`, the best first. `seconds` are of work."""
+        extra_rules = self._extra_rules if base.changes else self._promising
+        walk = self._explore([*extra_rules, *RULES], base, seconds, deadline, stop)
+        self.ran_out |= not walk.is_complete
+        return walk.ranked()
+
+    def _explore(
+        self,
+        rules: Sequence[Rule],
+        base: Candidate,
+        seconds: float,
+        deadline: float,
+        stop: threading.Event,
+        to_beat: Candidate | None = None,
+    ) -> BestFirst:
+        weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
+        is_built_in = rules is not self._extra_rules
+        search_pass = self._pass if is_built_in else None
+        plan = Plan(
+            weighted, seconds * WORK_PER_SECOND, self._cause, search_pass, is_built_in, self.is_thorough
+        )
+        walk = BestFirst(self._checker, base, plan, self.tried, to_beat)
+        log.info("searching with %d rules, for %.3g s of work", len(rules), seconds)
+        now = time.monotonic()
+        deadline -= min(FINISHING_RUNS * self._checker.judge.seconds, (deadline - now) / 2)
+        deadline = min(deadline, now + self._clock_seconds * seconds / self.seconds)
+        # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
+        running = in_background(walk.run)
+        try:
+            while not stop.is_set() and not wait([running], POLL_SECONDS).done:
+                if time.monotonic() >= deadline:
+                    walk.wind_up()
+        finally:
+            walk.abandon()
+        if not stop.is_set():
+            running.result()
+        return walk
 
 
 class SearchProposer:

@@ -4,35 +4,34 @@ It goes by names, so it can be fooled. The price is a lost candidate or a wasted
 """
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
 
-from metafix.search.edit import Unit
+from metafix.search.edit import Texts, Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
-from metafix.source.document import Document
+from metafix.source.document import Document, splice
+from metafix.source.index import bindings
 from metafix.worker.jobs import PlanHole, ReplayPlan
 from metafix.worker.patching import HOLE
 
-_MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"})
+_MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear")
 
 
-class Names(NamedTuple):
+class _Names:
     """How one statement of a module uses names."""
 
-    bound: frozenset[str]  # or mutated, on import
-    read: frozenset[str]  # on import
-    mentioned: frozenset[str]  # on import, or when its functions are called
-    called: frozenset[str]  # on import, or handed to what is called
-    imported: frozenset[str]  # by their names in the other module
-    foreign: frozenset[str]  # what it may take from another module on import
+    def __init__(self, mentioned: set[str]) -> None:
+        self.mentioned = mentioned  # on import, or when its functions are called
+        self.bound: set[str] = set()  # or mutated, on import
+        self.read: set[str] = set()  # on import
+        self.called: set[str] = set()  # on import, or handed to what is called
+        self.imported: set[str] = set()  # by their names in the other module
+        self.foreign: set[str] = set()  # what it may take from another module on import
 
 
-def replay_plan(
-    units: Sequence[Unit], texts: Mapping[str, str], document_of: Callable[[str], Document]
-) -> ReplayPlan:
-    """For `worker/patching.py`. Each unit is a numbered hole."""
+def replay_plan(units: Sequence[Unit], texts: Texts, document_of: Callable[[str], Document]) -> ReplayPlan:
+    """Return the plan that `worker/patching.py` follows. Each unit is a numbered hole in it."""
     home = units[0].document
     # A function takes its new code in place, unless its class must be made again anyway.
     remade = {unit.top for unit in units if not isinstance(unit.node, Function)}
@@ -48,7 +47,7 @@ def replay_plan(
                 with suppress(SyntaxError):
                     stale[path] = _stale_abroad(document_of(path), exported, different)
         fresh = _bound(node for nodes in stale.values() for node in nodes) - exported
-    holes = [unit if unit.top in remade else None for unit in units]
+    holes = {number: unit for number, unit in enumerate(units) if unit.top in remade}
     return ReplayPlan(
         home.path,
         [_hole(unit, unit.top in swapped) for unit in units],
@@ -82,7 +81,7 @@ def _stale_abroad(document: Document, rebound: set[str], different: set[str]) ->
 def _stale(
     document: Document, changed: set[ast.stmt], kept: set[ast.stmt]
 ) -> tuple[set[ast.stmt], set[ast.stmt]]:
-    """What must run again, and what may behave differently. The `kept` do that without running again."""
+    """Return what must run again, and what may behave differently. `kept` do so without running again."""
     stale, tainted = set(changed), changed | kept
     while tainted:
         rebound, different, sizes = _bound(stale), _bound(tainted), (len(stale), len(tainted))
@@ -102,61 +101,44 @@ def _bound(nodes: Iterable[ast.stmt]) -> set[str]:
 
 
 @lru_cache(maxsize=1 << 13)
-def _names(statement: ast.stmt) -> Names:
-    eager = list(_on_import(statement))
-    aliases = [node for node in eager if isinstance(node, ast.alias)]
-    if isinstance(statement, ast.ClassDef):
-        bound = {statement.name}
-    else:
-        bound = {n.id for n in eager if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        bound |= {node.name for node in eager if isinstance(node, Function | ast.ClassDef)}
-        bound |= {alias.asname or alias.name for alias in aliases} - {"*"} | _mutated(eager)
-    calls = [node for node in eager if isinstance(node, ast.Call)]
-    calls += [decorator for node in eager for decorator in getattr(node, "decorator_list", ())]
-    return Names(
-        bound=frozenset(bound),
-        read=frozenset(node.id for node in eager if isinstance(node, ast.Name)),
-        mentioned=frozenset(node.id for node in ast.walk(statement) if isinstance(node, ast.Name)),
-        called=frozenset().union(*map(names_read, calls)),
-        imported=frozenset(alias.name for alias in aliases),
-        foreign=frozenset(
-            [*(n.attr for n in eager if isinstance(n, ast.Attribute)), *(a.name for a in aliases)]
-        ),
-    )
-
-
-def _on_import(node: ast.AST) -> Iterator[ast.AST]:
-    if _is_main_guard(node):
-        return
-    yield node
-    skipped = node.body if isinstance(node, Function) else []
-    for child in ast.iter_child_nodes(node):
-        if child not in skipped:
-            yield from _on_import(child)
-
-
-def _mutated(nodes: Iterable[ast.AST]) -> set[str]:
-    names = set()
-    for node in nodes:
+def _names(statement: ast.stmt) -> _Names:
+    names = _Names(mentioned={node.id for node in ast.walk(statement) if isinstance(node, ast.Name)})
+    match statement:
+        case ast.If(ast.Compare(ast.Name("__name__"))):
+            return names
+    names.bound.update(bindings(ast.Module([statement], [])).keys() - {"*"})
+    pending: list[ast.AST] = [statement]
+    for node in pending:
+        unrun = node.body if isinstance(node, Function) else []
+        pending += (child for child in ast.iter_child_nodes(node) if child not in unrun)
+        for call in [node] if isinstance(node, ast.Call) else getattr(node, "decorator_list", ()):
+            names.called.update(names_read(call))
         match node:
-            case ast.Subscript(ast.Name(name), ctx=ast.Store()) | ast.Attribute(
-                ast.Name(name), ctx=ast.Store()
-            ):
-                names.add(name)
-            case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _MUTATORS:
-                names.add(name)
+            case ast.Name(name):
+                names.read.add(name)
+            case ast.alias(name):
+                names.imported.add(name)
+                names.foreign.add(name)
+            case ast.Attribute(_, name):
+                names.foreign.add(name)
+        if not isinstance(statement, ast.ClassDef):
+            names.bound.update(_mutated(node))
     return names
 
 
-def _is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and getattr(getattr(node.test, "left", None), "id", "") == "__name__"
+def _mutated(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Subscript(ast.Name(name), _, ast.Store()) | ast.Attribute(ast.Name(name), _, ast.Store()):
+            return [name]
+        case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _MUTATORS:
+            return [name]
+    return []
 
 
-def _with_holes(document: Document, statement: ast.stmt, holes: Sequence[Unit | None]) -> str:
-    start, end = document.line_span(statement)
-    pieces = []
-    inside = [(unit, index) for index, unit in enumerate(holes) if unit and unit.top is statement]
-    for unit, index in sorted(inside, key=lambda entry: entry[0].start):
-        pieces += [document.text[start : unit.start], document.indent(unit.node), HOLE.format(index), "\n"]
-        start = unit.end
-    return "".join(pieces) + document.text[start:end].removesuffix("\n") + "\n"
+def _with_holes(document: Document, statement: ast.stmt, holes: Mapping[int, Unit]) -> str:
+    splices = [
+        (unit.start, unit.end, f"{document.indent(unit.node)}{HOLE.format(number)}\n")
+        for number, unit in holes.items()
+        if unit.top is statement
+    ]
+    return splice(document.text, splices, document.line_span(statement)).removesuffix("\n") + "\n"

@@ -1,169 +1,171 @@
-"""Finding out cheaply which edits help. Only the judge's verdict counts; this decides what it gets to see."""
+"""Finding out cheaply which edits help. Only the judge's verdict counts; this decides what it gets to see.
 
-from collections.abc import Callable, Mapping, Sequence
+An edit is tried in place, in a worker that has the project loaded, or else by the judge's own `run`.
+Work is counted in steps of Python, so that a search does not depend on the machine's load.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import NamedTuple
 
+from metafix.background import cores, in_background
+from metafix.errors import Unusable
 from metafix.judge.judge import Judge
-from metafix.judge.runner import QUICK
-from metafix.judge.verdict import Outcome
+from metafix.judge.locate import MOST_HUNG_TRACED
+from metafix.judge.runner import QUICK, QUICK_TRACE, TRACE_HUNG
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
-from metafix.search import work
-from metafix.search.edit import Edit, Unit, parse_unit
+from metafix.search.edit import Edit, Unit
+from metafix.search.errors import Symptom, symptom
+from metafix.search.queue import EditQueue
 from metafix.search.replay import replay_plan
-from metafix.source.document import Document
 from metafix.source.workspace import Patch
 from metafix.worker.jobs import EditBatch, GradedCall, ReplayPlan, ScreenJob, WantedTest
 from metafix.worker.messages import Conditions, ScreenLimits
 
+log = logging.getLogger(__name__)
+
 BATCH = 24
-MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
 BATCH_SECONDS = 60  # the worker has closer limits of its own
+MEMORY, MEMORY_WITH_TESTS = 512 << 20, 2 << 30
 SAMPLE = 8
 MOST_KEPT = 150  # passing tests for one batch; the judge runs the rest
+MOST_RETRACED = 30  # of the failing cases, and again of the passing ones
+
+MOST_WORKERS = 8
+FIRST_ROUNDS = 3  # most repairs take no more, and are over before a worker of their own could start
+QUICK_SECONDS = 0.1
+
+ROUND_WORK = 15_000_000
+# Work that takes no steps which could be counted: compiling an edited regex, and a fork that hangs or dies.
+PATTERN_WORK, LOST_FORK = 8000, 5_000_000
 
 Units = tuple[Unit, ...]
 
 
 class Helped(NamedTuple):
+    """An edit that fixes some case, or a guess that gets past one error to another."""
+
     edit: Edit
     failing: frozenset[str]  # the cases that fail after it, as far as screening can tell
+    symptoms: frozenset[Symptom] = frozenset()  # the errors that a guess leaves for further guesses
 
 
 @dataclass
 class Screened:
+    limits: dict[Units, ScreenLimits | None]  # None where edits cannot be tried in place
     tried: list[Edit] = field(default_factory=list)
-    helped: list[Helped] = field(default_factory=list)  # those that fix some case
-    put_off: list[Edit] = field(default_factory=list)  # the round's work ran out, or they need the slow way
-    limits: dict[Units, ScreenLimits | None] = field(
-        default_factory=dict
-    )  # None where the slow way is needed
+    helped: list[Helped] = field(default_factory=list)
+    put_off: list[Edit] = field(default_factory=list)  # the round's work ran out, or they need the judge
     work: int = 0
 
 
-class Screen:
-    """For the edits of one version."""
+def work_of(judge: Judge, outcomes: Sequence[Outcome]) -> int:
+    """Return the work of a run by the judge."""
+    return judge.suite.start_steps + sum(
+        LOST_FORK if each.hung else judge.suite.case_steps for each in outcomes
+    )
 
-    def __init__(
-        self,
-        judge: Judge,
-        changes: Patch,
-        traced: Sequence[Outcome],
-        document_of: Callable[[str], Document],
-    ) -> None:
-        self._judge, self._changes, self._document_of = judge, changes, document_of
+
+class Screen:
+    """Screens the edits of one version."""
+
+    def __init__(self, judge: Judge, patch: Patch, traced: Sequence[Outcome], queue: EditQueue) -> None:
+        self._judge, self._patch = judge, patch
         self._outcomes = {outcome.name: outcome for outcome in sorted(traced, key=_expense)}
         self._failing = [name for name, outcome in self._outcomes.items() if not outcome.passed]
         self._passing = [name for name, outcome in self._outcomes.items() if outcome.passed]
-        self._tests = judge.tests
         # Scripts, and whatever cannot be loaded, need a process for each edit.
-        self._warm = {o.name for o in traced if judge.can_screen(o)}
-        self._plans: dict[Units, ReplayPlan] = {}
+        self._warm = {outcome.name for outcome in traced if judge.can_screen(outcome)}
+        self._plan = cache(lambda units: replay_plan(units, queue.texts, queue.document))
         self._limits: dict[Units, ScreenLimits | None] = {}
-        self._witnesses: list[str] = []
 
     def is_fast(self, edit: Edit) -> bool:
-        return edit.cases <= self._warm and self._limits.get(edit.units, True) is not None
+        is_unsound = self._limits.get(edit.units, True) is None
+        return not edit.is_guess and not is_unsound and edit.cases <= self._warm
 
-    def round(self, edits: Sequence[Edit]) -> Callable[[Worker], Screened]:
-        """To be run on any thread. It goes by what is known now, whichever rounds end meanwhile."""
+    def round(self, edits: Sequence[Edit], witnesses: Sequence[str] = ()) -> Callable[[Worker], Screened]:
+        """Return the work of screening some edits. It goes by what is known now, on whichever thread it runs.
+
+        `witnesses` are cases that earlier edits broke. All edits face them, whatever they reach.
+        """
         fast, slow = ([edit for edit in edits if self.is_fast(edit) == wanted] for wanted in (True, False))
-        return partial(self._run, fast, slow, dict(self._limits), list(self._witnesses))
+        passing = [name for name in witnesses if self._outcomes[name].passed]
+        return partial(self._run, fast, slow, passing, Screened(dict(self._limits)))
 
     def take_up(self, screened: Screened) -> None:
         self._limits |= screened.limits
 
-    def keep(self, names: Sequence[str]) -> None:
-        """Passing cases that an edit turned out to break. Later ones face them whatever they reach."""
-        self._witnesses += [name for name in names if name in self._passing and name not in self._witnesses]
-
     def _run(
-        self,
-        fast: Sequence[Edit],
-        slow: Sequence[Edit],
-        limits: Mapping[Units, ScreenLimits | None],
-        witnesses: list[str],
-        worker: Worker,
+        self, fast: list[Edit], slow: list[Edit], witnesses: list[str], screened: Screened, worker: Worker
     ) -> Screened:
-        screened, groups = Screened(), dict[object, list[Edit]]()
+        groups: dict[object, list[Edit]] = {}
         for edit in fast:
             groups.setdefault((edit.units, edit.cases), []).append(edit)
         batches = [group[at : at + BATCH] for group in groups.values() for at in range(0, len(group), BATCH)]
         while batches and not worker.is_closed:
-            batches = self._in_place(worker, batches, {**limits, **screened.limits}, witnesses, screened)
-        for edit in (edit for edit in slow if not worker.is_closed and _compiles(edit)):
-            screened.tried.append(edit)
-            if (failing := self._through_judge(worker, edit, witnesses, screened)) is not None:
-                screened.helped.append(Helped(edit, failing))
+            batches = self._in_place(batches, witnesses, screened, worker)
+        for edit in slow:
+            if not worker.is_closed and (why := self._by_judge(edit, witnesses, screened, worker)):
+                log.debug("dropped an edit by %s: %s", edit.rule, why)
         screened.helped.sort(key=lambda helped: helped.edit.cost)
         return screened
 
-    def _plan(self, units: Units) -> ReplayPlan:
-        if units not in self._plans:
-            self._plans[units] = replay_plan(units, self._texts, self._document_of)
-        return self._plans[units]
-
-    @cached_property
-    def _texts(self) -> dict[str, str]:
-        workspace = self._judge.workspace
-        return {path: workspace.text(path, self._changes) for path in workspace.files if path.endswith(".py")}
-
     def _in_place(
-        self,
-        worker: Worker,
-        batches: Sequence[list[Edit]],
-        limits: Mapping[Units, ScreenLimits | None],
-        witnesses: list[str],
-        screened: Screened,
+        self, batches: list[list[Edit]], witnesses: list[str], screened: Screened, worker: Worker
     ) -> list[list[Edit]]:
-        """Gives back, one by one, the edits of any batch that ended the fork: only one is to blame."""
+        """Screen batches in one fork. Return singly the edits of any that ended it, since one is to blame."""
         plans = list(dict.fromkeys(batch[0].units for batch in batches))
-        number: dict[str, int] = {}
+        numbers: dict[str, int] = {}
 
         def numbered(names: Sequence[str]) -> list[int]:
-            return [number.setdefault(name, len(number)) for name in names if name in self._warm]
+            return [numbers.setdefault(name, len(numbers)) for name in names if name in self._warm]
 
         items = [
             EditBatch(
                 plans.index(batch[0].units),
                 numbered([name for name in self._failing if name in batch[0].cases]),
                 numbered(self._kept(batch, witnesses)),
-                [(list(edit.sources().values()), "\n".join(edit.imports)) for edit in batch],
+                [(edit.sources(), "\n".join(edit.imports)) for edit in batch],
             )
             for batch in batches
         ]
-        names = list(number)
+        names, again = list(numbers), []
         job = self._job(
-            items, names, [replace(self._plan(units), limits=limits.get(units)) for units in plans]
+            items, names, [replace(self._plan(each), limits=screened.limits.get(each)) for each in plans]
         )
-        screened.work += (start := work.start(self._judge))
-        again = []
-        for batch, result in zip(batches, worker.run(job, self._changes).results, strict=True):
+        screened.work += self._judge.suite.start_steps
+        for batch, result in zip(batches, worker.run(job, self._patch).results, strict=True):
             if result.fault and result.fault.kind == "unrun":
                 screened.put_off += batch
             elif result.on_import or not (result.value or result.fault):
+                log.debug("edits in %s cannot be tried in place", batch[0].units[0].document.path)
                 screened.limits[batch[0].units] = None
                 screened.put_off += batch
             elif result.value:
                 screened.tried += batch
-                screened.work += result.value.work + work.PATTERN * sum("regex" in e.rule for e in batch)
+                screened.work += result.value.work + PATTERN_WORK * sum(
+                    "regex" in each.rule for each in batch
+                )
                 screened.limits.setdefault(batch[0].units, result.value.limits)
                 untouched = frozenset(self._failing) - batch[0].cases
-                screened.helped += (
-                    Helped(batch[index], untouched.union(names[case] for case in failed))
-                    for index, failed in result.value.helpful
-                )
+                for at, failed in result.value.helpful:
+                    screened.helped.append(Helped(batch[at], untouched.union(names[case] for case in failed)))
             else:
-                screened.work += start + work.LOST_FORK
-                again += [[edit] for edit in batch if len(batch) > 1]
-                screened.tried += batch * (len(batch) == 1)
+                screened.work += self._judge.suite.start_steps + LOST_FORK
+                if len(batch) > 1:
+                    again += [[edit] for edit in batch]
+                else:
+                    screened.tried += batch
         return again
 
     def _job(self, items: list[EditBatch], names: list[str], plans: list[ReplayPlan]) -> ScreenJob:
-        calls, seconds = self._judge.calls, self._judge.conditions.busy_seconds or 0
+        calls, tests, seconds = self._judge.calls, self._judge.tests, self._judge.conditions.busy_seconds or 0
         how = Conditions(BATCH_SECONDS + seconds, memory=MEMORY, is_experiment=True)
-        if self._tests:
+        if tests:
             how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
         return ScreenJob(
             items,
@@ -171,65 +173,111 @@ class Screen:
             plans,
             list(map(self._case, names)),
             seconds,
-            work.ROUND,
+            ROUND_WORK,
             hung=[index for index, name in enumerate(names) if self._outcomes[name].hung],
             target=calls.module if calls else None,
-            pytest_arguments=self._tests.task.pytest_args if self._tests else None,
+            pytest_arguments=tests.task.pytest_args if tests else None,
         )
 
     def _case(self, name: str) -> GradedCall | WantedTest:
-        if self._tests and name in self._tests.survey.tests:
-            return WantedTest(name, self._tests.survey.tests[name].position)
-        assert self._judge.calls
-        case = self._judge.calls.calls[name]
-        return GradedCall(case.call, case.expectation)
+        calls, tests = self._judge.calls, self._judge.tests
+        if tests and name in tests.survey.tests:
+            return WantedTest(name, tests.survey.tests[name].position)
+        assert calls
+        return GradedCall(calls.calls[name].call, calls.calls[name].expectation)
 
     def _kept(self, edits: Sequence[Edit], witnesses: list[str]) -> list[str]:
-        """The passing cases to try edits of one definition on. Tests that do not reach them are left out."""
-        path, lines = edits[0].document.path, frozenset().union(*(edit.lines for edit in edits))
+        """Return the passing cases to try edits of one definition on: all calls, and tests that reach it."""
+        lines = {line for edit in edits for line in edit.lines}
 
         def reaches(name: str) -> bool:
             trace = self._outcomes[name].trace
-            return trace is not None and not lines.isdisjoint(trace.lines.get(path, ()))
+            return trace is not None and any(line in trace.lines.get(path, ()) for path, line in lines)
 
         is_constant = not any(map(reaches, edits[0].cases))  # which no trace shows
         calls = [name for name in self._passing if self._outcomes[name].call]
         tests = [
-            name
-            for name in self._passing
-            if not self._outcomes[name].call
-            and (reaches(name) or (is_constant and self._outcomes[name].trace))
+            name for name in self._passing if self._outcomes[name].trace and not self._outcomes[name].call
         ]
-        return list(dict.fromkeys([*witnesses, *calls, *tests[:: len(tests) // MOST_KEPT + 1]]))
+        tests = tests if is_constant else list(filter(reaches, tests))
+        return list(dict.fromkeys([*witnesses, *calls, *_spread(tests, MOST_KEPT)]))
 
-    def _through_judge(
-        self, worker: Worker, edit: Edit, witnesses: list[str], screened: Screened
-    ) -> frozenset[str] | None:
-        """One failing case; then a few more, and a few that pass; and then all that the edit can reach."""
-        changes = edit.applied_to(self._changes)
-        failing = [name for name in self._failing if name in edit.cases]
+    def _by_judge(self, edit: Edit, witnesses: list[str], screened: Screened, worker: Worker) -> str | None:
+        """Run an edit on ever more cases. Return why it was dropped, unless it helped."""
+        try:
+            patch = self._judge.workspace.checked(edit.applied_to(self._patch))
+        except Unusable:
+            return "it does not compile"
+        screened.tried.append(edit)
+        own = [name for name in self._failing if name in edit.cases]
+        # No trace says which cases a guess can reach.
+        first, failing = (own[:SAMPLE], self._failing) if edit.is_guess else (own[:1], own)
         passing = self._kept([edit], witnesses)
-        sample = failing[1:SAMPLE] + passing[:: len(passing) // SAMPLE + 1]
-        failed: set[str] = set()
-        for names in filter(
-            None, [failing[:1], sample, [n for n in failing[1:] + passing if n not in sample]]
-        ):
-            outcomes = self._judge.run(changes, names, QUICK, worker)
-            screened.work += work.of_run(self._judge, outcomes)
-            failed |= {outcome.name for outcome in outcomes if not outcome.passed}
-            if failing[0] in failed or failed.intersection(passing):
-                return None
-        return frozenset(self._failing) - edit.cases | failed
+        known = {None, *(symptom(self._outcomes[name]) for name in failing)}
+        outcomes: dict[str, Outcome] = {}
+        for names in (first, failing[:SAMPLE] + _spread(passing, SAMPLE), failing + passing):
+            if fresh := [name for name in names if name not in outcomes]:
+                runs = self._judge.run(patch, fresh, QUICK, worker)
+                screened.work += work_of(self._judge, runs)
+                outcomes |= zip(fresh, runs, strict=True)
+            failed = {name for name, outcome in outcomes.items() if not outcome.passed}
+            symptoms = frozenset(filter(None, map(symptom, outcomes.values())) if edit.is_guess else ())
+            if failed.issuperset(first) and symptoms <= known:
+                return "it fixes nothing"
+            if failed.intersection(passing):
+                return "it breaks a passing case"
+        screened.helped.append(Helped(edit, frozenset(self._failing).difference(outcomes) | failed, symptoms))
+        return None
+
+
+class WorkerPool:
+    """The workers that a search runs edits on: one for each core, started only if the search lasts."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._workers = [Worker(judge.sandbox, judge.workspace) for _ in range(min(cores(), MOST_WORKERS))]
+        # The judge's worker cannot be closed when the search is stopped, so it gets only what is soon done.
+        self._may_borrow = all(each.hung or each.seconds < QUICK_SECONDS for each in judge.original.failures)
+        self._sent = 0
+
+    @property
+    def width(self) -> int:
+        """Return how many rounds to have under way. With one to spare, no worker waits for edits."""
+        return 1 if self._sent < FIRST_ROUNDS else len(self._workers) + 1
+
+    def send(self, round: Callable[[Worker], Screened], is_guess: bool) -> Future[Screened]:
+        """Start a round. That of a guess is too small to be a reason for more workers."""
+        worker = self._next_worker(borrow=self._sent < FIRST_ROUNDS)
+        self._sent += not is_guess
+        return in_background(partial(round, worker))
+
+    def trace(self, patch: Patch, known: Verdict, failing: frozenset[str]) -> list[Outcome]:
+        """Return an outcome for each case of a version found on the way, with traces for a sample of them."""
+        failed = [each for each in known.outcomes if each.name in failing]
+        sample = [each.name for each in failed if not each.hung][:MOST_RETRACED]
+        sample += _spread([each.name for each in known.outcomes if each.name not in failing], MOST_RETRACED)
+        hung = [each.name for each in failed if each.hung][:MOST_HUNG_TRACED]
+        run = partial(self._judge.run, patch, worker=self._next_worker(borrow=True))
+        runs = {each.name: each for each in run(sample, QUICK_TRACE) + run(hung, TRACE_HUNG)}
+        return [
+            runs.get(old.name) or replace(old, score=float(old.name not in failing)) for old in known.outcomes
+        ]
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def _next_worker(self, borrow: bool) -> Worker:
+        return (
+            self._judge.worker
+            if borrow and self._may_borrow
+            else self._workers[self._sent % len(self._workers)]
+        )
+
+
+def _spread(names: list[str], most: int) -> list[str]:
+    return names[:: len(names) // most + 1]
 
 
 def _expense(outcome: Outcome) -> tuple[bool, int]:
     return outcome.hung, sum(map(len, outcome.trace.lines.values())) if outcome.trace else 0
-
-
-def _compiles(edit: Edit) -> bool:
-    try:
-        for source in edit.sources().values():
-            parse_unit(source)
-    except SyntaxError:
-        return False
-    return True

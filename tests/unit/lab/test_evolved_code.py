@@ -37,7 +37,9 @@ def proposal(**files):
 
 @pytest.fixture
 def tasks(project, monkeypatch):
-    monkeypatch.setattr("metafix.search.search.RULES", RULES[:1])  # or each miss would take its whole budget
+    monkeypatch.setattr(
+        "metafix.search.proposer.RULES", RULES[:1]
+    )  # or each miss would take its whole budget
     monkeypatch.setattr(evolved, "CPU_SECONDS", 1)
     for n in range(TASKS):
         task = f"target: m.py::letters{n}\ncases: {CASES}"

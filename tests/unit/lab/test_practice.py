@@ -223,7 +223,7 @@ def test_code_that_fails_already_is_refused(labels, metafix):
 
 
 def test_a_search_that_runs_out_of_work_is_a_miss(project, practice, monkeypatch):
-    monkeypatch.setattr("metafix.search.work.PER_SECOND", 0)
+    monkeypatch.setattr("metafix.search.proposer.WORK_PER_SECOND", 0)
     project.write(DOUBLE)
     assert practice("--count", 1)[1]["outcomes"]["missed"] == 1
 

@@ -10,10 +10,8 @@ from commandline import git
 import metafix
 from metafix.judge.blame import Cause
 from metafix.judge.verdict import Outcome
-from metafix.search.guesses import syntax
-from metafix.search.guesses.carrying import Carrier
-from metafix.search.guesses.errors import from_error
-from metafix.search.guesses.intent import is_slip
+from metafix.search.errors import from_errors, syntax_fixes
+from metafix.search.history import Carrier, is_slip
 from metafix.source.diff import file_hunks
 from metafix.source.history import Change
 from metafix.source.workspace import Workspace
@@ -83,7 +81,7 @@ CARRIED = {
 
 def carried(change, texts):
     texts = {"p/__init__.py": "", **{path: after for path, (_, after) in change.files.items()}, **texts}
-    return next(Carrier(change).guesses(texts)).texts
+    return next(Carrier(change).guesses(texts)).applied_to(texts)
 
 
 @pytest.mark.parametrize("name", CARRIED)
@@ -232,7 +230,10 @@ def test_one_error_after_another_is_mended(project, last_run):
 def test_what_an_error_misses_is_supplied(missing, left, mended):
     texts = {"p/__init__.py": "", "p/money.py": MONEY, "p/use.py": left}
     outcome = Outcome("", 0, error=RaisedError([], "", missing=missing), frames=(Frame("p/use.py", 1, ""),))
-    assert min(from_error(texts, outcome, {}), key=lambda guess: guess.cost).texts["p/use.py"] == mended
+    assert (
+        min(from_errors(texts, [outcome], {}), key=lambda edit: edit.cost).applied_to({})["p/use.py"]
+        == mended
+    )
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def test_a_small_fault_of_syntax_is_mended(sound, faults):
     faulty = sound
     for pair in faults:
         faulty = faulty.replace(*pair)
-    assert sound in dict(syntax.mended(faulty))
+    assert sound in dict(syntax_fixes(faulty))
 
 
 @pytest.mark.parametrize("is_module", [False, True])

@@ -9,7 +9,7 @@ import metafix
 from metafix.api import Repairer
 from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge
-from metafix.search import Rewrite, Rule, Search, best_first, work
+from metafix.search import Rewrite, Rule, Search, best_first
 from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
 from metafix.worker.equivalence import Classes
@@ -117,6 +117,10 @@ TESTS = """
 """
 
 
+def new_texts(edit):
+    return [each.text for splices in edit.splices.values() for each in splices]
+
+
 def screened(judge, replacements):
     """Screens edits given as pairs of old and new text. Gives the round, and the new texts that helped."""
 
@@ -127,12 +131,12 @@ def screened(judge, replacements):
                 yield Rewrite(at, at + len(old), new)
 
     traced = judge.traced({}, judge.original)
-    queue = EditQueue(judge.workspace, {}, traced, "", [Rule("given", 0, propose)])
+    queue = EditQueue(judge, {}, traced, [Rule("given", 0, propose)])
     steps = (queue.step() for _ in iter(lambda: queue.next_cost < 99, False))
-    edits = [edit for edit in islice(steps, 5000) if edit and len(edit.splices) == 1]
-    edits.sort(key=lambda edit: [new for _, new in replacements].index(edit.splices[0].text))
-    round = Screen(judge, {}, traced, queue.document).round(edits)(judge.worker)
-    return round, {helped.edit.splices[0].text for helped in round.helped}
+    edits = [edit for edit in islice(steps, 5000) if edit and len(new_texts(edit)) == 1]
+    edits.sort(key=lambda edit: [new for _, new in replacements].index(new_texts(edit)[0]))
+    round = Screen(judge, {}, traced, queue).round(edits)(judge.worker)
+    return round, {new_texts(helped.edit)[0] for helped in round.helped}
 
 
 @pytest.fixture
@@ -160,7 +164,7 @@ def test_one_session_shows_each_edit_what_a_fresh_one_would(judge_of):
     assert helpful == {right for *_, right in wrong_then_right}
     assert not round.put_off
     # The endless loop was among them.
-    assert round.work < work.SESSION + 20 * SPARE_STEPS
+    assert round.work < judge.suite.start_steps + 20 * SPARE_STEPS
 
 
 def test_an_edit_that_only_another_process_runs_gets_a_fork_of_its_own(judge_of):
@@ -224,7 +228,7 @@ def test_what_a_sample_of_a_long_suite_lets_through_is_not_written(project, monk
         "from shop import f\n\ndef test_a():\n    assert f(2) == 4\n\ndef test_b():\n    assert f(0) == 0\n"
     )
     project.write({"shop.py": "def f(n):\n    return n * 3\n", "test_shop.py": tests})
-    monkeypatch.setattr("metafix.search.search.RULES", [Rule("given", 0, two_ways)])
+    monkeypatch.setattr("metafix.search.proposer.RULES", [Rule("given", 0, two_ways)])
     assert metafix.repair("test_shop.py", no_model=True, no_learn=True).diff.endswith("+    return n * 2\n")
 
 
