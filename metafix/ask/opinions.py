@@ -8,7 +8,7 @@ from metafix.ask.playbook import built_in
 from metafix.ask.reply import answer_of
 from metafix.errors import Unusable
 from metafix.evidence.candidate import Answer, Candidate, Question
-from metafix.evidence.doubts.change import by_file
+from metafix.evidence.doubts.study import by_file
 from metafix.evidence.exposure import note_inputs
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection

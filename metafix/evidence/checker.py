@@ -13,7 +13,7 @@ from metafix.evidence import minimise
 from metafix.evidence.behaviour import Differential
 from metafix.evidence.candidate import Candidate, Doubt
 from metafix.evidence.exposure import note_inputs
-from metafix.evidence.guards.guards import objections
+from metafix.evidence.guards import objections
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.evidence.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions

@@ -18,8 +18,7 @@ from metafix.evidence.candidate import Answer, Candidate
 from metafix.evidence.checker import Checker
 from metafix.evidence.derive import canonical
 from metafix.evidence.doubts.study import Study
-from metafix.evidence.guards.code import callee
-from metafix.evidence.guards.patch import JudgedPatch
+from metafix.evidence.guards.patch import JudgedPatch, callee
 from metafix.privacy.secrets import Secrets
 from metafix.source.definitions import is_python, parse
 from metafix.source.diff import NO_FILE

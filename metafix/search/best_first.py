@@ -11,10 +11,9 @@ from math import inf
 from metafix.errors import Unusable
 from metafix.evidence.candidate import Candidate, rank
 from metafix.evidence.checker import Checker
-from metafix.evidence.doubts.documentation import Documentation
-from metafix.evidence.doubts.reach import retypes
+from metafix.evidence.doubts.doubter import Documentation
+from metafix.evidence.doubts.reach import retypes, why_hiding
 from metafix.evidence.doubts.study import Study
-from metafix.evidence.doubts.untested import why_hiding
 from metafix.judge.blame import Cause
 from metafix.records import Origin
 from metafix.search.edit import added_smell

@@ -1,22 +1,165 @@
-"""Doubt: the patch gets rid of code instead of mending it."""
+"""Doubts about a patch that has a flaw, leaves something unused, or switches something off."""
 
 import ast
+import builtins
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 from metafix.evidence.behaviour import calls_of
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.change import Change, quoted
-from metafix.evidence.doubts.flaws import mends_a_flaw
-from metafix.evidence.doubts.study import Study, words
-from metafix.evidence.doubts.unused import unused
-from metafix.evidence.guards.code import callee
+from metafix.evidence.doubts.study import Change, Side, Study, quoted, words
+from metafix.evidence.guards.patch import callee
 from metafix.judge.runner import LINES
 from metafix.judge.suites.calls import evaluate
-from metafix.source.definitions import Function, enclosing, is_python, names_read
-from metafix.source.syntax import unparse
+from metafix.source.definitions import Function, enclosing, is_python, names_read, parse
+from metafix.source.syntax import undefined_names, unparse
 from metafix.worker.messages import Conditions, Trace
+
+# Doubt: a flaw that a linter would see, which the patch brings in or steers round.
+
+_MISSING = frozenset({"NameError", "AttributeError"})
+_BUILT_IN = frozenset(name for name, each in vars(builtins).items() if callable(each))
+
+
+class Flaw(NamedTuple):
+    home: str  # the definition around it
+    text: str
+    is_fatal: bool = False
+
+
+def flawed(study: Study) -> Iterator[Doubt]:
+    for change in study.changes:
+        if not is_python(change.old.text):
+            continue
+        was, now = _flaws(change.old.text), _flaws(change.new.text)
+        for flaw in now.keys() - was.keys():
+            if flaw.is_fatal:
+                yield Doubt("reach", f"With it, {flaw.text} at {change.path}:{now[flaw]}.")
+        if not study.origin.is_trusted and study.is_thin:
+            # An unused name is common in sound code, but may be the one that a missing name stood for.
+            is_missing = any(o.error and _MISSING.intersection(o.error.classes) for o in study.targets)
+            ran = _definitions_run(study, change)
+            for flaw in [f for f in now if f in was and f.home in ran and (f.is_fatal or is_missing)][:1]:
+                text = f"At {change.path}:{now[flaw]} {flaw.text}, so it may only steer round the fault."
+                yield Doubt("disables", text)
+
+
+def mends_a_flaw(change: Change) -> bool:
+    return is_python(change.old.text) and any(
+        flaw.is_fatal for flaw in _flaws(change.old.text).keys() - _flaws(change.new.text).keys()
+    )
+
+
+def _definitions_run(study: Study, change: Change) -> set[str]:
+    lines = {line for o in study.targets if o.trace for line in o.trace.lines.get(change.path, ())}
+    return {home.name for line in lines if (home := enclosing(change.old.text, line)) and home.name}
+
+
+@lru_cache(maxsize=32)
+def _flaws(text: str) -> dict[Flaw, int]:
+    """With the line of each."""
+    found = ((enclosing(text, line), line, what, is_fatal) for line, what, is_fatal in _findings(text))
+    return {Flaw(home.name if home else "", what, is_fatal): line for home, line, what, is_fatal in found}
+
+
+def _findings(text: str) -> Iterator[tuple[int, str, bool]]:
+    for line, name in undefined_names(text):
+        yield line, f"nothing defines `{name}`", True
+    tree = parse(text)
+    nodes = list(ast.walk(tree))
+    fields = {
+        node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+    }
+    variables = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    variables.update(node.arg for node in nodes if isinstance(node, ast.arg))
+    functions = {*_BUILT_IN, *(node.name for node in tree.body if isinstance(node, Function))} - variables
+    for node in nodes:
+        match node:
+            case ast.Compare(ast.Name(name)) if name in functions:
+                yield node.lineno, f"the function `{name}` is compared, not called", True
+            case ast.Expr(ast.Compare() | ast.Tuple() | ast.Name()):
+                yield node.lineno, "a statement does nothing", True
+            case ast.Attribute(ast.Name("self"), name, ast.Store()) if name not in fields:
+                yield node.lineno, f"nothing uses `self.{name}`", False
+            case ast.FunctionDef():
+                yield from ((line, f"nothing uses `{name}`", False) for name, line in _unused(node).items())
+
+
+def _unused(function: Function) -> dict[str, int]:
+    bound, read = {}, {"self", "cls"}
+    for node in (node for part in (function.args, *function.body) for node in ast.walk(part)):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
+                bound[name] = node.lineno
+            case ast.Name(name):
+                read.add(name)
+    return {name: line for name, line in bound.items() if name not in read and not name.startswith("_")}
+
+
+# What the code still has and, with the patch, no longer uses.
+
+Uses = set[tuple[str, str]]  # a function, and a name in it
+
+
+def unused(study: Study, change: Change) -> Iterator[str]:
+    (was_set, was_read), (is_set, is_read) = (_uses(change, side) for side in (change.old, change.new))
+    lost = sorted(was_set & was_read & is_set - is_read)[:1]
+    lost += _bypassed(study, change, was_read - is_read, is_read - was_read - is_set)
+    yield from (f"With it, `{function}` no longer makes any use of `{name}`." for function, name in lost)
+    yield from (f"With it, nothing makes any use of `self.{name}`." for name in _idle_fields(study, change))
+    for function, name in sorted(was_set - is_set):
+        elsewhere = re.findall(rf"\.{name[5:]}\b( *(?:=(?!=)|:))?", change.new.text)
+        if name.startswith("self.") and elsewhere and not any(elsewhere) and not study.origin.is_trusted:
+            yield f"With it, `{function}` no longer sets `{name}`, which is still read."
+
+
+def _bypassed(study: Study, change: Change, lost: Uses, gained: Uses) -> Iterator[tuple[str, str]]:
+    """Helpers. A model may put another means in the place of one; the search may not orphan one."""
+    helpers = {node.name for node in change.new.tree.body if isinstance(node, Function)}
+    remaining = {found.name for found in change.touched(change.new)}
+    is_replaced = any(not hasattr(builtins, name) for _, name in gained)
+    for function, name in sorted(lost):
+        is_orphan = name.startswith("_") and len(re.findall(rf"\b{name}\b", change.new.text)) == 1
+        is_suspect = not is_replaced if study.origin.is_trusted else is_orphan
+        if is_suspect and function in remaining and name in helpers - {function}:
+            yield function, name
+
+
+def _idle_fields(study: Study, change: Change) -> Iterator[str]:
+    workspace = study.judge.workspace
+    names = {
+        node.attr
+        for node in change.removed
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+    }
+    for name in sorted(names):
+        texts = (workspace.text(path, study.patch.changes) for path in workspace.files)
+        uses = [use for text in texts for use in re.findall(rf"(self)?\.{name}\b( *=(?!=))?", text)]
+        if uses and all(map(all, uses)):
+            yield name
+
+
+def _uses(change: Change, side: Side) -> tuple[Uses, Uses]:
+    """The names that each changed function sets, and those that it reads."""
+    given, read = set(), set()
+    for found in change.touched(side):
+        for node in ast.walk(found.node) if isinstance(found.node, Function) else ():
+            match node:
+                case ast.Name(name, ast.Store()) | ast.arg(name) if name not in ("self", "cls", "_"):
+                    given.add((found.name, name))
+                case ast.Name(name):
+                    read.add((found.name, name))
+                case ast.Global(names) | ast.Nonlocal(names):
+                    read.update((found.name, name) for name in names)
+                case ast.Attribute(ast.Name("self"), name, ast.Store()):
+                    given.add((found.name, f"self.{name}"))
+    return given, read
+
+
+# Doubt: the patch gets rid of code instead of mending it.
 
 MOST_WITNESSES, FEWEST_INPUTS = 40, 10
 _CHECKS = ast.Raise | ast.Assert

@@ -1,29 +1,141 @@
-"""Gathers a candidate's doubts, less those that evidence or an answer settles."""
+"""Gathers a candidate's doubts, less those that the clock, a docstring, git or an answer settles."""
 
+import ast
+import doctest
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
-from metafix.evidence.behaviour import Pair
+from metafix.evidence.behaviour import Differential, Pair
 from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
 from metafix.evidence.checker import Checker
 from metafix.evidence.derive import canonical
-from metafix.evidence.doubts import clock
-from metafix.evidence.doubts.arbitrary import arbitrary
-from metafix.evidence.doubts.chance import chance
-from metafix.evidence.doubts.disables import disables
-from metafix.evidence.doubts.documentation import Documentation
-from metafix.evidence.doubts.flaws import flawed
-from metafix.evidence.doubts.reach import reach
-from metafix.evidence.doubts.rivals import rival, variants
+from metafix.evidence.doubts.arbitrary import arbitrary, chance
+from metafix.evidence.doubts.disables import disables, flawed
+from metafix.evidence.doubts.reach import reach, rival, unchecked, untested, variants, why_hiding
 from metafix.evidence.doubts.study import Study, brief
-from metafix.evidence.doubts.untested import unchecked, untested, why_hiding
+from metafix.judge.judge import Judge
+from metafix.judge.runner import Mode
 from metafix.judge.verdict import Objection, Outcome
 from metafix.records import Origin
 from metafix.source import history
+from metafix.source.definitions import Function, enclosing
+from metafix.source.syntax import expression_of, split_lines, unparse
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
+from metafix.worker.messages import CallExpr, ItemResult
+from metafix.worker.values import render
+
+# Whether a failure follows the clock.
+
+DAYS_AGO = (1, 31, 183, 366, 731, 1096, 1827, 3653)
+MOST_CASES = 3
+_READS_CLOCK = re.compile(r"\b(today|now|utcnow|time|localtime|gmtime)\(")
+
+
+def passed_earlier(judge: Judge) -> tuple[Outcome, int] | None:
+    """A failing case, and how many days ago the same code would have passed it."""
+    if not judge.suite.can_trace:
+        return None
+    failing = [o for o in judge.traced({}, judge.original) if not o.passed and _reads_clock(judge, o)]
+    failing = [outcome for outcome in failing if not outcome.hung][:MOST_CASES]
+    for days in DAYS_AGO if failing else ():
+        passes = zip(failing, passes_at(judge, {}, failing, days), strict=True)
+        if found := next((outcome for outcome, passed in passes if passed), None):
+            return found, days
+    return None
+
+
+def passes_at(judge: Judge, changes: Patch, cases: list[Outcome], days: int) -> list[bool]:
+    mode = Mode(days_ago=days)
+    return [outcome.passed for outcome in judge.run(changes, [case.name for case in cases], mode)]
+
+
+def _reads_clock(judge: Judge, outcome: Outcome) -> bool:
+    """Only to spare most runs the experiment."""
+    ran = [outcome.given]
+    for path, numbers in outcome.trace.lines.items() if outcome.trace else ():
+        lines = split_lines(judge.workspace.files[path].text)
+        # What the module does as it is imported is in no trace.
+        ran += (line for n, line in enumerate(lines, 1) if n in numbers or not line[0].isspace())
+    return any(map(_READS_CLOCK.search, ran))
+
+
+# The examples in docstrings, as evidence about a patch, and about a test.
+
+MOST_EXAMPLES = 40
+
+
+@dataclass(frozen=True)
+class Documented:
+    call: CallExpr
+    want: str  # as Python prints it; or the class of an error
+
+    def __str__(self) -> str:
+        return f"{one_line(self.call.source, 120)} is {one_line(self.want, 80)}"
+
+
+class Documentation:
+    """Of the functions that the failing cases call, as the original has it."""
+
+    def __init__(self, judge: Judge, differential: Differential) -> None:
+        self._judge, self._differential = judge, differential
+        self._holding: dict[object, list[Documented]] = {}
+
+    @cached_property
+    def examples(self) -> list[Documented]:
+        judge, found = self._judge, list[Documented]()
+        if not self._differential.may_run or not any(">>>" in f.text for f in judge.workspace.files.values()):
+            return []
+        traces = [o.trace for o in judge.traced({}, judge.original) if o.trace and not o.passed]
+        modules = {each.call.path: each.call.module for trace in traces for each in trace.calls}
+        for path, line in dict.fromkeys(entry[:2] for trace in traces for entry in trace.variables):
+            home = path in modules and enclosing(judge.workspace.files[path].text, line)
+            if home and isinstance(home.node, Function):
+                docstring = ast.get_docstring(home.node) or ""
+                found += (
+                    Documented(CallExpr(source, modules[path], path), want)
+                    for source, want in _examples(docstring)
+                )
+        return list(dict.fromkeys(found))[:MOST_EXAMPLES]
+
+    def holding(self, changes: Patch) -> list[Documented]:
+        if (key := frozenset(changes.items())) not in self._holding:
+            results = self._differential.evaluate(changes, [each.call for each in self.examples])
+            self._holding[key] = [
+                each for each, got in zip(self.examples, results, strict=True) if _holds(each, got)
+            ]
+        return self._holding[key]
+
+    def broken_by(self, changes: Patch) -> list[Documented]:
+        return [each for each in self.holding({}) if each not in self.holding(changes)]
+
+
+def _examples(docstring: str) -> Iterator[tuple[str, str]]:
+    with suppress(ValueError):
+        for example in doctest.DocTestParser().get_examples(docstring):
+            with suppress(SyntaxError):
+                source = unparse(expression_of(example.source))
+                error = (example.exc_msg or "").partition(":")[0].rpartition(".")[2]
+                if want := (error or example.want).strip():
+                    yield source, want
+
+
+def _holds(example: Documented, result: ItemResult[Any]) -> bool:
+    if result.error:
+        return example.want in result.error.classes
+    with suppress(SyntaxError, ValueError, TypeError):
+        return result.returned and bool(
+            ast.literal_eval(render(result.value)) == ast.literal_eval(example.want)
+        )
+    return result.returned and render(result.value) == example.want
+
+
+# Gathers a candidate's doubts, less those that evidence or an answer settles.
 
 MOST_RIVALS, MOST_DOUBTS = 4, 5
 AS_LIKELY, AS_LIKELY_UNWITNESSED = 0.6, 1.4  # in `unlikelihood`
@@ -124,7 +236,7 @@ class DoubtFinder:
     def _why_dated(self, study: Study) -> str | None:
         if self._stale and not study.origin.is_trusted and self._stale[0].name in study.patch.fixed:
             case, days = self._stale
-            if not all(clock.passes_at(self._judge, study.patch.changes, [case], days)):
+            if not all(passes_at(self._judge, study.patch.changes, [case], days)):
                 return f"It only fits today's date, and fails {case.name} on one when the original passes."
         return None
 
@@ -132,7 +244,7 @@ class DoubtFinder:
         if self._stale and self._stale[0].name in candidate.verdict.passing:
             case, days = self._stale
             # Code that crashes on some dates is at fault itself, and its repair holds on the others too.
-            if not case.frames or not all(clock.passes_at(self._judge, candidate.changes, [case], days)):
+            if not case.frames or not all(passes_at(self._judge, candidate.changes, [case], days)):
                 text = f"It fits today's date: {counted(days, 'day')} ago, {case.name} passed without it."
                 yield Doubt("arbitrary", text)
         for each in self._documentation.broken_by(candidate.changes)[:1]:
@@ -214,7 +326,7 @@ class DoubtFinder:
 
     @cached_property
     def _stale(self) -> tuple[Outcome, int] | None:
-        return clock.passed_earlier(self._judge)
+        return passed_earlier(self._judge)
 
 
 def _is_unmended(study: Study, pair: Pair) -> bool:

@@ -1,14 +1,22 @@
-"""Doubt: the patch changes what was right, going by the passing cases."""
+"""Doubts about a patch that changes too much, has a rival, or is not tested."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
+from metafix.evidence.behaviour import Pair
 from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.change import Change, Side, quoted
-from metafix.evidence.doubts.study import Study, brief, question
+from metafix.evidence.doubts.disables import disables
+from metafix.evidence.doubts.study import Change, Side, Study, brief, question, quoted
+from metafix.judge.judge import Judge
+from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Function, is_python
-from metafix.source.syntax import unparse
+from metafix.source.syntax import split_lines, unparse
+from metafix.source.workspace import Patch
+
+# Doubt: the patch changes what was right, going by the passing cases.
 
 # A right patch changes some such inputs too, and one or two cases may have passed by luck.
 MOST_DRIFT, FEWEST_CASES = 0.5, 3
@@ -88,3 +96,116 @@ def _results(study: Study) -> Iterator[Doubt]:
         share = f"It changes {len(changed)} of {len(near)} inputs like those of the passing tests"
         example = f"{brief(call)} gave {brief(before)}, and now {brief(now)}"
         yield Doubt("reach", f"{share}: {example}.", question(call, before, now))
+
+
+# Doubt: another patch, about as likely, passes too and does something else.
+
+MOST_VARIANTS = 4
+_BOUNDARIES = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
+
+
+def rival(differences: Sequence[Pair]) -> Iterator[Doubt]:
+    """One doubt for them all, about the input that tells the most of them from the patch."""
+    if not differences:
+        return
+    plain = [pair for pair in differences if pair[1].returned and pair[2].returned] or differences
+    [(call, _)] = Counter(pair[0] for pair in plain).most_common(1)
+    pairs = [pair for pair in differences if pair[0] == call]
+    _, ours, theirs = pairs[0]
+    text = f"For {brief(call)} it gives {brief(ours)}, and another patch that passes gives {brief(theirs)}."
+    yield Doubt("rival", text, question(call, ours, *(pair[2] for pair in pairs)))
+
+
+def variants(study: Study) -> Iterator[Patch]:
+    """The patch with one of its own choices made otherwise, where that passes too."""
+    made = (
+        study.variant(change, node, unparse(other))
+        for change in study.changes
+        for node in change.added
+        if isinstance(node, ast.expr)
+        for other in _otherwise(node, change.removed)
+    )
+    for variant in islice(filter(None, made), MOST_VARIANTS):
+        if study.differences(variant) and study.failing_with(variant) == set():
+            study.alternatives.append(variant)
+            yield variant
+
+
+def _otherwise(node: ast.expr, removed: Sequence[ast.AST]) -> Iterator[ast.expr]:
+    match node:
+        case ast.Constant(int(number)) if not isinstance(number, bool):
+            yield from (ast.Constant(number + 1), ast.Constant(number - 1))
+        case ast.Compare(left, [sign], [right]) if type(sign) in _BOUNDARIES:
+            if not any(isinstance(old, ast.Compare) and type(old.ops[0]) is type(sign) for old in removed):
+                yield ast.Compare(left, [_BOUNDARIES[type(sign)]()], [right])
+
+
+# Doubt: nothing looks at the result, so the only evidence is that a crash has stopped.
+
+_HEAD = re.compile(r"\bdef \w+")
+_CHECK = re.compile(
+    r"assert|raises|warns|(check|expect|verify|compare|snapshot)\w*[(.]|\bfail|\braise\b|_test\w*\("
+)
+
+
+def untested(study: Study) -> Iterator[Doubt]:
+    if cases := unchecked(study):
+        calls = [each.call for each in study.recorded if each.value is not None and not each.call.objects]
+        calls = study.differential.without_secrets(calls)
+        results = study.differential.evaluate(study.patch.changes, calls[:1] * study.differential.may_run)
+        asked = question(calls[0], results[0]) if results and results[0].returned else None
+        who = f"{cases[0].name} checks no" if study.judge.suite.checks_result else "Nothing checks the"
+        text = f"{who} result, so the only evidence is that it no longer crashes."
+        yield Doubt("untested", text, asked)
+
+
+def why_hiding(study: Study) -> str | None:
+    """Why a patch that only stops a crash is not even worth suggesting."""
+    signs = (
+        chain(_bypassed(study), _overreach(study), disables(study), reach(study)) if unchecked(study) else ()
+    )
+    return next((doubt.text for doubt in signs), None)
+
+
+def unchecked(study: Study) -> list[Outcome]:
+    """A model has read the code, so for its patch a passing test of the same code is evidence too."""
+    cases = [*study.targets, *study.witnesses * study.origin.is_trusted]
+    return [] if any(_checks_result(study.judge, outcome) for outcome in cases) else cases
+
+
+def _bypassed(study: Study) -> Iterator[Doubt]:
+    """The line that crashed is as it was, and has merely stopped running."""
+    crashes = [
+        outcome.frames[-1] for outcome in study.targets if outcome.frames and not study.origin.is_trusted
+    ]
+    moved = {change.path: change.moved for change in study.changes}
+    traces = [outcome.trace for outcome in study.patch.traced if outcome.trace]
+    for frame in crashes:
+        line = moved[frame.path].get(frame.line) if frame.path in moved else frame.line
+        file = study.judge.workspace.files.get(frame.path)
+        is_accident = file and not split_lines(file.text)[frame.line - 1].lstrip().startswith("raise ")
+        if line and is_accident and not any(line in trace.lines.get(frame.path, ()) for trace in traces):
+            yield Doubt("disables", f"With it, {frame.path}:{frame.line}, which crashed, never runs.")
+
+
+def _overreach(study: Study) -> Iterator[Doubt]:
+    """With nothing else to go by, what did not crash is taken to be right."""
+    sound = [pair for pair in study.pairs if pair[1].returned]
+    changed = study.differing(sound)
+    if changed and not study.origin.is_trusted:
+        call, before, now = changed[0]
+        text = f"It changes what did not crash: {brief(call)} gave {brief(before)}, and now {brief(now)}."
+        yield Doubt("reach", text)
+
+
+def _checks_result(judge: Judge, outcome: Outcome) -> bool:
+    for case in judge.task.cases:
+        if case.name == outcome.name:
+            return bool(
+                outcome.call or case.stdout is not None or case.output_files or case.checks or case.exit_code
+            )
+    has_crashed = outcome.error and not outcome.on_import and "AssertionError" not in outcome.error.classes
+    if not outcome.passed and not has_crashed:
+        return True
+    head = _HEAD.search(source := judge.test_source(outcome.name))
+    return not head or bool(_CHECK.search(source, head.end()))
