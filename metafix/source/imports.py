@@ -9,7 +9,7 @@ from itertools import dropwhile, pairwise, takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
-from metafix.source.definitions import Import, bound_name, is_docstring, origin, outline
+from metafix.source.definitions import Import, bound_name, is_docstring, is_python, origin, outline
 from metafix.source.diff import likeness
 from metafix.source.document import Document
 from metafix.source.index import Missing, ProjectIndex
@@ -97,7 +97,8 @@ def tidied(
             is_stale = is_stale or (is_let_go and not _is_exported(path, alias, index))
         if is_stale:
             text = without_import(text, statement, alias)
-    return _with_new_in_order(before, text, own_packages(texts))
+    # The mended imports of a broken file only seem to be new.
+    return _with_new_in_order(before, text, own_packages(texts)) if is_python(before) else text
 
 
 def _key(statement: Import, alias: ast.alias) -> tuple[str, str, str]:
@@ -195,19 +196,12 @@ def _place_among(
         """Return the line above the import's comment, unless that comment heads the file."""
         return max((at + 1 for at in range(node.lineno - 1) if lines[at][0] != "#"), default=node.lineno - 1)
 
-    neighbours = [(a, b) for a, b in pairwise(opening) if "\n" not in lines[a.end_lineno : b.lineno - 1]]
     orders: list[Callable[[Import], Any]] = [
         lambda node: (section(node), bool(origin(node)), name(node)),
         lambda node: (section(node), name(node), bool(origin(node))),
-        lambda node: (section(node) > _FUTURE, bool(origin(node)), name(node)),
-        lambda node: (section(node) > _FUTURE, name(node)),
     ]
-    key = max(orders, key=lambda key: sum(key(a) <= key(b) for a, b in neighbours))
-    is_parted = len(neighbours) < len(opening) - 1 or len(set(map(section, opening))) == 1
-    peers = [node for node in opening if section(node) == section(new) or not is_parted]
-    # Some files keep `import x` and `from x import y` in groups of their own.
-    if not any(type(a) is not type(b) for a, b in neighbours):
-        peers = [node for node in peers if type(node) is type(new)] or peers
+    key = max(orders, key=lambda key: sum(key(a) <= key(b) for a, b in pairwise(opening)))
+    peers = [node for node in opening if section(node) == section(new)]
     line = unparse(new) + "\n"
     if earlier := [node for node in peers or opening if key(node) <= key(new)]:
         return earlier[-1].end_lineno or 0, line if peers else "\n" + line

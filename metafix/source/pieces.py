@@ -24,7 +24,7 @@ from metafix.source.document import Document
 from metafix.source.index import bindings, free_names
 from metafix.source.syntax import TOKEN, indentation, split_lines, unparse
 
-_ELLIPSIS = re.compile(r"^[^\w.]*(\.\.\.|…)|(\.\.\.|…)[^\w.]*$")
+_ELLIPSIS = re.compile(r"^[^\w.]*(\.\.\.|…)|(\.\.\.|…)$")
 
 
 @dataclass(frozen=True)
@@ -139,44 +139,47 @@ class _Row(NamedTuple):
 
 
 def placeholder(before: str, after: str) -> str | None:
-    """Return a new comment or `...` that stands where code vanished which `after` cannot do without."""
+    """Return a new comment or `...` that stands for code which vanished, and does not just explain it."""
     old, new = _rows(before), _rows(after)
-    known = {row.line.strip() for row in old if not row.code}
+    known = {row.line.strip() for row in old if not row.code} - {"..."}
     old = [row for row in old if row.code]
-    new = [row for row in new if row.code or row.line.strip() not in known or row.line.strip() == "..."]
+    new = [row for row in new if row.code or row.line.strip() not in known]
     gone = Counter(row.code for row in old) - Counter(row.code for row in new)
     for i, j, k, m in differences([row.code for row in old], [row.code for row in new]):
-        vanished = [row for row in old[i:j] if row.code in gone]
-        for at in range(k, m):
-            if vanished and not new[at].code and _stands_in(new[at], new[k:m], vanished, before, after):
-                return new[at].line.strip()
+        vanished, written = [row for row in old[i:j] if row.code in gone], new[k:m]
+        for mark in (row for row in written if vanished and not row.code):
+            if _trails_off(mark, vanished, written, after) or _is_gutted(
+                mark, vanished, written, before, after
+            ):
+                return mark.line.strip()
     return None
 
 
-def _stands_in(
-    mark: _Row, written: Sequence[_Row], vanished: Sequence[_Row], before: str, after: str
-) -> bool:
-    """Return whether `mark` takes the place of `vanished`. A comment on a change heads the new code."""
-    code = [row for row in written if row.code]
-    lost = len(vanished) - len(code)
+def _trails_off(mark: _Row, vanished: Sequence[_Row], written: Sequence[_Row], after: str) -> bool:
+    """Return whether the code breaks off at `mark`. A comment on a change would head the new code."""
     following = (line for line in split_lines(after)[mark.number :] if not line.lstrip().startswith("#"))
     below = next(following, "")
     is_alone = not below.strip() or len(indentation(below)) < len(indentation(mark.line))
     if _ELLIPSIS.search(mark.line.strip()):
-        return is_alone or lost > 0
-    has_lost_result = any("return" in row.code for row in vanished) and not any(
-        "return" in r.code for r in code
-    )
-    if is_alone and (has_lost_result or lost > len(written) - len(code)):
-        return True
+        return is_alone or len(vanished) > sum(bool(row.code) for row in written)
+    returned, returns = (any("return" in row.code for row in rows) for rows in (vanished, written))
+    # A placeholder is there to save writing.
+    return is_alone and (len(vanished) > len(written) or (returned and not returns))
+
+
+def _is_gutted(
+    mark: _Row, vanished: Sequence[_Row], written: Sequence[_Row], before: str, after: str
+) -> bool:
+    """Return whether the definition around `mark` lost a variable that it reads, or most of its code."""
     was, now = enclosing(before, vanished[0].number), enclosing(after, mark.number)
-    if not was or not now or lost <= 0:
+    if not was or not now:
         return False
     if isinstance(was.node, Function):
-        unbound = bindings(was.node).keys() & free_names(now.node) - bindings(outline(after)).keys()
-        if unbound or code:
-            return bool(unbound)
-    return lost > now.last_line - now.first_line  # most of the definition is gone
+        if bindings(was.node).keys() & free_names(now.node) - bindings(outline(after)).keys():
+            return True
+        if any(row.code for row in written):
+            return False  # a rewrite may be far shorter
+    return len(vanished) > sum(bool(row.code) for row in _rows(now.source(after)))
 
 
 def _rows(text: str) -> list[_Row]:

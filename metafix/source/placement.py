@@ -187,8 +187,8 @@ class _Placer:
         owner, defined, scores = piece.definition.owner, _defined(piece.node), {}
         if isinstance(piece.node, Import) and not owner:
             self._imports.append(piece)
-        for path in paths if is_loose(piece.definition) else ():
-            if piece.is_example and (path, "") not in self._shown:
+        for path in paths:
+            if not is_loose(piece.definition) or (piece.is_example and (path, "") not in self._shown):
                 continue
             for old in definitions(self._texts[path]):
                 if is_loose(old) or (isinstance(old.node, Import) and not old.owner):
@@ -240,11 +240,10 @@ class _Placer:
 
     def _first_user(self, piece: Piece) -> Located | None:
         names = set(piece.definition.short_name.split(","))
+        # A usage example's `text = ...` is not what a function's own `text` refers to.
+        read = names_read if _takes_self(piece.node) else free_names
         for path in [piece.path] if piece.path else [*self.changed(), *self._files]:
-            text = self._texts[path]
-            for user in definitions(text) if any(name in text for name in names) else ():
-                # A usage example's `text = ...` is not what a function's own `text` refers to.
-                read = names_read if _takes_self(piece.node) else free_names
+            for user in definitions(self._texts[path]):
                 if user.node.col_offset == 0 and names & read(user.node):
                     return path, user
         return None
@@ -412,10 +411,9 @@ def _is_whole_file(text: str, pieces: Sequence[Piece]) -> bool:
     document, has_loose = pieces[0].document, any(map(is_loose, present))
     news = [Piece(new, document, None) for new in given if ast.dump(new.node) not in _by_dump(text)]
     old_names = [old.name for old in present if old.name]
-    if any(
-        (new.is_stub and not regions) if new.name in old_names else (new.is_example and not has_loose)
-        for new in news
-    ) or placeholder(text, document.text):
+    has_stub = any(new.is_stub for new in news if new.name in old_names)
+    has_example = any(new.is_example for new in news if new.name not in old_names)
+    if not regions and (has_stub or (has_example and not has_loose) or placeholder(text, document.text)):
         return False
     lines, unnamed = (
         {line.strip() for line in document.lines},
@@ -452,7 +450,7 @@ def _stands_for(piece: Piece, node: ast.stmt, source: str) -> bool:
 def _needed(source: str) -> set[str]:
     """Return the functions and classes of a broken region, except what only one side of a conflict has."""
     names = set.intersection(*(set(names_in(each)) for each in readings(source)))
-    return names & set(re.findall(r"\b(?:def|class) +(\w+)", source))
+    return names & set(re.findall(r"\b(?:def|class) +(\w+) *[(:[]", source))
 
 
 def _closeness(code: str, source: str) -> float:

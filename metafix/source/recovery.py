@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, ClassVar
 
-from metafix.source.syntax import indentation, split_lines, tree_of
+from metafix.source.syntax import TOKEN, indentation, split_lines, tokens, tree_of
 
 _CONFLICT = re.compile(
     r"^<{7}(?: .*)?\n(?P<ours>(?:(?![<|=]{7}).*\n)*)(?:\|{7}.*\n(?:(?![<=]{7}).*\n)*)?"
@@ -22,8 +22,6 @@ _NAMED = re.compile(
     r"(?:(?:async +)?def|class|type) +(\w+)|(?!(?:else|try|finally|except)\b)(\w+) *(?::.*\S|=(?!=))"
 )
 _CLAUSE = re.compile(r"\s*(class|if|elif|else|try|except|finally)\b")
-_STRING = r'''"""(?:\\.|[^\\])*?"""|\'\'\'(?:\\.|[^\\])*?\'\'\'|"(?:\\.|[^\\"\n])*"|'(?:\\.|[^\\'\n])*\''''
-_TOKEN = re.compile(rf"{_STRING}|#[^\n]*|\\\n|[][(){{}}\n]", re.DOTALL)
 
 
 class Broken(ast.stmt):
@@ -48,7 +46,7 @@ class _Chunk:
 
 
 def recovered(text: str, error_line: int) -> ast.Module:
-    """Some statement holds `error_line`."""
+    """Return a tree for invalid code, in which some statement holds `error_line`."""
     source = _Source(text)
     body = source.block(0, len(source.lines), "")
     at = min(max(error_line, 1), len(source.lines))
@@ -65,7 +63,7 @@ def first_line(node: ast.stmt) -> int:
 
 
 def stray_return(nodes: Iterable[ast.AST]) -> ast.Return | ast.Yield | None:
-    """One outside any function, as a lost indent leaves it. The parser accepts it; the compiler does not."""
+    """Return a `return` or `yield` outside any function, which only the compiler refuses."""
     for node in nodes:
         if isinstance(node, ast.Return | ast.Yield):
             return node
@@ -76,21 +74,21 @@ def stray_return(nodes: Iterable[ast.AST]) -> ast.Return | ast.Yield | None:
 
 
 def readings(source: str) -> list[str]:
-    """With our side of each merge conflict, with theirs, and with both. Only `source` if it has none."""
+    """Return `source` with our side of each merge conflict, with theirs, and with both."""
     sides = (r"\g<ours>", r"\g<theirs>", r"\g<ours>\g<theirs>")
     return list(dict.fromkeys(_CONFLICT.sub(side, source) for side in sides))
 
 
 def names_in(source: str) -> list[str]:
-    """What the outermost lines of `source` seem to define."""
-    code = re.sub(_STRING, "''", source, flags=re.DOTALL)
+    """Return what the outermost lines of `source` seem to define."""
+    code = TOKEN.sub(lambda token: "''" if token["quote"] else token[0], source)
     lines = [line for line in split_lines(code) if _is_code(line)]
     outermost = (line.lstrip() for line in lines if indentation(line) == indentation(lines[0]))
     return [match[1] or match[2] for match in map(_NAMED.match, outermost) if match]
 
 
 class _Source:
-    """Lines are counted from 0, and a range leaves out its end."""
+    """Cuts invalid code into statements. Lines are counted from 0, and a range leaves out its end."""
 
     def __init__(self, text: str) -> None:
         self.lines = split_lines(text)
@@ -105,9 +103,8 @@ class _Source:
         chunks: list[_Chunk] = []
         while (start := self._next_code(start, end)) < end:
             chunk = self._chunk(start, end, indent)
-            if (home := self._home(chunk, chunks)) is not None:
-                chunk = _Chunk(chunks[home].start, chunk.end, [], chunk.error or SyntaxError())
-                del chunks[home:]
+            if chunks and self._has_slipped(chunk, chunks[-1]):
+                chunk = _Chunk(chunks.pop().start, chunk.end, [], chunk.error or SyntaxError())
             elif isinstance(chunk.error, IndentationError):
                 # A statement that is indented by mistake is no part of the simple one above it.
                 above = self._parsed(start, self._closed_by(start, start + 1, chunk.end), indent)
@@ -133,21 +130,18 @@ class _Source:
         return node
 
     def _chunk(self, start: int, end: int, indent: str) -> _Chunk:
-        """The statement at `start`."""
+        """Return the statement at `start`."""
         cuts = self._cuts(start, end, indent)
         chunk = self._parsed(start, cut := next(cuts), indent)
-        if not chunk.error:
-            return chunk
         # A string or a bracket may hold lines that only look like statements.
-        closed = self._closed_by(start, cut, end)
-        if closed > cut:
+        if chunk.error and (closed := self._closed_by(start, cut, end)) > cut:
             longer = self._parsed(start, next(at for at in cuts if at >= closed), indent)
-            if not longer.error or not any(map(_DEFINITION.match, self._outer(cut, closed, indent))):
+            if not longer.error or not any(map(_DEFINITION.match, self._shapes[cut:closed])):
                 return longer
         return chunk
 
     def _cuts(self, start: int, end: int, indent: str) -> Iterator[int]:
-        """The lines at which the next statement could begin, and last the block's end."""
+        """Yield the lines at which the next statement could begin, and last the block's end."""
         opening = self._past_decorators(start, end)
         body = self._next_code(self._closed_by(opening, opening + 1, end), end)
         is_defining = body < end and _DEFINITION.match(self._shapes[opening])
@@ -172,14 +166,15 @@ class _Source:
         return self._width(header) == depth or bool(takes_self and body < end and self._width(body) > depth)
 
     def _closed_by(self, start: int, at_least: int, end: int) -> int:
-        """The first line from `at_least` on that no string or bracket reaches; `at_least` if none."""
-        depth, line = 0, start
-        for token in _TOKEN.finditer("".join(self.lines[start:end]) + "\n"):
+        """Return the first line from `at_least` on that no string or bracket reaches, or else `at_least`."""
+        text, depth, line, done = "".join(self.lines[start:end]), 0, start, 0
+        for token in TOKEN.finditer(text):
+            gap = text[done : token.start()]
+            if depth <= 0 and "\n" in gap and text[done - 1] != "\\" and line + gap.count("\n") >= at_least:
+                return max(line + 1, at_least)
             depth += (token[0] in "([{") - (token[0] in ")]}")
-            line += token[0].count("\n")
-            if token[0] == "\n" and depth <= 0 and line >= at_least:
-                return min(line, end)
-        return at_least
+            line, done = line + gap.count("\n") + token[0].count("\n"), token.end()
+        return max(line + 1, at_least) if depth <= 0 else at_least
 
     def _parsed(self, start: int, end: int, indent: str) -> _Chunk:
         while not self.lines[end - 1].strip() or self.lines[end - 1].startswith(("#", f"{indent}#")):
@@ -194,38 +189,18 @@ class _Source:
         body = ast.increment_lineno(tree, start - opening.count("\n")).body
         return _Chunk(start, end, body[0].body[1:] if indent and isinstance(body[0], ast.If) else body)
 
-    def _home(self, chunk: _Chunk, earlier: list[_Chunk]) -> int | None:
-        """The index of the chunk out of whose body this one has slipped."""
-        if not earlier or _DEFINITION.match(self._shapes[chunk.start]):
-            return None
-        last, gap = earlier[-1], chunk.start - earlier[-1].end
-        if last.error and "expected an indented block" in str(last.error) and not gap:
-            return len(earlier) - 1
-        if not chunk.error:
-            return None
-        own = takewhile(lambda shape: not _HEADER.match(shape), self._shapes[chunk.start : chunk.end])
-        if any(re.match(r"\s*(return|yield)\b", shape) for shape in own):
-            homes = (
-                at
-                for at, each in enumerate(earlier)
-                if any(map(_HEADER.match, self._shapes[each.start : each.end]))
-            )
-            return max(homes, default=None)
-        follows = self._next_code(chunk.end, len(self.lines) - 1)
-        is_indent = isinstance(chunk.error, IndentationError) or self._width(follows) > self._width(
-            chunk.start
-        )
-        has_body = last.error or hasattr(last.statements[-1], "body")
-        # Such as the prose of a docstring that has lost its quotes.
-        is_nameless = not any(_NAMED.match(self._shapes[each.start].lstrip()) for each in (last, chunk))
-        return (
-            len(earlier) - 1
-            if gap < 2 and ((is_indent and has_body) or (last.error and is_nameless))
-            else None
-        )
+    def _has_slipped(self, chunk: _Chunk, last: _Chunk) -> bool:
+        """Return whether `chunk` belongs to the statement above it, and has only lost its indent."""
+        if _DEFINITION.match(self._shapes[chunk.start]):
+            return False
+        if last.error and chunk.start - last.end < 2:
+            lacks_block = tokens(self.lines[last.end - 1])[-1:] == [":"] and chunk.start == last.end
+            return lacks_block or bool(chunk.error)  # such as the prose of a docstring that lost its quotes
+        has_body = bool(last.error) or hasattr(last.statements[-1], "body")
+        return has_body and isinstance(chunk.error, IndentationError)
 
     def _salvaged(self, chunk: _Chunk, indent: str) -> ast.stmt:
-        """A class, an `if` or a `try` keeps its sound definitions. Anything else is broken as a whole."""
+        """Return a statement for an invalid chunk. A class, an `if` or a `try` keeps its sound definitions."""
         start, end = chunk.start, chunk.end
         whole, opening = self.broken(start, end, indent), self._past_decorators(start, end)
         if not _CLAUSE.match(self.lines[opening]):
@@ -248,8 +223,8 @@ class _Source:
             vars(node).update(
                 name=whole.name, lineno=start + 1, col_offset=len(indent), body=[line, *members]
             )
-        elif parsed.error or not (whole.name or all(map(_is_listed, members))):
-            return whole
+        elif parsed.error or (not whole.name and any(isinstance(m, Broken) and not m.name for m in members)):
+            return whole  # inside an `if` or a `try`, only what has a name is a definition of its own
         else:
             node = ast.increment_lineno(parsed.statements[0], start)
             for clause in list(ast.walk(node)):
@@ -260,7 +235,7 @@ class _Source:
         return node
 
     def _body_indent(self, start: int, end: int, outer: str) -> str:
-        """By a vote of the first line and the definitions, since any one may be out of line."""
+        """Return a body's indent, by a vote of its first line and its definitions, as one may be off."""
         shapes = [shape for shape in self._shapes[start:end] if len(indentation(shape)) > len(outer)]
         if not shapes:
             return ""
@@ -272,9 +247,6 @@ class _Source:
     def _width(self, at: int) -> int:
         return len(indentation(self._shapes[at]))
 
-    def _outer(self, start: int, end: int, indent: str) -> list[str]:
-        return [shape for shape in self._shapes[start:end] if len(indentation(shape)) <= len(indent)]
-
     def _past_decorators(self, start: int, end: int) -> int:
         if not self._shapes[start].lstrip().startswith("@"):
             return start
@@ -283,11 +255,6 @@ class _Source:
 
     def _next_code(self, start: int, end: int) -> int:
         return next((at for at in range(start, end) if self._shapes[at]), end)
-
-
-def _is_listed(node: ast.stmt) -> bool:
-    """Inside an `if` or a `try`, only what has a name is a definition of its own."""
-    return not isinstance(node, Broken) or bool(node.name)
 
 
 def _is_code(line: str) -> bool:
