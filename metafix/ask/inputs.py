@@ -14,8 +14,8 @@ from metafix.evidence.exposure import files_read
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
 from metafix.text import counted
-from metafix.worker.inputs import SHORTEST
-from metafix.worker.words import word_around
+from metafix.worker.tracing import SHORTEST_INPUT
+from metafix.worker.values import word_around
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
@@ -100,7 +100,9 @@ def _quoted(texts: Iterable[str]) -> list[str]:
 
 
 def _long_values(outcome: Outcome) -> Iterator[tuple[str, str]]:
-    values = {f"input {n} of {outcome.name}": t for n, t in enumerate(outcome.inputs, 1) if t[SHORTEST:]}
+    values = {
+        f"input {n} of {outcome.name}": t for n, t in enumerate(outcome.inputs, 1) if t[SHORTEST_INPUT:]
+    }
     for title, text in (values | (outcome.trace.values if outcome.trace else {})).items():
         if text.strip() not in outcome.given and repr(text)[1:-1] not in outcome.given:
             yield title, text

@@ -16,10 +16,8 @@ from typing import Any, Literal, NamedTuple
 
 from metafix.source.diff import opcodes
 from metafix.text import counted
-from metafix.worker.grading import matches, pairs_of, traits
-from metafix.worker.tables import as_plain, columns_of, kind_of, rows_of
-from metafix.worker.values import label, render
-from metafix.worker.words import LONGEST_WORD, cut, word_around
+from metafix.worker.grading import as_plain, matches, pairs_of, traits
+from metafix.worker.values import LONGEST_WORD, columns_of, cut, kind_of, label, render, rows_of, word_around
 
 LONGEST_DIFFERENCE, LONGEST_PART = 1200, 160
 SHORT = 80  # a value that is taken in at a glance

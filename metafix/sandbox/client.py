@@ -15,8 +15,15 @@ from metafix.errors import SetupError
 from metafix.sandbox.policy import WORKER
 from metafix.sandbox.sandbox import Process, Sandbox, needing_room
 from metafix.source.workspace import Patch, Workspace
-from metafix.worker.jobs import WorkerJob, WorkerSetup, name_of, write_request
-from metafix.worker.messages import ItemResult, JobReply, RunFault
+from metafix.worker.messages import (
+    ItemResult,
+    JobReply,
+    RunFault,
+    WorkerJob,
+    WorkerSetup,
+    name_of,
+    write_request,
+)
 
 Value = TypeVar("Value")
 
@@ -101,13 +108,8 @@ class Worker:
         self._process.tell(self._sandbox.files(changes))
         is_trusted = self._sandbox.is_trusted(changes) and not job.how.is_experiment
         is_cold = self.is_fresh or self.is_open or job.how.watch
-        reply = self._send(
-            {
-                "job": job,
-                "preload": [] if is_cold else self._sandbox.libraries,
-                "containment": self._sandbox.containment(self._process.folder, is_trusted, self.is_open),
-            }
-        )
+        rules = self._sandbox.containment(self._process.folder, is_trusted, self.is_open)
+        reply = self._send([job, [] if is_cold else self._sandbox.libraries, rules])
         if reply is None:
             self._discard()
         elif not changes and not self.is_open:  # a candidate has no say in what outlives it
@@ -117,7 +119,7 @@ class Worker:
     def _launch(self) -> Process:
         seed = os.environ.get("PYTHONHASHSEED", "")
         return self._sandbox.start(
-            [str(self._sandbox.python), str(WORKER / "boot.py")],
+            [str(self._sandbox.python), str(WORKER / "__init__.py")],
             {},
             cwd=self._sandbox.folder,
             stderr=self._stderr,

@@ -26,8 +26,8 @@ from metafix.source.safe_write import contents
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
-from metafix.worker.children import Startup
 from metafix.worker.containment import ContainmentRules, refusal_log
+from metafix.worker.project import Startup
 
 MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
 PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"

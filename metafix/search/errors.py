@@ -25,7 +25,7 @@ from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.document import Document
 from metafix.source.syntax import split_lines, tree_of
-from metafix.worker.choices import likeness
+from metafix.worker.failures import name_likeness
 from metafix.worker.messages import Frame, MissingName
 
 # The rules that these guesses go by.
@@ -101,7 +101,7 @@ def _elsewhere(texts: Texts, missing: MissingName, path: str) -> _Guesses:
     others = [last for outer, _, last in (each.rpartition(".") for each in modules) if home in (outer, "")]
     if not home:
         others += sorted(each for each in sys.stdlib_module_names if not each.startswith("_"))
-    choices = [*missing.choices, *((other, likeness(name, other)) for other in others if other != name)]
+    choices = [*missing.choices, *((other, name_likeness(name, other)) for other in others if other != name)]
     for new, cost in _nearest(choices, LEAST_LIKENESS):
         yield NEAR_NAME, cost, moved(texts, old, f"{home}.{new}".lstrip("."))
 

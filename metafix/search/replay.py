@@ -12,7 +12,7 @@ from metafix.search.edit import Texts, Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
 from metafix.source.document import Document, splice
 from metafix.source.index import bindings
-from metafix.worker.jobs import PlanHole, ReplayPlan
+from metafix.worker.messages import PlanHole, ReplayPlan
 from metafix.worker.patching import HOLE
 
 _MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear")

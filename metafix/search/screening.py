@@ -23,8 +23,16 @@ from metafix.search.errors import Symptom, symptom
 from metafix.search.queue import EditQueue
 from metafix.search.replay import replay_plan
 from metafix.source.workspace import Patch
-from metafix.worker.jobs import EditBatch, GradedCall, ReplayPlan, ScreenJob, WantedTest
-from metafix.worker.messages import Conditions, ScreenLimits
+from metafix.worker.messages import (
+    Conditions,
+    EditBatch,
+    GradedCall,
+    PytestScreenJob,
+    ReplayPlan,
+    ScreenJob,
+    ScreenLimits,
+    WantedTest,
+)
 
 log = logging.getLogger(__name__)
 
@@ -165,19 +173,12 @@ class Screen:
     def _job(self, items: list[EditBatch], names: list[str], plans: list[ReplayPlan]) -> ScreenJob:
         calls, tests, seconds = self._judge.calls, self._judge.tests, self._judge.conditions.busy_seconds or 0
         how = Conditions(BATCH_SECONDS + seconds, memory=MEMORY, is_experiment=True)
-        if tests:
-            how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
-        return ScreenJob(
-            items,
-            how,
-            plans,
-            list(map(self._case, names)),
-            seconds,
-            ROUND_WORK,
-            hung=[index for index, name in enumerate(names) if self._outcomes[name].hung],
-            target=calls.module if calls else None,
-            pytest_arguments=tests.task.pytest_args if tests else None,
-        )
+        hung = [index for index, name in enumerate(names) if self._outcomes[name].hung]
+        rest = plans, list(map(self._case, names)), seconds, ROUND_WORK, hung, calls.module if calls else None
+        if not tests:
+            return ScreenJob(items, how, *rest)
+        how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
+        return PytestScreenJob(items, how, *rest, tests.task.pytest_args)
 
     def _case(self, name: str) -> GradedCall | WantedTest:
         calls, tests = self._judge.calls, self._judge.tests

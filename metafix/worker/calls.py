@@ -13,12 +13,9 @@ from functools import partial
 from types import CodeType, ModuleType
 from typing import Any
 
-from .channel import Channel
-from .jobs import CallsJob, SignatureJob, TargetModule
-from .messages import CallExpr, Signature
-from .observe import FLOODED, Capture, Instruments
-from .parameters import signature_of
-from .project import Project
+from .failures import signature_of
+from .fork import FLOODED, Fork
+from .messages import CallExpr, CallsJob, Signature, SignatureJob, TargetModule
 from .values import MOST_VALUES, TooLarge, encode
 
 ALWAYS_IMPORTED = ("datetime", "decimal", "fractions", "math")
@@ -27,34 +24,29 @@ _TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\
 _NUMBER = re.compile(r"(<class'|Optional\[|None\|)?(int|float)('>|\]|\|None)?")
 
 
-def run(job: CallsJob | SignatureJob, project: Project, instruments: Instruments, channel: Channel) -> None:
-    output = Capture()
+def run(job: CallsJob | SignatureJob, fork: Fork) -> None:
     if isinstance(job, CallsJob):
-        _run_calls(job, project, instruments, channel, output)
-    elif module := load_target(job.target, project, instruments, channel):
+        _run_calls(job, fork)
+    elif module := load_target(job.target, fork):
         for name in job.items:
-            channel.send(instruments.run(partial(_describe, module, name)))
+            fork.send(fork.run(partial(_describe, module, name)))
 
 
-def load_target(
-    target: TargetModule, project: Project, instruments: Instruments, channel: Channel
-) -> ModuleType | None:
+def load_target(target: TargetModule, fork: Fork) -> ModuleType | None:
     """Import the target and make the channel ready. If that fails, report every item as failed."""
-    loading = instruments.load(partial(project.load, target.name, target.path))
+    loading = fork.load(partial(fork.project.load, target.name, target.path))
     if loading.value:
-        channel.ready()
+        fork.ready()
     else:
-        channel.fail_all(loading)
+        fork.fail_all(loading)
     return loading.value
 
 
-def _run_calls(
-    job: CallsJob, project: Project, instruments: Instruments, channel: Channel, output: Capture
-) -> None:
+def _run_calls(job: CallsJob, fork: Fork) -> None:
     places = dict.fromkeys((call.module, call.path) for call in job.items)
-    modules = {place: instruments.load(partial(project.load, *place)) for place in places}
-    channel.ready()
-    output.take()
+    modules = {place: fork.load(partial(fork.project.load, *place)) for place in places}
+    fork.ready()
+    fork.take_output()
     namespace = CaseNamespace(job.imports)
 
     def evaluate(call: CallExpr, module: ModuleType) -> Any:
@@ -64,11 +56,11 @@ def _run_calls(
     for call in job.items:
         result = loading = modules[call.module, call.path]
         if loading.value:
-            result = instruments.run(partial(evaluate, call, loading.value))
-            result.output, is_flood = output.take()
+            result = fork.run(partial(evaluate, call, loading.value))
+            result.output, is_flood = fork.take_output()
             if is_flood:
                 result.value, result.error, result.fault = None, None, FLOODED
-        channel.send(result, spoiled=bool(result.fault) and not result.on_import)
+        fork.send(result, spoiled=bool(result.fault) and not result.on_import)
 
 
 class CaseNamespace:

@@ -9,16 +9,17 @@ from __future__ import annotations
 import json
 import math
 import re
+from contextlib import suppress
+from datetime import datetime, timezone
 from decimal import Decimal
 from typing import Any
 
 from .messages import ItemResult
-from .tables import as_plain, kind_of
-from .values import label, render
+from .values import kind_of, label, render, rows_of
 
 
 def grade(result: ItemResult[Any], expectation: dict[str, Any]) -> tuple[float, list[str]]:
-    """The score, and the checks that do not hold."""
+    """Return the score, and the checks that do not hold."""
     if "raises" in expectation:
         raised = result.error.classes if result.error and not result.on_import else ()
         return float(expectation["raises"].rpartition(".")[2] in raised), []
@@ -91,7 +92,7 @@ def matches(actual: Any, expected: Any, strict: bool, tolerance: float) -> bool:
 
 
 def traits(table: dict[str, Any]) -> dict[str, str]:
-    """What a strict comparison asks of a table, besides its cells and its index."""
+    """Return what a strict comparison asks of a table, besides its cells and its index."""
     if kind_of(table) not in ("frame", "series"):
         return {"shape": str(tuple(table.get("shape", ())))}
     if kind_of(table) == "series":
@@ -144,3 +145,63 @@ def _same_in_any_order(ours: Any, theirs: Any, same: Any) -> bool:
 
 def _sort_key(entry: Any) -> str:
     return repr(entry[0] if isinstance(entry, (list, tuple)) else entry)
+
+
+def as_plain(table: dict[str, Any], expected: Any) -> tuple[Any, Any]:
+    """Return the table in the form of `expected`, and both with one spelling of dates and missing values."""
+    if not isinstance(expected, dict) or kind_of(expected):
+        return table, expected
+    index = table.get("index", [])
+    if kind_of(table) != "frame":
+        cells = _respelled(table, _has_dates(table))
+        if "pairs" not in expected or kind_of(table) == "array":
+            return {"type": "list", "items": cells["items"]}, _respelled(expected, _has_dates(table))
+        labels = index[0][1] if len(index) == 1 else rows_of(index)
+        dates = _has_dates(labels), _has_dates(table)
+        keys = _respelled(labels, dates[0])["items"] if index else range(table["shape"][0])
+        wanted = [list(map(_respelled, pair, dates)) for pair in expected["pairs"]]
+        return _mapping(zip(keys, cells["items"])), _mapping(wanted)
+    records = expected.get("items", [expected])
+    named = {repr(key): key for record in records if _is_mapping(record) for key, _ in record["pairs"]}
+    columns = [level for level in index if repr(level[0]) in named] + table["pairs"]
+    dated = {repr(name): _has_dates(column) for name, column in columns}
+    columns = [[name, _respelled(column, dated[repr(name)])] for name, column in columns]
+
+    def respelled(record: Any) -> Any:
+        if _is_mapping(record):  # as when a frame is made of records, a key that one lacks is a missing value
+            given = {repr(key): cell for key, cell in record["pairs"]}
+            return _mapping((key, _respelled(given.get(n), dated.get(n, False))) for n, key in named.items())
+        if isinstance(record, dict) and len(record.get("items", ())) == len(columns):
+            return {**record, "items": list(map(_respelled, record["items"], dated.values()))}
+        return record
+
+    if "pairs" in expected:
+        return _mapping(columns), respelled(expected)
+    return rows_of(columns), {"type": "list", "items": list(map(respelled, records))}
+
+
+def _is_mapping(value: Any) -> bool:
+    return isinstance(value, dict) and "pairs" in value
+
+
+def _mapping(pairs: Any) -> dict[str, Any]:
+    return {"type": "dict", "pairs": list(map(list, pairs))}
+
+
+def _has_dates(column: dict[str, Any]) -> bool:
+    return any(isinstance(cell, dict) and "moment" in cell for cell in column["items"])
+
+
+def _respelled(value: Any, is_date: bool) -> Any:
+    if isinstance(value, dict):
+        if "items" in value:
+            return {**value, "items": [_respelled(item, is_date) for item in value["items"]]}
+        if "moment" not in value and value.get("plain", ...) is not None:
+            return value
+        value = value["plain"]
+    if is_date and isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(re.sub("Z$", "+00:00", value))
+            moment = moment.astimezone(timezone.utc) if moment.tzinfo else moment
+            return moment.isoformat().removesuffix("T00:00:00")
+    return None if value != value else value

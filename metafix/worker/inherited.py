@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def redirect(prefix: str, areas: "list[str]") -> None:
-    """Where the project is a copy, an editable install still points at the user's own files."""
+    """Lead imports to the copy of the project, since an editable install points at the user's files."""
     if not prefix:
         return
     folders = tuple(os.path.join(area, "") for area in areas)

@@ -79,11 +79,9 @@ class Watcher:
         return 0
 
     def new_libraries(self) -> list[str]:
-        """The modules that a worker could import before it forks."""
-        names, self._reported = (
-            [name for name in list(sys.modules) if name not in self._reported],
-            {*sys.modules},
-        )
+        """Return the modules, loaded since last time, that a worker could import before it forks."""
+        names = [name for name in list(sys.modules) if name not in self._reported]
+        self._reported.update(names)
         return [
             name
             for name in names
@@ -106,7 +104,7 @@ class Watcher:
                 self._is_busy = False
 
     def _wrap_variables(self) -> None:
-        """Python has no audit event for reading a variable."""
+        """Note each reading of a withheld variable, for which Python has no audit event."""
         look_up = type(os.environ).__getitem__
 
         def noting_variable(environment: Any, name: Any) -> Any:
@@ -162,7 +160,7 @@ class Watcher:
             self._note(Need("port", str(port)), False)
 
     def _note(self, need: Need, is_only_for_own_code: bool) -> None:
-        """Libraries look for much that they can do without, so some needs count only in own code."""
+        """Note a need. Libraries look for much that they can do without, so some count only in own code."""
         site = None
         for frame in _stack():
             file = frame.f_code.co_filename

@@ -1,4 +1,4 @@
-"""Puts a candidate into the modules that are already imported.
+"""Puts a candidate into the modules that are already imported, and takes it out again.
 
 A function gets new code in place, which reaches everything that holds it. For any other edit, the plan has
 the statements to run again, by file, with a hole for each changed one.
@@ -10,16 +10,24 @@ import __future__
 import ast
 import builtins
 import gc
+import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
-from .jobs import PlanHole, ReplayPlan
-from .project import Project
+from .messages import PlanHole, ReplayPlan
+from .project import Project, file_of
 
 HOLE = "__metafix_exec__(__metafix_holes__[{}])"
+MOST_OBJECTS, MOST_LEVELS = 20_000, 5
+_CACHED: Any = type(lru_cache(len))
+_ATOMS = (str, bytes, int, float, bool, type(None))
 
 
-class Functions:
+class LiveFunctions:
     """The live functions of editable files."""
 
     def __init__(self, project: Project) -> None:
@@ -38,7 +46,7 @@ class Functions:
 class Swap:
     """One function, and the closures that it made on import."""
 
-    def __init__(self, hole: PlanHole, code: CodeType, functions: Functions) -> None:
+    def __init__(self, hole: PlanHole, code: CodeType, functions: LiveFunctions) -> None:
         self._name, self._owner, self._header = hole.function, hole.owner, hole.header
         self.functions = functions.by_code[id(code)]
         self._saved = [
@@ -79,7 +87,7 @@ class Swap:
 
 class Patcher:
     def __init__(
-        self, plan: ReplayPlan, project: Project, functions: Functions, own: Iterable[ModuleType]
+        self, plan: ReplayPlan, project: Project, functions: LiveFunctions, own: Iterable[ModuleType]
     ) -> None:
         self._paths, self._home = project.paths, plan.path
         modules = [(path, vars(module)) for path, module in project.editable_modules()]
@@ -134,7 +142,7 @@ class Patcher:
             taker[name] = names[name]
 
     def _flags(self, path: str) -> int:
-        return __future__.annotations.compiler_flag * (path in self._lazy)
+        return __future__.annotations.compiler_flag if path in self._lazy else 0
 
     def _compile(self, source: str, path: str) -> CodeType:
         source = "if 1:\n" + source if source[:1] in " \t" else source
@@ -147,3 +155,101 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+class Rewind:
+    """Puts back what cases change in the project's modules, so that no candidate inherits a cache."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.modules: dict[str, ModuleType] = {}  # the project's own, tests too
+        self._examined: set[str] = set()
+        self._seen: dict[int, object] = {}
+        self._steady: list[tuple[Any, Any]] = []  # each object, and a copy of what it held
+        self._changing: list[tuple[Any, Any]] = []
+        self._caches: list[Any] = []
+
+    def watch(self, *more: object) -> None:
+        """Copy the state of the modules imported since last time, and of whatever they lead to."""
+        fresh = {name: module for name, module in list(sys.modules.items()) if name not in self._examined}
+        self._examined.update(fresh)
+        own = {name: module for name, module in fresh.items() if self._project.is_own(file_of(module))}
+        self.modules.update(own)
+        pending = deque((each, 0) for each in [*more, *own.values()])
+        while pending and len(self._seen) < MOST_OBJECTS:
+            value, level = pending.popleft()
+            if id(value) not in self._seen and level <= MOST_LEVELS:
+                self._seen[id(value)] = value
+                with suppress(Exception):
+                    pending += ((part, level + 1) for part in self._take(value) if type(part) not in _ATOMS)
+
+    def notice(self) -> bool:
+        """Return whether anything has changed for the first time. From now on, `restore` covers it."""
+        changed = {id(value): (value, held) for value, held in self._steady if _differs(value, held)}
+        if changed:
+            self._steady = [pair for pair in self._steady if id(pair[0]) not in changed]
+            self._changing += changed.values()
+        return bool(changed)
+
+    def restore(self) -> None:
+        for cache in self._caches:
+            cache.cache_clear()
+        for value, held in self._changing:
+            if _differs(value, held):
+                _put_back(value, held)
+
+    def _take(self, value: Any) -> Iterable[object]:
+        """Copy what the value holds, if that can change, and return its parts."""
+        kind = type(value)
+        if issubclass(kind, (dict, list, set, deque)):
+            self._steady.append((value, _contents(value)))
+            return list(value.values() if isinstance(value, dict) else value)
+        if kind is tuple:
+            return list(value)
+        if kind in (staticmethod, classmethod):
+            return [value.__func__]
+        if issubclass(kind, ModuleType):
+            is_own = value in self.modules.values()
+        else:
+            is_named = kind in (FunctionType, _CACHED) or issubclass(kind, type)
+            is_own = (value if is_named else kind).__module__ in self.modules
+        if not is_own:
+            return ()
+        if kind is _CACHED:
+            self._caches.append(value)
+            return ()
+        if kind is FunctionType:
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            return [*(value.__defaults__ or ()), *cells, *vars(value).values()]
+        self._steady.append((value, dict(vars(value))))
+        return [part for name, part in vars(value).items() if not name.startswith("__")]
+
+
+def _contents(value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(value)
+    return set(value) if isinstance(value, set) else list(value)
+
+
+def _differs(value: Any, held: Any) -> bool:
+    try:
+        if issubclass(type(value), (dict, list, set, deque)):
+            return bool((value if type(value) is type(held) else _contents(value)) != held)
+        return bool(vars(value) != held)
+    except Exception:  # an array, say, that will not be compared
+        return True
+
+
+def _put_back(value: Any, held: Any) -> None:
+    if issubclass(type(value), (dict, list, set, deque)):
+        value.clear()
+        (value.update if isinstance(value, (dict, set)) else value.extend)(held)
+        return
+    now, owner = vars(value), type if isinstance(value, type) else object
+    for name in now.keys() | held.keys():
+        if name not in held and (name.startswith("__") or isinstance(now[name], ModuleType)):
+            held[name] = now[name]  # Python adds these only once
+        elif name not in held:
+            owner.__delattr__(value, name)
+        elif now.get(name, held) is not held[name]:
+            owner.__setattr__(value, name, held[name])

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import marshal
 import os
+import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
+from typing import Any, NamedTuple
 
+from .containment import ContainmentRules
 from .inherited import redirect
-from .jobs import WorkerSetup
+from .messages import WorkerSetup
 
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.path.realpath(os.__file__)), "")
 _WORKER = os.path.join(os.path.dirname(os.path.realpath(__file__)), "")
+MARSHAL_VERSION = 4  # which every supported Python reads
 
 
 class _OwnImport(BaseException):
@@ -36,7 +42,7 @@ class Project:
         sys.path[:0] = self._import_path
 
     def seen(self, path: str) -> str:
-        """Where this process finds a path of the user's."""
+        """Return where this process finds a path of the user's."""
         return self.setup.prefix + path
 
     def is_own(self, path: str) -> bool:
@@ -49,13 +55,13 @@ class Project:
         return [source] if os.path.isdir(source) and source not in sys.path else []
 
     def protect(self, path: str) -> None:
-        """The file has turned out to be a test, or its set-up."""
+        """Stop treating a file as editable, since it has turned out to be a test or its set-up."""
         if name := self.names[path]:
             self.protected.append(name)
             self.names.update({known: "" for known in self.names if self.names[known] == name})
 
     def take_precedence(self) -> None:
-        """In a fork: the project's modules win over their namesakes that the worker happened to import."""
+        """Forget the modules that the worker happened to import and that the project has namesakes of."""
         first = self._import_path[0]
         for entry in os.listdir(first):
             name = entry.removesuffix(".py")
@@ -65,7 +71,7 @@ class Project:
                     del sys.modules[loaded]
 
     def load(self, module: str, name: str) -> ModuleType:
-        """Imports a file by its name from the root. A lone file need not have an importable name."""
+        """Import a file by its name from the root. A lone file need not have an importable name."""
         path = os.path.normpath(os.path.join(self.root, name))
         levels = module.count(".") + 1 + path.endswith("/__init__.py")
         if (home := path.rsplit("/", levels)[0]) not in sys.path:
@@ -82,22 +88,12 @@ class Project:
         return loaded
 
     def editable_modules(self) -> list[tuple[str, ModuleType]]:
-        """In the order in which they finished loading, so that each follows those that it imports."""
+        """Return the editable modules that are loaded, each after those that it imports."""
         found = ((self.names[file_of(module)], module) for module in list(sys.modules.values()))
         return [(name, module) for name, module in found if name]
 
-    def preload(self, libraries: list[str]) -> None:
-        """Imports once what every fork would import again."""
-        with self.own_code_refused():
-            for name in libraries:
-                if name not in self._tried:
-                    self._tried.add(name)
-                    with suppress(BaseException):
-                        importlib.import_module(name)
-
-    @contextmanager
-    def own_code_refused(self) -> Iterator[None]:
-        """Before the fork, where a module of the project would outlive its candidate."""
+    def preload(self, libraries: Sequence[str]) -> None:
+        """Import once what every fork would. A module of the project would outlive its candidate."""
         get_code = SourceFileLoader.get_code
 
         def refusing(loader: SourceFileLoader, name: str) -> object:
@@ -106,14 +102,16 @@ class Project:
             return get_code(loader, name)
 
         SourceFileLoader.get_code = refusing  # type: ignore[method-assign, assignment]
-        try:
-            yield
-        finally:
-            del SourceFileLoader.get_code
+        for name in libraries:
+            if name not in self._tried:
+                self._tried.add(name)
+                with suppress(BaseException):
+                    importlib.import_module(name)
+        del SourceFileLoader.get_code
 
     @contextmanager
     def out_of_sight(self) -> Iterator[None]:
-        """For the worker's own imports, which a project's `random.py` must not answer."""
+        """Take the project off the import path, so that its `random.py` does not answer the worker."""
         full = sys.path[:]
         del sys.path[: len(self._import_path)]
         try:
@@ -150,5 +148,51 @@ def is_standard(path: str) -> bool:
 
 
 def is_plumbing(path: str) -> bool:
-    """Code that acts for its caller: the worker's, and the standard library's."""
+    """Return whether a file only acts for its caller: it is the worker's or the standard library's."""
     return path.startswith(("<frozen", _WORKER)) or (is_standard(path) and not path.startswith("<"))
+
+
+class Startup(NamedTuple):
+    """What `inherited.py` does in each Python."""
+
+    prefix: str = ""  # imports from `areas` are led to their twins below it
+    areas: Sequence[str] = ()
+    fallback_path: Sequence[str] = ()  # it ends `sys.path`
+    traced: Mapping[str, str] | None = None  # the files whose lines are added to `log`
+    log: str = ""
+    rules: ContainmentRules | None = None
+
+    def write(self, parent: str | None = None) -> str:
+        """Make a folder that does this when it is first on PYTHONPATH, and return it."""
+        folder = tempfile.mkdtemp(dir=parent)
+        os.symlink(_WORKER + "inherited.py", os.path.join(folder, "sitecustomize.py"))
+        with open(os.path.join(folder, "settings"), "wb") as file:
+            settings: Any = (*self[:-1], tuple(self.rules or ()))
+            marshal.dump(settings, file, MARSHAL_VERSION)
+        return folder
+
+
+def prepare_children(
+    project: Project, log: str, fallback_path: list[str], rules: ContainmentRules | None
+) -> str:
+    """Prepare every Python that this process starts, and return the folder that does so, if one is needed."""
+    if not (project.setup.prefix or log or fallback_path):
+        return ""
+    traced = {path: name for name, path in project.paths.items()} if log else None
+    folder = Startup(project.setup.prefix, project.setup.areas, fallback_path, traced, log, rules).write()
+    start = subprocess.Popen.__init__
+
+    def leading(python_path: Any) -> str:
+        others = os.fsdecode(python_path).split(os.pathsep) if python_path else []
+        return os.pathsep.join(dict.fromkeys([folder, *others]))
+
+    def start_prepared(popen: Any, *arguments: Any, **options: Any) -> None:
+        # Tests often give a child an environment of their own making.
+        variables = os.environ if options.get("env") is None else options["env"]
+        if variables.get("PYTHONPATH") != leading(variables.get("PYTHONPATH")):
+            options["env"] = {**variables, "PYTHONPATH": leading(variables.get("PYTHONPATH"))}
+        start(popen, *arguments, **options)
+
+    os.environ["PYTHONPATH"] = leading(os.environ.get("PYTHONPATH"))
+    subprocess.Popen.__init__ = start_prepared  # type: ignore[method-assign, assignment]
+    return folder

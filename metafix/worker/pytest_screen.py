@@ -12,30 +12,23 @@ from typing import Any
 
 import pytest
 
-from .channel import Channel
-from .jobs import GradedCall, PytestJob, ScreenJob
-from .observe import Instruments, TimeLimitHit
-from .project import Project
-from .pytest_plugin import OPTIONS
-from .pytest_run import RunPlugin, find
+from .fork import Fork, TimeLimitHit
+from .messages import GradedCall, PytestJob, PytestScreenJob, WantedTest
+from .pytests import PytestSession, find
 from .screen import CaseCheck, Screener, call_case
 
 _PLAIN_MARKS = frozenset({"parametrize", "skipif"})
 
 
-class ScreeningRun(RunPlugin):
-    options = (*OPTIONS, "--assert=plain")
+def run(job: PytestScreenJob, fork: Fork) -> None:
+    _ScreeningSession(job, fork).main("--assert=plain")
 
-    def __init__(
-        self, job: ScreenJob, tests: PytestJob, project: Project, instruments: Instruments, channel: Channel
-    ) -> None:
-        super().__init__(tests, project, instruments, channel)
+
+class _ScreeningSession(PytestSession):
+    def __init__(self, job: PytestScreenJob, fork: Fork) -> None:
+        tests = [case for case in job.cases if isinstance(case, WantedTest)]
+        super().__init__(PytestJob(tests, job.how, job.arguments, narrow=True), fork)
         self._batches = job
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionstart(self, session: Any) -> None:
-        # It would keep every report.
-        session.config.pluginmanager.get_plugin("terminalreporter")._add_stats = lambda *_: None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
@@ -52,25 +45,21 @@ class ScreeningRun(RunPlugin):
             else:
                 cases.append(bool)
         self.has_started = True
-        self._channel.ready()
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nobody reads what candidates print
+        self.fork.ready()
         warnings.simplefilter("ignore")
-        Screener(self._batches, self.project, cases, given).serve(self._channel)
+        Screener(self._batches, self.fork, cases, given).serve()
         os._exit(0)
 
     def _passes(self, item: Any) -> bool:
         # Describing a failure takes far longer than finding it.
-        item.repr_failure = item._repr_failure_py = lambda *_, **__: ""
+        item.repr_failure = lambda *_, **__: ""
         item._report_sections = []
-        names = dict(item.dtest.globs) if hasattr(item, "dtest") else {}
         self._endings: list[bool] = []
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
-        if names:  # a doctest forgets them once it has run
-            item.dtest.globs.update(names)
+        self.run_test(item, None)
         return all(self._endings)
 
     def pytest_runtest_makereport(self) -> None:  # type: ignore[override]
-        """Only the ending matters."""
+        """Do nothing, since only the ending matters."""
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._endings.append(report.passed)
@@ -91,7 +80,7 @@ def _parameters(item: Any) -> dict[str, Any]:
 
 
 def _bare(item: Any) -> Callable[[], object] | None:
-    """The test as a plain call, if it needs nothing of pytest, whose hooks cost more than most tests."""
+    """Return the test as a plain call, if it needs nothing of pytest, whose hooks cost more than it."""
     if type(item).__name__ not in ("Function", "TestCaseFunction") or inspect.iscoroutinefunction(item.obj):
         return None
     if any(mark.name not in _PLAIN_MARKS for mark in item.iter_markers()):

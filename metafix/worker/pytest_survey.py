@@ -40,7 +40,7 @@ def survey(project: Project, config: Any, collected: dict[str, Any]) -> Survey:
 
 
 def doctest_of(item: Any) -> str | None:
-    """A doctest's text. It lies in a file that may be editable, so the judge checks that it stays."""
+    """Return a doctest's text. It lies in a file that may be editable, so the judge checks it."""
     doctest = getattr(item, "dtest", None)
     return doctest and "".join(f">>> {example.source}{example.want}" for example in doctest.examples)
 
@@ -81,34 +81,26 @@ def _described(item: Any, position: int) -> CollectedTest:
     for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
         with suppress(Exception):
             test.parameters[name] = _BRIEF.repr(value)
-        test.texts += [value[:LONGEST_TEXT]] if type(value) is str else []
+        if type(value) is str:
+            test.texts.append(value[:LONGEST_TEXT])
     with suppress(Exception):
         code = inspect.unwrap(item.function).__code__
         test.source = test.source or _functions(code.co_filename)[code.co_firstlineno]
         constants = (text for text in code.co_consts if type(text) is str and text != item.function.__doc__)
-        test.texts = (
-            test.texts or [text[:LONGEST_TEXT] for text in constants if text in test.source][:MOST_TEXTS]
-        )
+        if not test.texts:
+            test.texts = [text[:LONGEST_TEXT] for text in constants if text in test.source][:MOST_TEXTS]
     return test
 
 
 @cache
 def _functions(path: str) -> dict[int, str]:
-    """By first line. Without decorators, which can hold a table of every other case."""
-    lines = linecache.getlines(path)
-    return {
-        min(each.lineno for each in [node, *node.decorator_list]): textwrap.dedent(
-            "".join(lines[node.lineno - 1 : node.end_lineno])
-        )
-        for node in _definitions(ast.parse("".join(lines)))
-    }
-
-
-def _definitions(parent: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
-    found = []
-    for node in ast.iter_child_nodes(parent):
+    """Return each function's source by its first line, without decorators: they may list every case."""
+    lines, found = linecache.getlines(path), {}
+    pending = list(ast.parse("".join(lines)).body)
+    for node in pending:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            found.append(node)
-        elif isinstance(node, ast.stmt):
-            found += _definitions(node)
+            first = min(each.lineno for each in [node, *node.decorator_list])
+            found[first] = textwrap.dedent("".join(lines[node.lineno - 1 : node.end_lineno]))
+        else:
+            pending += (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
     return found

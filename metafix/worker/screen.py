@@ -1,40 +1,58 @@
-"""Runner: tries thousands of small edits in one fork, recompiling only the definitions that they change.
+"""Tries thousands of small edits in one fork, recompiling only the definitions that they change.
 
-An item is a batch of candidates that share a plan. A candidate is the text for each of the plan's holes,
-and any imports that it needs. Nothing here is trusted: whatever passes still goes before the judge.
+Nothing here is trusted: whatever passes still goes before the judge.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+import signal
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from types import ModuleType
-from typing import Any
+from time import CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID, clock_gettime
+from types import CodeType, FrameType, ModuleType
+from typing import Any, NamedTuple
 
 from .calls import CaseNamespace, load_target
-from .channel import Channel
-from .equivalence import Classes, Recording
+from .fork import Fork, TimeLimitHit
 from .grading import grade
-from .jobs import EditBatch, GradedCall, PytestJob, ScreenJob, TargetModule, WantedTest
-from .messages import ItemResult, RaisedError, RunFault, Screening, ScreenLimits
-from .meter import COUNTED_STEP_SECONDS, SLOWDOWN, Meter, Usage, cpu_seconds
-from .observe import Instruments, TimeLimitHit
-from .patching import Functions, Patcher
-from .project import Project
-from .pytests import run_session
-from .rewind import Rewind
+from .messages import (
+    EditBatch,
+    GradedCall,
+    ItemResult,
+    RaisedError,
+    RunFault,
+    Screening,
+    ScreenJob,
+    ScreenLimits,
+    TargetModule,
+)
+from .patching import LiveFunctions, Patcher, Rewind
 from .values import encode
 
 MOST_MISSES = 4  # failing cases that a candidate may miss before it has fixed one
 MOST_STEPS = 20_000_000  # of a case on the unedited code
 INSTALL_SECONDS = 0.2
-SLOW_CASE = 3000  # steps, from which replaying its calls can be quicker
+SLOW_CASE = 3000  # steps, from which it may miss only half as many
+SPARE_STEPS, SLOWDOWN = 20_000, 10  # what a candidate may take beyond the unedited code, and times as much
+# The timer is too short for that many steps, so whatever beats it is within the limit.
+SPARE_SECONDS, TIMER_SLOWDOWN = 0.0005, 3
+COUNTED_STEP_SECONDS = 2e-6  # generous: the clock only stops what takes no steps, such as a regex
+WAITING_SECONDS = 2.0
 # Work that takes no steps, as if it did.
 PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 2000, 4, 300, 3
 
 CaseCheck = Callable[[], bool]
+
+
+def run(job: ScreenJob, fork: Fork) -> None:
+    assert job.target
+    if module := load_target(job.target, fork):
+        cases = [call_case(case, job.target, module) for case in job.cases if isinstance(case, GradedCall)]
+        Screener(job, fork, cases).serve()
 
 
 class Unsound(Exception):
@@ -42,29 +60,33 @@ class Unsound(Exception):
 
 
 class Screener:
-    def __init__(
-        self, job: ScreenJob, project: Project, cases: Sequence[CaseCheck], data: object = None
-    ) -> None:
+    def __init__(self, job: ScreenJob, fork: Fork, cases: Sequence[CaseCheck], data: object = None) -> None:
         """`data` is what the cases are given, which they may change."""
-        self._job, self._project, self._cases = job, project, cases
-        self._meter, self._rewind, self._functions = Meter(project.names), Rewind(project), Functions(project)
+        project = fork.project
+        self._job, self._fork, self._cases = job, fork, cases
+        self._meter, self._rewind, self._functions = (
+            Meter(project.names),
+            Rewind(project),
+            LiveFunctions(project),
+        )
         self._rewind.watch(data)
         self._functions.find_new()
-        self._usual: dict[int, Usage] = {}
+        self._usual: dict[int, _Usage] = {}
         self._patchers: dict[int, Patcher] = {}
-        self._classes: dict[int, Classes] = {}
         self._is_telling: dict[tuple[int, int], bool] = {}  # by plan and case: it passes with no edit
         self._work = 0
 
-    def serve(self, channel: Channel) -> None:
+    def serve(self) -> None:
+        for stream in (1, 2):  # nobody reads what candidates print
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         for item in self._job.items:
             is_spent = self._work >= self._job.most_work
-            channel.send(
+            self._fork.send(
                 ItemResult(fault=RunFault("unrun", "")) if is_spent else ItemResult(self._batch(item))
             )
 
     def _batch(self, item: EditBatch) -> Screening | None:
-        """None if the batch's plan is unsound."""
+        """Try a batch of edits. Return None if its plan is unsound."""
         started, self._number = self._work, item.plan
         self._plan = plan = self._job.plans[self._number]
         self._unedited = [hole.source for hole in plan.holes], ""
@@ -87,16 +109,16 @@ class Screener:
         return Screening(helpful, self._limits, self._work - started)
 
     def _new_patcher(self, item: EditBatch) -> Patcher:
-        if self._plan.path not in dict(self._project.editable_modules()):  # a case imports it
+        if self._plan.path not in dict(self._fork.project.editable_modules()):  # a case imports it
             with suppress(TimeLimitHit):
                 self._meter.counted(self._cases[item.failing[0]], MOST_STEPS, self._job.seconds)
             self._rewind.watch()
             self._functions.find_new()
-        patcher = Patcher(self._plan, self._project, self._functions, self._rewind.modules.values())
+        patcher = Patcher(self._plan, self._fork.project, self._functions, self._rewind.modules.values())
         return self._patchers.setdefault(self._number, patcher)
 
     def _measure(self, item: EditBatch) -> ScreenLimits:
-        """Runs the unedited code, to see what it takes, and that patching alone changes no result."""
+        """Run the unedited code, to see what it takes, and that patching alone changes no result."""
         self._candidate, meter, seconds = self._unedited, self._meter, self._job.seconds
         meter.counted(self._install, MOST_STEPS, seconds)
         entered, installing = meter.entered, meter.steps
@@ -109,28 +131,15 @@ class Screener:
                 raise Unsound
             edited = {swap.functions[0].__code__.co_name for swap in self._patcher.swaps.values()}
             ran = {code.co_name for code in entered | meter.entered}
-            if not meter.entered or not (edited & ran or self._patcher.steps or self._has_closures()):
+            has_closures = any(swap.has_closures for swap in self._patcher.swaps.values())
+            if not meter.entered or not (edited & ran or self._patcher.steps or has_closures):
                 raise Unsound
         passing = [case for case in item.passing[-2:] if self._tells(case)]
         if item.passing and not passing and self._patcher.steps:
             raise Unsound
-        usages = [self._usual[case] for case in failing + passing] or [Usage()]
+        usages = [self._usual[case] for case in failing + passing] or [_Usage()]
         steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
-        return ScreenLimits(installing, steps, longest, self._replay_steps(failing[0]) if failing else 0)
-
-    def _has_closures(self) -> bool:
-        return any(swap.has_closures for swap in self._patcher.swaps.values())
-
-    def _replay_steps(self, case: int) -> int:
-        """What replaying the case's calls takes; or 0, if that is unsafe or saves too little."""
-        swaps, steps = list(self._patcher.swaps.values()), self._usual[case].steps
-        if steps < SLOW_CASE or len(swaps) != 1 or self._patcher.steps or self._rewind.changing:
-            return 0
-        self._install()
-        recording = Recording(swaps[0].functions[0])
-        self._meter.timed(partial(recording.run, self._cases[case]), self._job.seconds)
-        is_worthwhile = recording.calls and not recording.is_spoiled and recording.steps < steps / 4
-        return recording.steps if is_worthwhile else 0
+        return ScreenLimits(installing, steps, longest)
 
     def _passes_unedited(self, case: int) -> bool:
         candidate, self._candidate = self._candidate, self._unedited
@@ -139,7 +148,7 @@ class Screener:
             started = cpu_seconds()
             passed = self._meter.counted(self._cases[case], MOST_STEPS, self._job.seconds)
             # Counting makes it about twice as slow.
-            self._usual[case] = Usage(self._meter.steps, (cpu_seconds() - started) / 2)
+            self._usual[case] = _Usage(self._meter.steps, (cpu_seconds() - started) / 2)
             self._work += PER_COUNTED_STEP * self._meter.steps
             self._patcher.undo()
             self._rewind.notice()
@@ -148,7 +157,7 @@ class Screener:
             self._candidate = candidate
 
     def _tells(self, case: int) -> bool:
-        """Whether a kept case's failing here would be the candidate's fault."""
+        """Return whether a kept case's failing here would be the candidate's fault."""
         if (self._number, case) not in self._is_telling:
             self._is_telling[self._number, case] = False
             with suppress(TimeLimitHit):
@@ -160,7 +169,7 @@ class Screener:
         self._patcher.install(*self._candidate)
 
     def _try(self, candidate: Any, item: EditBatch) -> list[int] | None:
-        """The cases that it fails, if it fixes some and breaks few."""
+        """Return the cases that an edit fails, if it fixes some and breaks few."""
         self._candidate, installing = candidate, self._limits.install_steps
         self._work += PER_EDIT + PER_CHARACTER * sum(map(len, candidate[0])) + installing
         try:
@@ -197,18 +206,15 @@ class Screener:
         return not self._tells(case) or self._passes(case, trust)
 
     def _passes(self, case: int, trust: int) -> bool:
-        limits, action, classes = self._limits, self._cases[case], None
-        own = self._usual.get(case, Usage(limits.steps))
-        usual = Usage(max(own.steps, limits.steps), max(own.seconds, limits.seconds))
-        if limits.replay_steps:
-            classes = self._classes.setdefault(self._number, Classes(self._patcher.swaps[0].functions[0]))
-            action = partial(classes.passes, case, action)
+        limits = self._limits
+        own = self._usual.get(case, _Usage(limits.steps))
+        usual = _Usage(max(own.steps, limits.steps), max(own.seconds, limits.seconds))
         try:
-            passed = self._meter.within(action, usual, trust, self._install)
+            passed = self._meter.within(self._cases[case], usual, trust, self._install)
         except TimeLimitHit:
             self._work += PER_COUNTED_STEP * self._meter.steps
             raise
-        self._work += PER_CASE + (limits.replay_steps if classes and classes.was_replayed else own.steps)
+        self._work += PER_CASE + own.steps
         return bool(passed)
 
 
@@ -228,19 +234,96 @@ def call_case(case: GradedCall, target: TargetModule, module: ModuleType) -> Cas
     return passes
 
 
-def run(job: ScreenJob, project: Project, instruments: Instruments, channel: Channel) -> None:
-    if job.pytest_arguments is not None:
-        wanted = [case for case in job.cases if isinstance(case, WantedTest)]
-        tests = PytestJob(wanted, job.how, job.pytest_arguments, narrow=True)
+class _Usage(NamedTuple):
+    steps: int = 0
+    seconds: float = 0.0
 
-        def make_plugin() -> Any:
-            from .pytest_screen import ScreeningRun
 
-            return ScreeningRun(job, tests, project, instruments, channel)
+class Meter:
+    """Limits a candidate in steps, so that a busy machine does not change which candidates pass.
 
-        return run_session(tests, project, instruments, channel, make_plugin)
-    assert job.target
-    os.dup2(1, 2)  # nobody reads what candidates print
-    if module := load_target(job.target, project, instruments, channel):
-        cases = [call_case(case, job.target, module) for case in job.cases if isinstance(case, GradedCall)]
-        Screener(job, project, cases).serve(channel)
+    A step is a line of editable code, or a call of any Python function. Counting them is slow, so a case
+    first runs against a short timer, and is counted only if it outlasts that.
+    """
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._names = names
+        self._end = self._last_moment = float("inf")
+        self._has_expired = False
+        self.steps = 0  # of the last counted action
+        self.entered: set[CodeType] = set()  # the editable code that it ran
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+
+    def within(self, action: Callable[[], Any], usual: _Usage, trust: int, reset: Callable[[], None]) -> Any:
+        """Run an action, and raise TimeLimitHit if it takes far more steps than is usual."""
+        try:
+            return self.timed(action, trust * (SPARE_SECONDS + TIMER_SLOWDOWN * usual.seconds))
+        except TimeLimitHit:
+            reset()
+        most = trust * (SPARE_STEPS + SLOWDOWN * usual.steps)
+        return self.counted(action, most, most * COUNTED_STEP_SECONDS + trust * SLOWDOWN * usual.seconds)
+
+    def counted(self, action: Callable[[], Any], most: int, seconds: float) -> Any:
+        names, steps, entered = self._names, 0, set()
+
+        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal steps
+            steps += 1
+            if not names[frame.f_code.co_filename]:
+                return None
+            entered.add(frame.f_code)
+            return on_line
+
+        def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal steps
+            steps += 1
+            if steps > most:
+                self._has_expired, self._end = True, 0
+                raise TimeLimitHit
+            return on_line
+
+        def traced() -> Any:
+            threading.settrace(on_call)
+            sys.settrace(on_call)
+            try:
+                return action()
+            finally:
+                sys.settrace(None)
+                threading.settrace(None)  # type: ignore[arg-type, unused-ignore]
+
+        try:
+            return self.timed(traced, seconds)
+        finally:
+            self.steps, self.entered = min(steps, most), entered
+
+    def timed(self, action: Callable[[], Any], seconds: float) -> Any:
+        # CPU timers tick too coarsely for this, so a real one says when to look. It repeats because
+        # the candidate may swallow the exception. Code that never yields to it ends the fork instead.
+        self._has_expired, self._end = False, cpu_seconds() + seconds
+        self._last_moment = clock_gettime(CLOCK_MONOTONIC) + WAITING_SECONDS + SLOWDOWN * seconds
+        signal.signal(signal.SIGALRM, self._check)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.25 + 2 * seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds, 0.001)
+        try:
+            value = action()
+        finally:
+            self._end = self._last_moment = float("inf")
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        if self._has_expired:
+            raise TimeLimitHit
+        return value
+
+    def _check(self, _: int, frame: FrameType | None) -> None:
+        is_stuck = clock_gettime(CLOCK_MONOTONIC) > self._last_moment
+        if is_stuck or cpu_seconds() > self._end:
+            # Only beneath the project's code, since pytest must stay fit for the next candidate.
+            while frame and not self._names[frame.f_code.co_filename]:
+                frame = frame.f_back
+            if frame or is_stuck:
+                self._has_expired = True
+                raise TimeLimitHit
+
+
+def cpu_seconds() -> float:
+    return clock_gettime(CLOCK_THREAD_CPUTIME_ID)

@@ -23,17 +23,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .channel import Channel, how_it_ended
-from .jobs import Program, ScriptInput, ScriptJob
-from .messages import ItemResult, ScriptRun
-from .observe import FLOOD, FLOODED, OUTPUT_KEPT, Instruments
+from .fork import FLOOD, FLOODED, OUTPUT_KEPT, Fork, how_it_ended
+from .messages import ItemResult, Program, ScriptInput, ScriptJob, ScriptRun
 from .project import Project
 
 MOST_FILES_SHOWN = 3
 
 
-def run(job: ScriptJob, project: Project, instruments: Instruments, channel: Channel) -> None:
-    channel.ready()
+def run(job: ScriptJob, fork: Fork) -> None:
+    project = fork.project
+    fork.ready()
     for item in job.items:
         folder = Path(tempfile.mkdtemp())
         _lay_out(item, folder, project, job.program)
@@ -41,17 +40,16 @@ def run(job: ScriptJob, project: Project, instruments: Instruments, channel: Cha
         child = os.fork()
         if child == 0:
             main = partial(_start, job.program, item.argv, project)
-            _become_script(main, folder, instruments, job.shows_files)
+            _become_script(main, folder, fork, job.shows_files)
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = folder / "report"
         result, libraries, made = (
             pickle.loads(report.read_bytes()) if report.exists() else (ItemResult(), [], {})
         )
-        channel.share_libraries(libraries)
         result = _completed(result, item, folder, exit_code)
         if result.value:
             result.value.files.update(made)
-        channel.send(result)
+        fork.send(result, libraries=libraries)
 
 
 def _lay_out(item: ScriptInput, folder: Path, project: Project, program: Program) -> None:
@@ -84,7 +82,7 @@ def _lay_out(item: ScriptInput, folder: Path, project: Project, program: Program
 
 
 def _in_view(argument: str, project: Project) -> str:
-    """Where the view is a copy, an absolute path into the project must lead there too."""
+    """Lead an absolute path into the project to its twin, where the view is a copy."""
     option, equals, path = argument.rpartition("=")
     is_inside = any(Path(path).is_relative_to(area) for area in project.setup.areas)
     return option + equals + project.seen(path) if is_inside else argument
@@ -114,7 +112,7 @@ def _tail(path: Path, size: int) -> str | None:
 
 
 def _become_script(
-    main: Callable[[], int | BaseException], folder: Path, instruments: Instruments, shows_files: bool
+    main: Callable[[], int | BaseException], folder: Path, fork: Fork, shows_files: bool
 ) -> NoReturn:
     exit_code, itself = 1, os.getpid()
     try:
@@ -127,14 +125,13 @@ def _become_script(
         written: dict[str, str] = {}
         if shows_files:
             sys.addaudithook(partial(_note_write, written))
-        result = instruments.run(main)
+        result = fork.run(main)
         if isinstance(result.value, BaseException):
-            result = replace(instruments.failure(result.value), on_import=True, trace=result.trace)
+            result = replace(fork.failure(result.value), on_import=True, trace=result.trace)
         exit_code = 1 if result.value is None else int(result.value)  # type: ignore[arg-type]
         _shut_down()
         if os.getpid() == itself:
-            libraries = instruments.watcher.new_libraries() if instruments.watcher else []
-            report = result, libraries, _starts(written)
+            report = result, fork.new_libraries(), _starts(written)
             (folder / "report").write_bytes(pickle.dumps(report))
     finally:
         os._exit(exit_code)
@@ -177,7 +174,7 @@ def _start(program: Program, arguments: Sequence[str], project: Project) -> int 
 
 
 def _run_main(main: Callable[[], object]) -> int | BaseException:
-    """The exit code, or why the script could not be loaded."""
+    """Return the exit code, or why the script could not be loaded."""
     try:
         main()
     except SystemExit as end:
@@ -193,7 +190,7 @@ def _run_main(main: Callable[[], object]) -> int | BaseException:
 
 
 def _is_failure_to_load(error: BaseException) -> bool:
-    """Whether it arose before any function of the script was called."""
+    """Return whether the error arose before any function of the script was called."""
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     plumbing = ("<", os.path.dirname(__file__), runpy.__file__)
     theirs = [code for code in codes if not code.co_filename.startswith(plumbing)]
@@ -201,7 +198,7 @@ def _is_failure_to_load(error: BaseException) -> bool:
 
 
 def _shut_down() -> None:
-    """What the interpreter does between a script's last line and its exit."""
+    """Do what the interpreter does between a script's last line and its exit."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     left_open = [thing for thing in gc.get_objects() if issubclass(type(thing), io.IOBase)]

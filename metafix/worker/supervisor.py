@@ -1,6 +1,6 @@
 """The process that stays. It never runs the project's code: it forks for each job, and again after a fault.
 
-It reads a Setup, then one Job on each line, and answers each with a JobReply.
+It reads a WorkerSetup, then one job on each line, and answers each with a JobReply.
 """
 
 from __future__ import annotations
@@ -9,24 +9,27 @@ import gc
 import importlib
 import json
 import os
-import resource
+import select
+import signal
+import sys
 import time
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
-from .channel import Channel, ForkFailed, Inbox
-from .children import prepare_children
-from .clock import put_back
-from .containment import Containment, ContainmentRules
-from .jobs import WantedTest, WorkerJob, name_of, read_request
-from .messages import ItemResult, RunFault
-from .observe import Instruments
+from .containment import ContainmentRules
+from .fork import Fork, how_it_ended
+from .messages import Conditions, ItemResult, RunFault, WantedTest, WorkerJob, name_of, read_request
 from .project import Project
 
-LARGEST_FILE = 1 << 30
+LARGEST_MESSAGE = 64 << 20
+# A runner's own timer gives a better report, so it gets the first chance.
+GRACE_SECONDS = 1.0
 UNRUN = RunFault("unrun", "was not run: time ran out")
+GARBLED = RunFault("crash", "wrote to the worker's channel")
 
 
 class Supervisor:
@@ -40,62 +43,59 @@ class Supervisor:
 
     def serve(self) -> None:
         self._answer({})
-        for request in map(read_request, self._requests):
-            self._rules = ContainmentRules(*request["containment"]) if request["containment"] else None
-            self._answer(self._reply(request["job"], request["preload"]))
+        for job, libraries, rules in map(read_request, self._requests):
+            self._rules = ContainmentRules(*rules) if rules else None
+            self._warm_up(job, libraries)
+            reply: dict[str, Any] = {"results": [], "survey": None, "needs": [], "libraries": []}
+            end = time.monotonic() + job.how.total_seconds
+            while job.items and time.monotonic() < end:
+                job = self._fork(job, end, reply)
+            reply["results"] += (ItemResult(fault=UNRUN, name=name_of(item)) for item in job.items)
+            self._answer(reply)
 
     def _answer(self, reply: dict[str, Any]) -> None:
         self._replies.write(json.dumps(reply, default=vars).encode() + b"\n")
         self._replies.flush()
 
-    def _reply(self, job: WorkerJob[Any], libraries: list[str]) -> dict[str, Any]:
+    def _warm_up(self, job: WorkerJob[Any], libraries: list[str]) -> None:
+        """Import what the job's forks will need. If that fails, they find out why."""
         os.chdir(self._project.folder)  # it is a new one for each job
-        with self._project.out_of_sight():
-            runner = importlib.import_module(f"{__package__}.{job.runner}")
-        self._project.preload([*libraries, "pytest"] if job.uses_pytest else libraries)
+        if job.uses_pytest:
+            self._project.preload(["pytest"])
+        if not job.uses_pytest or "pytest" in sys.modules:
+            with self._project.out_of_sight():
+                self._project.preload([f"{__package__}.{job.runner}"])
+        self._project.preload(libraries)
         gc.freeze()  # or each fork's first collection would copy every page
-        reply: dict[str, Any] = {"results": [], "survey": None, "needs": [], "libraries": []}
-        end = time.monotonic() + job.how.total_seconds
-        while job.items and time.monotonic() < end:
-            job = self._fork(runner, job, end, reply)
-        reply["results"] += (ItemResult(fault=UNRUN, name=name_of(item)) for item in job.items)
-        return reply
 
-    def _fork(self, runner: Any, job: WorkerJob[Any], end: float, reply: dict[str, Any]) -> WorkerJob[Any]:
-        """Adds to `reply`, and gives back what is left of the job."""
+    def _fork(self, job: WorkerJob[Any], end: float, reply: dict[str, Any]) -> WorkerJob[Any]:
+        """Run items until the fork ends, add their results to `reply`, and return what is left of the job."""
         reader, writer = os.pipe()
-        child = os.fork()
-        if child == 0:
+        if (child := os.fork()) == 0:
             os.close(reader)
-            self._run_child(runner, job, writer)
+            self._run_child(job, writer)
         os.close(writer)
-        inbox, items, is_ready = Inbox(reader, child), job.items, False
+        inbox, items, is_ready = _Inbox(reader, child), job.items, False
         results: list[dict[str, Any]] = []
         try:
             for message in inbox.messages(job.how, end):
+                reply["libraries"] += message["libraries"]
                 if "ready" in message:
                     is_ready = True
                     if message["tests"] is not None:
                         items = [WantedTest(**test) for test in message["tests"]]
                     reply.update(survey=reply["survey"] or message["survey"], needs=message["needs"])
-                elif "libraries" in message:
-                    reply["libraries"] += message["libraries"]
                 elif "failure" in message:
                     results += [dict(message["failure"])] * len(items)
                 else:
                     results.append(dict(message["result"]))
                 if message.get("spoiled") or len(results) >= len(items):
                     break
-        except (ForkFailed, ValueError, KeyError, TypeError, RecursionError) as error:
-            fault = (
-                error.args[0]
-                if isinstance(error, ForkFailed)
-                else RunFault("crash", "wrote to the worker's channel")
-            )
+        except (_ForkFailed, ValueError, KeyError, TypeError, RecursionError) as error:
+            fault = error.args[0] if isinstance(error, _ForkFailed) else GARBLED
             if time.monotonic() < end:
-                results += [vars(ItemResult(fault=fault, on_import=not is_ready))] * (
-                    1 if is_ready else len(items)
-                )
+                blamed = 1 if is_ready else len(items)
+                results += [vars(ItemResult(fault=fault, on_import=not is_ready))] * blamed
         finally:
             inbox.close()
         reply["results"] += ({**result, "name": name_of(item)} for item, result in zip(items, results))
@@ -104,30 +104,18 @@ class Supervisor:
         how = replace(job.how, busy_seconds=job.how.looping_seconds) if has_looped else job.how
         return replace(job, items=items[len(results) :], how=how)
 
-    def _run_child(self, runner: Any, job: WorkerJob[Any], writer: int) -> NoReturn:
+    def _run_child(self, job: WorkerJob[Any], pipe: int) -> NoReturn:
         try:
             gc.enable()
             os.setpgid(0, 0)
             os.close(self._requests.fileno())
             os.close(self._replies.fileno())
-            limits = {resource.RLIMIT_FSIZE: LARGEST_FILE, resource.RLIMIT_CORE: 0}
-            for kind, most in {
-                **limits,
-                **({resource.RLIMIT_DATA: job.how.memory} if job.how.memory else {}),
-            }.items():
-                with suppress(ValueError):  # the user's own limit is lower
-                    resource.setrlimit(kind, (most, most))
-            if job.how.days_ago:
-                put_back(job.how.days_ago)
-            instruments = Instruments(job.how, self._project)
-            log = instruments.tracer.log if instruments.tracer else ""
-            fallback_path = self._project.fallback_path() if job.uses_pytest else []
-            startup = prepare_children(self._project, log, fallback_path, self._rules)
-            if self._rules:  # after the watcher's hook, which must see what this one refuses
-                with self._project.out_of_sight():
-                    Containment(self._rules, startup)
-            self._project.take_precedence()
-            runner.run(job, self._project, instruments, Channel(writer, instruments.watcher))
+            fork = Fork(job, self._project, self._rules, pipe)
+            runner = fork.load(partial(importlib.import_module, f"{__package__}.{job.runner}"))
+            if runner.value:
+                runner.value.run(job, fork)
+            else:  # pytest is missing, or too old
+                fork.fail_all(runner)
         except BaseException:
             traceback.print_exc()
             os._exit(70)
@@ -135,5 +123,54 @@ class Supervisor:
             os._exit(0)
 
 
-def serve() -> None:
-    Supervisor().serve()
+class _ForkFailed(Exception):
+    """Its argument is the RunFault."""
+
+
+class _Inbox:
+    """One fork's messages, each awaited for a limited time."""
+
+    def __init__(self, descriptor: int, child: int) -> None:
+        self._descriptor, self._child = descriptor, child
+        self._status: int | None = None
+
+    def messages(self, how: Conditions, end: float) -> Iterator[Any]:
+        seconds = how.start_seconds
+        deadline, pending = time.monotonic() + seconds + GRACE_SECONDS, bytearray()
+        while True:
+            chunk = self._read(min(deadline, end), seconds)
+            pending += chunk
+            if len(pending) > LARGEST_MESSAGE:
+                raise _ForkFailed(RunFault("crash", "returned too much data"))
+            if b"\n" in chunk:
+                *lines, pending = pending.split(b"\n")
+                for message in map(json.loads, lines):
+                    yield message
+                    seconds = how.longest if "ready" in message else seconds
+                deadline = time.monotonic() + seconds + GRACE_SECONDS
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+        with suppress(OSError):
+            os.killpg(self._child, signal.SIGKILL)
+        if self._status is None:
+            os.kill(self._child, signal.SIGKILL)
+            os.waitpid(self._child, 0)
+
+    def _read(self, deadline: float, seconds: float) -> bytes:
+        while time.monotonic() < deadline:
+            # Poll the child too: a grandchild can hold the pipe open after it has died.
+            has_ended = self._has_ended()
+            if select.select([self._descriptor], [], [], 0 if has_ended else 0.05)[0]:
+                if chunk := os.read(self._descriptor, 1 << 20):
+                    return chunk
+                time.sleep(0.001)
+            if has_ended:
+                raise _ForkFailed(how_it_ended(os.waitstatus_to_exitcode(self._status or 0)))
+        raise _ForkFailed(RunFault("timeout", f"did not finish within {seconds:.3g} s"))
+
+    def _has_ended(self) -> bool:
+        if self._status is None:
+            pid, status = os.waitpid(self._child, os.WNOHANG)
+            self._status = status if pid else None
+        return self._status is not None

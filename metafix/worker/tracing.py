@@ -1,37 +1,46 @@
-"""The lines that a case reaches in editable files, on any thread and in any child process."""
+"""Traces a case: the editable lines that it reaches in any thread or process, its inputs and its calls."""
 
 from __future__ import annotations
 
+import base64
+import dis
 import inspect
 import marshal
+import math
 import os
+import pickle
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from .inherited import log_lines
-from .inputs import Inputs
-from .messages import Conditions, Trace
+from .inherited import log_lines, paths_read
+from .messages import CallExpr, Conditions, Recorded, Trace
 from .project import Project
-from .recording import Recorder
-from .values import brief
+from .values import TooLarge, brief, glimpse
 
-FUNCTIONS_KEPT = 30
-LOCALS_KEPT = 10
-LONGEST_LOCAL = 300
+FUNCTIONS_KEPT, LOCALS_KEPT, LONGEST_LOCAL = 30, 10, 300
+MOST_FILES, MOST_INPUTS = 200, 3
+SHORTEST_INPUT, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
+MOST_INNER_CALLS = 3  # of one function
+LONGEST_LITERAL, LARGEST_OBJECT = 2000, 20_000
+UNFINISHED = {"type": "", "text": "..."}
+_YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 class Tracer:
-    """Made before the project is imported, since a thread can only be traced from its start."""
+    """Traces one case after another. Make it before any thread starts, or that cannot be traced."""
 
     def __init__(self, project: Project, how: Conditions) -> None:
         self._names, self._most_calls = project.names, how.calls
-        self._inputs, self._keeps_values = Inputs(project), how.values
+        self._inputs, self._keeps_values = _Inputs(project), how.values
         self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
         self._begin()
         self._is_tracing = False
@@ -83,7 +92,7 @@ class Tracer:
         self._frames: dict[CodeType, FrameType] = {}
         self._steps = 0
         self._error: BaseException | None = None
-        self._recorder = Recorder(self._names, self._most_calls)
+        self._recorder = _Recorder(self._names, self._most_calls)
 
     def _follow_fork(self) -> None:
         if self._is_tracing:
@@ -99,7 +108,7 @@ class Tracer:
             if not self._frames.pop(code, None) and self._keeps_values:
                 self._inputs.note_arguments(frame)
             self._frames[code] = frame
-        finish = self._recorder.begin(frame)
+        recorded = self._recorder.begin(frame)
         error: BaseException | None = None
 
         def on_line(frame: FrameType, event: str, argument: Any) -> Any:
@@ -111,8 +120,8 @@ class Tracer:
                 if error is not self._error:  # or it is only passing through
                     self._error = error
                     self._raised.add((name, frame.f_lineno))
-            elif finish and event == "return":
-                finish(frame, argument, error)
+            elif recorded and event == "return":
+                _finish(recorded, frame, argument, error)
             return on_line
 
         return on_line
@@ -131,3 +140,186 @@ def _variables(frame: FrameType) -> dict[str, str]:
                 if not re.fullmatch(r"<.* at 0x[0-9a-f]+>", text := brief(value, LONGEST_LOCAL)):
                     shown[name] = text
     return dict(list(shown.items())[-LOCALS_KEPT:])
+
+
+class _Inputs:
+    """The files that a case reads, and the long values that reach editable code."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._temporary = os.path.join(os.path.realpath(tempfile.gettempdir()), "")
+        self.loaded: list[str] = []
+        self.opened: dict[str, bool] = {}
+        self.code: dict[str, None] = {}
+        self._made: dict[str, None] = {}
+        self._arguments: dict[str, str] = {}
+        sys.addaudithook(self._on_event)
+
+    def begin(self) -> None:
+        self.loaded = list(dict.fromkeys([*self.loaded, *self.opened]))[:MOST_FILES]
+        self.opened, self._made, self._arguments = {}, {}, {}
+
+    def note_arguments(self, frame: FrameType) -> None:
+        for name in inspect.getargs(frame.f_code).args:
+            if name not in ("self", "cls") and len(self._arguments) < MOST_INPUTS:
+                value = frame.f_locals.get(name)
+                text = value[:LONGEST_TEXT] if type(value) is str else brief(value, LONGEST_OBJECT)
+                if len(text) >= SHORTEST_INPUT and not any(
+                    text in other for other in self._arguments.values()
+                ):
+                    self._arguments[f"the argument `{name}` of {frame.f_code.co_name}"] = text
+
+    def code_files(self) -> list[str]:
+        """Return the project's Python files that were run or read."""
+        paths = map(os.path.realpath, list(self.code))
+        own = (path for path in paths if self._project.is_own(path) and os.path.isfile(path))
+        return [os.path.relpath(path, self._project.root) for path in own]
+
+    def values(self) -> dict[str, str]:
+        """Return the long arguments, and the temporary files, which will be gone before metafix looks."""
+        made = {}
+        for path in list(self._made)[:MOST_INPUTS]:
+            with suppress(OSError), open(path, "rb") as file:
+                text = file.read(LONGEST_TEXT).decode(errors="backslashreplace")
+                made[f"the temporary file {os.path.basename(path)}"] = text
+        return {**made, **self._arguments}
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            self.code[getattr(arguments[0], "co_filename", "")] = None
+        else:
+            for path in paths_read(event, arguments):
+                self.note_read(path)
+
+    def note_read(self, path: str, is_in_child: bool = False) -> None:
+        if path.endswith(".py"):
+            self.code[path] = None
+        elif not path.endswith((".pyc", ".so")) and os.path.isfile(path):
+            self._note(os.path.realpath(path), is_in_child)
+
+    def _note(self, path: str, is_in_child: bool) -> None:
+        project = self._project
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
+        is_by_editable = any(project.names[file] for file in files)
+        if path.startswith(self._temporary) and not project.is_own(path):
+            if is_by_editable and not path.startswith(sys.prefix):
+                self._made[path] = None
+        elif (is_in_child or any(map(project.is_own, files))) and len(self.opened) < MOST_FILES:
+            if project.is_own(path):
+                name = os.path.relpath(path, project.root)
+            elif not any(map(Path(path).is_relative_to, project.setup.shown)):
+                name = os.path.relpath(path, project.setup.root)
+            else:
+                return
+            self.opened[name] = self.opened.get(name) or is_by_editable
+
+
+class _Recorder:
+    """Keeps calls to editable functions, as expressions that can be evaluated again."""
+
+    def __init__(self, names: Mapping[str, str], most: int) -> None:
+        self.calls: list[Recorded] = []
+        self._names, self._most = names, most
+        self._begun: Counter[CodeType | bool] = Counter()
+        self._thread = threading.get_ident()
+
+    def begin(self, frame: FrameType) -> Recorded | None:
+        """Record a call as it begins, before the function can change its arguments."""
+        code, begun = frame.f_code, self._begun
+        if begun[True] >= self._most or code.co_name.startswith("<"):
+            return None
+        is_entry = self._is_entry(frame)
+        if not is_entry and (begun[code] >= MOST_INNER_CALLS or begun[False] >= self._most):
+            return None
+        begun.update([code, is_entry])
+        with suppress(Exception):
+            self.calls.append(Recorded(_call(frame, self._names[code.co_filename]), is_entry, UNFINISHED))
+            return self.calls[-1]
+        return None
+
+    def _is_entry(self, frame: FrameType) -> bool:
+        """Return whether the case itself made the call, perhaps through a decorator's wrapper."""
+        if threading.get_ident() != self._thread and any(map(_is_under_way, self.calls)):
+            return False  # that call has handed this one to a thread
+        caller = frame.f_back
+        while caller and (not self._names[caller.f_code.co_filename] or caller.f_code.co_freevars):
+            caller = caller.f_back
+        return caller is None
+
+
+def _is_under_way(recorded: Recorded) -> bool:
+    return recorded.is_entry and recorded.value is UNFINISHED and not recorded.error
+
+
+def _finish(recorded: Recorded, frame: FrameType, value: Any, error: BaseException | None) -> None:
+    """Note a call's result or error. This is also called whenever a generator or a coroutine pauses."""
+    if frame.f_code.co_flags & _YIELDS:
+        return
+    if dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN"):
+        recorded.value, recorded.error = glimpse(value), ""
+    elif error:
+        recorded.error = type(error).__name__
+
+
+def _call(frame: FrameType, path: str) -> CallExpr:
+    """Return the call that `frame` begins, or raise if it cannot be written down."""
+    code, given, objects = frame.f_code, frame.f_locals, {}
+
+    def written(name: str, value: Any) -> str:
+        with suppress(TooLarge, RecursionError):
+            return _literal(value)
+        objects[name] = _pickled(value)
+        return name
+
+    spec = inspect.getargs(code)
+    positional, named = spec.args[: code.co_argcount], spec.args[code.co_argcount :]
+    function = code.co_name
+    if positional and positional[0] in ("self", "cls"):
+        receiver = positional.pop(0)
+        owner = given[receiver]
+        if function == "__init__":
+            function = next(name for name, kind in frame.f_globals.items() if kind is type(owner))
+        else:
+            objects[receiver], function = _pickled(owner), f"{receiver}.{function}"
+    elif function not in frame.f_globals:
+        holders = (kind for kind in frame.f_globals.values() if isinstance(kind, type))
+        function = next(f"{kind.__name__}.{function}" for kind in holders if function in vars(kind))
+    pairs = [(name, given[name]) for name in positional]
+    if spec.varargs:
+        pairs += ((f"{spec.varargs}{index}", value) for index, value in enumerate(given[spec.varargs]))
+    keywords = {**{name: given[name] for name in named}, **given.get(spec.varkw or "", {})}
+    arguments = [written(*pair) for pair in pairs]
+    arguments += (f"{name}={written(name, value)}" for name, value in keywords.items())
+    module = frame.f_globals["__name__"]
+    module = os.path.basename(path).removesuffix(".py") if module == "__main__" else module
+    source = f"{function}({', '.join(arguments)})"
+    compile(source, "<call>", "eval")
+    return CallExpr(source, module, path, tuple(objects.items()))
+
+
+def _literal(value: Any) -> str:
+    pending, count = [value], 0
+    while pending:
+        part, count = pending.pop(), count + 1
+        kind = type(part)
+        if count > LONGEST_LITERAL or (kind is float and not math.isfinite(part)):
+            raise TooLarge
+        if kind in (list, tuple, set, dict) and len(part) < LONGEST_LITERAL:
+            pending += part.items() if kind is dict else part
+        elif kind not in (str, bytes, int, float, bool, type(None)):
+            raise TooLarge
+    if len(text := repr(value)) > LONGEST_LITERAL:
+        raise TooLarge
+    return text
+
+
+class _Bounded(bytearray):
+    def write(self, data: bytes) -> None:
+        self += data
+        if len(self) > LARGEST_OBJECT:
+            raise TooLarge
+
+
+def _pickled(value: Any) -> str:
+    pickle.dump(value, data := _Bounded())
+    return base64.b64encode(data).decode()

@@ -1,4 +1,4 @@
-"""Any Python value as JSON, so that it can be compared where the candidate's `__eq__` has no say.
+"""Encodes any Python value as JSON, so that it can be compared where the candidate's `__eq__` has no say.
 
 None, booleans, numbers and text stand for themselves. Everything else is {"type": name, ...} with one of:
   items   a sequence (a named tuple has "names" too)
@@ -6,7 +6,11 @@ None, booleans, numbers and text stand for themselves. Everything else is {"type
   pairs   a mapping
   fields  an object ("ignored" names those that a dataclass does not compare)
   text    a value known by its repr, with "plain" if YAML has a way to say it
-Frames, series and arrays have more: see `tables.py`. An approximate value is its "plain" with a "tolerance".
+An approximate value is its "plain" with a "tolerance".
+
+A table has "table" (frame, series or array) and "shape". A frame's "pairs" are its labels and columns.
+A column, like a series or an array, has "items" and "dtype". "index" has pairs too, unless it only numbers
+the rows.
 """
 
 from __future__ import annotations
@@ -21,13 +25,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesVi
 from itertools import islice
 from typing import Any
 
-from .tables import columns_of
-from .words import LONGEST_WORD, cut
-
 MOST_VALUES = 1_000_000
 MOST_GLIMPSED = 1000
 MOST_LEVELS = 120
 HEAD = 12  # the items or rows that a brief text shows
+LONGEST_WORD = 200  # anything longer has to be cut somewhere
+_WORD = re.compile(r"[A-Za-z0-9_.+/=-]*")
 _SIMPLE = (type(None), bool, float, str)
 _KNOWN_BY_TEXT = frozenset({"decimal", "fractions", "uuid", "pathlib", "ipaddress"})
 _TABLE_LIBRARIES = ("numpy", "pandas", "polars")
@@ -45,7 +48,7 @@ def encode(value: Any) -> Any:
 
 
 def glimpse(value: Any, most: int = MOST_GLIMPSED) -> Any:
-    """For a value that is still needed: encoded if that is quick and harmless, and else only its type."""
+    """Encode a value that is still needed: in full if that is quick and harmless, and else only its type."""
     try:
         return _Encoder(most, may_consume=False).encode(value, 0)
     except Exception:
@@ -57,7 +60,7 @@ def is_whole(glimpsed: Any) -> bool:
 
 
 def brief(value: Any, limit: int) -> str:
-    """One line of at most `limit` characters, for a value that is still needed. It never raises."""
+    """Return one line of at most `limit` characters for a value that is still needed. It never raises."""
     try:
         text = _Brief(limit).repr(value)
         is_many = type(value) in (str, bytes, list, tuple, dict, set) and len(value) > HEAD
@@ -88,7 +91,7 @@ class _Brief(reprlib.Repr):
         return super().repr1(x, level)
 
     def repr_dict(self, x: Any, level: int) -> str:
-        """In its own order, which reprlib does not keep."""
+        """Show a dict in its own order, which reprlib does not keep."""
         return "{" + self._entries(((f"{self.repr1(k, 1)}: ", v) for k, v in x.items()), level) + "}"
 
     def repr_instance(self, x: Any, level: int) -> str:
@@ -100,8 +103,9 @@ class _Brief(reprlib.Repr):
         return re.sub(r"\n\s*", " ", repr(x)[: self._limit + LONGEST_WORD])
 
     def _entries(self, entries: Iterator[tuple[str, Any]], level: int) -> str:
-        shown = [name + self.repr1(part, level - 1) for name, part in islice(entries, HEAD * (level > 0))]
-        return ", ".join(shown + ["..."] * bool(next(entries, None)))
+        most = HEAD if level > 0 else 0
+        shown = [name + self.repr1(part, level - 1) for name, part in islice(entries, most)]
+        return ", ".join([*shown, "..."] if next(entries, None) else shown)
 
 
 class _Encoder:
@@ -209,7 +213,7 @@ class _Encoder:
 
 
 def _table_kind(value: Any) -> str:
-    """By name, since none of these libraries may be imported."""
+    """Return frame, series, array or nothing. It goes by name, since the libraries may not be imported."""
     for kind in type(value).__mro__:
         if kind.__name__ in _TABLES and kind.__module__.partition(".")[0] in _TABLE_LIBRARIES:
             return _TABLES[kind.__name__] if value.shape else ""
@@ -239,7 +243,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def render(value: Any, limit: int | None = None) -> str:
-    """An encoded value, much as Python would print it. With a `limit`, the rest is never looked at."""
+    """Return an encoded value much as Python would print it. What is past `limit` is never looked at."""
     text = ""
     for piece in _pieces(value):
         text += piece
@@ -267,17 +271,18 @@ def _pieces(value: Any) -> Iterator[str]:
             yield from _joined(start + "{", ((f"{render(k)}: ", v) for k, v in value["pairs"]), "}" + end)
         else:
             items = value["members" if "members" in value else "items"]
+            opening, closing = "[", "]"
             if "members" in value:
                 opening, closing = ("{", "}") if items else ("set(", ")")
-            else:
-                opening, closing = ("(", "," * (len(items) == 1) + ")") if kind == "tuple" else ("[", "]")
+            elif kind == "tuple":
+                opening, closing = "(", ",)" if len(items) == 1 else ")"
             yield from _joined(start + opening, (("", item) for item in items), closing + end)
 
 
 def _joined(opening: str, entries: Iterable[tuple[str, Any]], closing: str) -> Iterator[str]:
     yield opening
     for index, (heading, value) in enumerate(entries):
-        yield ", " * bool(index) + heading
+        yield f", {heading}" if index else heading
         yield from _pieces(value)
     yield closing
 
@@ -294,5 +299,37 @@ def _table_pieces(table: dict[str, Any]) -> Iterator[str]:
 
 
 def label(name: Any) -> str:
-    """Of a field or a column."""
-    return name if isinstance(name, str) and name.isidentifier() else "" if name is None else render(name)
+    """Return the name of a field or a column as text."""
+    if name is None:
+        return ""
+    return name if isinstance(name, str) and name.isidentifier() else render(name)
+
+
+def kind_of(value: Any) -> str:
+    return str(value.get("table", "")) if isinstance(value, dict) else ""
+
+
+def columns_of(table: dict[str, Any]) -> list[Any]:
+    return list(table["pairs"]) if "pairs" in table else [[table.get("name"), table]]
+
+
+def rows_of(columns: list[Any]) -> dict[str, Any]:
+    """Return the rows as named tuples, which can be compared with both lists and mappings."""
+    names = [name for name, _ in columns]
+    rows = zip(*(column["items"] for _, column in columns))
+    return {"type": "list", "items": [{"type": "", "names": names, "items": list(row)} for row in rows]}
+
+
+def word_around(text: str, place: int) -> tuple[int, int]:
+    """Return the start and end of the word that a cut at `place` would split, or else `place` twice."""
+    sides = text[max(0, place - LONGEST_WORD) : place][::-1], text[place : place + LONGEST_WORD]
+    before, after = (len(_WORD.findall(side)[0]) for side in sides)
+    is_split = before and after and before + after < LONGEST_WORD
+    return (place - before, place + after) if is_split else (place, place)
+
+
+def cut(text: str, limit: int) -> str:
+    """Shorten a text between words, since half of a credential would no longer be seen and masked."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: word_around(text, max(0, limit - 3))[0]]}..."[:limit]

@@ -18,8 +18,15 @@ from metafix.task.reader import is_nearly_number, is_number, meaning, nearest
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.worker.grading import describe_check, grade
-from metafix.worker.jobs import CallsJob, SignatureJob, TargetModule
-from metafix.worker.messages import CallExpr, Conditions, ItemResult, Signature
+from metafix.worker.messages import (
+    CallExpr,
+    CallsJob,
+    Conditions,
+    ItemResult,
+    Signature,
+    SignatureJob,
+    TargetModule,
+)
 from metafix.worker.values import encode, render
 
 

@@ -16,15 +16,16 @@ from metafix.sandbox.client import Worker
 from metafix.source.workspace import Patch
 from metafix.task.task import EXAMPLE, Task
 from metafix.text import clip
-from metafix.worker.jobs import PytestJob, WantedTest
 from metafix.worker.messages import (
     CollectedTest,
     Conditions,
     ItemResult,
     JobReply,
+    PytestJob,
     RunFault,
     Survey,
     TestRun,
+    WantedTest,
     function_of,
     is_inside,
 )

@@ -15,8 +15,7 @@ from metafix.source.workspace import Patch
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.worker.grading import describe_check, holds
-from metafix.worker.jobs import Program, ScriptInput, ScriptJob
-from metafix.worker.messages import Conditions, ItemResult, ScriptRun
+from metafix.worker.messages import Conditions, ItemResult, Program, ScriptInput, ScriptJob, ScriptRun
 from metafix.worker.values import encode
 
 OUTPUT_SHOWN = 2000

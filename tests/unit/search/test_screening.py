@@ -12,8 +12,7 @@ from metafix.judge.judge import Judge
 from metafix.search import Rewrite, Rule, Search, best_first
 from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
-from metafix.worker.equivalence import Classes
-from metafix.worker.meter import SPARE_STEPS
+from metafix.worker.screen import SPARE_STEPS
 
 pytestmark = pytest.mark.usefixtures("bare_pytest")
 
@@ -178,34 +177,6 @@ def test_an_edit_that_only_another_process_runs_gets_a_fork_of_its_own(judge_of)
     judge = judge_of({"shop.py": "def f():\n    return 1\n", "test_shop.py": tests})
     round, helpful = screened(judge, [("1", "2")])
     assert len(round.put_off) == 1 and list(round.limits.values()) == [None] and not helpful
-
-
-def half(n):
-    return n // 2
-
-
-def test_a_test_runs_once_for_edits_that_answer_its_calls_alike():
-    runs, original = [], half.__code__
-
-    def test():
-        runs.append(1)
-        return half(8) == 4 and half(7) == 4
-
-    classes, verdicts = Classes(half), []
-    edits = [lambda n: n // 3, lambda n: n // 4, lambda n: n // 2, lambda n: n >> 1, lambda n: -(-n // 2)]
-    for edit in [*edits, lambda n: (n + 1) // 2]:
-        half.__code__ = edit.__code__
-        verdicts.append(classes.passes(0, test))
-    half.__code__ = original
-    assert (verdicts, len(runs)) == ([False] * 4 + [True] * 2, 3)
-
-
-def test_calls_that_reach_outside_are_not_replayed(capsys):
-    original, classes = half.__code__, Classes(half)
-    for edit, verdict in [(lambda n: print(1), False), (lambda n: print(2), True)]:
-        half.__code__ = edit.__code__
-        assert classes.passes(0, lambda: half(1) or capsys.readouterr().out == "2\n") == verdict
-    half.__code__ = original
 
 
 def test_the_same_budget_tries_the_same_edits(project):
