@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from metafix.ci.github import Trigger
 from metafix.ci.pull_requests import PREFIX, PullRequests
 from metafix.errors import SetupError
-from metafix.report.annotations import command
-from metafix.report.proposals import Proposal
+from metafix.report.documents import ProposedPatch
+from metafix.report.files import runner_command
 from metafix.report.screen import visible
 from metafix.text import one_line
 
@@ -59,7 +59,7 @@ def propose() -> int:
     proposals = read_proposals(folder)
     if event.is_from_fork or event.is_tag or event.branch.startswith(PREFIX):
         text = "No pull request is opened for a fork, a tag or a branch of metafix's own."
-        command("notice", text, title="metafix")
+        runner_command("notice", text, title="metafix")
         return 0
     code, addresses = 0, []
     pull_requests = PullRequests(event, _input("TOKEN"))
@@ -67,21 +67,21 @@ def propose() -> int:
         try:
             done, pull = pull_requests.propose(proposal)
             addresses.append(pull["html_url"])
-            command("notice", f"{done} {pull['html_url']}", title=proposal.title)
+            runner_command("notice", f"{done} {pull['html_url']}", title=proposal.title)
         except SetupError as error:  # which is no reason to hold up the others
-            command("error", str(error), title=proposal.title)
+            runner_command("error", str(error), title=proposal.title)
             code = 2
     _output({"pull-requests": " ".join(addresses)})
     return code
 
 
-def read_proposals(folder: Path) -> list[Proposal]:
+def read_proposals(folder: Path) -> list[ProposedPatch]:
     """Return the proposals at any depth, since the artifacts of several shards come in a folder each.
 
     The job that wrote them ran the project's code, so they may hold anything.
     """
-    reader = TypeAdapter(dict[str, list[Proposal]])
-    proposals: list[Proposal] = []
+    reader = TypeAdapter(dict[str, list[ProposedPatch]])
+    proposals: list[ProposedPatch] = []
     for file in sorted(folder.rglob(REPORTS["proposals"])):
         try:
             proposals += map(_checked, reader.validate_python(json.loads(file.read_bytes()))["proposals"])
@@ -90,7 +90,7 @@ def read_proposals(folder: Path) -> list[Proposal]:
     return proposals
 
 
-def _checked(proposal: Proposal) -> Proposal:
+def _checked(proposal: ProposedPatch) -> ProposedPatch:
     """Return the proposal with a title and a body that can be sent. Raises ValueError if it is malformed."""
     title = one_line(visible(proposal.title), LONGEST_TITLE)
     are_digests = all(re.fullmatch("[0-9a-f]+", failure) for failure in proposal.failures)
@@ -123,5 +123,5 @@ if __name__ == "__main__":
     try:
         sys.exit({"repair": repair, "propose": propose}[sys.argv[1]]())
     except SetupError as error:
-        command("error", str(error), title="metafix")
+        runner_command("error", str(error), title="metafix")
         sys.exit(2)

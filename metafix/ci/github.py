@@ -14,7 +14,7 @@ from typing import Any
 import httpx2
 
 from metafix.errors import SetupError
-from metafix.report.proposals import Proposal, digest
+from metafix.report.documents import ProposedPatch, short_digest
 from metafix.text import one_line
 
 PAGE, MOST_PAGES = 100, 10
@@ -104,7 +104,7 @@ class Remote:
         self._top = "."
         self._top = self._git("rev-parse", "--show-toplevel")
 
-    def commit(self, parent: str, proposal: Proposal) -> str:
+    def commit(self, parent: str, proposal: ProposedPatch) -> str:
         """Commit the proposal's patch on top of `parent`, and return the commit's id."""
         if not self._git("rev-list", "--ignore-missing", "--max-count=1", "--end-of-options", parent):
             self._git("fetch", "--quiet", "--end-of-options", "origin", parent)
@@ -177,4 +177,4 @@ def _message(subject: str, tree: str, parents: list[str]) -> str:
 
     The committer alone would not tell, since every workflow commits under the same name.
     """
-    return f"{subject}\n\nMetafix-Digest: {digest(' '.join([tree, *parents, subject]))}"
+    return f"{subject}\n\nMetafix-Digest: {short_digest(' '.join([tree, *parents, subject]))}"

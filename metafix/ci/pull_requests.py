@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from metafix.ci.github import Api, Branch, Remote, Trigger
-from metafix.report.proposals import Proposal, digest
+from metafix.report.documents import ProposedPatch, short_digest
 
 PREFIX = "metafix/"
 MOST_CHARACTERS = 65_536  # GitHub's limit
@@ -34,7 +34,7 @@ def mark_of(body: str | None) -> Mark:
 def described(body: str | None, text: str, mark: Mark | None) -> str:
     """Return `body` with `text` in place of metafix's part, or after it if someone has edited that part."""
     body = (body or "").replace("\r\n", "\n")  # as GitHub's editor saves it
-    part = next((each for each in _PART.finditer(body) if each[1] == digest(each[2])), None)
+    part = next((each for each in _PART.finditer(body) if each[1] == short_digest(each[2])), None)
     if part:
         before, after = body[: part.start()], body[part.end() :]
     else:
@@ -49,14 +49,14 @@ def described(body: str | None, text: str, mark: Mark | None) -> str:
 
 
 def _marked(text: str, mark: Mark | None) -> str:
-    return f"{_OPENING}-text {digest(text)} -->\n{text}\n{mark}" if mark else text
+    return f"{_OPENING}-text {short_digest(text)} -->\n{text}\n{mark}" if mark else text
 
 
 class PullRequests:
     def __init__(self, event: Trigger, token: str) -> None:
         self._event, self._api, self._remote = event, Api(token), Remote(token)
 
-    def propose(self, proposal: Proposal) -> tuple[str, Any]:
+    def propose(self, proposal: ProposedPatch) -> tuple[str, Any]:
         """Open or update the proposal's pull request, and return what was done and the pull request."""
         ours = [pull for pull in self._api.pulls(self._event.branch) if self._is_ours(pull)]
         alike = [pull for pull in ours if self._is_for(pull, proposal)]
@@ -78,7 +78,7 @@ class PullRequests:
                 self._close(draft, f"Replaced by the repair in #{pull['number']}.")
         return done, pull
 
-    def _open(self, proposal: Proposal, branch: Branch) -> Any:
+    def _open(self, proposal: ProposedPatch, branch: Branch) -> Any:
         self._remote.push(self._remote.commit(self._event.commit, proposal), branch)
         return self._api.open(
             title=proposal.title,
@@ -88,7 +88,7 @@ class PullRequests:
             draft=proposal.is_draft,
         )
 
-    def _update(self, pull: Any, proposal: Proposal) -> tuple[str, Any]:
+    def _update(self, pull: Any, proposal: ProposedPatch) -> tuple[str, Any]:
         branch = self._remote.branch(pull["head"]["ref"])
         if branch.has_others_work:
             return "Someone has added to the branch, so nothing was changed in", pull
@@ -112,18 +112,18 @@ class PullRequests:
         pulls = self._api.pulls(self._event.branch)
         return next((each for each in pulls if each["number"] == pull["number"]), pull)
 
-    def _free_branch(self, proposal: Proposal, in_use: set[str]) -> Branch:
+    def _free_branch(self, proposal: ProposedPatch, in_use: set[str]) -> Branch:
         """Return the first branch for this failure that has no open pull request and nobody else's work."""
         stem = self._branch_name(proposal)
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         branches = (self._remote.branch(name) for name in names if name not in in_use)
         return next(branch for branch in branches if not branch.has_others_work)
 
-    def _branch_name(self, proposal: Proposal) -> str:
+    def _branch_name(self, proposal: ProposedPatch) -> str:
         kind = "suggestion" if proposal.is_draft else "repair"
-        return f"{PREFIX}{kind}-{digest(f'{self._event.branch} {min(proposal.failures)}')}"
+        return f"{PREFIX}{kind}-{short_digest(f'{self._event.branch} {min(proposal.failures)}')}"
 
-    def _is_for(self, pull: Any, proposal: Proposal) -> bool:
+    def _is_for(self, pull: Any, proposal: ProposedPatch) -> bool:
         """Return whether it fixes one of the same failures. Its branch tells, if its mark was deleted."""
         if failures := mark_of(pull["body"]).failures:
             return not set(failures).isdisjoint(proposal.failures)
@@ -141,9 +141,9 @@ def _is_suggestion(pull: Any) -> bool:
     return bool(pull["head"]["ref"].startswith(f"{PREFIX}suggestion-"))
 
 
-def _mark(proposal: Proposal) -> Mark:
-    return Mark(digest(proposal.patch), proposal.failures)
+def _mark(proposal: ProposedPatch) -> Mark:
+    return Mark(short_digest(proposal.patch), proposal.failures)
 
 
-def _has_patch(pull: Any, proposal: Proposal) -> bool:
-    return mark_of(pull["body"]).patch == digest(proposal.patch)
+def _has_patch(pull: Any, proposal: ProposedPatch) -> bool:
+    return mark_of(pull["body"]).patch == short_digest(proposal.patch)

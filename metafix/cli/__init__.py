@@ -6,54 +6,68 @@ import inspect
 import io
 import sys
 import traceback
-from typing import Annotated, Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand
 
 from metafix import __version__, interrupts
-from metafix.cli import apply, check, history, learning, practice, run, starting, train
-from metafix.cli.command import Command, spare_defaults
-from metafix.errors import ModelError, SetupError
+from metafix.cli import flags, history, learning, tasks
+from metafix.errors import ModelError, SetupError, require_posix
+
+COMMANDS: list[Callable[..., None]] = [
+    *(tasks.run, tasks.check),
+    *(history.log, history.show, history.diff, history.apply, history.rollback, history.prune),
+    *(tasks.init, tasks.schema),
+    *(learning.practice, learning.stats, learning.evolve, learning.export, learning.train),
+]
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,  # rich's help takes twice as long to appear
+    pretty_exceptions_enable=False,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        # Their own default is None, which typer loads pydantic to convert.
+        "default_map": {"install_completion": False, "show_completion": False},
+    },
+    epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
+)
 
 
-class _Commands(TyperGroup):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spare_defaults(self.get_params(ctx))
-        return super().parse_args(ctx, args)
+class _HelpInSections(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {name: [] for name in flags.SECTIONS}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                section = getattr(parameter, "rich_help_panel", None) or "Options"
+                sections.setdefault(section, []).append(record)
+        for section, records in sections.items():
+            if records:
+                with formatter.section(section):
+                    formatter.write_dl(records)
 
-    def invoke(self, ctx: Any) -> Any:
+
+def _register(command: Callable[..., None]) -> None:
+    # Without `short_help`, the list of commands cuts each sentence off.
+    @app.command(cls=_HelpInSections, short_help=(inspect.getdoc(command) or "").partition("\n")[0])
+    @wraps(command)
+    def guarded(**values: Any) -> None:
         try:
-            return super().invoke(ctx)
+            require_posix()
+        except SetupError as error:  # printed here, since `main` would import the engine to do it
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
+        try:
+            command(**values)
         except KeyboardInterrupt as interrupt:  # typer would say 130 for SIGTERM too
             raise typer.Exit(interrupts.exit_code(interrupt)) from None
 
 
-app = typer.Typer(
-    cls=_Commands,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
-)
-for command in (
-    run.run,
-    check.check,
-    history.log,
-    history.show,
-    history.diff,
-    apply.apply,
-    history.rollback,
-    history.prune,
-    *starting.COMMANDS,
-    practice.practice,
-    *learning.COMMANDS,
-    train.train,
-):
-    # Without `short_help`, the list of commands cuts each sentence off.
-    summary = (inspect.getdoc(command) or "").partition("\n\n")[0]
-    app.command(cls=Command, short_help=summary)(command)
+for each in COMMANDS:
+    _register(each)
 
 
 def _print_version(wanted: bool) -> None:
@@ -62,12 +76,11 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_Version = Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")]
+
+
 @app.callback()
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+def _overview(version: _Version = False) -> None:
     """Repair Python code from its tests, or from a crash."""
 
 
@@ -79,15 +92,18 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     interrupts.raise_on_sigterm()
+    words, after_dashes = sys.argv[1:], []
+    if words[:1] in (["run"], ["check"]) and "--" in words:  # typer would mix the rest with the paths
+        words, after_dashes = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
-        app(prog_name="metafix")
+        app(words, prog_name="metafix", obj=after_dashes)
     except (SetupError, ModelError) as error:
         _fail(f"error: {error}", 2 if isinstance(error, SetupError) else 3)
     except Exception:
         _fail(f"{traceback.format_exc()}\nThis is a fault in metafix itself. Please report it.", 4)
 
 
-def _fail(message: str, code: int) -> None:
+def _fail(message: str, code: int) -> NoReturn:
     from metafix.model.endpoint import without_key
     from metafix.report.screen import err
 

@@ -1,39 +1,41 @@
-"""The commands that show, improve and export what has been learned."""
+"""The commands that show, practise, improve and export what has been learned."""
 
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer import Argument
 
-from metafix import interrupts, project
+from metafix import project
 from metafix.cli import flags
-from metafix.cli.flags import LIMITS, RESULTS, flag
-from metafix.cli.practice import repairer_of, tell
+from metafix.cli.flags import BATCH, OPTIONS, TARGETS, Given, argument, flag, only, takes, variable_flag
+from metafix.cli.history import nothing_to_do
 from metafix.errors import SetupError
 from metafix.text import counted
 
 if TYPE_CHECKING:
-    from metafix.learn.versions import PlaybookVersion
+    from metafix.lab.trial import Attempt, Exercise
+    from metafix.learn.versions import Adapters, PlaybookVersion
     from metafix.store.store import Store
 
-ARCHIVE = "Versions"
-BUDGET = "Budget for the whole command"
+VERSIONS, FITTING, BUDGET = "Versions", "What to fit", "Budget for the whole command"
+FORGET = "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, adapters, all."
+TOTALS = flags.group(
+    BUDGET,
+    ("--total-calls N", int, "Most model calls (200)."),
+    ("--total-tokens N", int, "Most tokens."),
+    ("--total-cost USD", float, "Most money."),
+    ("--total-seconds S", float, "Most time."),
+)
+Jobs = Annotated[int | None, flag(BATCH, "--jobs N", "Tasks at once (one a core; with a model, 1).", min=1)]
+ListAll = Annotated[bool, flag(VERSIONS, "--list", "List the versions.")]
+Revert = Annotated[bool, flag(VERSIONS, "--revert", "Go back to the version before the one in force.")]
 
 
 def stats(
     as_json: flags.Json = False,
-    forget: Annotated[
-        str | None,
-        flag(
-            None,
-            "--forget WHAT",
-            "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, "
-            "adapters, all.",
-        ),
-    ] = None,
+    forget: Annotated[str | None, flag(None, "--forget WHAT", FORGET)] = None,
     revoke: Annotated[int | None, flag(None, "--revoke N", "Take an evolved version out of force.")] = None,
     snapshots: flags.Snapshots = None,
 ) -> None:
@@ -43,7 +45,7 @@ def stats(
     from metafix.report.learning import show_stats
     from metafix.report.screen import err, out
 
-    with _open(snapshots) as store, store.database.displaying():
+    with _open_learned(snapshots) as store, store.database.displaying():
         if forget is not None:
             learned.forget(store.database, forget)
             err().line(f"Forgot {forget}. The history of runs is untouched.")
@@ -58,9 +60,7 @@ def stats(
 
 
 def export(
-    file: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="Where to write; by default, stdout.")
-    ] = None,
+    file: Annotated[Path | None, argument("FILE", "Where to write; by default, stdout.")] = None,
     snapshots: flags.Snapshots = None,
 ) -> None:
     """Write accepted repairs as chat-format JSONL, for fine-tuning."""
@@ -68,88 +68,129 @@ def export(
     from metafix.report.files import Output
     from metafix.report.screen import err, out
 
-    with _open(snapshots) as store, store.database.displaying():
+    with _open_learned(snapshots) as store, store.database.displaying():
         found = list(conversations(store))
     output = Output("export", file, store.folder, lambda text: is_export(text, found)) if file else None
     if not found:
-        _nothing("No accepted repair to export yet.")
-    if not output:
+        nothing_to_do("No accepted repair to export yet.")
+    if output:
+        output.write("".join(f"{json.dumps(conversation)}\n" for conversation in found).encode())
+        err().line(f"Wrote {counted(len(found), 'repair')} to {file}.")
+    else:
         for conversation in found:
             out().json(conversation)
-        return
-    output.write("".join(f"{json.dumps(conversation)}\n" for conversation in found).encode())
-    err().line(f"Wrote {counted(len(found), 'repair')} to {file}.")
 
 
-def evolve(
-    paths: Annotated[
-        list[str] | None,
-        Argument(metavar="[TASKS]...", help="Task files or folders of them. Default: those of `practice`."),
-    ] = None,
-    approve: Annotated[bool, flag(RESULTS, "--approve", "Ask before adopting a version that won.")] = False,
+def _open_learned(snapshots: Path | None) -> "Store":
+    """Open the store, which may hold an evolved playbook before any run, or end the command."""
+    from metafix.store.store import Store
+
+    folder = project.store_folder(project.find_root(), snapshots)
+    if not Store.exists(folder):
+        nothing_to_do("Nothing has been learned yet. Start with `metafix run task.yaml`.")
+    return Store(folder)
+
+
+@takes(
+    choice=flags.CHOICE,
+    options=only(OPTIONS, "guess model base_url no_model no_search no_learn seed rounds depth calls")
+    | only(OPTIONS, "case_seconds round_seconds search_seconds python env snapshots"),
+)
+def practice(
+    choice: Given,
+    options: Given,
+    paths: Annotated[list[str] | None, argument("PATH", "As for `run`; or source to plant in.")] = None,
+    count: Annotated[int, flag(TARGETS, "--count N", "Faults that the tests must catch (30).", min=1)] = 30,
+    plant_only: Annotated[bool, flag(TARGETS, "--plant-only", "Make the tasks, and attempt none.")] = False,
     as_json: flags.Json = False,
-    list_all: Annotated[bool, flag(ARCHIVE, "--list", "List the versions.")] = False,
-    show: Annotated[int | None, flag(ARCHIVE, "--show N", "Show a version's scores and diff.")] = None,
-    adopt: Annotated[int | None, flag(ARCHIVE, "--adopt N", "Adopt a version that won and was held.")] = None,
-    revert: Annotated[bool, flag(ARCHIVE, "--revert", "Go back to the version before this one.")] = False,
-    proposals: Annotated[
-        int, flag(BUDGET, "--proposals N", "Most proposals (3).", min=1, show_default=False)
-    ] = 3,
-    total_calls: Annotated[
-        int, flag(BUDGET, "--total-calls N", "Most model calls (200).", show_default=False)
-    ] = 200,
-    total_tokens: Annotated[int | None, flag(BUDGET, "--total-tokens N", "Most tokens.")] = None,
-    total_cost: Annotated[float | None, flag(BUDGET, "--total-cost USD", "Most money.")] = None,
-    total_seconds: Annotated[float | None, flag(BUDGET, "--total-seconds S", "Most time.")] = None,
-    calls: Annotated[int, flag(LIMITS, "--calls N", "Most model calls (3).", min=1, show_default=False)] = 3,
-    round_seconds: flags.RoundSeconds = None,
+    jobs: Jobs = None,
+    shard: flags.Shard = None,
+    total_cost: flags.TotalCost = None,
+    total_seconds: Annotated[float | None, flag(BATCH, "--total-seconds S", "Time for all attempts.")] = None,
+) -> None:
+    """Plant faults in a copy of working code, and report how they are repaired.
+
+    No file of the project is written, even with --guess. Another --seed plants other faults. The same
+    command goes on where it was stopped.
+    """
+    from metafix.api import Repairer
+    from metafix.report import learning as views
+    from metafix.report.screen import err, out
+
+    def report(exercise: "Exercise", attempt: "Attempt") -> None:
+        assert exercise.fault
+        if as_json:
+            out().json(views.fault_json(exercise.fault, attempt))
+        else:
+            views.show_attempt(err(), sitting, exercise.fault, attempt)
+
+    totals, words = {"cost": total_cost, "seconds": total_seconds}, flags.pytest_words(choice)
+    with Repairer(options).practice(paths or (), words, count, shard, jobs, totals, views.tell) as sitting:
+        if not plant_only:
+            sitting.attempt(report)
+    if as_json:
+        for fault in sitting.uncaught:
+            out().json(views.fault_json(fault, None))
+        out().json({"summary": views.practice_json(sitting)})
+    else:
+        views.show_practice(out(), sitting)
+    raise typer.Exit(1 if sitting.stopped else 0)
+
+
+@takes(
+    options=only(OPTIONS, "model base_url no_search seed round_seconds search_seconds python snapshots"),
+    totals=TOTALS,
+)
+def evolve(
+    options: Given,
+    totals: Given,
+    paths: Annotated[list[str] | None, argument("TASKS", "Files or folders. Default: `practice`'s.")] = None,
+    approve: Annotated[bool, flag(VERSIONS, "--approve", "Ask before adopting a version that won.")] = False,
+    as_json: flags.Json = False,
+    list_all: ListAll = False,
+    show: Annotated[int | None, flag(VERSIONS, "--show N", "Show a version's scores and diff.")] = None,
+    adopt: Annotated[int | None, flag(VERSIONS, "--adopt N", "Adopt a version that was held.")] = None,
+    revert: Revert = False,
+    proposals: Annotated[int, flag(BUDGET, "--proposals N", "Most proposals (3).", min=1)] = 3,
+    calls: Annotated[int, flag(flags.LIMITS, "--calls N", "Most model calls (3).", min=1)] = 3,
     trials: Annotated[
         Literal["keyless", "model"] | None,
         flag(flags.METHOD, "--trials HOW", "keyless (the default for practice's tasks), or model."),
     ] = None,
-    jobs: flags.TrialJobs = None,
-    search_seconds: flags.SearchSeconds = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    no_search: flags.NoSearch = None,
-    seed: flags.Seed = None,
-    python: flags.Python = None,
-    snapshots: flags.Snapshots = None,
+    jobs: Jobs = None,
 ) -> None:
     """Have the model improve the code, prompts and rules that repairs use.
 
     A version is adopted only if it beats the present one on tasks that the model has not seen.
     No task's files are written.
     """
-    given = dict(locals())
-    managing = [list_all, show is not None, adopt is not None, revert]
-    if sum([bool(paths), *managing]) > 1:
-        raise SetupError("name the tasks to evolve on, or give one of --list, --show, --adopt and --revert")
-    if any(managing):
-        with _open(snapshots) as store:
-            return _manage(store, show, adopt, revert, as_json)
-    if approve and not sys.stdin.isatty():
-        raise SetupError("--approve needs a terminal to ask on")
-    try:
-        _evolve(paths or [], given)
-    except KeyboardInterrupt as interrupt:
-        raise typer.Exit(interrupts.exit_code(interrupt)) from None
-
-
-def _evolve(paths: list[str], given: dict[str, Any]) -> None:
+    from metafix.api import Repairer
     from metafix.report import learning as views
     from metafix.report.screen import err, out
 
     def report(version: "PlaybookVersion") -> None:
-        if given["as_json"]:
-            out().json(views.version_json(version, in_force=version.status == "adopted"))
+        if as_json:
+            out().json(views.playbook_json(version, in_force=version.status == "adopted"))
         else:
-            views.show_version(out(), version)
+            views.show_playbook(out(), version)
 
-    is_keyless = given["trials"] == "keyless" if given["trials"] else not paths
-    totals = {name: given[f"total_{name}"] for name in ("calls", "tokens", "cost", "seconds")}
-    with repairer_of(given).evolution(paths, totals, tell, is_keyless, given["jobs"]) as evolution:
-        reason = evolution.run(given["proposals"], _ask if given["approve"] else lambda version: True, report)
+    def may_adopt(version: "PlaybookVersion") -> bool:
+        if approve:
+            views.show_playbook(err(), version)
+        return not approve or err().confirm("Adopt this version?")
+
+    managing = [list_all, show is not None, adopt is not None, revert]
+    if sum([bool(paths), *managing]) > 1:
+        raise SetupError("name the tasks to evolve on, or give one of --list, --show, --adopt and --revert")
+    if any(managing):
+        with _open_learned(options.get("snapshots")) as store:
+            return _manage(store, show, adopt, revert, as_json)
+    if approve and not sys.stdin.isatty():
+        raise SetupError("--approve needs a terminal to ask on")
+    repairer, is_keyless = Repairer(options | {"calls": calls}), trials == "keyless" if trials else not paths
+    limits = {"calls": 200} | {name.removeprefix("total_"): value for name, value in totals.items()}
+    with repairer.evolution(paths or [], limits, views.tell, is_keyless, jobs) as evolution:
+        reason = evolution.run(proposals, may_adopt, report)
     spent = evolution.budget.spent
     err().line(
         f"Stopped after {counted(spent.calls, 'call')} and {counted(spent.tokens, 'token')}: {reason}."
@@ -167,44 +208,88 @@ def _manage(store: "Store", show: int | None, adopt: int | None, revert: bool, a
     if revert:
         playbooks.revert("with --revert")
     versions = [BUILT_IN, *playbooks.every()] if show is None else [playbooks.find(show)]
-    current = playbooks.in_force()
     if as_json:
         for version in versions:
-            out().json(views.version_json(version, in_force=version.number == current))
+            out().json(views.playbook_json(version, in_force=version.number == playbooks.in_force()))
     elif show is None:
-        views.show_versions(out(), versions, current)
+        views.show_playbooks(out(), versions, playbooks.in_force())
     else:
-        views.show_version(out(), versions[0])
+        views.show_playbook(out(), versions[0])
         if versions[0].status == "broken":
             out().field("reply", versions[0].reply)
 
 
-def _ask(version: "PlaybookVersion") -> bool:
-    from rich.prompt import Confirm
+@takes(options=only(OPTIONS, "seed python env snapshots"))
+def train(
+    options: Given,
+    base: Annotated[str | None, variable_flag(FITTING, "--base MODEL", "A hub name or a folder.")] = None,
+    data: Annotated[Path | None, flag(FITTING, "--data FILE", "More repairs, from `export`.")] = None,
+    updates: Annotated[int, flag(BUDGET, "--updates N", "Most adapters fitted in a week (2).", min=0)] = 2,
+    steps: Annotated[
+        int | None, flag(BUDGET, "--steps N", "Steps of 4 examples (two passes).", min=1)
+    ] = None,
+    fit_seconds: Annotated[float | None, flag(BUDGET, "--fit-seconds S", "Most time to fit.", min=1)] = None,
+    tasks: Annotated[int, flag(BUDGET, "--tasks N", "Most tasks to judge on (80).", min=6)] = 80,
+    list_all: ListAll = False,
+    revert: Revert = False,
+    serve: Annotated[
+        int | None, flag(VERSIONS, "--serve PORT", "Serve it to `run`.", min=0, max=65535)
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Fit a LoRA adapter to accepted and practice repairs.
 
-    from metafix.report.learning import show_version
-    from metafix.report.screen import err
-
-    show_version(err(), version)
-    try:
-        return Confirm.ask("Adopt this version?", console=err().console, default=False)
-    except EOFError:
-        return False
-
-
-def _open(snapshots: Path | None) -> "Store":
-    """Unlike the history, there may be something here before any run: an evolved playbook."""
+    It is adopted only if it wins on unseen tasks and holds on old ones. The default base is
+    SmolLM2-360M-Instruct. Needs metafix[train].
+    """
+    from metafix.api import Repairer
+    from metafix.lab.train import Training, TrainingPlan
+    from metafix.learn.versions import Adapters
+    from metafix.report import learning as views
+    from metafix.report.screen import err, out
     from metafix.store.store import Store
 
-    folder = project.store_folder(project.find_root(), snapshots)
-    if not Store.exists(folder):
-        _nothing("Nothing has been learned yet. Start with `metafix run task.yaml`.")
-    return Store(folder)
+    repairer, managing = Repairer(options), sum([list_all, revert, serve is not None])
+    if managing > 1:
+        raise SetupError("give only one of --list, --revert and --serve")
+    if managing and not Store.exists(repairer.store_folder):
+        raise SetupError("no adapter has been fitted; start with `metafix practice`, then `metafix train`")
+    exercises = [] if managing else repairer.practised()
+    with Store(repairer.store_folder) as store:
+        adapters = Adapters(store.database)
+        if serve is not None:
+            return _serve(adapters, base, serve)
+        if revert:
+            adapters.revert("with --revert")
+        if managing:
+            shown = adapters.every()
+        else:
+            plan = TrainingPlan(base, data, updates, steps, fit_seconds, tasks, repairer.options.seed or 0)
+            ended = Training(store, exercises, plan, views.tell).run()
+            if isinstance(ended, str):
+                return err().line(f"Nothing was fitted: {ended}.")
+            shown = [ended]
+        for adapter in shown:
+            if as_json:
+                out().json(views.adapter_json(adapters, adapter))
+            else:
+                views.show_adapter(out(), adapters, adapter)
+        if not shown:
+            err().line("No adapter has been fitted yet.")
 
 
-def _nothing(message: str) -> NoReturn:
-    print(message, file=sys.stderr)
-    raise typer.Exit
+def _serve(adapters: "Adapters", base: str | None, port: int) -> None:
+    """Answer each request with the adapter that is then in force."""
+    from metafix.lab.serving import Server
+    from metafix.lab.train import base_of, load_model
+    from metafix.report.learning import tell
+    from metafix.report.screen import err
 
+    def folder() -> Path | None:
+        base_of(adapters, base)
+        return adapters.weights(adapters.in_force())
 
-COMMANDS = (stats, evolve, export)
+    with Server(load_model(base_of(adapters, base), 0, tell), folder, port) as server:
+        serving = f"adapter {adapters.in_force()}" if adapters.in_force() else "the base model"
+        err().line(f"Serving {serving}. To use it: metafix run --base-url {server.url} --model adapter")
+        server.serve_forever()

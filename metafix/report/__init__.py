@@ -1,1 +1,1 @@
-"""Views of the same records: terminal, JUnit, Markdown and HTML."""
+"""Views of the same records: on a terminal, and in each report format."""

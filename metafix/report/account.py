@@ -1,48 +1,47 @@
-"""One account of a run, in a reviewer's order. The terminal, Markdown, HTML and JUnit all render this."""
+"""One account of a run, in a reviewer's order. The terminal and every report format render this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-from metafix.records import Place, Result
-from metafix.report import summary
-from metafix.report.advice import next_steps
-from metafix.report.failures import described
-from metafix.report.items import Item
-from metafix.text import counted, one_line
+from metafix.records import Result
+from metafix.text import clip, counted, one_line
 
-CAUSES_SHOWN, NAMES_SHOWN, REFUSALS_SHOWN, OUTPUT_LINES = 10, 5, 2, 15
-
-Label = Literal[
-    "error",
-    "failed",
-    "cause",
-    "patch",
-    "suggestion",
-    "output",
-    "checked",
-    "not checked",
-    "still fails",
-    "tried",
-    "doubts",
-    "set aside",
-    "warnings",
-    "found by",
-    "spent",
-    "repeat",
-    "next",
-]
-STYLES = {"error": "red", "still fails": "red", "doubts": "yellow", "warnings": "yellow"}
+KINDS_SHOWN, CAUSES_SHOWN, NAMES_SHOWN, REFUSALS_SHOWN = 3, 10, 5, 2
+FAILURE_LINES, OUTPUT_LINES, LONGEST_LINE = 8, 15, 200
+STATUS_STYLES = {
+    "passing": "green",
+    "repaired": "green",
+    "guessed": "yellow",
+    "improved": "yellow",
+    "suggested": "yellow",
+    "unrepaired": "red",
+    "not written": "red",
+    "error": "red",
+    "interrupted": "yellow",
+    "not started": "yellow",
+}
+SECTION_STYLES = {"error": "red", "still fails": "red", "doubts": "yellow", "warnings": "yellow"}
+FINDERS = {"learned": "A rule learned from an earlier repair", "search": "The built-in search"}
 
 
 @dataclass(frozen=True)
-class Section:
-    label: Label
-    items: tuple[Item, ...]
+class Item:
+    """The smallest part of an account. Either half may be empty, or hold a user's or a model's text."""
+
+    text: str  # a sentence, with code between backticks
+    block: str = ""  # lines to show as they are
+    language: str = "text"
 
     @property
-    def style(self) -> str:
-        return STYLES.get(self.label, "dim")
+    def lines(self) -> list[str]:
+        """Return the lines of the block, indented if they follow a sentence."""
+        lines = self.block.replace("\r\n", "\n").removesuffix("\n").split("\n") if self.block else []
+        return [f"  {line}" for line in lines] if self.text else lines
+
+    def __str__(self) -> str:
+        return "\n".join([self.text, *self.lines] if self.text else self.lines)
 
 
 @dataclass(frozen=True)
@@ -50,28 +49,117 @@ class Account:
     status: str
     task: str
     headline: str
-    sections: tuple[Section, ...]  # none is empty
+    sections: Mapping[str, Sequence[Item]]  # by label, in order; none is empty
 
-    @property
-    def style(self) -> str:
-        return summary.STATUS_STYLES[self.status]
+    def without(self, *labels: str) -> "Account":
+        return self.only(*(self.sections.keys() - labels))
 
-    def without(self, *labels: Label) -> "Account":
-        return replace(self, sections=tuple(each for each in self.sections if each.label not in labels))
-
-    def only(self, *labels: Label) -> "Account":
-        return replace(self, sections=tuple(each for each in self.sections if each.label in labels))
+    def only(self, *labels: str) -> "Account":
+        return replace(self, sections={key: items for key, items in self.sections.items() if key in labels})
 
 
 def account_of(result: Result) -> Account:
-    sections = (Section(label, tuple(items)) for label, items in _sections(result))
-    return Account(
-        summary.status(result), result.task, headline(result), tuple(s for s in sections if s.items)
-    )
+    sections = {label: list(items) for label, items in _sections(result)}
+    headline = "; ".join(filter(None, [_outcome(result), not_run(result.set_aside)]))
+    filled = {label: items for label, items in sections.items() if items}
+    return Account(status_of(result), result.task, headline, filled)
 
 
-def headline(result: Result) -> str:
-    return "; ".join(filter(None, [_outcome(result), not_run(result.set_aside)]))
+def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
+    # A patch that was declined is not part of the change under review.
+    diff = "" if result.stop == "declined" else result.diff
+    has_patch, steps = bool(diff or result.suggestion), list(_next_steps(result))
+    left_count = result.cases["total"] - result.cases["passed"]
+    if result.error:
+        yield "error", [Item("", result.error)]
+    if diff:
+        left = {failure["name"] for failure in result.failures}
+        fixed = [failure for failure in result.failed if failure["name"] not in left]
+        yield "failed", _failures(fixed, result.failed_count - left_count)
+    else:
+        yield "failed", _failures(result.failed or result.failures, result.failed_count)
+    yield "cause", _cause(result, has_patch)
+    if has_patch:
+        yield "patch" if diff else "suggestion", [Item("", diff or result.suggestion, "diff")]
+        yield "output", _output(result.output)
+        yield "checked", _checked(result)
+        yield "not checked", _not_checked(result)
+    if diff:
+        yield "still fails", _failures(result.failures, left_count)
+    if diff and result.suggestion:
+        yield "suggestion", [Item("", result.suggestion, "diff")]
+    if result.exit_code and not result.suggestion:
+        yield "tried", _tried(result)
+    yield "doubts", _doubts(result)
+    yield "set aside", set_aside_items(result.set_aside)
+    yield "warnings", map(Item, result.warnings)
+    if result.run and result.status != "passing":
+        spent = spend([result], result.seconds)
+        if has_patch and result.found_by:
+            finder = FINDERS.get(result.found_by, f"The model `{result.model}`")
+            yield "found by", [Item(f"{finder}: {spent}.")]
+        else:
+            yield "spent", [Item(spent)]
+        if result.repeat and not any("metafix run" in step.block for step in steps):
+            yield "repeat", [Item("", result.repeat, "sh")]
+        yield "next", steps
+
+
+def status_of(result: Result) -> str:
+    """Return the account's first word: `result.status`, except where that alone would mislead."""
+    if not result.run and result.status != "error":
+        return "not started"
+    if result.stop == "interrupted":
+        return "interrupted"
+    is_held_up = result.status == "repaired" and result.exit_code and not _still_red(result)
+    if not result.written and (is_held_up or result.write_error):
+        return "not written"
+    if result.suggestion:
+        return result.status if result.diff else "suggested"
+    return "guessed" if result.diff and result.doubts and result.stop != "declined" else result.status
+
+
+def why_not_met(result: Result) -> str:
+    """Return one line on why the task is not met, or nothing if it is."""
+    if result.exit_code == 4:
+        return "a fault in metafix itself"
+    if status_of(result) == "not written":
+        return one_line(result.write_error, 200)
+    if result.stop == "solved" and _still_red(result):
+        return one_line(f"pytest will still fail on {', '.join(_still_red(result))}", 200)
+    text = (result.error or result.reason).removeprefix(f"{result.task}: ")
+    return one_line(text, 200) if result.exit_code else ""
+
+
+def _still_red(result: Result) -> list[str]:
+    return [each["name"] for each in result.set_aside if each["keeps_pytest_red"]]
+
+
+def _outcome(result: Result) -> str:
+    status, cases = status_of(result), result.cases
+    if status == "suggested":
+        return "this patch may be a guess, and needs a person's judgement"
+    if status == "passing" and result.kind == "command":
+        return "the command does not crash, so nothing was changed"
+    if status == "passing":
+        return f"{cases['passed']:,} of {counted(cases['total'], _noun(result))} pass, so nothing was changed"
+    if status == "unrepaired" or not result.checks.get("mended"):
+        return "" if result.error else why_not_met(result)
+    if status == "not written":
+        return f"{_fixed(result)}, but {why_not_met(result)}"
+    return f"{_fixed(result)}, but the patch may be a guess" if status == "guessed" else _fixed(result)
+
+
+def _fixed(result: Result) -> str:
+    if result.kind == "command":
+        return "the command no longer crashes"
+    fixed, files, parts = result.checks["mended"], result.checks.get("files", 0), []
+    if fixed > files:
+        failing = counted(result.failed_count - files, f"failing {_noun(result)}")
+        parts.append(f"{fixed - files:,} of {failing}" if fixed < result.failed_count else failing)
+    if files:
+        parts.append(f"{counted(files, 'test file')} that would not load")
+    return f"{' and '.join(parts)} now {_pass(fixed)}"
 
 
 def not_run(cases: Sequence[Mapping[str, Any]]) -> str:
@@ -80,91 +168,60 @@ def not_run(cases: Sequence[Mapping[str, Any]]) -> str:
     return f"{counted(count, 'test')} {'was' if count == 1 else 'were'} not run" if count else ""
 
 
-def _outcome(result: Result) -> str:
-    status, noun = summary.status(result), summary.noun(result)
-    total, mended = result.cases["total"], result.checks.get("mended", 0)
-    if status == "suggested":
-        return "this patch may be a guess, and needs a person's judgement"
-    if status == "passing" and result.kind == "command":
-        return "the command does not crash, so nothing was changed"
-    if status == "passing":
-        return f"{result.cases['passed']:,} of {counted(total, noun)} pass, so nothing was changed"
-    if status == "unrepaired" or not mended:
-        return summary.cause(result) if not result.error else ""
-    done = _mended(result)
-    if status == "not written":
-        return f"{done}, but {summary.cause(result)}"
-    return done + ", but the patch may be a guess" * (status == "guessed")
+def _failures(failures: Sequence[Mapping[str, Any]], count: int) -> Iterator[Item]:
+    """Yield a few failures in full, one of each error, and the rest of the `count` by name."""
+    kinds: dict[str, Mapping[str, Any]] = {}
+    for failure in failures:
+        kinds.setdefault(failure["actual"] + failure["difference"], failure)
+    shown = list(kinds.values())[:KINDS_SHOWN]
+    yield from map(failure_item, shown)
+    names = [f"`{one_line(each['name'], 160)}`" for each in failures if each not in shown][:NAMES_SHOWN]
+    if (hidden := count - len(shown) - len(names)) > 0:
+        names.append(f"{hidden:,} more")
+    if failures and names:
+        yield Item(f"And {', '.join(names)}.")
 
 
-def _mended(result: Result) -> str:
-    if result.kind == "command":
-        return "the command no longer crashes"
-    mended, files = result.checks["mended"], result.checks.get("files", 0)
-    some = f"{mended - files:,} of " * (mended < result.failed_count)
-    parts = [some + counted(result.failed_count - files, f"failing {summary.noun(result)}")] * (
-        mended > files
-    )
-    parts += [f"{counted(files, 'test file')} that would not load"] * bool(files)
-    return f"{' and '.join(parts)} now pass{'es' * (mended == 1)}"
+def failure_item(failure: Mapping[str, Any]) -> Item:
+    """Return a failure as a person would quote it."""
+    actual = [clip(line, LONGEST_LINE) for line in failure["actual"].split("\n")[:FAILURE_LINES]]
 
+    def quoted(key: str, prefix: str) -> list[str]:
+        return [prefix + one_line(failure[key], LONGEST_LINE)] if failure[key] else []
 
-def _sections(result: Result) -> Iterator[tuple[Label, Iterator[Item] | Sequence[Item]]]:
-    # A patch that was declined is not part of the change under review.
-    diff = result.diff * (result.stop != "declined")
-    has_patch, steps = bool(diff or result.suggestion), list(next_steps(result))
-    left = result.failures if diff else []
-    names = {failure["name"] for failure in left}
-    failed = [failure for failure in result.failed if failure["name"] not in names] if diff else result.failed
-    still = result.cases["total"] - result.cases["passed"] if diff else 0
-    patch, suggestion = ([Item("", text, "diff")] * bool(text) for text in (diff, result.suggestion))
-
-    yield "error", [Item("", result.error)] if result.error else []
-    yield "failed", described(failed or result.failures * (not diff), result.failed_count - still)
-    yield "cause", _cause(result, has_patch)
-    yield ("patch", patch) if diff else ("suggestion", suggestion)
-    if has_patch:
-        yield "output", _output(result.output)
-        yield "checked", _checked(result)
-        yield "not checked", _unchecked(result)
-    yield "still fails", described(left, still)
-    yield "tried", _tried(result) if result.exit_code and not result.suggestion else []
-    yield "suggestion", suggestion * bool(diff)
-    yield "doubts", _doubts(result)
-    yield "set aside", set_aside(result.set_aside)
-    yield "warnings", [Item(warning) for warning in result.warnings]
-    if result.run and result.status != "passing":
-        is_found = has_patch and result.found_by
-        yield ("found by", [Item(_finder(result))]) if is_found else ("spent", [Item(summary.spend(result))])
-        is_told = any("metafix run" in step.block for step in steps)
-        yield "repeat", [Item("", result.repeat, "sh")] * bool(result.repeat and not is_told)
-    yield "next", steps
+    if failure["kind"] == "test":  # its whole source would say less than its failing line
+        lines = quoted("statement", "> ") + quoted("parameters", "with ") + actual
+    elif failure["kind"] == "command":
+        lines = actual if failure["raised"] else actual + failure["output"].splitlines()[-FAILURE_LINES:]
+    else:
+        lines = quoted("input", "") + quoted("expected", "expected ") + quoted("actual", "got      ")
+    said = [line.split() for line in lines[:3]]  # a short value is quoted whole in its difference too
+    lines += quoted("place", "at ")
+    for line in failure["difference"].splitlines():
+        if line.replace("actual", "got", 1).split() not in said:
+            lines.append(line)
+    return Item(f"`{one_line(failure['name'], 160)}`", "\n".join(lines))
 
 
 def _cause(result: Result, has_patch: bool) -> Iterator[Item]:
-    if result.places:
-        listed = "; ".join(map(place_text, result.places))
-        is_sure = has_patch and not result.doubts
-        opening = "The fault is at" if is_sure else "The patch blames" if has_patch else "Most likely at"
-        yield Item(f"{opening} {listed}.")
+    places = [(f"{each['path']}:{each['line']}", each["name"]) for each in result.places]
+    if places:
+        opening = "The patch blames" if result.doubts else "The fault is at"
+        named = "; ".join(f"{place}, in `{name}`" if name else place for place, name in places)
+        yield Item(f"{opening if has_patch else 'Most likely at'} {named}.")
     if blamed := result.blamed:
-        subject, place = blamed["subject"].replace("`", ""), blamed["place"]
+        subject = blamed["subject"].replace("`", "")
         change = f"commit {blamed['commit']} `{subject}`" if blamed["commit"] else "the uncommitted changes"
-        if place and all(place != "{path}:{line}".format(**each) for each in result.places):
-            change += f", at {place}"
+        if blamed["place"] and blamed["place"] not in dict(places):
+            change += f", at {blamed['place']}"
         yield Item(f"It was broken by {change}.")
     if result.explanation and has_patch:
         yield Item(f"The model says: {result.explanation}")
 
 
-def place_text(place: Place) -> str:
-    return f"{place['path']}:{place['line']}" + f", in `{place['name']}`" * bool(place["name"])
-
-
 def _output(texts: Mapping[str, str]) -> Iterator[Item]:
     for name, text in texts.items():
-        lines = text.splitlines()
-        start = "\n".join(lines[:OUTPUT_LINES] + ["..."] * bool(lines[OUTPUT_LINES:]))
+        start = "\n".join(first_lines(text, OUTPUT_LINES))
         if name != "stdout":
             yield Item(f"It now writes `{name}`:", start) if start else Item(f"It leaves `{name}` empty.")
         elif start or len(texts) == 1:
@@ -172,21 +229,21 @@ def _output(texts: Mapping[str, str]) -> Iterator[Item]:
 
 
 def _checked(result: Result) -> Iterator[Item]:
-    checks, noun, behaviour = result.checks, summary.noun(result), result.behaviour
+    checks, noun, behaviour = result.checks, _noun(result), result.behaviour
     if not checks:  # as runs were once stored
         yield Item(f"{result.cases['passed']:,} of {counted(result.cases['total'], noun)} pass.")
     elif not result.diff:  # otherwise the headline has said it
-        yield Item(f"With it, {_mended(result)}.")
+        yield Item(f"With it, {_fixed(result)}.")
     if kept := checks.get("kept"):
-        yield Item(f"The {counted(kept, noun)} that passed before still pass{'es' * (kept == 1)}.")
+        yield Item(f"The {counted(kept, noun)} that passed before still {_pass(kept)}.")
     if others := checks.get("other_tests"):
-        what = counted(others, "other test" if noun == "test" else "test")
-        yield Item(f"The project's {what} still pass{'es' * (others == 1)}.")
+        tests = counted(others, "other test" if noun == "test" else "test")
+        yield Item(f"The project's {tests} still {_pass(others)}.")
     if result.holdout["total"]:
         yield Item("Of the holdout cases, {passed:,} of {total:,} pass.".format(**result.holdout))
     yield from (Item(f"`{gate}` still passes.") for gate in checks.get("gates", ()))
-    if behaviour and not _departs(result):
-        but = f", but for {behaviour['changed']:,} where it raised an error" * bool(behaviour["changed"])
+    if behaviour and not _changes_results(behaviour):
+        but = f", but for {behaviour['changed']:,} where it raised an error" if behaviour["changed"] else ""
         yield Item(f"On {counted(behaviour['tried'], 'made-up input')} it does as before{but}.")
     yield from (Item(f"Tests were added to {path}.") for path in result.tests_written)
     for each in result.answers:
@@ -194,25 +251,22 @@ def _checked(result: Result) -> Iterator[Item]:
         yield Item(f"The {each['by']} was asked what `{call}` should give, and said `{answer}`.")
 
 
-def _departs(result: Result) -> bool:
-    """Whether it does more to made-up inputs than stop the crash that it is meant to."""
-    return bool(result.behaviour and result.behaviour["changed"] > result.behaviour.get("mended", 0))
+def _changes_results(behaviour: Mapping[str, Any]) -> bool:
+    """Return whether the patch does more to made-up inputs than stop the crash that it is meant to."""
+    return bool(behaviour["changed"] > behaviour.get("mended", 0))
 
 
-def _unchecked(result: Result) -> Iterator[Item]:
-    behaviour, noun = result.behaviour, summary.noun(result)
+def _not_checked(result: Result) -> Iterator[Item]:
+    behaviour, noun = result.behaviour, _noun(result)
     if result.uncovered:
         yield Item(f"No {noun} covers the change at {', '.join(result.uncovered)}.")
-    if behaviour and _departs(result):
-        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
-        text = f"It changes the result on {changed}, which no {noun} covers."
-        yield Item(
-            text + " Are these new results right?" * bool(behaviour["examples"]),
-            behaviour["examples"],
-            "yaml",
-        )
-    elif not behaviour:
+    if not behaviour:
         yield Item("No other input was tried.")
+    elif _changes_results(behaviour):
+        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
+        question = " Are these new results right?" if behaviour["examples"] else ""
+        text = f"It changes the result on {changed}, which no {noun} covers.{question}"
+        yield Item(text, behaviour["examples"], "yaml")
     if result.kind == "command" and not result.checks.get("other_tests"):
         yield Item("No test of the project passes here, so none guards what worked before.")
     yield from (Item(f"Left out of the model's patch, as not needed: {text}") for text in result.dropped)
@@ -227,7 +281,7 @@ def _tried(result: Result) -> Iterator[Item]:
         reason = refusal["objection"].partition(". ")[0]  # the rest is advice to the model
         yield Item(f"A patch was refused. {one_line(reason, 240).removesuffix('.')}.")
     if result.diff and result.status == "improved":
-        yield Item(f"It stopped because {summary.cause(result)}.")
+        yield Item(f"It stopped because {why_not_met(result)}.")
 
 
 def _doubts(result: Result) -> Iterator[Item]:
@@ -239,23 +293,100 @@ def _doubts(result: Result) -> Iterator[Item]:
         yield Item(f"To settle it: should `{one_line(question['call'], 200)}` give {answers}?")
 
 
-def set_aside(cases: Sequence[Mapping[str, Any]]) -> Iterator[Item]:
-    """Those with one cause together."""
+def set_aside_items(cases: Sequence[Mapping[str, Any]]) -> Iterator[Item]:
+    """Yield one item for all the cases that were set aside for one cause."""
     names: dict[tuple[str, str], list[str]] = {}
     for case in cases:
-        names.setdefault((case["cause"], case["remedy"]), []).append(case["name"])
+        names.setdefault((case["cause"], case["remedy"]), []).append(one_line(case["name"], 160))
     for (why, remedy), alike in list(names.items())[:CAUSES_SHOWN]:
-        more = f" and {len(alike) - NAMES_SHOWN:,} more" * (len(alike) > NAMES_SHOWN)
-        listed = ", ".join(one_line(name, 160) for name in alike[:NAMES_SHOWN])
-        yield Item(f"{listed}{more}{': each' * (len(alike) > 1)} {why}; {remedy}")
+        yield Item(f"{listed(alike, NAMES_SHOWN)}{': each' if len(alike) > 1 else ''} {why}; {remedy}")
     if hidden := sum(map(len, list(names.values())[CAUSES_SHOWN:])):
         yield Item(f"And {hidden:,} more, which --json lists.")
 
 
-def _finder(result: Result) -> str:
-    finders = {
-        "model": f"The model `{result.model}`",
-        "learned": "A rule learned from an earlier repair",
-        "search": "The built-in search",
-    }
-    return f"{finders[result.found_by or 'search']}: {summary.spend(result)}."
+def _next_steps(result: Result) -> Iterator[Item]:
+    if result.stop not in ("solved", "declined"):
+        yield from (Item(text, command, "sh") for text, command in _ways_on(result))
+    if result.written:
+        yield Item("The patch is on disk. To undo it:", f"metafix rollback {result.run}", "sh")
+    elif result.diff:
+        command = f"metafix apply {result.run} {result.best_version}"
+        yield Item("Nothing was written. To write the patch:", command, "sh")
+
+
+def _ways_on(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield advice for a task that is not met, each piece with a command to type."""
+    stop, limit = result.stop, result.limit
+    resume, apply = f"metafix run --resume {result.run}", f"metafix apply {result.run}"
+    again = (result.repeat or resume).replace(" --no-model", "")
+    if result.test_may_be_wrong and result.suggestion:
+        yield "Check the test before the code. If the test is right after all:", apply
+    elif result.test_may_be_wrong:
+        yield "Check the test before the code, then:", again
+    elif stop == "doubt":
+        yield "Add a test that settles it, and run again. Or, if the suggestion is right:", apply
+    elif stop == "exhausted" and result.cases["passed"] == result.cases["total"]:
+        yield "Move a holdout case that fails into `cases`, then:", again
+    elif stop == "contradiction":
+        yield "Correct the tests or the goal, then:", again
+    elif stop == "model_error":
+        yield "Once the endpoint works, go on:", resume
+    elif stop == "interrupted":
+        yield "The source is untouched. To go on:", resume
+    elif stop == "rounds":
+        yield "To go on:", f"{resume} --rounds {result.rounds + 4}"
+    elif limit and limit["scope"] != "search":  # more time seldom helps the search; a model does
+        yield "To go on:", f"{resume} {limit['flag']} {2 * limit['value'] or 1:.12g}"
+    elif stop != "invalid" and result.model:
+        hinted = again.replace("metafix run", 'metafix run --hint "WHAT CHANGED"', 1)
+        yield "Say what you know, or name a stronger --model:", hinted
+    elif stop != "invalid":
+        if result.kind == "command":
+            yield "The search does better with a test of the right result. Add one, then:", "metafix run"
+        yield "For a model to try, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one, then:", again
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts, tasks = Counter(map(status_of, results)), counted(len(results), "task")
+    parts = ", ".join(f"{counts[name]:,} {name}" for name in STATUS_STYLES if counts[name])
+    return f"{tasks}: {parts.replace(' error', ' in error')}" if results else tasks
+
+
+def spend(results: Sequence[Result], seconds: float) -> str:
+    calls, tokens = sum(each.model_calls for each in results), sum(each.tokens for each in results)
+    if not calls:
+        return f"no model call, {seconds:.1f} s"
+    costs = [result.cost_usd for result in results if result.model_calls]
+    cost = money(None if None in costs else sum(filter(None, costs)))
+    return f"{counted(calls, 'model call')}, {counted(tokens, 'token')}, {cost}, {seconds:.1f} s"
+
+
+def money(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:.4f}"
+
+
+def percent(score: float | None) -> str:
+    """Return the score as a percentage that is never rounded up to 100%."""
+    return "-" if score is None else f"{int(score * 100 + 1e-6)}%"
+
+
+def scores(result: Result) -> str:
+    before, after = percent(result.score_before), percent(result.score_after)
+    return before if before == after else f"{before} -> {after}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def first_lines(text: str, most: int) -> list[str]:
+    lines = text.splitlines()
+    return [*lines[:most], "..."] if len(lines) > most else lines
+
+
+def _noun(result: Result) -> str:
+    return "case" if result.kind == "cases" else "test"
+
+
+def _pass(count: int) -> str:
+    return "passes" if count == 1 else "pass"

@@ -1,68 +1,30 @@
-"""Where reports and exports go. A path is checked before any work, and no one else's file is replaced."""
+"""Sends reports where they were asked for. A path is checked first, and no one else's file is replaced."""
 
 import os
 import re
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.records import History, Result
-from metafix.report import junit, markdown, proposals
-from metafix.report.screen import err
+from metafix.report import documents
+from metafix.report.account import account_of
+from metafix.report.documents import Report
+from metafix.report.formats import FORMATS
+from metafix.report.screen import err, visible
 from metafix.source.diff import NO_FILE
 from metafix.source.safe_write import contents, refuse_planted_link, write_if_unchanged
 from metafix.store.store import Store
+from metafix.text import clip
 
 SOURCE_SUFFIXES = frozenset({".py", ".pyi", ".yaml", ".yml", ".toml", ".cfg", ".ini"})
-PATCH_MARK = "# Written by metafix.\n"  # git and patch skip whatever comes before the first header
-
-
-@dataclass(frozen=True)
-class Report:
-    results: Sequence[Result]
-    seconds: float
-    patch: bytes
-    histories: Callable[[], Sequence[History]]  # read only for the reports that need them
-    root: Path = Path()
-
-
-@dataclass(frozen=True)
-class Format:
-    render: Callable[[Report], bytes]
-    opening: str  # a pattern for the start of the file, which only metafix would write
-
-
-def _html(report: Report) -> bytes:
-    from metafix.report.html import render  # jinja2 takes a while to load
-
-    return render(report.results, report.histories(), report.seconds).encode()
-
-
-def _patch(report: Report) -> bytes:
-    return PATCH_MARK.encode() + report.patch if report.patch else b""
-
-
-FORMATS = {
-    "patch": Format(_patch, re.escape(PATCH_MARK)),
-    "junit": Format(
-        lambda report: junit.render(report.results, report.seconds), r'<\?xml.*\s<testsuites name="metafix"'
-    ),
-    "markdown": Format(
-        lambda report: markdown.render(report.results, report.seconds).encode(), re.escape(markdown.OPENING)
-    ),
-    "html": Format(
-        _html, r"<!doctype html>\n<html.*\n<head>\n(<meta .*\n)*<meta http-equiv.*\n<title>metafix: "
-    ),
-    "proposals": Format(
-        lambda report: proposals.render(report.histories(), report.root),
-        re.escape(proposals.OPENING) + r' \[(\]\}|\{"title": .*"body": "' + re.escape(markdown.OPENING) + ")",
-    ),
-}
+MOST_NOTES = 10  # of one level, which is all that GitHub shows for a step
+_IN_TEXT = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_TEXT | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 class Output:
@@ -118,16 +80,13 @@ class Output:
 
 
 class ReportFiles:
-    def __init__(self, paths: Mapping[str, Path | None], store_folder: Path) -> None:
-        """`paths` are by format, which is also the flag's name."""
+    def __init__(self, paths: Mapping[str, Path], store_folder: Path) -> None:
+        """Check the paths, which are given by format."""
         self._outputs: dict[str, Output] = {}
         taken: dict[Path, str] = {}
         for name, path in paths.items():
-            if not path:
-                continue
-            self._outputs[name] = Output(
-                f"--{name}", path, store_folder, partial(_is_report, name, store_folder)
-            )
+            is_ours = partial(_is_report, name, store_folder)
+            self._outputs[name] = Output(f"--{name}", path, store_folder, is_ours)
             if not _is_stream(path) and (other := taken.setdefault(project.real_path(path), name)) != name:
                 raise SetupError(f"--{other} and --{name} both name {path}")
 
@@ -136,19 +95,11 @@ class ReportFiles:
         is_complete = True
         for name, output in self._outputs.items():
             try:
-                output.write(FORMATS[name].render(report))
+                output.write(getattr(documents, FORMATS[name].function)(report))
             except SetupError as error:
                 err().error(str(error))
                 is_complete = False
         return is_complete
-
-
-def add_to_step_summary(report: Report) -> None:
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            _append(Path(path), b"\n" + FORMATS["markdown"].render(report))
-        except OSError as error:
-            err().warning(f"GITHUB_STEP_SUMMARY cannot be written ({error.strerror})")
 
 
 def _is_report(name: str, store_folder: Path, text: str) -> bool:
@@ -164,7 +115,7 @@ def _is_report(name: str, store_folder: Path, text: str) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout or a shell's `>(...)`, which cannot be replaced by a rename."""
+    """Return whether a rename cannot replace the path, as with /dev/stdout or a shell's `>(...)`."""
     is_descriptor = str(path) in ("/dev/stdout", "/dev/stderr") or path.parent == Path("/dev/fd")
     return is_descriptor or path.is_char_device() or path.is_fifo()
 
@@ -172,3 +123,31 @@ def _is_stream(path: Path) -> bool:
 def _append(path: Path, data: bytes) -> None:
     with path.open("ab") as file:
         file.write(data)
+
+
+def tell_github(report: Report) -> None:
+    """In a GitHub job, add the report to the step's summary, and annotate the faulty lines."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            _append(Path(path), b"\n" + documents.markdown(report))
+        except OSError as error:
+            err().warning(f"GITHUB_STEP_SUMMARY cannot be written ({error.strerror})")
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", report.root)).resolve()
+    for result in report.results:
+        account, has_patch = account_of(result), bool(result.diff or result.suggestion)
+        sections = account.only("failed", "patch", "suggestion", "doubts").sections
+        text = "\n\n".join(str(item) for items in sections.values() for item in items)
+        title = f"metafix: {account.status}" if has_patch else "metafix: the likeliest line"
+        # Without a patch, or with a doubt, the line is only a suspect.
+        level = "error" if result.diff and not result.doubts else "warning"
+        for place in result.places[: MOST_NOTES if has_patch else 1]:
+            file = project.relative(report.root / place["path"], workspace)
+            runner_command(level, clip(text, 3000), file=file, line=str(place["line"]), title=title)
+
+
+def runner_command(name: str, text: str, **properties: str) -> None:
+    """Send a command to GitHub's runner. It is the one way past `Screen`, which makes them inert."""
+    listed = ",".join(f"{key}={visible(value).translate(_IN_PROPERTY)}" for key, value in properties.items())
+    print(f"::{name} {listed}::{visible(text).translate(_IN_TEXT)}", file=sys.stderr, flush=True)

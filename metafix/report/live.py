@@ -1,29 +1,38 @@
-"""Runs as they happen: progress on stderr, results on stdout."""
+"""Shows runs as they happen: progress on stderr, results on stdout."""
 
+import logging
 import os
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Self
 
-from rich.prompt import Confirm, Prompt
+from rich.live import Live
+from rich.prompt import Prompt
+from rich.spinner import Spinner
+from rich.text import Text
 
 from metafix.evidence.candidate import Answer, Candidate, Question
+from metafix.model.endpoint import without_key
+from metafix.privacy.files import mask_for_any_task
 from metafix.privacy.secrets import Secrets
 from metafix.project import find_root
 from metafix.records import Activity, Event, ForTerminal, Notice, Result, Revision, Started, Version
-from metafix.report import screen
-from metafix.report.account import Label, account_of
-from metafix.report.progress import ProgressDisplay
-from metafix.report.terminal import describe_revision, show_account, show_batch
+from metafix.report.account import account_of, money
+from metafix.report.screen import Screen, err, inert, out
+from metafix.report.terminal import describe_revision, show_account, show_batch, version_style
 from metafix.source.diff import from_here
-from metafix.text import one_line
+from metafix.text import counted, one_line
 
-SAID_ALREADY: tuple[Label, ...] = ("error", "warnings")  # on stderr, as they arose
+LOG_SECONDS, LONGEST_LINE = 10.0, 600
+SAID_ALREADY = ("error", "warnings")  # on stderr, as they arose
 
 
 def is_attended() -> bool:
-    """Some CI runners give a job a terminal that nobody watches, and a background job cannot read one."""
+    """Return whether someone can answer. A CI job may have a terminal, and a background job cannot read."""
     try:
         is_in_front = os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (OSError, ValueError, AttributeError):
@@ -32,14 +41,14 @@ def is_attended() -> bool:
 
 
 class LiveView:
-    """Spinners under the lines on a terminal; only the lines in CI."""
+    """The listener of a batch, which also asks its questions."""
 
     def __init__(self, tasks: Sequence[str], *, as_json: bool, dry_run: bool, interleaved: bool) -> None:
-        self._out, self.err = screen.out(), screen.err()
+        self._out, self.err = out(), err()
         self._places = {task: f"[{n}/{len(tasks)}] " for n, task in enumerate(tasks, 1)}
         self._is_batch = len(tasks) != 1
         self._as_json, self._dry_run, self._interleaved = as_json, dry_run, interleaved
-        self._progress = ProgressDisplay(self.err, len(tasks))
+        self._progress = _Progress(self.err, len(tasks))
         self._said: set[object] = set()
         self._with_values: Result | None = None
 
@@ -52,20 +61,20 @@ class LiveView:
 
     def __call__(self, task: str, event: Event) -> None:
         line = self.err.line
-        place = (self._places[task] * self._is_batch, "dim")
+        place = (self._places[task] if self._is_batch else "", "dim")
         margin = place if self._interleaved else ""
         clock = (f"  {self._progress.elapsed:>5}  ", "dim")
         match event:
             case Activity():
-                self._progress.working(task, event)
+                self._progress.activities[task] = event
             case Started():
                 line(place, (event.task, "bold"), (f"  run {event.run}", "dim"))
-            case Version() if self._is_news((task, event.number, news := _news(event))):
-                line(margin, clock, news)
+            case Version() if self._is_news((task, event.number, _news(event))):
+                line(margin, clock, (_news(event), version_style(event) if event.number else ""))
             case Revision():
                 line(margin, clock, (describe_revision(event), "magenta"))
             case Notice(text, is_warning) if self._is_news(text):
-                line(margin if is_warning else "", ("warning: " * is_warning, "yellow"), text)
+                line(margin if is_warning else "", ("warning: " if is_warning else "", "yellow"), text)
             case ForTerminal(result) if is_attended() and sys.stdout.isatty():
                 self._with_values = result
             case Result():
@@ -80,10 +89,7 @@ class LiveView:
             else:
                 self.err.line(describe_revision(question), *(f"\n  - {rule}" for rule in question.rules))
             prompt = "Write this patch?" if isinstance(question, Result) else "Use this guidance?"
-            try:
-                return Confirm.ask(prompt, console=self.err.console, default=False)
-            except EOFError:
-                return False
+            return self.err.confirm(prompt)
 
     def answer(self, question: Question, candidate: Candidate) -> Answer | None:
         mask = Secrets().mask
@@ -101,7 +107,7 @@ class LiveView:
         return None if choice == "skip" else Answer(question, results.get(choice), "user")
 
     def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
-        """A dry run's patch comes once and whole, so that the output can go to `git apply`."""
+        """Show how the batch ended. A dry run's patch comes once and whole, so that it can be piped."""
         is_shown = bool(patch) and not self._as_json
         if self._is_batch:
             if is_shown and self._dry_run:
@@ -143,21 +149,113 @@ class LiveView:
         return is_news
 
 
-def _news(version: Version) -> tuple[str, str]:
-    """A line and its style."""
+def _news(version: Version) -> str:
+    """Return one line on what became of a version. The account has the rest."""
     passing = f"{version.scores.count(1):,} of {len(version.scores):,} pass"
     if not version.number:
-        return passing, ""
+        return passing
+    if version.objections or version.score is None:
+        fate = one_line(version.note.partition(". ")[0], 110)
+    elif version.doubts:
+        fate = "in doubt"
+    else:
+        fate = passing if version.is_best else f"{passing}; {one_line(version.note, 90)}"
     who = " and ".join(f"the {author}" for author in version.origin.authors)
-    head = f"round {version.round}, version {version.number}, by {who}: "
-    if version.objections or version.doubts:
-        # The account has the rest.
-        note = version.note.partition(". ")[0] if version.objections else "in doubt"
-        return head + one_line(note, 110), "red" if version.objections else "yellow"
-    if version.score is None:
-        return head + one_line(version.note, 110), "dim"
-    return (
-        (head + passing, "green")
-        if version.is_best
-        else (f"{head}{passing}; {one_line(version.note, 90)}", "dim")
-    )
+    return f"round {version.round}, version {version.number}, by {who}: {fate}"
+
+
+class _Progress:
+    """What each running task is doing: spinners on a terminal, and now and then a plain line in a log."""
+
+    def __init__(self, screen: Screen, total: int) -> None:
+        self._screen, self._total, self._done = screen, total, 0
+        self.activities: dict[str, Activity] = {}
+        self._started, self._spinner = time.monotonic(), Spinner("dots")
+        self._live: Live | None = None
+        self._stopped = threading.Event()
+
+    @property
+    def elapsed(self) -> str:
+        return "{}:{:02}".format(*divmod(int(time.monotonic() - self._started), 60))
+
+    def start(self) -> None:
+        console = self._screen.console
+        if console.file.isatty() and not console.is_dumb_terminal:  # whatever FORCE_COLOR says
+            # A new one, since a restarted Live erases as many lines as it last drew. It must not
+            # redirect stdout, or the results would go to this console.
+            self._live = Live(
+                get_renderable=self._drawn,
+                console=console,
+                transient=True,
+                refresh_per_second=8,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start(refresh=True)
+        else:
+            self._stopped = threading.Event()
+            threading.Thread(target=self._log, args=[self._stopped], daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._live:
+            self._live.stop()
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        self.stop()
+        yield
+        self.start()
+
+    def finished(self, task: str) -> None:
+        self.activities.pop(task, None)
+        self._done += 1
+
+    def _lines(self) -> Iterator[str]:
+        for task, activity in list(self.activities.items()):
+            effort = activity.effort()
+            parts = [f"{task}: {activity.text}" if self._total > 1 else activity.text]
+            if effort.tried:
+                parts.append(f"{counted(effort.tried, 'change')} tried")
+            if effort.calls:
+                parts += [counted(effort.calls, "model call"), money(effort.cost)]
+            yield f"{self.elapsed:>5}  {one_line(', '.join(parts), 200)}"
+
+    def _log(self, stopped: threading.Event) -> None:
+        while not stopped.wait(LOG_SECONDS):
+            for line in self._lines():
+                self._screen.line(f"  {line}")
+
+    def _drawn(self) -> Text:
+        frame = self._spinner.render(time.monotonic())
+        rows = [f"{frame} {inert(line)}" for line in self._lines()]
+        if self._total > 1:
+            rows.append(f"{self._done:,} of {self._total:,} tasks done")
+        return Text("\n".join(rows), no_wrap=True, overflow="ellipsis")
+
+
+class _Handler(logging.Handler):
+    def __init__(self, screen: Screen) -> None:
+        super().__init__()
+        self._screen = screen
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Masked before it is cut, since half of a secret would not be recognised.
+        text = one_line(mask_for_any_task(without_key(record.getMessage())), LONGEST_LINE)
+        package = record.name.removeprefix("metafix.").partition(".")[0]
+        self._screen.line((f"{record.relativeCreated / 1000:6.1f} s  {package}: ", "dim"), text)
+
+
+@contextmanager
+def showing_log(is_verbose: bool, screen: Screen) -> Iterator[None]:
+    """Print the log on `screen`. Pass the one that draws the progress line, so that both stay whole."""
+    logger, handler = logging.getLogger("metafix"), _Handler(screen)
+    level = logger.level
+    if is_verbose:
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

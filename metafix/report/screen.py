@@ -1,5 +1,6 @@
-"""Printing in which a user's or a model's text stays text."""
+"""Prints so that a user's or a model's text stays text, on a terminal and in a CI log."""
 
+import io
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO, TypeVar
 
 from rich.console import Console
+from rich.prompt import Confirm
 from rich.text import Text
 
 # Terminal controls, marks that reorder what a reviewer sees, and whatever else XML forbids.
@@ -22,15 +24,17 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "
 
 MARGIN = 15
 
-Item = TypeVar("Item")
+Entry = TypeVar("Entry")
 Part = str | tuple[str, str]
 
 
 def visible(text: str) -> str:
+    """Return the text with its control characters as escapes."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def inert(text: str) -> str:
+    """Return the text made visible, with any command to a CI runner broken up."""
     return _CI_COMMANDS.sub(lambda match: "\\".join(filter(None, match.groups())), visible(text))
 
 
@@ -44,7 +48,7 @@ class Screen:
         self.console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def line(self, *parts: Part) -> None:
-        """Each part is text, or text and its style."""
+        """Print one line. Each part is text, or text and its style."""
         pairs = [(part, "") if isinstance(part, str) else part for part in parts]
         if self.console.color_system:
             self.console.print(Text.assemble(*((inert(text), style) for text, style in pairs)))
@@ -52,26 +56,28 @@ class Screen:
             self._print(inert("".join(text for text, _ in pairs)))
 
     def field(self, name: str, body: str | Sequence[tuple[str, str]], style: str = "dim") -> None:
-        """`body` is text, or lines and their styles. `style` is the name's."""
+        """Print a name in `style`, and beside it a text, or lines and their styles."""
         lines = [(line, "") for line in body.rstrip("\n").split("\n")] if isinstance(body, str) else body
         for index, line in enumerate(lines):
-            self.line((f"  {name * (not index)}".ljust(MARGIN), style), line)
+            self.line((("" if index else f"  {name}").ljust(MARGIN), style), line)
 
-    def heading(self, title: str, items: Sequence[Item], most: int) -> Sequence[Item]:
-        """Over a list, unless it is empty. Returns the items to show."""
+    def heading(self, title: str, items: Sequence[Entry], most: int) -> Sequence[Entry]:
+        """Print a title if there are any items, and return those to show under it."""
         if items:
-            rest = f" (the first {most} of {len(items):,}; --json has all)" * (len(items) > most)
+            rest = f" (the first {most} of {len(items):,}; --json has all)" if len(items) > most else ""
             self.line("\n", (title, "bold"), rest)
         return items[:most]
 
     def table(self, title: str, heads: list[str], rows: list[list[str]]) -> None:
+        if not self.heading(title, rows, len(rows)):
+            return
         first, *widths = (max(map(len, column)) for column in zip(heads, *rows, strict=True))
-        for name, *cells in [heads, *rows] if self.heading(title, rows, len(rows)) else ():
+        for name, *cells in [heads, *rows]:
             figures = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
             self.line((name.ljust(first) + figures, "dim" if name is heads[0] else ""))
 
     def wrapped(self, text: str) -> list[str]:
-        """To fit beside a field's name. In a pipe a sentence stays on one line, for grep."""
+        """Return lines that fit beside a field's name. In a pipe a sentence stays on one line, for grep."""
         width = max(self.console.width - MARGIN, 40) if self.console.is_terminal else sys.maxsize
         return textwrap.wrap(visible(text), width, break_long_words=False, break_on_hyphens=False)
 
@@ -80,11 +86,11 @@ class Screen:
         self._print(json.dumps(data).replace("##", "#\\u0023"))
 
     def diff(self, patch: str) -> None:
-        for line in patch.removesuffix("\n").split("\n") if patch else ():
-            self.line((line.removesuffix("\r"), diff_style(line)))
+        for line in io.StringIO(patch, newline="\n"):
+            self.line((line.removesuffix("\n").removesuffix("\r"), diff_style(line)))
 
     def patch(self, patch: bytes) -> None:
-        """Into a pipe byte for byte, for `git apply`, unless the pipe could take some of it as commands."""
+        """Print a patch; into a pipe byte for byte, unless the pipe could take some of it as commands."""
         text = patch.decode(errors="replace")
         if self._stream.isatty():
             self.diff(text)
@@ -102,13 +108,19 @@ class Screen:
     def error(self, text: str) -> None:
         self.line(("error: ", "red"), text)
 
+    def confirm(self, question: str) -> bool:
+        try:
+            return Confirm.ask(question, console=self.console, default=False)
+        except EOFError:
+            return False
+
     def _print(self, text: str) -> None:
         with self._reader_may_leave():
             print(text, file=self._stream, flush=True)
 
     @contextmanager
     def _reader_may_leave(self) -> Iterator[None]:
-        """`| head` must not cost a batch its remaining tasks, its reports or its exit code."""
+        """Ignore a closed pipe: `| head` must not cost a batch its other tasks, reports or exit code."""
         try:
             yield
         except BrokenPipeError:

@@ -8,7 +8,7 @@ import samples
 from commandline import git
 from scripted import code
 
-from metafix.report import progress
+from metafix.report import live
 
 
 def labels_at_a_terminal(text):
@@ -55,7 +55,7 @@ def test_an_unrepaired_run_says_what_it_learned_and_what_to_type(labels, model, 
 
 
 def test_a_log_hears_of_a_long_wait_in_plain_lines(labels, model, metafix, monkeypatch):
-    monkeypatch.setattr(progress, "LOG_SECONDS", 0.005)
+    monkeypatch.setattr(live, "LOG_SECONDS", 0.005)
     model.says(samples.useless(1), samples.RIGHT)
     said = metafix.run("--candidates=1").err
     assert re.search(r"^ +\d:\d\d  .*1 change tried, \d model calls?, cost unknown$", said, re.M)

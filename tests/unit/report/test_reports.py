@@ -13,7 +13,7 @@ import samples
 from markdown_it import MarkdownIt
 
 from metafix.records import History, Result, Revision, Started, Version
-from metafix.report import html, junit, markdown
+from metafix.report.documents import Report, html, junit, markdown
 
 # Everything that one of the formats would otherwise act on.
 LOUD = (
@@ -120,6 +120,7 @@ def test_a_report_that_fails_late_spares_the_repair_and_the_other_reports(
 ):
     def reply(prompt):
         os.rmdir(labels.root / "gone")
+        (labels.root / "gone").touch()
         return samples.RIGHT
 
     model.says(reply)
@@ -136,7 +137,7 @@ def test_junit_follows_the_exit_codes():
         Result(None, "bad.yaml", "error", "invalid", error="no cases", exit_code=2),
         Result(None, "late.yaml", "unrepaired", "interrupted", exit_code=130),
     ]
-    suite = ElementTree.fromstring(junit.render(results, 1.0)).find("testsuite")
+    suite = ElementTree.fromstring(junit(Report(results, 1.0))).find("testsuite")
     assert [test[0].tag for test in suite] == ["system-out", "failure", "error", "skipped"]
     assert "read-only" in suite[1][0].get("message")
     assert [suite.get(total) for total in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
@@ -146,7 +147,7 @@ def test_markdown_fits_a_pull_request_and_closes_its_fences():
     results = [
         replace(REPAIRED, task=f"日本/{n}.yaml", diff="+``` @octocat 日本\n" * 900) for n in range(900)
     ]
-    body = markdown.render(results, 1.0)
+    body = markdown(Report(results, 1.0)).decode()
     assert len(body.encode()) < 65_536
     prose = outside_code(body)
     assert "900 repaired" in prose and "left out for length" in prose and "@" not in prose
@@ -165,7 +166,7 @@ def test_the_page_puts_the_telling_cases_of_500_first():
         [version(0, {499}), version(1, {300, 499}), version(2, set(), is_best=True, **files)],
         [Revision(1, 1, "revised", "no progress", ["Read the last case."], "")],
     )
-    source = html.render([history.result], [history], 1.0)
+    source = html(Report([history.result], 1.0, lambda: [history])).decode()
     page = Page(source)
     assert (page.count("td"), page.count("td", "fail"), page.count("td", "broke")) == (1500, 2, 1)
     assert page.count("circle") == 3 and "Read the last case." in page.text and "+new" in page.text

@@ -20,7 +20,7 @@ from scripted import code
 from metafix.errors import SetupError
 from metafix.evidence.minimise import tidied
 from metafix.records import Result, Started, Version
-from metafix.report import summary
+from metafix.report.account import status_of
 from metafix.source import safe_write
 from metafix.source.comments import restored, whole_comment_hunks
 from metafix.source.diff import Merged, unified, with_edits_kept
@@ -255,7 +255,7 @@ def test_of_writers_that_saw_the_same_file_only_one_writes(project, monkeypatch)
 
 def test_a_refused_write_is_the_first_word_even_for_a_partial_fix():
     result = Result(RUN, "task.yaml", "improved", "rounds", write_error="nothing was written (m.py changed)")
-    assert summary.status(result) == "not written"
+    assert status_of(result) == "not written"
 
 
 @pytest.mark.parametrize(
