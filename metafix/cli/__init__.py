@@ -30,8 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={
         "help_option_names": ["-h", "--help"],
-        # Their own default is None, which typer loads pydantic to convert.
-        "default_map": {"install_completion": False, "show_completion": False},
+        # The default of these built-in flags is None, which typer loads pydantic to convert.
+        "default_map": {"help": False, "install_completion": False, "show_completion": False},
     },
     epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
 )
