@@ -13,9 +13,9 @@ from metafix.ask.feedback import Feedback, gather
 from metafix.ask.proposer import first_prompt
 from metafix.errors import ModelError, SetupError
 from metafix.evidence.checker import Checker
-from metafix.judge.judge import Judge, NothingToJudge, suite_type
+from metafix.judge.judge import Judge, NothingToJudge
 from metafix.learn.learner import Learner, run_and_learn
-from metafix.loop import Context, Experience, make_client, make_judge
+from metafix.loop import Context, Experience, judge_alone, make_client
 from metafix.loop.run import Run
 from metafix.loop.write import apply_version
 from metafix.model.budget import Budget, OutOfBudget
@@ -161,47 +161,38 @@ class Repairer:
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """Return the feedback on the code as it stands, as `check --json` prints it."""
         warnings: list[str] = []
-        checked: dict[str, Any] = {
-            "task": request.label,
-            "met": False,
-            "warnings": warnings,
-            "error": None,
-            "set_aside": [],
-        }
+        checked = {"task": request.label, "met": False, "warnings": warnings, "error": None, "set_aside": []}
         try:
-            task = self.load(request)
-            client = (
-                make_client(task, Budget(task.limits), warnings.append) if suite_type(task).is_paid else None
-            )
-            with make_judge(task, client) as judge:
-                checker = Checker(judge)
-                warnings += checker.warnings
-                feedback, verdict = gather(judge, checker.original), judge.original
-                privacy = checker.privacy
-                checker.note_inputs(checker.original)
-                if with_prompt:
-                    is_asked = not verdict.reaches(task.limits.threshold)  # the holdout never steers a run
-                    checked["prompt"] = (
-                        self._prompt(judge, feedback, privacy, warnings.append) if is_asked else ""
-                    )
+            with judge_alone(self.load(request), warnings.append) as judge:
+                return checked | self._checked(Checker(judge), warnings, with_prompt)
         except (SetupError, ModelError, OutOfBudget) as error:
             if isinstance(error, NothingToJudge):
                 checked["set_aside"] = list(map(asdict, error.set_aside))
             return checked | {"error": str(error), "exit_code": 2 if isinstance(error, SetupError) else 3}
-        is_met = verdict.meets(task.limits.threshold)
-        checked |= feedback.to_json()
+
+    def _checked(self, checker: Checker, warnings: list[str], with_prompt: bool) -> dict[str, Any]:
+        judge, verdict, threshold = checker.judge, checker.judge.original, checker.judge.task.limits.threshold
+        warnings += checker.warnings
+        feedback = gather(judge, checker.original)
+        checker.note_inputs(checker.original)
+        checked, is_met = feedback.to_json(), verdict.meets(threshold)
+        if with_prompt:
+            is_asked = not verdict.reaches(threshold)  # the holdout never steers a run
+            checked["prompt"] = (
+                self._prompt(judge, feedback, checker.privacy, warnings.append) if is_asked else ""
+            )
         described = {outcome.name: describe(outcome) for outcome in verdict.outcomes if not outcome.passed}
-        return privacy.secrets.masked(
-            checked
-            | {
-                "failures": [described[each["name"]] | each for each in checked["failures"]],
-                "met": is_met,
-                "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),
-                "set_aside": list(map(asdict, judge.set_aside)),
-                "failing": [outcome.name for outcome in verdict.failures],
-                "holdout": {"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
-            }
-        )
+        checked |= {
+            "task": judge.task.label,
+            "warnings": warnings,
+            "failures": [described[each["name"]] | each for each in checked["failures"]],
+            "met": is_met,
+            "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),
+            "set_aside": list(map(asdict, judge.set_aside)),
+            "failing": [outcome.name for outcome in verdict.failures],
+            "holdout": {"passed": sum(verdict.holdout), "total": len(verdict.holdout)},
+        }
+        return checker.privacy.secrets.masked(checked)
 
     def _prompt(self, judge: Judge, feedback: Feedback, privacy: Privacy, warn: Callable[[str], None]) -> str:
         task = judge.task

@@ -1,5 +1,6 @@
 """A repair from start to finish. This file holds what a run is given; `run.py` is where one starts."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from metafix.search import Rule
 from metafix.search.queue import Pass
 from metafix.source.workspace import Workspace
 from metafix.task.task import Task
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,15 @@ def make_judge(
     if suite_type(task).is_paid:
         refuse_contradictions(task)  # judging a prompt is already a paid call
     return Judge(task, partial(_answer, task, client) if client else None, workspace, deadline)
+
+
+def judge_alone(task: Task, warn: Callable[[str], None], workspace: Workspace | None = None) -> Judge:
+    """Return a judge for use outside a run, with a client and a budget of its own if it needs them."""
+    suite = suite_type(task)
+    log.info("running the %s", suite.noun)
+    return make_judge(
+        task, make_client(task, Budget(task.limits), warn) if suite.is_paid else None, workspace
+    )
 
 
 def _answer(task: Task, client: Client, system: str, message: str) -> str:

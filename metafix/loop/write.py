@@ -9,10 +9,8 @@ from metafix.archive import Judged
 from metafix.errors import Refused, SetupError, Unusable
 from metafix.evidence.candidate import Candidate
 from metafix.evidence.checker import Checker
-from metafix.judge.judge import suite_type
-from metafix.loop import make_client, make_judge
+from metafix.loop import judge_alone
 from metafix.loop.result import with_versions
-from metafix.model.budget import Budget
 from metafix.privacy.gate import published
 from metafix.proposer import Ended
 from metafix.records import History, Result, Stop, Version
@@ -58,9 +56,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         raise Refused(f"it was rejected: {version.objections[0][1]}")
     run, on_disk = history.started.run, Workspace(task.root, task.edit)
     wanted = _with_later_edits(on_disk, history, version, store.written_paths(run))
-    client = make_client(task, Budget(task.limits), log.warning) if suite_type(task).is_paid else None
-    log.info("running the %s", suite_type(task).noun)
-    with make_judge(task, client, on_disk) as judge:
+    with judge_alone(task, log.info, on_disk) as judge:
         if not all(map(on_disk.files.allows, wanted)):
             raise Refused("it changes a file that has become a test, or a test's set-up")
         try:

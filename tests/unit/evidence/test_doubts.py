@@ -339,7 +339,11 @@ def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
         for text, cost in (("mean + spread", 1.5), ("best + min(marks) + 10", 4.5))
     )
     assert [doubt.kind for doubt in DoubtFinder(checker).examined(likely, [other], []).doubts] == ["rival"]
-    assert not DoubtFinder(checker).examined(likely, [replace(other, cost=6)], []).doubts
+    assert (
+        not DoubtFinder(checker)
+        .examined(likely, [replace(other, origin=Origin(("search",), cost=6))], [])
+        .doubts
+    )
 
 
 def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model, repair):
