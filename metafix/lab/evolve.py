@@ -11,7 +11,7 @@ from metafix.errors import ModelError, SetupError, Unusable
 from metafix.judge.judge import Judge
 from metafix.lab.trial import FEWEST_UNSEEN, Attempt, Attempts, Contestant, Exercise, changed_lines
 from metafix.learn.evolved import CPU_SECONDS, PartFailed, Parts, why_not_run
-from metafix.learn.rules.pattern import read_rules
+from metafix.learn.patterns import read_rules
 from metafix.learn.versions import Playbooks, PlaybookVersion
 from metafix.loop import make_client
 from metafix.model.budget import Budget, OutOfBudget

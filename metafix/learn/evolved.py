@@ -13,10 +13,8 @@ from pydantic import TypeAdapter
 from metafix import project
 from metafix.ask.playbook import MOST_CANDIDATES, PARTS, source_of
 from metafix.ask.proposer import Method
-from metafix.learn import host
-from metafix.learn.rules import book
-from metafix.learn.rules.pattern import Pattern, read_rules
-from metafix.learn.rules.rewriting import as_rule
+from metafix.learn import host, rulebook
+from metafix.learn.patterns import Pattern, read_rules
 from metafix.learn.versions import BUILT_IN, PlaybookVersion
 from metafix.loop import Experience
 from metafix.parts import improver, policy
@@ -56,10 +54,10 @@ class Parts:
     def experience(self, mined: Sequence[tuple[Pattern, float]] = ()) -> Experience:
         """Return what a run takes from this version, and from these mined rules with their costs."""
         playbook = self.version.playbook
-        costs = dict.fromkeys(read_rules(playbook.files["rules.toml"]), book.NEW) | dict(mined)
+        costs = dict.fromkeys(read_rules(playbook.files["rules.toml"]), rulebook.NEW) | dict(mined)
         return Experience(
             Method(playbook, policy=self.choose),
-            [as_rule(pattern, cost) for pattern, cost in costs.items()],
+            [pattern.as_rule(cost) for pattern, cost in costs.items()],
             search_pass=self.propose if self._authors("search_pass.py") else None,
         )
 

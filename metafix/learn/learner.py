@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from metafix import interrupts
 from metafix.errors import SetupError
-from metafix.learn import bandit, lessons
+from metafix.learn import bandit, lessons, rulebook
 from metafix.learn.evolved import Parts
-from metafix.learn.rules import book
-from metafix.learn.rules.mining import mine
+from metafix.learn.mining import mine
 from metafix.learn.versions import Playbooks
 from metafix.loop import Context, Experience
 from metafix.loop.run import Run
@@ -94,18 +93,18 @@ class Learner:
         parts = Parts(self._playbooks.lineage(), task)
         if parts.why_unused:
             self._warn(f"evolved code is not used, since {parts.why_unused}")
-        experience = parts.experience(book.in_use(book.mined(database)))
+        experience = parts.experience(rulebook.in_use(rulebook.mined(database)))
         strategies = {strategy.name: strategy for strategy in parts.version.playbook.strategies}
         pulls = bandit.latest(database, storable(task.model.name or DEFAULT_MODEL), parts.version.number)
         order = [
             strategies[name] for name in bandit.order([*strategies], pulls, random.Random(task.options.seed))
         ]
-        disowned = book.disowned_on(database, storable(task.label))
+        disowned = rulebook.disowned_on(database, storable(task.label))
         experience = replace(
             experience,
             method=replace(experience.method, strategies=order, lessons=self._lessons),
             rules=[rule for rule in experience.rules if rule.name not in disowned],
-            weights=book.shifts(database),
+            weights=rulebook.shifts(database),
         )
         self.parts = parts
         return experience
@@ -130,11 +129,13 @@ class Learner:
         )
         bandit.record(database, history, version.playbook, self._task.limits.threshold)
         # A guess that happens to pass earns nothing: it would be repeated wherever its rule matches.
-        book.tally(database, started.run, tried, best.origin.rules if is_solved and not result.doubts else ())
+        rulebook.tally(
+            database, started.run, tried, best.origin.rules if is_solved and not result.doubts else ()
+        )
         if result.status == "repaired" and not result.doubts:
             patterns = mine(best.before, best.after) if best.origin.has_model else []
             new = {
-                "search rule": book.add(database, started.run, patterns),
+                "search rule": rulebook.add(database, started.run, patterns),
                 "lesson": lessons.record(database, history, self._task),
             }
             if gains := " and ".join(counted(number, noun) for noun, number in new.items() if number):

@@ -7,8 +7,7 @@ from itertools import chain
 from typing import Any
 
 from metafix.errors import SetupError
-from metafix.learn import lessons
-from metafix.learn.rules import book
+from metafix.learn import lessons, rulebook
 from metafix.learn.versions import Adapters, Playbooks, PlaybookVersion
 from metafix.store.database import Database
 from metafix.store.store import DISOWNED_RUNS
@@ -44,7 +43,7 @@ def gather(database: Database) -> dict[str, Any]:
         "strategies": strategies,
         "rules": list(_rules(database)),
         "order": {
-            name: round(shift, 2) for name, shift in book.shifts(database).items() if abs(shift) >= 0.1
+            name: round(shift, 2) for name, shift in rulebook.shifts(database).items() if abs(shift) >= 0.1
         },
         "lessons": [asdict(lesson) for lesson in lessons.every(database)],
         "evolved": [
@@ -97,8 +96,8 @@ def _strategies(database: Database, playbook: int) -> Table:
 
 
 def _rules(database: Database) -> Iterator[dict[str, Any]]:
-    rules = book.mined(database)
-    loaded = {pattern.name for pattern, _ in book.in_use(rules)}
+    rules = rulebook.mined(database)
+    loaded = {pattern.name for pattern, _ in rulebook.in_use(rules)}
     for rule in rules:
         state = "in use" if rule.name in loaded else "sunk" if rule.support > 0 else "withdrawn"
         record = {"taught": rule.taught, "repaired": int(rule.wins), "tried": int(rule.chances)}

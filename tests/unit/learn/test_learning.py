@@ -10,9 +10,7 @@ from scripted import code, completion, error
 
 from metafix.evidence.checker import Checker
 from metafix.learn import bandit
-from metafix.learn.rules.mining import mine
-from metafix.learn.rules.pattern import Pattern
-from metafix.learn.rules.rewriting import as_rule
+from metafix.learn.patterns import Pattern
 from metafix.search import Search
 
 LESSON = {
@@ -75,7 +73,7 @@ def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, lear
 
 
 def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
-    rule = as_rule(Pattern("_1.upper()", "html.unescape(_1).upper()", ("import html",)), cost=1)
+    rule = Pattern("_1.upper()", "html.unescape(_1).upper()", ("import html",)).as_rule(cost=1)
     checker = Checker(project.write(SIBLING).judge("feeds.task.yaml"))
     search = Search(checker, [rule])
     assert search.find_by_extra_rules(seconds=0) == []
@@ -115,35 +113,6 @@ def test_repairs_are_exported_as_conversations(taught, learn, metafix):
     assert "return markup.strip()" in by_model[1]["content"] and by_model[2]["content"] == TAUGHT
     assert "unescape" not in by_search[1]["content"] and "unescape" in by_search[2]["content"]
     assert metafix("export", "pages.py").code == 2 and "def visible" in taught.read("pages.py")
-
-
-def mined(before, after):
-    return mine({"m.py": before.encode()}, {"m.py": after.encode()})
-
-
-def test_what_an_edit_matched_becomes_holes():
-    [rule] = mined(
-        "def f(line, mark):\n    return line.split(mark)\n",
-        "import csv\ndef f(line, mark):\n    return next(csv.reader([line], delimiter=mark))\n",
-    )
-    assert rule == Pattern("_1.split(_2)", "next(csv.reader([_1], delimiter=_2))", ("import csv",))
-
-
-def test_a_comment_teaches_nothing():
-    assert mined("def f(x):\n    return x\n", "def f(x):\n    return x  # as it is\n") == []
-
-
-@pytest.mark.parametrize(
-    "rule",
-    [
-        {"before": "_1"},
-        {"before": "_1", "after": "f("},
-        {"before": "_1", "after": "f(_1)", "imports": ["exit()"]},
-    ],
-)
-def test_a_rule_that_is_not_plain_data_is_refused(rule):
-    with pytest.raises(ValueError):
-        Pattern.from_data(rule)
 
 
 def advising(remedy):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from math import log2
 
-from metafix.learn.rules.pattern import Pattern
+from metafix.learn.patterns import Pattern
 from metafix.search.rules import RULES
 from metafix.store.database import Database
 
@@ -18,7 +18,7 @@ MOST_SHIFT = 1.0  # of a built-in rule's cost
 
 
 @dataclass(frozen=True)
-class Mined:
+class MinedRule:
     name: str
     data: str
     taught: int  # patches that it was mined from
@@ -28,7 +28,7 @@ class Mined:
 
     @property
     def pattern(self) -> Pattern | None:
-        """None if the record is damaged, which must not cost a run its other rules."""
+        """Return None if the record is damaged, which must not cost a run its other rules."""
         try:
             return Pattern.from_data(json.loads(self.data))
         except ValueError:
@@ -47,17 +47,17 @@ class Mined:
         return min(DEAREST, max(CHEAPEST, NEW + self.surprise))
 
 
-def mined(database: Database) -> list[Mined]:
-    """The most promising first, and of equals the newest."""
+def mined(database: Database) -> list[MinedRule]:
+    """Return the mined rules, the most promising first, and of equals the newest."""
     query = """SELECT name, pattern, taught, wins, chances, coalesce(opinion, 0) FROM rules LEFT JOIN (
                    SELECT rule, total(weight * (2 * is_good - 1)) AS opinion
                    FROM signals CROSS JOIN credits USING (run) GROUP BY rule
                ) ON rule = name WHERE pattern IS NOT NULL ORDER BY rules.rowid DESC"""
-    return sorted((Mined(*row) for row in database.rows(query)), key=lambda rule: rule.surprise)
+    return sorted((MinedRule(*row) for row in database.rows(query)), key=lambda rule: rule.surprise)
 
 
-def in_use(rules: Iterable[Mined]) -> list[tuple[Pattern, float]]:
-    """With their costs. They are tried before every first call, so there is room only for so many."""
+def in_use(rules: Iterable[MinedRule]) -> list[tuple[Pattern, float]]:
+    """Return the rules to try, with their costs. They precede every first call, so their number is capped."""
     chosen: list[tuple[Pattern, float]] = []
     room_anywhere = MOST_THAT_FIT_ANYWHERE
     for rule in rules:
@@ -69,14 +69,14 @@ def in_use(rules: Iterable[Mined]) -> list[tuple[Pattern, float]]:
 
 
 def disowned_on(database: Database, task: str) -> set[str]:
-    """However good their record elsewhere, these would bring back a patch that the user has refused."""
+    """Return the rules that would bring back a patch that the user has refused for this task."""
     query = """SELECT rule FROM signals CROSS JOIN episodes USING (run) CROSS JOIN credits USING (run)
                WHERE NOT is_good AND task = ?"""
     return {rule for (rule,) in database.rows(query, task)}
 
 
 def shifts(database: Database) -> dict[str, float]:
-    """What to add to each built-in rule's cost, from its repairs against those that its cost predicted."""
+    """Return what to add to each built-in rule's cost, from its repairs against those that it predicted."""
     query = """SELECT name, chances, wins - (
                    SELECT count(*) FROM signals CROSS JOIN credits USING (run)
                    WHERE NOT is_good AND rule = name
@@ -89,7 +89,7 @@ def shifts(database: Database) -> dict[str, float]:
 
 
 def add(database: Database, run: str, patterns: Iterable[Pattern]) -> int:
-    """How many of them are new."""
+    """Record the rules that a run taught, and return how many are new."""
     new = 0
     for pattern in patterns:
         new += not database.rows("SELECT 1 FROM rules WHERE name = ?", pattern.name)

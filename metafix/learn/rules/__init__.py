@@ -1,1 +1,0 @@
-"""Search rules as data: mining them from patches, applying them, and keeping their record."""
