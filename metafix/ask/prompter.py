@@ -25,7 +25,6 @@ from metafix.model.client import Client, Reply
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import restored
 from metafix.project import relative
-from metafix.sandbox.commands import run_command
 from metafix.sandbox.policy import Policy
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.definitions import Function, Import
@@ -209,8 +208,7 @@ class Prober:
 
     def run(self, code: str, changes: Patch, characters: int) -> str:
         task = self._task
-        _, output = run_command(
-            self._sandbox,
+        _, output = self._sandbox.run(
             [str(task.python), "-u", "-"],
             {path: text for path, text in changes.items() if self._privacy.allows(path)},
             cwd=task.root if task.root.is_relative_to(self._sandbox.tree) else task.folder,

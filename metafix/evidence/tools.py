@@ -1,7 +1,7 @@
 """The project's own tools, run confined on a candidate: its gates and its formatter."""
 
 import re
-import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from metafix.errors import SetupError
 from metafix.judge.verdict import Objection
-from metafix.sandbox.commands import run_command
-from metafix.sandbox.sandbox import Sandbox, needing_room
+from metafix.sandbox.process import needing_room
+from metafix.sandbox.sandbox import Sandbox
 from metafix.source.files import SourceFile
 from metafix.source.layout import with_changes_formatted
 from metafix.source.workspace import Patch, Workspace
@@ -71,7 +71,7 @@ class Gates:
 
     def _run(self, command: str, changes: Patch) -> tuple[int | None, str]:
         shell = ["/bin/sh", "-c", command]
-        code, output = run_command(self._sandbox, shell, changes, cwd=self._folder, seconds=self._seconds)
+        code, output = self._sandbox.run(shell, changes, cwd=self._folder, seconds=self._seconds)
         return code, clip(output, OUTPUT_KEPT) or f"exit code {code}"
 
 
@@ -106,16 +106,13 @@ class Formatter:
         command = [str(sandbox.python), "-m", tool, *_ARGUMENTS[tool], name, "-"]
         with needing_room(), tempfile.TemporaryFile() as errors:
             process = sandbox.start(command, {}, cwd=sandbox.tree, stderr=errors, variables={"NO_COLOR": "1"})
-            try:
-                printed, _ = process.popen.communicate(source, FORMATTER_SECONDS)
-                if process.popen.returncode == 0:
-                    return printed
-                errors.seek(0)
-                said = errors.read(10_000).decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                said = f"it did not finish within {FORMATTER_SECONDS} s"
-            finally:
-                process.discard()
+            code, printed = process.finish(FORMATTER_SECONDS, source, most=sys.maxsize)
+            if code == 0:
+                return printed
+            errors.seek(0)
+            said = errors.read(10_000).decode(errors="replace")
+        if code is None:
+            said = f"it did not finish within {FORMATTER_SECONDS} s"
         self._unusable.add(tool)
         if f"No module named {tool}" not in said:
             self.warnings.append(f"the patch is not formatted, because {tool} failed: {one_line(said, 200)}")

@@ -19,7 +19,7 @@ from metafix.learn.versions import BUILT_IN, PlaybookVersion
 from metafix.loop import Experience
 from metafix.parts import improver, policy
 from metafix.parts.seams import Choice, Dossier, Edit, Problem, Turn
-from metafix.sandbox import isolation
+from metafix.sandbox.sandbox import can_isolate, run_isolated
 from metafix.task.task import Task
 from metafix.text import one_line
 
@@ -37,7 +37,7 @@ def why_not_run(task: Task) -> str | None:
     """Return why evolved code may not run here, if it may not."""
     if task.options.no_sandbox:  # what a part proposes is run too
         return "--no-sandbox is given"
-    return None if isolation.can_isolate() else "this system cannot confine it"
+    return None if can_isolate() else "this system cannot confine it"
 
 
 class Parts:
@@ -106,7 +106,7 @@ class Parts:
 
     def _run(self, name: str, source: str, given: object, kind: Any) -> Any:
         call = source_of("seams.py"), name.removesuffix(".py"), source, PARTS[name], CPU_SECONDS
-        code, printed = isolation.run_isolated(
+        code, printed = run_isolated(
             Path(host.__file__).read_text(encoding="utf-8"),
             pickle.dumps(call) + pickle.dumps(given),
             PATIENCE * CPU_SECONDS,

@@ -1,6 +1,7 @@
 """metafix's end of a worker."""
 
 import json
+import logging
 import os
 import tempfile
 import threading
@@ -13,7 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from metafix.errors import SetupError
 from metafix.sandbox.policy import WORKER
-from metafix.sandbox.sandbox import Process, Sandbox, needing_room
+from metafix.sandbox.process import Process, needing_room
+from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
 from metafix.worker.messages import (
     ItemResult,
@@ -26,10 +28,11 @@ from metafix.worker.messages import (
 )
 
 Value = TypeVar("Value")
+log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Started on first use, and again if a candidate manages to kill it. Safe to share between threads."""
+    """Runs jobs in a process that starts on first use, and again if it is killed. Threads may share it."""
 
     def __init__(
         self, sandbox: Sandbox, workspace: Workspace, fresh: bool = False, is_open: bool = False
@@ -53,7 +56,7 @@ class Worker:
         self.close()
 
     def run(self, job: WorkerJob[Value], changes: Patch) -> JobReply[Value]:
-        """A result for each item, from a fork that finds `changes` in the project's files."""
+        """Return a result for each item, from a fork that finds `changes` in the project's files."""
         with self._turn:
             seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
             reply = self._exchange(replace(job, how=replace(job.how, total_seconds=seconds)), changes)
@@ -64,12 +67,13 @@ class Worker:
         if len(job.items) == 1 or self._closed:
             fault = RunFault("crash", "killed the worker")
             return JobReply([ItemResult(fault=fault, name=name_of(item)) for item in job.items])
+        log.debug("the worker was killed; running its %d items again in halves", len(job.items))
         middle = len(job.items) // 2
         halves = (replace(job, items=items) for items in (job.items[:middle], job.items[middle:]))
         return JobReply([result for half in halves for result in self.run(half, changes).results])
 
     def start(self) -> bool:
-        """Lets the process start up meanwhile, without waiting for it. False once the worker is closed."""
+        """Start the process without waiting for it. Return False once the worker is closed."""
         with self._state:
             if not self._closed:
                 self._process = self._process or self._launch()
@@ -80,12 +84,12 @@ class Worker:
         return self._closed
 
     def restart(self) -> None:
-        """The next job gets a new process, which reads the workspace anew."""
+        """End the process. The next job gets a new one, which reads the workspace anew."""
         with self._turn:
             self._discard()
 
     def close(self) -> None:
-        """Also makes a `run` in another thread return at once."""
+        """End the process for good, which makes a `run` in another thread return at once."""
         with self._state:
             self._closed = True
             if self._process:
@@ -117,6 +121,7 @@ class Worker:
         return reply
 
     def _launch(self) -> Process:
+        log.debug("starting a worker (fresh: %s, open view: %s)", self.is_fresh, self.is_open)
         seed = os.environ.get("PYTHONHASHSEED", "")
         return self._sandbox.start(
             [str(self._sandbox.python), str(WORKER / "__init__.py")],

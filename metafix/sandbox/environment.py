@@ -1,11 +1,24 @@
-"""The tests get the user's variables, as they would under pytest, except those that hold secrets."""
+"""What the project's code runs with: its interpreter, and the user's variables less those with secrets."""
 
+import json
 import os
 import re
+import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlparse
 
+from metafix.errors import SetupError
+
+OLDEST_PYTHON = (3, 9)
+_PROBE = (
+    "import json, sys; print(json.dumps([sys.version_info[:2], "
+    "[sys.prefix, getattr(sys, 'base_prefix', sys.prefix)] + sys.path[1:]]))"
+)
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE|CODE)|CREDENTIAL|COOKIE|PRIVATE|WEBHOOK|BEARER|SIGNATURE|CONN\w*STR"
     r"|AUTH(?!OR(?!IZ))|(^|_)(PASS|PW|PAT|DSN|JWT|SALT|CREDS?|PIN|SAS)(_|$)|.PWD$",
@@ -46,7 +59,7 @@ def open_variables(granted: Sequence[str]) -> dict[str, str]:
 
 
 def withheld_variables(granted: Sequence[str], hidden: Iterable[Path]) -> list[str]:
-    """Those of the environment, and those that the tests would have loaded from a hidden file."""
+    """Return the names withheld: the environment's, and those that tests would load from a hidden file."""
     names = {name for name in os.environ if not name.startswith(_NOT_THE_PROJECTS)}
     for path in filter(is_dotenv, hidden):
         with suppress(OSError):
@@ -61,3 +74,38 @@ def is_dotenv(path: Path) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     is_named_so = name.startswith(_ENDPOINT) or (name != "OLDPWD" and _SECRET_NAME.search(name))
     return bool(value and (is_named_so or _SECRET_VALUE.search(value)))
+
+
+class Interpreter(NamedTuple):
+    version: tuple[int, int]
+    folders: tuple[Path, ...]  # editable installs included
+
+
+@cache
+def inspected(python: Path) -> Interpreter:
+    if python == Path(sys.executable):
+        (major, minor), paths = sys.version_info[:2], [sys.prefix, sys.base_prefix, *sys.path[1:]]
+    else:
+        try:
+            needed = ("HOME", "PATH", "LD_LIBRARY_PATH")
+            environment = {name: os.environ[name] for name in needed if name in os.environ}
+            probe = subprocess.run(
+                [python, "-c", _PROBE], cwd="/", env=environment, capture_output=True, timeout=30, check=True
+            )
+            (major, minor), paths = json.loads(probe.stdout.splitlines()[-1])
+        except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+            raise SetupError(
+                f"{python} does not run as a Python interpreter; choose one with --python"
+            ) from None
+        if (major, minor) < OLDEST_PYTHON:
+            raise SetupError(f"{python} is Python {major}.{minor}; the project needs 3.9 or newer")
+    folders = [Path(path).absolute() for path in paths if path]
+    sources = (source for folder in folders for source in _editable_sources(folder))
+    return Interpreter((major, minor), (*folders, *sources))
+
+
+def _editable_sources(folder: Path) -> Iterable[Path]:
+    for record in folder.glob("*.dist-info/direct_url.json"):
+        origin = json.loads(record.read_bytes())
+        if origin.get("dir_info", {}).get("editable"):
+            yield Path(unquote(urlparse(origin["url"]).path))

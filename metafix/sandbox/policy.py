@@ -11,33 +11,17 @@ from pathlib import Path
 from typing import Self
 
 from metafix import project
-from metafix.sandbox import interpreter
-from metafix.sandbox.environment import is_dotenv
+from metafix.sandbox.environment import inspected, is_dotenv
 from metafix.task.task import Task
+from metafix.worker.containment import refusal_log
 
 WORKER = Path(__file__).parents[1] / "worker"
-SYSTEM = (
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/etc",
-    "/opt",
-    "/nix",
-    "/sys/devices/system/cpu",
-)
+LIBRARIES = ("/lib", "/lib32", "/lib64", "/nix")
+SYSTEM = (*LIBRARIES, "/usr", "/bin", "/sbin", "/etc", "/opt", "/sys/devices/system/cpu")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
-SYSTEM_SECRETS = (
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/ssh",
-    "/etc/ssl/private",
-)
+PASSWORD_FILES = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-")
+SYSTEM_SECRETS = (*PASSWORD_FILES, "/etc/ssh", "/etc/ssl/private")
 # .git holds the task file's history and, in CI, often a token.
 SECRET_NAMES = frozenset(
     {".git", ".ssh", ".aws", ".azure", ".gnupg", ".docker", ".kube", ".envrc", ".secrets"}
@@ -62,7 +46,7 @@ class Policy:
         self.editable = [path.resolve() for path in task.edit]
         own = {tree, *import_path, *(path.parent for path in self.editable)}
         self.areas = _outermost(folder.resolve() for folder in own)  # written to, and then thrown away
-        libraries = [*interpreter.inspected(task.python).folders, *search_path("PYTHONPATH")]
+        libraries = [*inspected(task.python).folders, *search_path("PYTHONPATH")]
         programs = [*search_path("PATH"), *search_path("LD_LIBRARY_PATH")]
         settings = [folder / name for folder in tree.parents for name in SETTINGS]
         self._around = repository = self._repository(tree)
@@ -90,7 +74,7 @@ class Policy:
         self.hidden -= {*self.readable, *self.areas}
 
     def without(self, paths: Iterable[Path]) -> Self:
-        """Also hides `paths`, unless libraries lie in them, and any repository around the project."""
+        """Return a policy that also hides the repository around the project, and `paths` with no library."""
         policy = copy.copy(self)
         vars(policy).pop("_rules", None)
         policy.readable = self.readable - {self._around}
@@ -99,7 +83,7 @@ class Policy:
         return policy
 
     def access(self, path: Path) -> str:
-        """`overlay`, `read`, `hide` or `private`, by the nearest rule; empty if there is none."""
+        """Return `overlay`, `read`, `hide` or `private`, by the nearest rule; empty if there is none."""
         return next((self._rules[each] for each in (path, *path.parents) if each in self._rules), "")
 
     def mounts(self, folder: str) -> dict[str, object]:
@@ -107,13 +91,27 @@ class Policy:
         mounts = []
         for path in sorted(self._rules, key=lambda path: path.parts):
             kind, is_shown = self._rules[path], self.access(path.parent) in ("read", "overlay")
-            if {"read": not is_shown, "hide": is_shown}.get(kind, True):
+            is_so_already = (kind == "read" and is_shown) or (kind == "hide" and not is_shown)
+            if not is_so_already:
                 mounts.append((str(path), kind))
         links = {str(link): os.readlink(link) for path in self._named for link in _links(path)}
         return {"mounts": mounts, "links": links, "stale_bytecode": self._stale_bytecode}
 
+    def mirror(
+        self, folder: str, landlock: dict[str, list[str]] | None, seccomp: bool, hides: bool
+    ) -> dict[str, object]:
+        """Return the plan for a copy of the project. `folder` is the launcher's own."""
+        return {
+            "areas": list(map(str, self.areas)),
+            "editable": list(map(str, self.editable)),
+            "hidden": list(map(str, self.hidden)) if hides else [],
+            "landlock": landlock,
+            "seccomp": seccomp,
+            "refusal_log": refusal_log(folder),
+        }
+
     def landlock_rules(self) -> dict[str, list[str]]:
-        """Landlock only allows, so a folder that holds a secret is granted entry by entry."""
+        """Return the paths to allow. A folder that holds a secret is granted entry by entry."""
         split = {folder for secret in self.hidden for folder in secret.parents}
         read: set[Path] = set()
         browse: set[Path] = set()
@@ -143,13 +141,16 @@ class Policy:
         rules |= dict.fromkeys(self.areas, "overlay")
         for path in sorted([*self.readable, *map(Path, DEVICES)], key=lambda path: path.parts):
             nearest = next((rules[each] for each in (path, *path.parents) if each in rules), "")
-            rules |= {path: "read"} if nearest != "overlay" and path not in rules else {}
+            if nearest != "overlay":
+                rules.setdefault(path, "read")
         return rules
 
     def _repository(self, tree: Path) -> Path:
-        """In a monorepo, tests use their neighbours' code and data."""
+        """Return the monorepo around the project, if any, since tests use their neighbours' files."""
+        if (tree / ".git").exists():
+            return tree
         found = tree
-        for folder in () if (tree / ".git").exists() else tree.parents:
+        for folder in tree.parents:
             if self._home.is_relative_to(folder) or str(folder) in TEMPORARY:
                 break
             if (folder / ".git").exists():
@@ -159,7 +160,7 @@ class Policy:
 
 
 class OpenPolicy(Policy):
-    """For the open view: whatever the user can read. Only sockets are hidden, since they lead to services."""
+    """The open view: whatever the user can read. Only sockets are hidden, since they lead to services."""
 
     def __init__(self, closed: Policy) -> None:
         self._home, self._stale_bytecode = closed._home, closed._stale_bytecode
@@ -196,18 +197,11 @@ class OpenPolicy(Policy):
 
 
 class BarePolicy(Policy):
-    """For code that has no business with a project: the system's libraries, and what is `needed`."""
+    """A view with no project: only the system's libraries, and what is `needed`."""
 
     def __init__(self, needed: Iterable[Path], hidden: Iterable[Path]) -> None:
         self._home, self.areas, self.editable, self._stale_bytecode = Path.home().resolve(), [], [], []
-        libraries = [Path(name) for name in SYSTEM if name.startswith(("/lib", "/nix"))]
-        named = [
-            *libraries,
-            Path("/usr/lib"),
-            Path("/usr/lib64"),
-            Path("/usr/local/lib"),
-            Path("/etc/ld.so.cache"),
-        ]
+        named = map(Path, (*LIBRARIES, "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"))
         self._named = [
             path for path in [*named, *needed, *search_path("LD_LIBRARY_PATH")] if os.path.exists(path)
         ]
@@ -227,7 +221,7 @@ def search_path(variable: str) -> list[Path]:
 
 
 def _inputs(task: Task) -> Iterator[Path]:
-    """The files that the user's own command names, wherever they are."""
+    """Yield the files that the user's own command names, wherever they are."""
     if command := task.command:
         named = (command.folder / argument.rpartition("=")[2] for argument in command.arguments)
         paths = (Path(os.path.normpath(path)) for path in [*named, *filter(None, [command.stdin])])
@@ -253,7 +247,7 @@ def _outermost(folders: Iterable[Path]) -> list[Path]:
 
 
 def _links(path: Path) -> Iterator[Path]:
-    """Each symbolic link that is passed on the way to `path`."""
+    """Yield each symbolic link that is passed on the way to `path`."""
     for step in (path, *path.parents):
         if step.is_symlink():
             link = step.parent.resolve() / step.name
@@ -262,7 +256,7 @@ def _links(path: Path) -> Iterator[Path]:
 
 
 def _unix_listeners() -> list[Path]:
-    """A read-only mount does not stop a connection."""
+    """Return the machine's Unix sockets, since a read-only mount does not stop a connection."""
     with suppress(OSError):
         rows = (
             line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines()

@@ -1,91 +1,41 @@
 """Starts a task's processes, each in a throwaway view of the project, under the best back end there is."""
 
-import marshal
 import os
 import platform
 import site
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from math import inf
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from metafix import project
 from metafix.errors import OutOfTime, SetupError
 from metafix.sandbox import environment, linux, seccomp
-from metafix.sandbox.interpreter import inspected
-from metafix.sandbox.policy import OpenPolicy, Policy, search_path
+from metafix.sandbox.environment import inspected
+from metafix.sandbox.policy import BarePolicy, OpenPolicy, Policy, search_path
+from metafix.sandbox.process import Process, needing_room, own_python
 from metafix.source.diff import NO_FILE
 from metafix.source.safe_write import contents
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
-from metafix.worker.containment import ContainmentRules, refusal_log
+from metafix.worker.containment import ContainmentRules
 from metafix.worker.project import Startup
 
 MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+OUTPUT_READ = 100_000
+ISOLATED_MEMORY, ISOLATED_OUTPUT = 1 << 30, 8_000_000
 PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"
 
 
-@contextmanager
-def needing_room() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SetupError(
-            f"cannot write a temporary file: {error.strerror}; TMPDIR names the folder"
-        ) from None
-
-
-class Process:
-    """One command under the launcher. Closing it ends every descendant and removes its files."""
-
-    def __init__(self, folder: str, prefix: str, stderr: IO[bytes] | int) -> None:
-        self.folder = folder  # the launcher's
-        self.prefix = prefix  # what the command sees before each path of the project
-        self._channel, theirs = socket.socketpair()
-        with theirs:
-            self.popen = subprocess.Popen(
-                _own_python("launcher", f"main({folder!r}, {theirs.fileno()})"),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                pass_fds=[theirs.fileno()],
-                env=_bare_environment(),
-                start_new_session=True,  # Ctrl-C is for metafix, which then ends its processes in order
-            )
-
-    def tell(self, request: Mapping[str, Any]) -> None:
-        """Gives the launcher its plan, or a candidate's files. A launcher that has ended shows elsewhere."""
-        error = ""
-        with suppress(OSError, EOFError), self._channel.makefile("rb") as answers:
-            self._channel.sendall(marshal.dumps(dict(request)))
-            error = marshal.load(answers)
-        if error:
-            self.close()
-            raise SetupError(f"cannot make a throwaway copy of the project: {error}")
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._channel.shutdown(socket.SHUT_RDWR)
-        self._channel.close()
-        self.popen.wait()
-
-    def discard(self) -> None:
-        """Closes it and its pipes, once nobody reads them any more."""
-        self.close()
-        for pipe in filter(None, (self.popen.stdin, self.popen.stdout)):
-            with suppress(BrokenPipeError):
-                pipe.close()
-
-
 class Sandbox:
+    """One task's back end and policy, and the versions of its code that are trusted."""
+
     def __init__(self, task: Task, workspace: Workspace, deadline: float = inf) -> None:
         """Nothing runs past `deadline`, on the monotonic clock."""
         self.python, self.folder, self._workspace = task.python, task.folder, workspace
@@ -171,7 +121,6 @@ class Sandbox:
         cwd: Path,
         stderr: IO[bytes] | int,
         variables: Mapping[str, str],
-        import_path: Sequence[Path] = (),
         policy: Policy | None = None,
         runs_project: bool = False,
     ) -> Process:
@@ -180,36 +129,55 @@ class Sandbox:
         With `runs_project`, its Pythons are contained from their start. A worker sees to that for each job.
         """
         policy = policy or self.policy
-        with needing_room():
-            folder = os.path.realpath(tempfile.mkdtemp(prefix="metafix-"))
-        process = Process(folder, "" if self.has_namespaces else f"{folder}/view", stderr)
-        imports = [process.prefix + str(path) for path in import_path]
-        imports += map(str, search_path("PYTHONPATH"))
+        process = Process(self.has_namespaces, stderr)
+        folder = process.folder
+        # First, or in a copy of the project an editable install would answer with the original.
+        own = [*self.import_path, self.tree / "src", self.tree] if runs_project else []
+        imports = [process.prefix + str(path) for path in own] + list(map(str, search_path("PYTHONPATH")))
         if runs_project and (rules := self.containment(folder, self.is_trusted(changes))):
             with needing_room():
                 imports.insert(0, Startup(rules=rules).write(folder))
-        variables = {"PYTHONPATH": os.pathsep.join(imports)} | dict(variables) if imports else variables
-        plan = {
-            "command": list(map(str, command)),
-            "cwd": process.prefix + str(cwd.resolve()),
-            "environment": self._environment(folder, isinstance(policy, OpenPolicy)) | dict(variables),
-            "files": self.files(changes),
-            "memory": MEMORY,
-        }
-        process.tell(
-            plan | (policy.mounts(folder) if self.has_namespaces else self._mirror_plan(policy, folder))
-        )
+        passed = self._environment(folder, isinstance(policy, OpenPolicy))
+        if imports:
+            passed["PYTHONPATH"] = os.pathsep.join(imports)
+        start, view = process.prefix + str(cwd.resolve()), self._view(policy, folder)
+        process.launch(command, start, {**passed, **variables}, self.files(changes), MEMORY, view)
         return process
 
+    def run(
+        self,
+        command: Sequence[str],
+        changes: Patch,
+        *,
+        cwd: Path,
+        seconds: float,
+        given: bytes = b"",
+        policy: Policy | None = None,
+    ) -> tuple[int | None, str]:
+        """Run a command on a candidate. Return its exit code, or None if time ran out, and its output."""
+        seconds = min(seconds, self.seconds_left())
+        process = self.start(
+            command,
+            changes,
+            cwd=cwd,
+            stderr=subprocess.STDOUT,
+            variables={"NO_COLOR": "1"},
+            policy=policy,
+            runs_project=True,
+        )
+        code, output = process.finish(seconds, given, OUTPUT_READ)
+        self.seconds_left()
+        return code, output.decode(errors="replace").replace(f"{process.prefix}{self.tree}/", "").strip()
+
     def files(self, changes: Patch) -> dict[str, bytes | None]:
-        """What the launcher must write over the project's files."""
+        """Return what the launcher must write over the project's files. None deletes one."""
         return {
             str(self._workspace.files[name].path.resolve()): None if data == NO_FILE else data
             for name, data in self._workspace.after({**self._not_on_disk, **changes}).items()
         }
 
     def _can_start(self) -> bool:
-        """A system may allow namespaces and still refuse to mount, or to overlay this very folder."""
+        """Return whether namespaces work. A system may allow them and still refuse this very overlay."""
         try:
             process = self.start(["true"], {}, cwd=self.folder, stderr=subprocess.DEVNULL, variables={})
         except SetupError:
@@ -218,18 +186,13 @@ class Sandbox:
         process.discard()
         return code == 0
 
-    def _mirror_plan(self, policy: Policy, folder: str) -> dict[str, object]:
+    def _view(self, policy: Policy, folder: str) -> dict[str, object]:
+        if self.has_namespaces:
+            return policy.mounts(folder)
         rules = policy.landlock_rules() if self._landlock else None
         if rules and not self.confined:
             rules["write"].append(self._programs.name)
-        return {
-            "areas": list(map(str, policy.areas)),
-            "editable": list(map(str, policy.editable)),
-            "hidden": list(map(str, policy.hidden)) if self.is_on else [],
-            "landlock": rules,
-            "seccomp": self.forbids_sockets,
-            "refusal_log": refusal_log(folder),
-        }
+        return policy.mirror(folder, rules, self.forbids_sockets, hides=self.is_on)
 
     def _environment(self, folder: str, is_open: bool) -> dict[str, str]:
         chosen = environment.open_variables if is_open else environment.passed_variables
@@ -256,23 +219,50 @@ class Sandbox:
 def has_seccomp() -> bool:
     if sys.platform != "linux" or platform.machine() not in seccomp.CALLS:
         return False
-    probe = _own_python("seccomp", "probe()")
-    return subprocess.run(probe, env=_bare_environment(), capture_output=True).returncode == 0
+    return own_python("seccomp", "probe()", stderr=subprocess.DEVNULL).wait() == 0
 
 
-def _own_python(module: str, call: str) -> list[str]:
-    """A command that calls a function of this package, and starts quickly."""
-    home = str(Path(__file__).parents[2])
-    code = f"import sys; sys.path.append({home!r}); from metafix.sandbox import {module}; {module}.{call}"
-    return [sys.executable, "-I", "-S", "-c", code]
+def can_isolate() -> bool:
+    return _isolates_by_namespaces() or (linux.landlock_version() >= 1 and has_seccomp())
 
 
-def _bare_environment() -> dict[str, str]:
-    return {n: value for n, value in os.environ.items() if n.startswith(("LC_", "LANG", "LD_LIBRARY_PATH"))}
+def run_isolated(code: str, given: bytes, seconds: float, hidden: Iterable[Path]) -> tuple[int | None, str]:
+    """Run Python code that sees only the standard library, and return what `Sandbox.run` would.
+
+    The `hidden` paths are so even if they lie among the system's files.
+    """
+    if not can_isolate():
+        raise SetupError("this system cannot confine it")
+    return _run_isolated(code, given, seconds, hidden, _isolates_by_namespaces())
+
+
+@cache
+def _isolates_by_namespaces() -> bool:
+    try:
+        return sys.platform == "linux" and _run_isolated("", b"", 30, (), has_namespaces=True)[0] == 0
+    except SetupError:
+        return False
+
+
+def _run_isolated(
+    code: str, given: bytes, seconds: float, hidden: Iterable[Path], has_namespaces: bool
+) -> tuple[int | None, str]:
+    python, libraries = os.path.realpath(sys.executable), site.getsitepackages([sys.prefix, sys.base_prefix])
+    policy = BarePolicy([Path(python), *Path(sys.base_prefix).glob("lib*")], [*hidden, *map(Path, libraries)])
+    process = Process(has_namespaces, subprocess.STDOUT)
+    if has_namespaces:
+        view = policy.mounts(process.folder)
+    else:
+        view = policy.mirror(process.folder, policy.landlock_rules(), seccomp=True, hides=False)
+    variables = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    variables |= {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+    process.launch([python, "-S", "-P", "-c", code], "/", variables, {}, ISOLATED_MEMORY, view)
+    ending, output = process.finish(seconds, given, ISOLATED_OUTPUT)
+    return ending, output.decode(errors="replace")
 
 
 def _import_path(task: Task, tree: Path) -> list[Path]:
-    """Where the target's imports are looked for."""
+    """Return where the target's imports are looked for."""
     if not task.target or not task.cases:
         return [task.folder]  # as with `python -m pytest`
     return list(dict.fromkeys([task.target.import_root, task.folder, tree]))

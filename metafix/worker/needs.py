@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from types import FrameType
 from typing import Any
 
 from .containment import is_local, refusal_log
@@ -122,7 +121,7 @@ class Watcher:
 
     def _on_setting(self, name: bytes, value: bytes) -> None:
         if self._unswayed is None and not name.startswith(_OF_THE_RUNNER):
-            loading = {frame.f_globals.get("__name__") for frame in _stack()}
+            loading = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())}
             self._unswayed = set(sys.modules) - loading
 
     def _on_signal(self, process: int, _: int) -> None:
@@ -162,7 +161,7 @@ class Watcher:
     def _note(self, need: Need, is_only_for_own_code: bool) -> None:
         """Note a need. Libraries look for much that they can do without, so some count only in own code."""
         site = None
-        for frame in _stack():
+        for frame, _ in traceback.walk_stack(sys._getframe()):
             file = frame.f_code.co_filename
             if self._project.is_own(file):
                 site = site or frame
@@ -205,10 +204,3 @@ def refusals(error: BaseException | None) -> Iterator[Need]:
             module = os.path.basename(last.f_code.co_filename)
             yield Need("resource", _BY_MODULE.get(module, "a resource of the system"))
         error = error.__cause__ or error.__context__
-
-
-def _stack() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield frame
-        frame = frame.f_back

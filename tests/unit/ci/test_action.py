@@ -13,7 +13,7 @@ from commandline import git
 from github import ACTION, REPOSITORY, ROOT, STEPS, Api, Runner
 from scripted import code
 
-from metafix.sandbox.interpreter import inspected
+from metafix.sandbox.environment import inspected
 
 FEES = {
     "fees.py": "def fee(total):\n    return 5\n",

@@ -13,7 +13,7 @@ from metafix.learn import evolved
 from metafix.learn.evolved import PartFailed, Parts
 from metafix.learn.versions import Playbooks, PlaybookVersion
 from metafix.parts.seams import Problem
-from metafix.sandbox import isolation
+from metafix.sandbox import sandbox
 from metafix.search.rules import RULES
 from metafix.store.store import Store
 
@@ -150,7 +150,7 @@ def test_a_pass_gains_and_learns_nothing_from_knowing_the_seen_tasks(model, evol
 @pytest.mark.parametrize("has_namespaces", [True, False])
 def test_the_sandbox_holds_without_the_watch(project, tmp_path, monkeypatch, request, has_namespaces):
     request.getfixturevalue("namespaces" if has_namespaces else "landlock")
-    monkeypatch.setattr(isolation, "_has_namespaces", lambda: has_namespaces)
+    monkeypatch.setattr(sandbox, "_isolates_by_namespaces", lambda: has_namespaces)
     monkeypatch.setenv("DECOY", "value")
     (decoy := project.root / "decoy.txt").write_text("decoy")
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -165,7 +165,7 @@ def test_the_sandbox_holds_without_the_watch(project, tmp_path, monkeypatch, req
         program = "".join(
             f"try: {each}; print('can')\nexcept Exception: print('cannot')\n" for each in attempts
         )
-        ended, printed = isolation.run_isolated(program, b"", 30, [project.root])
+        ended, printed = sandbox.run_isolated(program, b"", 30, [project.root])
     assert (ended, printed.split()) == (0, ["can"] + ["cannot"] * 5)
 
 
