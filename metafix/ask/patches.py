@@ -13,9 +13,8 @@ from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import broken, definitions, is_loose, parse
 from metafix.source.diff import file_hunks
-from metafix.source.pieces import Snippet, parsable, placeholder
+from metafix.source.edits import Replacement, Snippet, parsable, placeholder, replaced
 from metafix.source.placement import MOST_EDITS, placed
-from metafix.source.replacements import Replacement, replaced
 from metafix.source.syntax import indentation, split_lines
 from metafix.source.workspace import Patch
 

@@ -11,8 +11,7 @@ from metafix.errors import Unusable
 from metafix.model.client import Reply
 from metafix.model.window import LONGEST_REPLY
 from metafix.source.definitions import is_python
-from metafix.source.pieces import Snippet, parsable
-from metafix.source.replacements import Replacement
+from metafix.source.edits import Replacement, Snippet, parsable
 from metafix.source.syntax import split_lines
 from metafix.text import one_line
 

@@ -12,12 +12,11 @@ from metafix.evidence.candidate import Candidate
 from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
-from metafix.source.comments import restored, whole_comment_hunks
 from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read
 from metafix.source.diff import Hunk
-from metafix.source.hunks import applied, hunks
+from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.syntax import split_lines, tokens, tree_of, undefined_names
-from metafix.source.workspace import ABSENT, Patch, Workspace
+from metafix.source.workspace import ABSENT, Patch, Workspace, applied, hunks
 from metafix.text import one_line
 
 MOST_TRIALS, MOST_SECONDS = 40, 10

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
 from metafix.ddmin import ddmin
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import definitions
-from metafix.source.diff import Hunk, file_hunks
+from metafix.source.diff import Hunk, file_hunks, opcodes
 from metafix.source.history import Change
-from metafix.source.hunks import applied
 from metafix.source.syntax import split_lines
-from metafix.source.workspace import Patch, Workspace
+from metafix.source.workspace import Patch, Workspace, applied
 
 MOST_TARGETS, MOST_TRIALS = 5, 16
 
@@ -89,11 +87,9 @@ def undoing(workspace: Workspace, change: Change) -> Iterator[Hunk]:
     for path, (before, after) in sorted(change.files.items()):
         if before and path in workspace.files:
             then, now = split_lines(after), split_lines(workspace.files[path].text)
-            same = (
-                [(0, 0, len(now))] if then == now else SequenceMatcher(None, then, now).get_matching_blocks()
-            )
+            same = [(i, j, k) for tag, i, j, k, _ in opcodes(then, now) if tag == "equal"]
             for hunk in file_hunks(path, after, before):
-                for old, new, size in same:
-                    if old <= hunk.start and hunk.end <= old + size:
+                for old, end, new in same:
+                    if old <= hunk.start and hunk.end <= end:
                         yield replace(hunk, start=hunk.start + new - old, end=hunk.end + new - old)
                         break

@@ -31,7 +31,7 @@ from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.records import Listener, Notice
 from metafix.source.diff import differences
-from metafix.source.safe_write import create
+from metafix.source.files import create
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store

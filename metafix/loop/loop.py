@@ -16,8 +16,7 @@ from metafix.model.budget import Budget, OutOfBudget
 from metafix.proposer import Ended, Proposal, Proposer, in_turn
 from metafix.records import Activity, Listener, Notice, Origin, Version
 from metafix.source.files import SourceFile
-from metafix.source.hunks import hunks, merge
-from metafix.source.workspace import Patch
+from metafix.source.workspace import Patch, hunks, merge
 
 log = logging.getLogger(__name__)
 MOST_QUESTIONS = 2  # in a run, to the model and again to a person

@@ -22,7 +22,7 @@ from metafix.evidence.guards.patch import JudgedPatch, callee
 from metafix.privacy.secrets import Secrets
 from metafix.source.definitions import is_python, parse
 from metafix.source.diff import NO_FILE
-from metafix.source.safe_write import write_if_unchanged
+from metafix.source.files import write_if_unchanged
 from metafix.source.syntax import expression_of
 from metafix.worker.messages import CallExpr, ItemResult
 from metafix.worker.values import render

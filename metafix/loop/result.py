@@ -17,7 +17,7 @@ from metafix.proposer import Ended
 from metafix.records import Place, Result, Started, Version
 from metafix.source.definitions import enclosing, is_docstring
 from metafix.source.diff import unified
-from metafix.source.hunks import hunks
+from metafix.source.workspace import hunks
 from metafix.task.task import Task
 from metafix.text import one_line
 

@@ -15,8 +15,7 @@ from metafix.privacy.gate import published
 from metafix.proposer import Ended
 from metafix.records import History, Result, Stop, Version
 from metafix.source.diff import NO_FILE, with_edits_kept
-from metafix.source.files import UNDECODABLE
-from metafix.source.safe_write import write_if_unchanged
+from metafix.source.files import UNDECODABLE, write_if_unchanged
 from metafix.source.workspace import Patch, Workspace
 from metafix.store.store import Store, digest, originals_of
 from metafix.task.task import Task

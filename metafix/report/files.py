@@ -17,7 +17,7 @@ from metafix.report.documents import Report
 from metafix.report.formats import FORMATS
 from metafix.report.screen import err, visible
 from metafix.source.diff import NO_FILE
-from metafix.source.safe_write import contents, refuse_planted_link, write_if_unchanged
+from metafix.source.files import contents, refuse_planted_link, write_if_unchanged
 from metafix.store.store import Store
 from metafix.text import clip
 

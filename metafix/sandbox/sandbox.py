@@ -20,7 +20,7 @@ from metafix.sandbox.environment import inspected
 from metafix.sandbox.policy import BarePolicy, OpenPolicy, Policy, search_path
 from metafix.sandbox.process import Process, needing_room, own_python
 from metafix.source.diff import NO_FILE
-from metafix.source.safe_write import contents
+from metafix.source.files import contents
 from metafix.source.syntax import accept_syntax_of
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task

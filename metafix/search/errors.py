@@ -9,7 +9,7 @@ from itertools import islice
 
 from metafix.judge.verdict import Outcome
 from metafix.search.edit import Edit, Texts, guess, with_imports
-from metafix.search.history import CARRY, TOKEN
+from metafix.search.history import CARRY
 from metafix.search.renames import (
     Importer,
     Where,
@@ -24,7 +24,7 @@ from metafix.search.site import callee
 from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.document import Document
-from metafix.source.syntax import split_lines, tree_of
+from metafix.source.syntax import TOKEN, split_lines, tree_of
 from metafix.worker.failures import name_likeness
 from metafix.worker.messages import Frame, MissingName
 

@@ -14,10 +14,9 @@ from metafix.source.definitions import Function, definitions, enclosing, is_docs
 from metafix.source.diff import Hunk, differences, file_hunks, likeness
 from metafix.source.document import Document
 from metafix.source.history import Change
-from metafix.source.hunks import applied, hunks
 from metafix.source.index import bindings, defaults
-from metafix.source.syntax import split_lines, unparse
-from metafix.source.workspace import Patch, Workspace
+from metafix.source.syntax import TOKEN, split_lines, unparse
+from metafix.source.workspace import Patch, Workspace, applied, hunks
 
 # The rules that these guesses go by. The checks know them by name.
 UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"
@@ -25,7 +24,6 @@ UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"
 LEAST_LIKENESS = 0.5
 MOST_PAIRED, MOST_WORDS, MOST_VALUES, MOST_KEYS = 30, 300, 6, 4
 MOST_TOKENS = 6  # taken out and put in by a slip
-TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\d[\w.]*|\w+|[<>=!/*+-]=|//|\*\*|\S""")
 # The subject of a change that claims to leave behaviour as it was.
 _NEUTRAL = re.compile(
     r"(?i)\b(refactor|tid[yi]|clean|simplif|(re)?format(ting)?\b(?! \w)|reformat|lint|style|typo|readab|"
@@ -90,7 +88,9 @@ def is_slip(workspace: Workspace, cause: Cause) -> bool:
     if any(token.startswith("#") for token in made) or (name and name in written):
         return False
     values = {token.strip("'\"") for token in made if token[0] in "'\"0123456789"}
-    if _stems(" ".join(made)) & _stems(subject) or values.intersection(TOKEN.findall(subject)):
+    if _stems(" ".join(made)) & _stems(subject) or values.intersection(
+        token[0] for token in TOKEN.finditer(subject)
+    ):
         return False
     lines = _lines(workspace, hunk)
     if _NEUTRAL.search(subject):
@@ -119,7 +119,7 @@ def _changed_tokens(workspace: Workspace, hunk: Hunk) -> tuple[list[str], list[s
 
 
 def _token_changes(before: str, after: str) -> list[tuple[list[str], list[str]]]:
-    old, new = TOKEN.findall(before), TOKEN.findall(after)
+    old, new = ([token[0] for token in TOKEN.finditer(text)] for text in (before, after))
     return [(old[i:j], new[k:m]) for i, j, k, m in differences(old, new)]
 
 

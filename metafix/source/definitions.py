@@ -15,18 +15,18 @@ MAIN_GUARD = "__main__"
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
-    """The tree is shared between callers: never change it. Every refusal is a SyntaxError."""
+    """Return the tree, which is shared between callers: never change it. Every refusal is a SyntaxError."""
     return tree_of(text)
 
 
 def outline(text: str) -> ast.Module:
-    """The tree of `parse`, or for invalid code one in which each region at fault is a `Broken` statement."""
+    """Return the tree of any text. In invalid code, each region at fault is a `Broken` statement."""
     return _recovered(text, accepted_version()) or parse(text)
 
 
 @lru_cache(maxsize=64)
 def _recovered(text: str, version: tuple[int, int]) -> ast.Module | None:
-    """None for valid code. What is valid depends on `version`."""
+    """Return a tree for invalid code, or None for code that is valid in `version`."""
     try:
         fault = stray_return(parse(text).body)
     except SyntaxError as error:
@@ -44,7 +44,7 @@ def is_python(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Definition:
-    """Compared by name and place, since one text may be parsed more than once."""
+    """A statement of a module or class. It is compared by name and place, as a text may be parsed twice."""
 
     name: str  # `Class.member` inside a class; empty for a statement that defines nothing
     node: ast.stmt = field(compare=False)
@@ -71,13 +71,13 @@ class Definition:
 
 
 def definitions(text: str) -> tuple[Definition, ...]:
-    """Every statement of the module and of its classes, in order, each class before its members."""
+    """Return every statement of the module and of its classes, in order, each class before its members."""
     return _definitions(outline(text))
 
 
 @lru_cache(maxsize=64)
 def _definitions(tree: ast.Module) -> tuple[Definition, ...]:
-    """Cached by tree, not by text, so that the nodes are always those of the tree that `outline` gives."""
+    # Cached by tree, not by text, so that the nodes are always those of the tree that `outline` gives.
     return tuple(statements(tree.body))
 
 
@@ -99,18 +99,18 @@ def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterato
 
 
 def broken(text: str) -> list[Definition]:
-    """The regions that keep `text` from compiling. Python's own error may point past the first."""
+    """Return the regions that keep `text` from compiling. Python's own error may point past the first."""
     return [found for found in definitions(text) if isinstance(found.node, Broken)]
 
 
 def enclosing(text: str, line: int) -> Definition | None:
-    """The innermost definition that holds `line`."""
+    """Return the innermost definition that holds `line`."""
     holders = [found for found in definitions(text) if found.first_line <= line <= found.last_line]
     return holders[-1] if holders else None
 
 
 def names_read(node: ast.AST) -> set[str]:
-    """Variables and attributes alike, since `self.UNITS` and `tables.UNITS` both read a constant."""
+    """Return the variables and attributes that a node reads. `self.UNITS` reads a constant too."""
     return {
         part.id if isinstance(part, ast.Name) else part.attr
         for part in ast.walk(node)
@@ -134,7 +134,7 @@ def _name(node: ast.stmt) -> str:
 
 
 def header_end(lines: Sequence[str], node: ast.ClassDef | Function) -> int:
-    """The number of the line whose colon opens the body."""
+    """Return the number of the line whose colon opens the body."""
     first = node.body[0]
     if isinstance(first, Broken) and first.is_class_line:
         return first.end_lineno or first.lineno
@@ -149,7 +149,7 @@ def is_docstring(node: ast.AST) -> bool:
 
 
 def is_loose(found: Definition) -> bool:
-    """Whether it is work that the module does outside any definition."""
+    """Return whether the statement is work that the module does outside any definition."""
     is_inert = isinstance(found.node, ast.Import | ast.ImportFrom) or is_docstring(found.node)
     return not found.name and not found.owner and not is_inert
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from metafix.source.definitions import Definition, definitions, parse
-from metafix.source.syntax import split_lines, unparse
+from metafix.source.definitions import Definition, Import, definitions, origin, parse
+from metafix.source.recovery import first_line
+from metafix.source.syntax import indentation, split_lines, unparse
 
 Span = tuple[int, int]
 
@@ -65,8 +66,8 @@ class Document:
         return self.text[start:end]
 
     def line_span(self, node: ast.stmt) -> Span:
-        """Whole lines, from the first decorator to the last line's end."""
-        return self.lines_span(Definition("", node).first_line, node.end_lineno or node.lineno)
+        """Return the span of whole lines, from the first decorator to the last line's end."""
+        return self.lines_span(first_line(node), node.end_lineno or node.lineno)
 
     def lines_span(self, first: int, last: int) -> Span:
         return self._starts[first - 1], self._starts[last]
@@ -76,8 +77,7 @@ class Document:
         return self.text[start:end].removesuffix("\n") + "\n"
 
     def indent(self, node: ast.stmt) -> str:
-        line = self.lines[node.lineno - 1]
-        return line[: len(line) - len(line.lstrip())]
+        return indentation(self.lines[node.lineno - 1])
 
     def has_own_lines(self, node: ast.stmt) -> bool:
         start, end = self.span(node)
@@ -85,18 +85,18 @@ class Document:
         return not self.text[self._starts[node.lineno - 1] : start].strip() and after[:1] in ("", "#")
 
     def quoted(self, value: object) -> str:
-        """A literal, with the file's usual quotes."""
+        """Return a literal, with the file's usual quotes."""
         text = repr(value)
         if isinstance(value, str) and self._prefers_double_quotes and "'" not in value and '"' not in value:
             return f'"{text[1:-1]}"'
         return text
 
     def requoted(self, code: str) -> str:
-        """Code that was written with single quotes, with the file's usual ones."""
+        """Return code that was written with single quotes in the file's usual ones."""
         return code.replace("'", '"') if self._prefers_double_quotes else code
 
     def attributes(self, owner: str, are_called: bool) -> list[str]:
-        """The methods that the file calls on an object of this name, or else its other attributes."""
+        """Return the methods that the file calls on an object of this name, or else its other attributes."""
         return list(self._attributes.get((owner, are_called), ()))
 
     @cached_property
@@ -120,7 +120,7 @@ class Document:
 
     @cached_property
     def imported(self) -> frozenset[str]:
-        """As one statement for each name."""
+        """The file's imports, as one statement for each name."""
         return frozenset(text for node in self.tree.body for text in single_imports(node))
 
     @cached_property
@@ -129,8 +129,7 @@ class Document:
 
 
 def single_imports(node: ast.stmt) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (f"import {unparse(alias)}" for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        source = "." * node.level + (node.module or "")
-        yield from (f"from {source} import {unparse(alias)}" for alias in node.names)
+    """Yield an import statement as one statement for each name. Any other statement yields nothing."""
+    if isinstance(node, Import):
+        start = f"from {origin(node)} import" if origin(node) else "import"
+        yield from (f"{start} {unparse(alias)}" for alias in node.names)

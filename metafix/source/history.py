@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metafix.errors import SetupError
-from metafix.source.files import SourceFile
+from metafix.source.files import UNDECODABLE, SourceFile
 from metafix.text import one_line
 
 RECENT_COMMITS, MOST_COMMITS = 5, 50
@@ -32,7 +32,7 @@ class Change:
 
 
 def recent_changes(root: Path, since: str | None = None, commits: int = RECENT_COMMITS) -> list[Change]:
-    """Newest first. A merge counts as one change. Without git there are none, unless `since` insists."""
+    """Return changes newest first, a merge as one. Without git there are none, unless `since` insists."""
     span = [f"--max-count={MOST_COMMITS}", f"{commit_of(root, since)}..HEAD"] if since else []
     with suppress(SetupError):
         span = span or [f"--max-count={commits}"]
@@ -58,7 +58,7 @@ def commit_of(root: Path, since: str) -> str:
 
 
 def path_in_repository(root: Path) -> str:
-    """Empty at its top, and outside any."""
+    """Return the path from the repository's top to `root`, which is empty outside any repository."""
     try:
         return os.fsdecode(_git(root, "rev-parse", "--show-prefix")).rstrip("/\n")
     except SetupError:
@@ -66,7 +66,7 @@ def path_in_repository(root: Path) -> str:
 
 
 def default_branch(root: Path) -> str:
-    """The remote's, or else the one that is checked out."""
+    """Return the remote's default branch, or else the one that is checked out."""
     for reference in ("refs/remotes/origin/HEAD", "HEAD"):
         with suppress(SetupError):
             if name := os.fsdecode(_git(root, "symbolic-ref", "--quiet", "--short", reference)).strip():
@@ -107,7 +107,7 @@ def _files(root: Path, old: str, new: str = "") -> tuple[dict[str, tuple[str, st
     files = {}
     for path, *sides in zip(paths, befores, afters, strict=True):
         if all(len(side) <= LARGEST_FILE and b"\0" not in side for side in sides):
-            with suppress(SyntaxError, UnicodeError, LookupError):
+            with suppress(*UNDECODABLE):
                 before, after = (SourceFile(root / path, side).text for side in sides)
                 files[path] = before, after
     return files, {entry.path: entry.old_path for entry in entries if entry.old_path != entry.path}
@@ -130,7 +130,7 @@ def _read(path: Path) -> bytes:
 
 
 def _git(root: Path, *arguments: str, given: bytes = b"") -> bytes:
-    """It starts no monitor, takes no lock and fetches nothing."""
+    """Run git so that it starts no monitor, takes no lock and fetches nothing."""
     command = ["git", "-C", str(root), "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
     environment = os.environ | {"GIT_NO_LAZY_FETCH": "1"}
     try:

@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from metafix.errors import Unusable
-from metafix.source.comments import restored
 from metafix.source.definitions import (
     MAIN_GUARD,
     Definition,
@@ -28,9 +27,10 @@ from metafix.source.definitions import (
 )
 from metafix.source.diff import likeness, unchanged
 from metafix.source.document import Document, Splice, splice
+from metafix.source.edits import Piece, Snippet, placeholder
 from metafix.source.imports import each_import, own_packages, tidied, with_import
 from metafix.source.index import Located, free_names
-from metafix.source.pieces import Piece, Snippet, placeholder
+from metafix.source.layout import restored
 from metafix.source.recovery import Broken, names_in, readings
 from metafix.source.syntax import split_lines, tokens, unparse
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from metafix.source.syntax import TOKEN, indentation, split_lines, tokens, tree_of
+from metafix.source.syntax import TOKEN, indentation, split_lines, token_lines, tokens, tree_of
 
 _CONFLICT = re.compile(
     r"^<{7}(?: .*)?\n(?P<ours>(?:(?![<|=]{7}).*\n)*)(?:\|{7}.*\n(?:(?![<=]{7}).*\n)*)?"
@@ -167,14 +167,12 @@ class _Source:
 
     def _closed_by(self, start: int, at_least: int, end: int) -> int:
         """Return the first line from `at_least` on that no string or bracket reaches, or else `at_least`."""
-        text, depth, line, done = "".join(self.lines[start:end]), 0, start, 0
-        for token in TOKEN.finditer(text):
-            gap = text[done : token.start()]
-            if depth <= 0 and "\n" in gap and text[done - 1] != "\\" and line + gap.count("\n") >= at_least:
-                return max(line + 1, at_least)
-            depth += (token[0] in "([{") - (token[0] in ")]}")
-            line, done = line + gap.count("\n") + token[0].count("\n"), token.end()
-        return max(line + 1, at_least) if depth <= 0 else at_least
+        reach, is_open = at_least, False
+        for line in token_lines("".join(self.lines[start:end])):
+            if start + line.first > reach and not is_open:
+                break
+            reach, is_open = max(reach, start + line.last), line.is_open
+        return at_least if is_open else reach
 
     def _parsed(self, start: int, end: int, indent: str) -> _Chunk:
         while not self.lines[end - 1].strip() or self.lines[end - 1].startswith(("#", f"{indent}#")):
@@ -200,7 +198,7 @@ class _Source:
         return has_body and isinstance(chunk.error, IndentationError)
 
     def _salvaged(self, chunk: _Chunk, indent: str) -> ast.stmt:
-        """Return a statement for an invalid chunk. A class, an `if` or a `try` keeps its sound definitions."""
+        """Return the invalid chunk as a node. A class, an `if` or a `try` keeps its sound definitions."""
         start, end = chunk.start, chunk.end
         whole, opening = self.broken(start, end, indent), self._past_decorators(start, end)
         if not _CLAUSE.match(self.lines[opening]):
@@ -235,7 +233,7 @@ class _Source:
         return node
 
     def _body_indent(self, start: int, end: int, outer: str) -> str:
-        """Return a body's indent, by a vote of its first line and its definitions, as one may be off."""
+        """Return a body's indent by a vote of its first line and its definitions, as one may be off."""
         shapes = [shape for shape in self._shapes[start:end] if len(indentation(shape)) > len(outer)]
         if not shapes:
             return ""

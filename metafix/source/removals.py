@@ -42,5 +42,5 @@ METHODS = {
 
 
 def is_replaceable(module: str, text: str) -> bool:
-    """Whether `text` takes something from a removed module that is now found elsewhere."""
+    """Return whether `text` takes something from a removed module that is now found elsewhere."""
     return any(f"{old}.".startswith(f"{module}.") and old.rpartition(".")[2] in text for old in MOVED)

@@ -15,11 +15,11 @@ import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyflakes
 
@@ -35,14 +35,15 @@ _NEEDED_TO_START = ("PATH", "HOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYE
 TOKEN = re.compile(
     r"(?P<comment>#[^\n]*)"
     r"|(?P<prefix>[bBfFrRtTuU]{0,2})(?P<quote>(?P<triple>'{3}|\"{3})|['\"])"
-    r"(?P<body>(?:\\.|(?!(?P=quote))(?(triple)[^\\]|[^\\\n]))*+)(?P=quote)"
+    r"(?P<body>(?:\\.|(?!(?P=quote))(?(triple)[^\\]|[^\\\n]))*)(?P=quote)"
     r"|\d[\w.]*|\w+|(?:\*\*|//|<<|>>|[-+*/%&|^<>=!:])=|\*\*|//|<<|>>|->|\S",
     re.DOTALL,
 )
+_LINE_END = re.compile(r"\s*?(\n|\Z)")
 
 
 class _NewerPython:
-    """Started when first needed. It ends when its stdin closes, so even if metafix is killed."""
+    """A process of the project's Python. It ends when its stdin closes, so even if metafix is killed."""
 
     def __init__(self) -> None:
         self.version: tuple[int, int] = sys.version_info[:2]
@@ -58,8 +59,10 @@ class _NewerPython:
 
     def call(self, function: Callable[[Any], Any], argument: object) -> Any:
         """Return what a function of `parse_server` gives there, or None if no newer Python answers."""
+        if not self._python:
+            return None
         with self._lock:
-            for _ in range(2 if self._python else 0):  # it may have died since the last text
+            for _ in range(2):  # it may have died since the last text
                 with suppress(OSError, EOFError, ValueError, TypeError):
                     return self._exchange((function.__name__, argument))
         return None
@@ -103,7 +106,7 @@ def accepted_version() -> tuple[int, int]:
 
 
 def tree_of(text: str) -> ast.Module:
-    """A tree of the caller's own. Every refusal is a SyntaxError."""
+    """Return a tree of the caller's own. Every refusal is a SyntaxError."""
     try:
         try:
             return ast.parse(text, _FILENAME)
@@ -151,6 +154,32 @@ def undefined_names(text: str) -> list[tuple[int, str]]:
 def tokens(code: str) -> list[str]:
     """Return the code's tokens, without comments. `TOKEN.finditer` also gives their places."""
     return [token[0] for token in TOKEN.finditer(code) if not token["comment"]]
+
+
+class TokenLine(NamedTuple):
+    """The tokens of one line. A string may carry it on over further lines."""
+
+    first: int  # counted from 1
+    last: int
+    code: tuple[str, ...]
+    comment: str
+    is_open: bool  # the statement goes on below
+
+
+def token_lines(text: str) -> Iterator[TokenLine]:
+    """Yield the lines that hold code or a comment."""
+    first, done, depth = 1, 0, 0
+    code: list[str] = []
+    for token in TOKEN.finditer(text):
+        if not code:
+            first, done = first + text.count("\n", done, token.start()), token.start()
+        if not token["comment"]:
+            code.append(token[0])
+            depth = max(0, depth + (token[0] in "([{") - (token[0] in ")]}"))
+        if _LINE_END.match(text, token.end()):
+            last = first + text.count("\n", done, token.end())
+            yield TokenLine(first, last, tuple(code), token["comment"] or "", depth > 0 or token[0] == "\\")
+            code = []
 
 
 def split_lines(text: str) -> list[str]:

@@ -1,15 +1,16 @@
-"""The files that may change, as they were when the run began."""
+"""The files that may change, as they were when the run began, and patches to them."""
 
 import ast
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from metafix.errors import Unusable
 from metafix.project import is_own_module, relative
 from metafix.source.definitions import outline, parse
-from metafix.source.diff import NO_FILE, unified
+from metafix.source.diff import NO_FILE, Hunk, file_hunks, patched, unified
 from metafix.source.files import SourceFile
 
 # The whole new text of each file that differs from the original, by path from the root.
@@ -111,3 +112,30 @@ def _shape(path: str, text: str) -> str:
     if text == ABSENT:
         return text
     return ast.dump(outline(text)) if path.endswith(".py") else " ".join(text.split())
+
+
+def hunks(workspace: Workspace, base: Patch, changes: Patch) -> list[Hunk]:
+    """Return the edits that turn `base` into `changes`, as small as lines allow."""
+    return [
+        hunk
+        for path in sorted({*base, *changes})
+        for hunk in file_hunks(path, workspace.text(path, base), workspace.text(path, changes))
+    ]
+
+
+def applied(workspace: Workspace, base: Patch, chosen: Iterable[Hunk]) -> Patch | None:
+    """Return `base` with those hunks, or None if that would not compile."""
+    by_path = groupby(sorted(chosen), key=lambda hunk: hunk.path)
+    texts = {path: patched(workspace.text(path, base), own) for path, own in by_path}
+    try:
+        return workspace.checked({**base, **texts})
+    except Unusable:
+        return None
+
+
+def merge(workspace: Workspace, a: Patch, b: Patch) -> Patch | None:
+    """Return both patches' edits to the original, or None if they conflict."""
+    both = sorted({*hunks(workspace, {}, a), *hunks(workspace, {}, b)})
+    if any(one.overlaps(following) for one, following in pairwise(both)):
+        return None
+    return applied(workspace, {}, both)

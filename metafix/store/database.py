@@ -14,8 +14,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from metafix.errors import SetupError
-from metafix.source.files import UNDECODABLE
-from metafix.source.safe_write import create
+from metafix.source.files import UNDECODABLE, create
 from metafix.store.migrations import APPLICATION_ID, MIGRATIONS, upgraded
 from metafix.text import one_line
 

@@ -12,7 +12,7 @@ from metafix import project
 from metafix.errors import SetupError
 from metafix.records import History, Started
 from metafix.source.diff import NO_FILE, shares_context
-from metafix.source.safe_write import contents
+from metafix.source.files import contents
 from metafix.store.database import IGNORE_FILE
 
 

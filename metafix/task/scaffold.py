@@ -18,7 +18,7 @@ import yaml
 from metafix import project
 from metafix.errors import SetupError
 from metafix.source.definitions import Function, definitions, parse
-from metafix.source.safe_write import create
+from metafix.source.files import create
 from metafix.source.syntax import accept_syntax_of, unparse
 from metafix.source.workspace import Workspace
 from metafix.task.python import find_python, version_of

@@ -9,8 +9,7 @@ from metafix.evidence.checker import Checker
 from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
 from metafix.records import BY_MODEL
-from metafix.source.hunks import merge
-from metafix.source.workspace import Workspace
+from metafix.source.workspace import Workspace, merge
 from metafix.worker.messages import CallExpr
 
 ORIGINAL = '''\

@@ -12,8 +12,8 @@ import pytest
 
 from metafix.ask.patches import patches
 from metafix.source import syntax
-from metafix.source.comments import restored
 from metafix.source.definitions import broken, definitions, names_read, parse
+from metafix.source.layout import restored
 
 MODULE = """\
 type Pair[T = int] = tuple[T, T]

@@ -10,10 +10,9 @@ import pytest
 from metafix.ask.prompter import Prompter
 from metafix.batch import CombinedPatch
 from metafix.errors import SetupError, Unusable
-from metafix.source import safe_write
+from metafix.source import files
 from metafix.source.diff import NO_FILE, from_here, unified
-from metafix.source.hunks import merge
-from metafix.source.workspace import ABSENT, Workspace
+from metafix.source.workspace import ABSENT, Workspace, merge
 
 BEFORE = {
     "shop.py": "from old import rate\n\n\ndef price(n):\n    return rate(n)\n",
@@ -159,13 +158,13 @@ def test_a_write_that_fails_part_way_is_undone(shop, workspace, monkeypatch):
         Path, "replace", lambda old, new: 1 / 0 if new.name == "shop.py" else rename(old, new)
     )
     with pytest.raises(ZeroDivisionError):
-        safe_write.write_if_unchanged(wanted, {path: safe_write.contents(path) for path in wanted})
+        files.write_if_unchanged(wanted, {path: files.contents(path) for path in wanted})
     assert modules() == BEFORE
 
 
 def test_a_link_is_not_deleted(shop):
     (link := Path("link.py")).symlink_to("old.py")
     with pytest.raises(SetupError, match="is a link"):
-        safe_write.write_if_unchanged({link: NO_FILE}, {link: link.read_bytes()})
+        files.write_if_unchanged({link: NO_FILE}, {link: link.read_bytes()})
     with pytest.raises(Unusable, match="may not be deleted"):
         Workspace(shop.root, [shop.root / link]).checked({"link.py": ABSENT})

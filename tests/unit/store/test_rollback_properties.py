@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from metafix.records import Result, Started, Version
 from metafix.source.diff import NO_FILE
-from metafix.source.safe_write import contents
+from metafix.source.files import contents
 from metafix.store.rollback import restore
 from metafix.store.store import Store
 

@@ -21,9 +21,9 @@ from metafix.errors import SetupError
 from metafix.evidence.minimise import tidied
 from metafix.records import Result, Started, Version
 from metafix.report.account import status_of
-from metafix.source import safe_write
-from metafix.source.comments import restored, whole_comment_hunks
+from metafix.source import files
 from metafix.source.diff import Merged, unified, with_edits_kept
+from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store
 
@@ -236,20 +236,20 @@ def test_the_rest_of_a_patch_that_was_mostly_undone_by_hand_is_rolled_back():
 
 def test_of_writers_that_saw_the_same_file_only_one_writes(project, monkeypatch):
     project.write({"m.py": "old"})
-    path, write = project.root / "m.py", safe_write.write_atomically
-    monkeypatch.setattr(safe_write, "WAIT_SECONDS", 0)
+    path, write = project.root / "m.py", files.write_atomically
+    monkeypatch.setattr(files, "WAIT_SECONDS", 0)
 
     def write_after_a_rival(wanted):
-        monkeypatch.setattr(safe_write, "write_atomically", write)
+        monkeypatch.setattr(files, "write_atomically", write)
         with ThreadPoolExecutor(1) as pool:
-            rival = pool.submit(safe_write.write_if_unchanged, {path: b"second"}, {path: b"old"})
+            rival = pool.submit(files.write_if_unchanged, {path: b"second"}, {path: b"old"})
         assert "locked" in str(rival.exception())
         write(wanted)
 
-    monkeypatch.setattr(safe_write, "write_atomically", write_after_a_rival)
-    safe_write.write_if_unchanged({path: b"first"}, {path: b"old"})
+    monkeypatch.setattr(files, "write_atomically", write_after_a_rival)
+    files.write_if_unchanged({path: b"first"}, {path: b"old"})
     with pytest.raises(SetupError, match="changed during the run"):
-        safe_write.write_if_unchanged({path: b"second"}, {path: b"old"})
+        files.write_if_unchanged({path: b"second"}, {path: b"old"})
     assert (project.read("m.py"), sorted(os.listdir())) == ("first", ["m.py", "pyproject.toml"])
 
 
