@@ -1,6 +1,6 @@
 """Finds the commit, or the uncommitted hunk, after which the targets fail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -37,12 +37,16 @@ def blame(judge: Judge) -> Cause | None:
     workspace, failures = judge.workspace, judge.original.failures
     targets = sorted(failures, key=lambda outcome: outcome.hung)[:MOST_TARGETS]
     # One that hangs costs its whole limit in each trial, and a file that was not collected all its tests.
-    names = [outcome.name for outcome in targets if not outcome.hung and not outcome.on_import] or [
-        targets[0].name
-    ]
+    names = [each.name for each in targets if not each.hung and not each.on_import] or [targets[0].name]
 
     def mended_by(version: Patch | None) -> set[str]:
         return {outcome.name for outcome in judge.run(version, names) if outcome.passed} if version else set()
+
+    def fewest(hunks: list[Hunk], mended: set[str]) -> list[Hunk]:
+        def suffice(some: list[Hunk]) -> bool:
+            return mended_by(applied(workspace, {}, some)) >= mended
+
+        return ddmin(hunks, suffice, MOST_TRIALS) if suffice(hunks) else []
 
     earlier, missed = dict[str, str](), set(map(_missed, failures)) - {""}
     for change in judge.task.recent_changes():
@@ -52,25 +56,15 @@ def blame(judge: Judge) -> Cause | None:
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own
         if own and (mended := mended_by(earlier)):
-            every = list(undoing(workspace, change))
-            is_whole = all(
-                workspace.files[path].text == old for path, old in earlier.items() if path not in own
-            )
-
-            def suffice(some: Sequence[Hunk], mended: set[str] = mended) -> bool:
-                return mended_by(applied(workspace, {}, some)) >= mended
-
-            is_same = is_whole and all(change.files[path][1] == workspace.files[path].text for path in own)
-            return Cause(
-                change, tuple(ddmin(every, suffice, MOST_TRIALS) if is_same or suffice(every) else ())
-            )
+            return Cause(change, tuple(fewest(list(undoing(workspace, change)), mended)))
     return None
 
 
 def _missed(outcome: Outcome) -> str:
     """Return the name for want of which the case fails."""
-    error = outcome.error
-    return ((error.missing.name if error.missing else error.module) if error else "").rpartition(".")[2]
+    if not (error := outcome.error):
+        return ""
+    return (error.missing.name if error.missing else error.module).rpartition(".")[2]
 
 
 def _taken_away(change: Change) -> Iterator[str]:

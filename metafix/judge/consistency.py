@@ -18,7 +18,7 @@ Expectation = dict[str, Any]  # as `worker/grading.py` reads it
 
 
 def refuse_contradictions(task: Task, calls: Mapping[str, CaseCall] | None = None) -> None:
-    """A function's cases are compared only once `calls` says which call each one makes."""
+    """Raise if two cases cannot both pass. A function's are compared only if their `calls` are given."""
     seen: dict[object, list[tuple[Case, Expectation]]] = {}
     for case in (*task.cases, *task.holdout):
         if calls and case.name in calls:
@@ -29,11 +29,8 @@ def refuse_contradictions(task: Task, calls: Mapping[str, CaseCall] | None = Non
         else:
             continue
         for earlier, wanted in seen.setdefault(given, [])[:MOST_COMPARED]:
-            if (
-                _excludes(wanted, expectation)
-                or _excludes(expectation, wanted)
-                or _runs_differ(earlier, case)
-            ):
+            is_excluded = _excludes(wanted, expectation) or _excludes(expectation, wanted)
+            if is_excluded or _runs_differ(earlier, case):
                 raise SetupError(
                     f"{task.places[case.name]}: '{case.name}' has the same input as '{earlier.name}' at "
                     f"{task.places[earlier.name]} but expects something else; correct or remove one of them"
@@ -62,7 +59,7 @@ def _runs_differ(one: Case, other: Case) -> bool:
 
 
 def _excludes(one: Expectation, other: Expectation) -> bool:
-    """Whether a result that meets `one` must fail `other`."""
+    """Return whether a result that meets `one` must fail `other`."""
     if "raises" in one:
         return "raises" not in other or _are_unrelated(one["raises"], other["raises"])
     checks = other.get("checks", ())
@@ -78,7 +75,7 @@ def _excludes(one: Expectation, other: Expectation) -> bool:
 
 
 def _are_unrelated(*names: str) -> bool:
-    """The project's own classes may inherit from anything."""
+    """Return whether no error can be of both classes. The project's own may inherit from anything."""
     one, other = (getattr(builtins, name, None) for name in names)
     if not isinstance(one, type) or not isinstance(other, type):
         return False

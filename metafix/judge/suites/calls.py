@@ -76,7 +76,7 @@ class CallSuite(Suite):
         return CallExpr(source, self._target.module, self._file, case=case)
 
     def advice(self, failures: Sequence[Outcome]) -> list[str]:
-        """For a bare number that the function seems to want as text, and for text that is nearly a number."""
+        """Warn of a bare number that the function seems to want as text, and of text that is nearly one."""
         advice = []
         for failure in failures:
             case = self.cases.get(failure.name)
@@ -93,12 +93,8 @@ class CallSuite(Suite):
             passed = {node.value for node in ast.walk(call) if isinstance(node, ast.Constant)}
             numbers = [value for value in given if is_number(value) and value not in passed]
             error = failure.error
-            is_misused = error and error.classes[0] in ("TypeError", "AttributeError")
-            if (
-                is_misused
-                and error
-                and any(f"'{type(meaning(n)).__name__}'" in error.message for n in numbers)
-            ):
+            misuse = error.message if error and error.classes[0] in ("TypeError", "AttributeError") else ""
+            if any(f"'{type(meaning(each)).__name__}'" in misuse for each in numbers):
                 number = numbers[0]
             elif is_number(case.expected) and failure.got == str(case.expected):
                 number = case.expected
@@ -126,7 +122,7 @@ class CallSuite(Suite):
         )
 
     def _prepare(self, worker: Worker, changes: Patch) -> None:
-        """A case is read by the signature. If the original cannot be loaded, a candidate tells that."""
+        """Read the cases by the target's signature: the original's, or a patch's if that cannot load."""
         how, name = Conditions(self.task.limits.case_seconds), self._target.name
         job = SignatureJob([name], how, self.module)
         [signature] = (result.value for result in worker.run(job, changes).results)
@@ -148,8 +144,9 @@ class CallSuite(Suite):
         results = evaluate(worker, changes, calls, how, self.task.imports) if calls else []
         for call, result in zip(calls, results, strict=True):
             if not result.returned:
-                is_unknown_name = bool(result.error and "NameError" in result.error.classes)
-                advice = "; list modules under 'imports', and use 'expected' for text" * is_unknown_name
+                advice = ""
+                if result.error and "NameError" in result.error.classes:
+                    advice = "; list modules under 'imports', and use 'expected' for text"
                 raise SetupError(f"{self.task.places[call.case]}: expected_py {mishap(result)}{advice}")
         return {call.case: result.value for call, result in zip(calls, results, strict=True)}
 

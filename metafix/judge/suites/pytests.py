@@ -44,7 +44,7 @@ _NOT_RAISED = re.compile(r"DID NOT RAISE (?:<class ')?(?:[\w.]*\.)?(\w+)|(\w+) n
 
 
 class PytestSuite(Suite):
-    """What cannot be collected is one case, which passes when the tests that it turns out to hold do."""
+    """The tests that a task names. A file that cannot be collected is one case, until its tests pass."""
 
     kind, is_projects_own = "tests", True
     start_steps, case_steps = 2_500_000, 30_000
@@ -75,9 +75,10 @@ class PytestSuite(Suite):
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
         outcomes, task = self.discover(worker, {}, how), self.task
         if not outcomes:
-            is_chosen = task.pytest_args not in ((), task.tests)
-            advice = f"; to repair a script from its crash, give the command, as in: {EXAMPLE}"
-            raise SetupError(f"{task.label}: pytest found no tests there" + advice * (not is_chosen))
+            error = f"{task.label}: pytest found no tests there"
+            if task.pytest_args in ((), task.tests):
+                error += f"; to repair a script from its crash, give the command, as in: {EXAMPLE}"
+            raise SetupError(error)
         if copy := self.survey.installed_copy:
             name, origin, own = copy
             raise SetupError(
@@ -103,8 +104,6 @@ class PytestSuite(Suite):
         overhead = time.monotonic() - started - sum(result.seconds for result in reply.results)
         # Enough for a cold start on a busy machine, yet a candidate that hangs on import is soon dropped.
         self._start_seconds = 10 + 4 * overhead
-        if not reply.results:
-            return []
         outcomes = list(map(self._outcome, _with_import_needs(reply)))
         self.names = [outcome.name for outcome in outcomes]
         return outcomes
@@ -144,22 +143,23 @@ class PytestSuite(Suite):
         how = replace(how, start_seconds=COLLECTING_SECONDS if is_cold else self._start_seconds)
         reply = worker.run(PytestJob(items, how, self._paths, narrow=is_few and not worker.is_fresh), changes)
         results = _with_import_needs(reply)
-        for result in () if changes else results:
-            self._looked_up.add((worker, result.name))
-            if result.value and result.value.is_renamed:
-                self._varying.add(function_of(result.name))
+        if not changes:
+            self._looked_up.update((worker, result.name) for result in results)
+            self._varying.update(function_of(r.name) for r in results if r.value and r.value.is_renamed)
         return results
 
     def _varies(self, name: str) -> bool:
         return function_of(name) in self._varying
 
     def _shown(self, name: str) -> str:
-        return " ".join(self._paths and self.task.tests) or name if name == EVERYTHING else name
+        """Return a case's name. A session that failed as a whole goes by the paths that it was given."""
+        return " ".join(self.task.tests) if name == EVERYTHING and self._paths else name
 
     def _container(self, name: str) -> str:
         return EVERYTHING if name == self._shown(EVERYTHING) and self.names == [name] else name
 
     def _summed(self, name: str, by_name: dict[str, deque[Outcome]], worker: Worker) -> Outcome:
+        """Return one outcome for a file or folder that the original could not collect."""
         container = self._container(name)
         parts = [part for inner, runs in by_name.items() if is_inside(inner, container) for part in runs]
         if not parts:
@@ -273,14 +273,9 @@ def _comparison(run: TestRun) -> Comparison | None:
 
 
 def _assertion(result: ItemResult[TestRun]) -> str:
-    """pytest's account of a test's own assertion, as opposed to one in the project's code."""
-    error = result.error
-    if (
-        not error
-        or result.frames
-        or result.on_import
-        or {"AssertionError", "Failed"}.isdisjoint(error.classes)
-    ):
+    """Return pytest's account of a test's own assertion, as opposed to one in the project's code."""
+    error, is_in_test = result.error, not result.frames and not result.on_import
+    if not error or not is_in_test or {"AssertionError", "Failed"}.isdisjoint(error.classes):
         return ""
     return _FUNCTION.sub(r"\1", _NOISE.sub("", error.message)) or mishap(result)
 
@@ -294,9 +289,5 @@ def _given(name: str, test: CollectedTest, statement: str) -> str:
     if len(source) > LONGEST_SOURCE and statement and statement in source:
         # What follows the failing line never ran, and clipping keeps the end of what is left.
         source = source[: source.index(statement) + len(statement) + 100].rpartition("\n")[0]
-    parameters = _parameters(test)
-    lines = [
-        clip(source, LONGEST_SOURCE) or name,
-        clip(f"with {parameters}", LONGEST_VALUE) if parameters else "",
-    ]
-    return "\n".join(filter(None, lines))
+    source, parameters = clip(source, LONGEST_SOURCE) or name, _parameters(test)
+    return f"{source}\n{clip(f'with {parameters}', LONGEST_VALUE)}" if parameters else source

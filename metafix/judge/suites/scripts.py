@@ -41,7 +41,6 @@ class ScriptSuite(Suite):
     def unchecked_output(
         self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions
     ) -> dict[str, str]:
-        """Of the first of those cases that asks for no output: the start of stdout and of each new file."""
         cases = [case for name, case in self.cases.items() if name in names]
         unasked = [case for case in cases if not _texts(case, None) and not case.checks][:1]
         results = self._results(worker, changes, unasked, how, shows_files=True) if unasked else []
@@ -131,7 +130,7 @@ class CommandSuite(ScriptSuite):
         how: Conditions,
         shows_files: bool = False,
     ) -> list[ItemResult[ScriptRun]]:
-        """A job for each run, since only between jobs is what it wrote thrown away."""
+        """Send a job for each run, since only between jobs is what it wrote thrown away."""
         run = super()._results
         return [result for case in cases for result in run(worker, changes, [case], how, shows_files)]
 
@@ -140,7 +139,7 @@ class CommandSuite(ScriptSuite):
 
 
 def _texts(case: Case, run: ScriptRun | None) -> list[tuple[str, str, str | None]]:
-    """For each output that the case spells out: its label, what it should be, and what it is."""
+    """Return, for each output that the case spells out, its label, what it should be, and what it is."""
     texts = [] if case.stdout is None else [("stdout", case.stdout, run.stdout if run else None)]
     return texts + [
         (f"file {name}", text, run.files.get(name) if run else None)
@@ -149,7 +148,7 @@ def _texts(case: Case, run: ScriptRun | None) -> list[tuple[str, str, str | None
 
 
 def _comparison(case: Case, run: ScriptRun) -> Comparison | None:
-    """Of all the outputs at once, so that mending one of them always brings the case nearer."""
+    """Compare all the outputs at once, so that fixing one of them always brings the case nearer."""
     texts = _texts(case, run)
     ours = {label: _as_compared(actual, expected) for label, expected, actual in texts if actual is not None}
     theirs = {label: expected for label, expected, _ in texts}
@@ -185,13 +184,13 @@ def _checks(case: Case, stdout: str) -> list[_Demand]:
 
 
 def _as_compared(actual: str, expected: str) -> str:
-    """Whether YAML ends a text with a newline depends on how it was quoted, so one final newline is free."""
+    """Return an output with the final newline that is expected, since YAML's ways of quoting differ in it."""
     actual = _with_endings_of(expected, actual)
     if not actual or not expected:
         return actual
-    return actual.removesuffix("\n") + "\n" * expected.endswith("\n")
+    return actual.removesuffix("\n") + ("\n" if expected.endswith("\n") else "")
 
 
 def _with_endings_of(expected: str, actual: str) -> str:
-    """The csv module writes CRLF and a YAML block cannot, so endings count only where a case spells one."""
+    """Read CRLF as LF unless a case spells one out: the csv module writes it, and a YAML block cannot."""
     return actual if "\r" in expected or "\\r" in expected else actual.replace("\r\n", "\n")

@@ -80,6 +80,7 @@ def test_a_test_that_outwaits_the_users_limit_is_unknown(check):
     assert set_aside(checked) == {"test_1": "did not finish within 0.3 s; give it longer with --case-seconds"}
 
 
+@pytest.mark.thorough
 def test_a_library_on_the_loaders_path_is_found(check, tmp_path, monkeypatch, back_end):
     (tmp_path / "lib").mkdir()
     build = ["cc", "-shared", "-x", "c", "-", "-o", tmp_path / "lib/libfare.so"]
@@ -91,6 +92,7 @@ def test_a_library_on_the_loaders_path_is_found(check, tmp_path, monkeypatch, ba
     assert (checked["exit_code"], len(checked["passing"])) == (0, 2)
 
 
+@pytest.mark.thorough
 def test_tests_that_write_serve_and_fork(check, project, back_end):
     tests = suite(
         "open('out.txt', 'w').write('x')",
@@ -172,6 +174,7 @@ def test_a_syntax_error_in_the_target_of_cases(project, repair, model):
     assert repair().status == "repaired"
 
 
+@pytest.mark.thorough
 def test_a_library_in_a_monorepo(project, metafix, monkeypatch, back_end):
     files = {"pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['common']", "common/rates.py": RATES}
     files |= {
@@ -183,6 +186,7 @@ def test_a_library_in_a_monorepo(project, metafix, monkeypatch, back_end):
     assert json.loads(metafix("check", "tests", "--json").out)["passing"] == ["tests/test_it.py::test_fare"]
 
 
+@pytest.mark.thorough
 def test_a_patch_reaches_the_code_however_it_is_loaded(project, back_end):
     hook = """
         import importlib.machinery as machinery, sys
@@ -212,6 +216,7 @@ def test_a_patch_reaches_the_code_however_it_is_loaded(project, back_end):
     "pool",
     ["ThreadPoolExecutor(1)", "ProcessPoolExecutor(1)", "ProcessPoolExecutor(1, get_context('spawn'))"],
 )
+@pytest.mark.thorough
 def test_a_fault_on_another_thread_or_process_is_suspected(check, namespaces, pool):
     head = f"from concurrent.futures import *\nfrom multiprocessing import get_context\nPOOL = {pool}\n"
     head += "POOL.submit(int).result()" * pool.startswith("Thread")
@@ -230,6 +235,7 @@ def wavering(tmp_path, pattern):
 
 
 @pytest.mark.parametrize("pattern", ["x..", "xxx.", "x" + "." * 99])
+@pytest.mark.thorough
 def test_a_flaky_test_drives_no_patch(project, repair, model, tmp_path, pattern):
     project.write({"cabs.py": FIXED} | suite(f"cabs.fare(1); {wavering(tmp_path, pattern)}"))
     result = repair("tests", no_sandbox=True)

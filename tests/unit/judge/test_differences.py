@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import random
 from itertools import pairwise
 from unittest import mock
 
@@ -73,6 +74,11 @@ def test_the_place_is_named(ours, theirs, said):
 def test_what_the_comparison_overlooks_is_no_difference():
     ours, theirs = [Order(ROWS, 1), 5, 1.0000001, 7], [Order(ROWS, 2), mock.ANY, pytest.approx(1), 8]
     assert compared(ours, theirs).difference == "1 of 4 items differs\n[3]: actual 7, expected 8"
+
+
+def test_a_lost_item_is_found_where_values_repeat():
+    digits = random.Random(0).choices(range(10), k=3000)
+    assert compared(digits[:5] + digits[6:-1], digits).difference.startswith("2 of 3,000 items differ")
 
 
 def test_short_values_speak_for_themselves():

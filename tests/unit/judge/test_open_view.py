@@ -46,6 +46,7 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.mark.thorough
 def test_a_green_project_that_reads_a_database_in_the_home_folder_is_passing(project, repair, home, back_end):
     with sqlite3.connect(home / "users.db") as database:
         database.executescript("CREATE TABLE users (name); INSERT INTO users VALUES ('ada')")
@@ -66,6 +67,7 @@ def test_a_green_project_that_reads_a_database_in_the_home_folder_is_passing(pro
 
 
 @every_way
+@pytest.mark.thorough
 def test_a_test_that_needs_a_secret_is_no_target(check, monkeypatch, back_end):
     monkeypatch.setenv("SHOP_TOKEN", "decoy")
     source = """
@@ -89,6 +91,7 @@ def test_a_test_that_needs_a_secret_is_no_target(check, monkeypatch, back_end):
     assert len(check({}, "--env", "SHOP_TOKEN")["passing"]) == 4
 
 
+@pytest.mark.thorough
 def test_a_hidden_file_reads_as_empty_and_only_its_users_are_set_aside(check, back_end):
     source = """
         import os
@@ -101,6 +104,7 @@ def test_a_hidden_file_reads_as_empty_and_only_its_users_are_set_aside(check, ba
     assert (list(set_aside(checked)), checked["failing"]) == (["test_1"], ["tests/test_it.py::test_2"])
 
 
+@pytest.mark.thorough
 def test_a_test_that_only_the_sandbox_lets_pass_keeps_the_exit_code_red(check, home, back_end):
     (home / ".cabsrc").touch()
     checked = check({"cabs.py": ""} | suite("assert not os.path.exists(os.path.expanduser('~/.cabsrc'))"))
@@ -170,7 +174,8 @@ def test_nothing_of_the_open_view_is_kept_or_sent(project, repair, model, home, 
     assert "Confidential" not in json.dumps([model.prompts, result.to_json(), stored])
 
 
-@pytest.mark.parametrize("paths", ["tests", "tests/test_fare.py"])
+@pytest.mark.parametrize("paths", ["tests/test_fare.py", "tests"])
+@pytest.mark.thorough
 def test_a_patch_that_a_test_could_not_be_run_on_is_only_suggested(project, metafix, model, landlock, paths):
     serving = suite("socket.create_server(('127.0.0.1', 0)); assert cabs.fare(0) == 3")
     project.write({"cabs.py": BROKEN} | serving | suite(FARES, name="tests/test_fare.py"))
@@ -191,6 +196,7 @@ def test_a_test_that_was_not_run_holds_back_no_patch_that_it_cannot_reach(projec
     assert (result.written, [case["not_run"] for case in result.set_aside]) == (True, [True])
 
 
+@pytest.mark.thorough
 def test_a_target_that_writes_to_the_home_folder_is_repaired(project, repair, model, home, back_end):
     project.write({"cabs.py": BROKEN} | suite(f"{FARES}; open(os.path.expanduser('~/cache'), 'w')"))
     model.says(code(FIXED))
@@ -198,6 +204,7 @@ def test_a_target_that_writes_to_the_home_folder_is_repaired(project, repair, mo
 
 
 @pytest.mark.parametrize("back_end", ["portable", "no_sandbox"], indirect=True)
+@pytest.mark.thorough
 def test_the_search_deletes_nothing_that_pytest_would_not(project, repair, tmp_path, back_end):
     source = """
         import os
@@ -215,6 +222,7 @@ def test_the_search_deletes_nothing_that_pytest_would_not(project, repair, tmp_p
 
 
 @pytest.mark.parametrize("back_end", ["portable", "no_sandbox"], indirect=True)
+@pytest.mark.thorough
 def test_rivals_are_looked_for_without_an_operating_system_sandbox(project, repair, back_end):
     task = "target: cabs.py::area\ncases: [{args: [2, 2], expected: 4}]"
     project.write({"cabs.py": "def area(w, h):\n    return w - h\n", "task.yaml": task})
@@ -223,6 +231,7 @@ def test_rivals_are_looked_for_without_an_operating_system_sandbox(project, repa
 
 
 @pytest.mark.parametrize("paths", ["tests", "tests/test_fare.py"])
+@pytest.mark.thorough
 def test_with_the_sandbox_off_an_edit_meets_a_service_only_when_it_is_applied(
     project, metafix, no_sandbox, paths
 ):
@@ -234,7 +243,8 @@ def test_with_the_sandbox_off_an_edit_meets_a_service_only_when_it_is_applied(
         assert (metafix("apply").code, project.read("cabs.py")) == (0, FIXED)
 
 
-@pytest.mark.parametrize("paths", ["tests", "tests/test_fare.py"])
+@pytest.mark.parametrize("paths", ["tests/test_fare.py", "tests"])
+@pytest.mark.thorough
 def test_the_portable_back_end_repairs_beside_tests_that_start_programs(project, repair, portable, paths):
     programs = suite("assert os.system('true') == 0 and cabs.fare(0) == 3")
     project.write({"cabs.py": BROKEN} | programs | suite(FARES, name="tests/test_fare.py"))

@@ -27,6 +27,7 @@ def environment(project, with_pytest=True):
 
 
 @pytest.mark.parametrize("is_installed", [True, False])
+@pytest.mark.thorough
 def test_a_src_layout(project, is_installed):
     if is_installed:
         (environment(project) / "calc.pth").write_text(str(project.root / "src"))

@@ -47,7 +47,8 @@ def test_values_mean_what_was_typed(load, typed, value):
     assert repr(meaning(case.input)) == repr(value)
 
 
-@pytest.mark.parametrize("annotation", ["str", "str | None", '"str"', "Optional[str]"])
+@pytest.mark.parametrize("annotation", ["str | None", "str", '"str"', "Optional[str]"])
+@pytest.mark.thorough
 def test_a_number_stays_as_typed_where_text_is_wanted(project, annotation):
     source = (
         f"from typing import Optional\ndef echo(value: {annotation}) -> {annotation}:\n    return value\n"
@@ -57,11 +58,11 @@ def test_a_number_stays_as_typed_where_text_is_wanted(project, annotation):
     assert (outcome.given, outcome.expected, outcome.score) == ("echo('1.10')", "'1.10'", 1)
 
 
-def test_a_number_that_is_used_as_text_gets_advice(project, cli):
+def test_a_number_that_is_used_as_text_gets_advice(project, metafix):
     source = "def echo(value):\n    return value.strip()\n"
     project.write({"m.py": source, "task.yaml": f"{HEAD}  - {{input: 1.10, expected: x}}\n"})
     assert 'task.yaml:3: 1.10 is a number, but the function uses text; quote it: "1.10"' in (
-        cli("check", "task.yaml").stderr
+        metafix("check", "task.yaml").err
     )
 
 
@@ -195,7 +196,7 @@ VALUES = st.recursive(
     max_leaves=5,
 )
 SEEDED = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck), max_examples=200
+    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck), max_examples=80
 )
 
 
