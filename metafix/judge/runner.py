@@ -158,14 +158,14 @@ class Runner:
         how = self._conditions(mode, names)
         how = replace(how, total_seconds=min(how.total_seconds, seconds))
         worker = worker or self.workers.of(mode)
-        outcomes = self._run(worker, patch, names, how)
+        outcomes = self._as_may_be_seen(worker, patch, self._run(worker, patch, names, how), mode)
         # A timeout may be the machine's doing, and a worker that is closed meanwhile shows as a crash.
         if mode.is_cached and all(not each.fault or each.fault.kind == "endless" for each in outcomes):
             with self._lock:
                 self._cache[key] = list(outcomes)
                 if len(self._cache) > MOST_CACHED:
                     del self._cache[next(iter(self._cache))]
-        return self._as_may_be_seen(worker, patch, outcomes, mode)
+        return outcomes
 
     def discover(self, patch: Patch, mode: Mode) -> list[Outcome]:
         """Run whatever cases the suites find with the patch. In the open view, their names may be secret."""
