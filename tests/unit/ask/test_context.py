@@ -97,6 +97,7 @@ def test_a_first_step_is_built_upon_and_check_prints_what_is_sent(books, model, 
     assert last_run().versions[2].parent == 1
 
 
+@pytest.mark.thorough
 def test_a_step_that_passes_nothing_is_not_written(books, model, repair):
     model.says(NEW_FORMAT)
     result = repair("tests", rounds=1)
@@ -110,6 +111,7 @@ def test_a_step_that_passes_nothing_is_not_written(books, model, repair):
         ("return [int(word + 'k') for word in text.split()]", "no better"),
     ],
 )
+@pytest.mark.thorough
 def test_more_of_the_input_is_progress_and_less_is_not(project, model, repair, last_run, attempt, note):
     project.write(
         {
@@ -178,6 +180,7 @@ def test_a_minified_input_is_cut_too():
     assert shown.startswith('[{"id": 0') and '"cost": "free"' in shown and len(shown) < 1700
 
 
+@pytest.mark.thorough
 def test_code_is_left_out_only_where_the_prompt_says_what_it_must_do(books, model, repair):
     repair("tests", rounds=4, patience=4)
     assert len(model.prompts) == 4 and all("def parse_day(text):\n    for" in each for each in model.prompts)
@@ -196,13 +199,15 @@ def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, mode
     assert not (books.root / "left.txt").exists()
 
 
-@pytest.mark.parametrize("probes", [0, 2])
+@pytest.mark.thorough
+@pytest.mark.parametrize("probes", [2, 0])
 def test_probes_are_counted(books, model, repair, probes):
     model.says(probe("print(1)"))
     assert repair("tests", rounds=1, probes=probes).model_calls == probes + 1
     assert ("```probe" in model.prompts[0]) == bool(probes)
 
 
+@pytest.mark.thorough
 def test_a_script_finds_the_file_that_its_argument_names(project, model, repair):
     project.write(
         {

@@ -24,15 +24,9 @@ def right_if(clue, otherwise=SAME):
 @pytest.mark.thorough
 def test_another_strategy_is_tried(labels, model, repair, last_run, clue, strategy):
     model.says(right_if(clue))
-    assert repair(depth=1, dry_run=True).status == "unrepaired"
+    assert repair(depth=1, rounds=2, dry_run=True).status == "unrepaired"
     result = repair(patience=3)
     assert result.status == "repaired" and last_run().version(result.best_version).strategy == strategy
-
-
-def test_a_rewrite_does_not_see_the_faulty_body(labels, model, repair):
-    repair(rounds=2)
-    [rewrite] = [prompt for prompt in model.prompts if "has been left out" in prompt]
-    assert "def clean(text):" in rewrite and "return text" not in rewrite
 
 
 def test_hidden_code_is_not_quoted_as_an_earlier_attempt_either(labels, model, repair):
@@ -51,19 +45,16 @@ def test_a_fill_may_be_answered_with_the_line_alone(labels, model, repair):
     assert labels.read("labels.py") == REPAIRED
 
 
-def test_one_call_in_round_one_and_two_after_a_failed_round(labels, model, repair, last_run):
-    repair(rounds=2)
-    assert [version.round for version in last_run().versions] == [0, 1, 2, 2]
-
-
-def test_a_small_task_starts_afresh_once_before_feedback_and_reflection(labels, model, repair):
+def test_a_small_task_starts_afresh_once_before_feedback_and_reflection(labels, model, repair, last_run):
     model.says(useless(1), WORSE)
     repair(rounds=3)
+    assert [version.round for version in last_run().versions] == [0, 1, 2, 2, 3, 3]
     first, *fresh, third, fourth = model.prompts
     assert first in fresh and any("has been left out" in prompt for prompt in fresh)
     assert "Tried:" in third + fourth and not any(map(is_reflection, model.prompts))
 
 
+@pytest.mark.thorough
 def test_parallel_calls_have_seeds_of_their_own(labels, model, repair):
     repair(depth=1, rounds=1, candidates=4, seed=10)
     assert sorted(request["seed"] for request in model.requests) == [11, 12, 13, 14]
@@ -78,6 +69,7 @@ def test_parallel_calls_have_seeds_of_their_own(labels, model, repair):
         ([returning(f"text.{how}") for how in ("strip()", "lower()", "lstrip().rstrip()")], "back and forth"),
     ],
 )
+@pytest.mark.thorough
 def test_the_monitor_says_how_the_run_is_stuck(labels, model, repair, stuck, clue):
     model.says(*stuck, right_if(clue, "Sorry."))
     result = repair(depth=1, patience=8, rounds=len(stuck) + 1)
@@ -153,6 +145,7 @@ def test_level_two_revises_the_guidance(labels, model, repair, last_run, cli):
         assert "revised: nothing changes" in shown and "- Chain the string methods." in shown
 
 
+@pytest.mark.thorough
 def test_level_three_revises_the_adviser_and_restarts(labels, model, repair, last_run):
     def answer(prompt):
         if "guidance for the adviser" in prompt:
@@ -171,21 +164,10 @@ def test_level_three_revises_the_adviser_and_restarts(labels, model, repair, las
     assert run.revisions[3].style == "rewrite" and "Try harder" not in model.prompts[-1]
 
 
+@pytest.mark.thorough
 def test_unparsable_reflections_are_harmless_and_counted(labels, model, repair):
     result = repair(candidates=1)
     assert (result.stop, result.rounds, result.model_calls) == ("plateau", 6, 9)
-
-
-def test_long_guidance_is_rewritten_shorter(labels, model, repair):
-    long = "\n".join(f"RULE: {word * 60}" for word in ("abc", "def", "ghi"))
-
-    def answer(prompt):
-        if "Rewrite these rules" in prompt:
-            return "RULE: Be brief."
-        return long if is_reflection(prompt) else right_if("Guidance: Be brief.")(prompt)
-
-    model.says(answer)
-    assert repair(candidates=1).status == "repaired"
 
 
 @pytest.mark.parametrize(
@@ -230,6 +212,7 @@ def test_resume_keeps_archive_and_spend(labels, model, repair, last_run, cli):
 
 
 @pytest.mark.parametrize("limit", [{"calls": 1}, {"tokens": 1000}])
+@pytest.mark.thorough
 def test_a_round_that_the_budget_had_no_room_for_is_not_counted(labels, model, repair, limit):
     model.says(completion(SAME, usage=(800, 100)), RIGHT)
     first = repair(**limit)

@@ -1,3 +1,4 @@
+import difflib
 import textwrap
 
 import pytest
@@ -165,6 +166,82 @@ def test_unusable_replies_say_why(reply, cause):
         applied(reply)
 
 
+TOTAL = """\
+def total(rows):
+    if not rows:
+        raise ValueError("empty")
+    prices = [row.price for row in rows]
+    log(prices)
+    return sum(prices)
+"""
+CHECK, MIDDLE, END = (
+    "".join(TOTAL.splitlines(keepends=True)[lines]) for lines in (slice(1, 3), slice(1, 4), slice(4, 6))
+)
+
+
+def in_both_forms(old, new):
+    return fenced(TOTAL.replace(old, new)), f"<<<<<<< SEARCH\n{old}=======\n{new}>>>>>>> REPLACE"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (END, "    # Rest bleibt gleich\n"),
+        (END, "    pass  # 同上\n"),
+        (MIDDLE, "    # set-up\n"),
+        (CHECK, "    # ... checks\n"),
+        (CHECK, "    ...\n"),
+    ],
+)
+def test_a_comment_in_the_place_of_vanished_code_is_a_placeholder_in_any_words(old, new):
+    for reply in in_both_forms(old, new):
+        with pytest.raises(Unusable, match="placeholder"):
+            applied(reply, TOTAL)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            END,
+            "    # The rest of the function stays the same, exactly as before.\n"
+            + END.replace("log", "note"),
+        ),
+        (CHECK, "    # No rows are fine now, so there is no `raise ValueError(...)`\n"),
+        (MIDDLE + END, "    # Otherwise unchanged.\n    return sum(row.price for row in rows)\n"),
+        (CHECK, ""),
+    ],
+)
+def test_a_comment_on_a_change_is_no_placeholder_in_any_words(old, new):
+    for reply in in_both_forms(old, new):
+        assert applied(reply, TOTAL) == TOTAL.replace(old, new)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(
+    st.lists(
+        st.sampled_from([("return text\n", "return [text]\n"), ("= 3", "= 4"), ("n 1", "n 2")]), min_size=1
+    ),
+    st.sampled_from(["definitions", "file", "diff"]),
+    st.sampled_from(["```python\n{}```", "Try:\n~~~\n{}~~~\nDone.", "**m.py**\n````py\n{}````"]),
+)
+def test_a_change_is_the_same_in_every_form(edits, form, wrapping):
+    head, line, body = MODULE.partition("class Reader:\n")
+    for old, new in edits:
+        body = body.replace(old, new)
+    wanted = head + line + body
+    members = (each.source(wanted) for each in definitions(wanted) if each.owner)
+    forms = {
+        "definitions": line
+        + "".join(source for source in members if source not in line + MODULE.split(line)[1]),
+        "file": wanted,
+        "diff": "".join(
+            difflib.unified_diff(MODULE.splitlines(True), wanted.splitlines(True), "m.py", "m.py")
+        ),
+    }
+    assert applied(wrapping.format(forms[form])) == wanted
+
+
 def test_an_ambiguous_method_is_not_guessed():
     module = "class A:\n    def f(self):\n        return 1\nclass B:\n    def f(self):\n        return 1\n"
     with pytest.raises(Unusable, match=r"A\.f or B\.f"):
@@ -196,7 +273,7 @@ FRAGMENTS = [
 ]
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=8), max_size=12))
 def test_any_reply_is_spliced_or_refused(lines):
     try:

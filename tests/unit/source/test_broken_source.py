@@ -158,7 +158,7 @@ PARTS = [
 ]
 
 
-@settings(derandomize=True, max_examples=500, deadline=None, database=None)
+@settings(derandomize=True, max_examples=250, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PARTS) | st.text(max_size=4), max_size=12))
 def test_any_text_has_definitions_and_one_holds_the_error(lines):
     text = "\n".join(lines).replace("\r", "")

@@ -114,6 +114,7 @@ TASK = "target: m.py::label\ncases: [{input: 2, expected: 2 kB}]\n"
 REPLY = search("m.py", "    return n", '    return " ".join( [str(n),unit] )')
 
 
+@pytest.mark.thorough
 def test_only_the_changed_lines_are_formatted(project, model, repair, back_end):
     project.write({"m.py": UNTIDY, "task.yaml": TASK, "ruff.toml": "format.quote-style = 'single'"})
     model.says(REPLY)
@@ -121,6 +122,7 @@ def test_only_the_changed_lines_are_formatted(project, model, repair, back_end):
     assert project.read("m.py") == UNTIDY.replace("return n", "return ' '.join([str(n), unit])")
 
 
+@pytest.mark.thorough
 def test_a_gate_sees_the_formatted_patch(project, model, repair):
     source = 'def label(n):\n    unit = "kB"\n    return n\n'
     project.write({"m.py": source, "task.yaml": TASK + "gates: [ruff format --check m.py]", "ruff.toml": ""})
@@ -128,6 +130,7 @@ def test_a_gate_sees_the_formatted_patch(project, model, repair):
     assert repair().model_calls == 1 and '" ".join([str(n), unit])' in project.read("m.py")
 
 
+@pytest.mark.thorough
 def test_a_formatter_that_fails_costs_no_repair(project, model, repair):
     project.write({"m.py": UNTIDY, "task.yaml": TASK, "ruff.toml": "line-length = 'wide'"})
     model.says(REPLY)
