@@ -14,10 +14,15 @@ install: .venv/installed
 	$(BIN)/python -m compileall -q metafix  # the confined worker cannot write its own bytecode
 	touch $@
 
+# Only test-all needs the train extra. Its torch is pinned, like everything in the lock file.
+.venv/trainable: .venv/installed
+	$(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock torch==2.13.0 --editable '.[train]'
+	touch $@
+
 test: install
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
-test-all: install
+test-all: .venv/trainable
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal --thorough
 
 lint: install

@@ -68,7 +68,8 @@ def test_its_policy_asks_with_its_strategies_and_templates(project, store, metaf
         assert text in second
 
 
-def test_its_improver_asks_for_the_next_version(project, store, metafix, model):
+def test_its_improver_asks_for_the_next_version(project, store, metafix, model, monkeypatch):
+    monkeypatch.setattr("metafix.lab.evolve._why_unfit", lambda task: None)  # a worker for each task
     adopt(store, {name: FILES[name] for name in ("improver.py", "improve.md")})
     for n in range(6):
         project.write(task(LETTERS, "letters", CASES, f"t{n}"))

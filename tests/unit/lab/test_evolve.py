@@ -15,12 +15,13 @@ ADVICE = "Mind the sign."
 
 
 @pytest.fixture
-def evolve(project, metafix):
+def evolve(project, metafix, monkeypatch):
     for n in range(TASKS):
         task = f"target: m.py::size{n}\ncases: [{{input: 4, expected: 4}}, {{input: -7, expected: 7}}]"
         project.write({f"t{n}/m.py": f"def size{n}(x):\n    return x\n", f"t{n}/task.yaml": task})
 
     def run(*flags):
+        monkeypatch.setattr("metafix.lab.evolve._why_unfit", lambda task: None)  # a worker for each task
         done = metafix("evolve", ".", "--json", "--no-search", "--calls", 1, *flags)
         assert done.code == 0, done.err
         return [json.loads(line) for line in done.out.splitlines()]
@@ -63,6 +64,7 @@ def instructions(model):
     return [prompt.rpartition("````")[2] for prompt in model.prompts if "FILE: patch.md" in prompt]
 
 
+@pytest.mark.thorough
 def test_an_improvement_is_adopted_and_changes_the_improver(project, model, evolve, metafix, repair):
     model.says(improver(proposal(patch=ADVICE, improve="Prefer short prompts."), "Nothing comes to mind."))
     adopted, _ = evolve("--proposals", 2)

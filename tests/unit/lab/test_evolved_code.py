@@ -48,7 +48,9 @@ def tasks(project, monkeypatch):
 
 
 @pytest.fixture
-def evolve(tasks, metafix):
+def evolve(tasks, metafix, monkeypatch):
+    monkeypatch.setattr("metafix.lab.evolve._why_unfit", lambda task: None)  # a worker for each task
+
     def run(*flags):
         done = metafix("evolve", ".", "--json", "--trials", "keyless", "--proposals", 1, *flags)
         assert done.code == 0, done.err

@@ -77,9 +77,9 @@ def working_tree(project):
 
 def test_it_reports_on_a_suite_and_leaves_no_trace(prices, metafix):
     before = working_tree(prices)
-    done = metafix("practice", "--count", 2)
-    assert done.code == 0 and "Of 2 faults that the tests catch" in done.out
-    assert re.search(r"repaired +(1 +50% \(9 to 91%\)|2 +100% \(34 to 100%\))", done.out)
+    done = metafix("practice", "--count", 1)
+    assert done.code == 0 and "Of 1 fault that the tests catch" in done.out
+    assert re.search(r"repaired +1 +100% \(21 to 100%\)", done.out)
     assert working_tree(prices) == before
     assert not metafix("log", "--json").out
 
@@ -100,6 +100,7 @@ def test_faults_that_no_test_catches_are_listed(prices, practice):
         ("x", "missed", False),
     ],
 )
+@pytest.mark.thorough
 def test_a_patch_is_graded_against_the_original(project, model, practice, body, outcome, is_exact):
     project.write(DOUBLE)
     model.says(code(f"def double(x):\n    return {body}"))

@@ -11,7 +11,11 @@ from released import assert_released_keys
 from scripted import code
 
 from metafix.lab import train as training
-from metafix.lab.serving import Server
+from metafix.lab.faults import PlantedFault
+from metafix.lab.serving import Conversation, Server
+from metafix.lab.trial import Attempt, Attempts
+from metafix.learn.export import conversation
+from metafix.store.store import Store
 
 FUNCTIONS = 14
 
@@ -53,13 +57,36 @@ def pupil(monkeypatch):
 
 
 @pytest.fixture
+def without_runs(monkeypatch, pupil):
+    """For tests of the gate alone: the pupil's skill decides each attempt, and no repair is run."""
+
+    def attempt(self, who, exercise):
+        number = who.adapter.split()[-1]
+        pupil.asked.append((number, exercise))
+        skill = pupil.skills[None if number == "0" else number]
+        return Attempt("repaired" if skill(sum(asked == number for asked, _ in pupil.asked)) else "missed", 1)
+
+    def example(self, name):
+        return Conversation.model_validate({"fault": name, **conversation(name, "?")})
+
+    monkeypatch.setattr(Attempts, "_make", attempt)
+    monkeypatch.setattr(training.Training, "_example_of", example)
+
+
+@pytest.fixture
 def train(project, metafix, pupil):
     cases = [
         {"call": f"add{n}({x}, 3)", "expected": x + 3 * n + 6} for n in range(FUNCTIONS) for x in (1, 50)
     ]
     project.write({"m.py": "\n\n".join(map(source, range(FUNCTIONS)))})
     project.write({"task.yaml": json.dumps({"target": "m.py::add0", "cases": cases})})
-    assert metafix("practice", "--plant-only", "--count", 14).code == 0
+    with Store(project.root / "snapshots/metafix") as store:
+        for n in range(FUNCTIONS):
+            faulty = source(n).replace("+", "-")
+            fault = PlantedFault("m.py", f"add{n}", 2, "slip", source(n), faulty, "task.yaml", ["task.yaml"])
+            store.database.rows(
+                "INSERT INTO faults VALUES (?, '', 1, ?)", fault.name, json.dumps(vars(fault))
+            )
 
     def run(*flags):
         done = metafix("train", "--json", "--tasks", 6, *flags)
@@ -96,6 +123,7 @@ def test_an_adapter_that_wins_and_holds_is_adopted_and_can_be_reverted(train, pu
     assert [(each["status"], each["in_force"]) for each in train("--revert")] == [("reverted", False)]
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_an_adapter_that_learned_nothing_is_refused_and_counts_against_the_budget(project, train, pupil):
     pupil.skill = lambda turn: False
     [adapter] = train()
@@ -103,6 +131,7 @@ def test_an_adapter_that_learned_nothing_is_refused_and_counts_against_the_budge
     assert "--updates 1" in train("--updates", 1, *more_data(project, "more")) and len(pupil.fits) == 1
 
 
+@pytest.mark.usefixtures("without_runs")
 def test_an_adapter_that_forgets_is_refused(project, train, pupil):
     pupil.skills[None] = lambda turn: turn > 5
     pupil.skill = lambda turn: turn <= 5
@@ -110,7 +139,7 @@ def test_an_adapter_that_forgets_is_refused(project, train, pupil):
     assert (adapter["status"], adapter["unseen"]["wins"], adapter["old"]["losses"]) == ("refused", 5, 1)
 
 
-@pytest.mark.thorough
+@pytest.mark.usefixtures("without_runs")
 def test_an_update_goes_on_from_the_one_in_force_and_replays_its_examples(project, train, pupil):
     [first] = train()
     [second] = train(*more_data(project, "more"))
@@ -119,7 +148,6 @@ def test_an_update_goes_on_from_the_one_in_force_and_replays_its_examples(projec
     assert second["status"] == "refused" and train("--list")[0]["in_force"]
 
 
-@pytest.mark.thorough
 def test_bad_data_is_named_before_anything_is_fitted(project, train, metafix, pupil):
     project.write({"bad.jsonl": b'\r\n{"messages": 3}'})
     done = metafix("train", "--data", "bad.jsonl")
@@ -133,7 +161,7 @@ def test_a_cloned_store_cannot_choose_where_an_adapter_is_written(project, train
     assert done.code == 2 and "through a link" in done.err and not list(decoy.iterdir())
 
 
-@pytest.mark.thorough
+@pytest.mark.usefixtures("without_runs")
 @pytest.mark.parametrize("link", ["adapters/1/weights", "adapters/1", "adapters"])
 def test_weights_are_saved_through_no_link_that_is_planted_meanwhile(project, train, metafix, pupil, link):
     decoy = project.write({"decoy/adapters/1/weights": "precious"}).root / "decoy"
