@@ -18,8 +18,7 @@ import sys
 from contextlib import suppress
 
 from metafix.sandbox import linux
-from metafix.sandbox.mirror import BYTECODE, Mirror, remove
-from metafix.sandbox.namespaces import MNT_DETACH, Namespaces, exit_code
+from metafix.sandbox.views import BYTECODE, MNT_DETACH, Mirror, Namespaces, exit_code, remove
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -155,7 +154,7 @@ def _become(back_end: Namespaces | Mirror, gatekeeper: Gatekeeper | None, plan: 
 
 
 def _kill_descendants(parent: int, above: int) -> None:
-    """Those with more resident bytes. A limit on address space would count each thread's idle stack."""
+    """Kill those with more resident bytes. A limit on address space would count idle threads' stacks."""
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{parent}/task"):
             with open(f"/proc/{parent}/task/{thread}/children") as file:

@@ -46,7 +46,7 @@ def make_read_only(mount: str, recursive: bool) -> None:
 
 
 def drop_privileges() -> None:
-    """Root keeps only its way past file modes, without which it could not enter another user's project."""
+    """Drop every capability but root's way past file modes, which it needs in another user's project."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     version_3 = struct.pack("Ii", 0x20080522, 0)
     try:

@@ -138,7 +138,7 @@ def _path(process: int, folder: int, address: int) -> str:
 
 
 def _socket_rules(calls: Calls, for_socket: int) -> list[Instruction]:
-    """Stream socket pairs are allowed, since asyncio needs them and they reach nobody."""
+    """Return the rules for sockets. Stream pairs are allowed: asyncio needs them, and they reach nobody."""
     return [
         (LOAD, 0, 0, ARCHITECTURE),
         (IF_EQUAL, 1, 0, calls.architecture),

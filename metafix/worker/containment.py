@@ -119,7 +119,7 @@ class Containment:
             self._check_write(_resolved(arguments[name], arguments[origin] if origin else None))
 
     def _check_database(self, name: str) -> None:
-        """Trusted code may read a database outside, since `_wrap_sqlite` keeps it from writing there."""
+        """Let trusted code open a database outside, since `_wrap_sqlite` keeps it from writing there."""
         path = _database_path(name)
         may_read = self._rules.is_trusted and not self._rules.is_free and os.path.exists(path)
         if may_read or "mode=ro" in name:
@@ -161,7 +161,7 @@ class Containment:
             log.write(b"!")
 
     def _check_program(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Untrusted code may start a Python that is contained too, or a command that trusted code has run."""
+        """Let untrusted code start only a contained Python, or a command that trusted code has run."""
         given = arguments[PROGRAMS[event]]
         words = [os.fsdecode(word) for word in ([given] if isinstance(given, (str, bytes)) else given)]
         variables = os.environ if event == "os.system" or arguments[-1] is None else arguments[-1]
@@ -187,7 +187,7 @@ class Containment:
         return bool(re.fullmatch(r"python[\d.]*", os.path.basename(words[0]))) and not skips_startup
 
     def _wrap_open(self) -> None:
-        """The audit event leaves out the folder that a name starts from."""
+        """Note the folder that each name starts from, which the audit event leaves out."""
         plain = os.open
 
         class Open:  # Python 3.9's pathlib would bind a function as a method
@@ -202,7 +202,7 @@ class Containment:
         os.supports_dir_fd.add(os.open)
 
     def _wrap_bind(self) -> None:
-        """A case may connect to its own servers, whose ports are known only once they are bound."""
+        """Note each port as it is bound, since a case may connect to its own servers."""
         plain = socket.socket.bind
 
         def bind(server: socket.socket, address: Any) -> None:
@@ -214,7 +214,7 @@ class Containment:
         socket.socket.bind = bind  # type: ignore[method-assign, assignment]
 
     def _wrap_sqlite(self) -> None:
-        """SQLite writes from C, so a database outside the view is opened for queries only."""
+        """Open a database outside the view for queries only, since SQLite writes from C."""
         with suppress(ImportError):
             import sqlite3
 

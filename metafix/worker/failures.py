@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
-import linecache
 import re
 import sys
 import traceback
@@ -24,9 +22,8 @@ MOST_CHOICES, MOST_NAMES = 6, 600
 MOST_COMPARED = 100_000  # values on a side, which are sent for every candidate that fails
 _LIBRARIES = ("unittest", "numpy", "pandas", "polars")
 _ASSERTS_EQUALITY = re.compile(r"assert(?!Not|_not|Less|Greater).*(?<!_not_)([Ee]qual|allclose)")
-_TESTS_EQUALITY = ("equals", "array_equal", "allclose")
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
-_TEMPORARY = "@py_assert"
+_TEMPORARY = "@py_assert"  # marks a frame whose assertions pytest has rewritten
 
 
 def editable_frames(error: BaseException, names: Mapping[str, str]) -> list[Frame]:
@@ -141,16 +138,16 @@ def encode_sides(left: Any, right: Any) -> list[Any]:
 
 def compared_in(error: BaseException, by_operator: list[Any]) -> list[Any]:
     """Return the two sides of a failed assertion. `by_operator` has those of pytest's last `==`."""
-    places = list(traceback.walk_tb(error.__traceback__))
-    if not isinstance(error, AssertionError) or not places:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not isinstance(error, AssertionError) or not frames:
         return []
     with suppress(Exception):  # all this leans on other projects' private names
-        for frame, _ in places:
+        for frame in frames:
             library = frame.f_globals.get("__name__", "").partition(".")[0]
             if library in _LIBRARIES and _ASSERTS_EQUALITY.match(frame.f_code.co_name):
                 return _arguments(frame)
-        if any(name.startswith(_TEMPORARY) for name in places[-1][0].f_locals):
-            return by_operator or _operands(*places[-1])
+        if any(name.startswith(_TEMPORARY) for name in frames[-1].f_locals):
+            return by_operator
     return []
 
 
@@ -198,43 +195,3 @@ def _as_checked(side: Any, given: Mapping[str, Any]) -> Any:
         for (_, column), cells in zip(columns, zip(*rows)):
             column["items"] = list(cells)
     return side
-
-
-def _operands(frame: FrameType, line: int) -> list[Any]:
-    """Return the sides of `assert a.equals(b)` and its like, from the values that pytest has kept."""
-    tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    [test] = (
-        node.test
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assert) and node.lineno <= line <= (node.end_lineno or 0)
-    )
-    if not (
-        isinstance(test, ast.Call)
-        and isinstance(test.func, ast.Attribute)
-        and test.func.attr in _TESTS_EQUALITY
-    ):
-        return []
-    names = {**frame.f_globals, **frame.f_locals}
-    kept = sorted((len(n), n) for n, value in names.items() if n.startswith(_TEMPORARY) and value is not None)
-    steps = _steps(test)
-    if len(steps) != len(kept):
-        return []
-    values = {step: names[name] for step, (_, name) in zip(steps, kept)}
-
-    def value_of(node: ast.expr) -> Any:
-        return names[node.id] if isinstance(node, ast.Name) else values[node]
-
-    left, right = encode_sides(*map(value_of, [test.func.value, *test.args][-2:]))
-    if test.func.attr == "allclose" and is_whole(right):
-        options = {str(keyword.arg): value_of(keyword.value) for keyword in test.keywords}
-        right = approximately(right, options.get("rtol", 1e-5), options.get("atol", 1e-8))
-    return [left, right]
-
-
-def _steps(node: ast.AST) -> list[ast.AST]:
-    """Return the parts of an expression whose values pytest keeps, in its order."""
-    if not isinstance(node, ast.expr) or isinstance(node, ast.Name):
-        return _steps(node.value) if isinstance(node, ast.keyword) else []
-    is_opened = isinstance(node, (ast.Call, ast.Attribute, ast.BinOp, ast.UnaryOp))
-    children = list(ast.iter_child_nodes(node)) if is_opened else []
-    return [step for child in children for step in _steps(child)] + [node]

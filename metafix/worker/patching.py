@@ -86,6 +86,8 @@ class Swap:
 
 
 class Patcher:
+    """Installs and undoes the edits of one plan."""
+
     def __init__(
         self, plan: ReplayPlan, project: Project, functions: LiveFunctions, own: Iterable[ModuleType]
     ) -> None:
@@ -136,6 +138,12 @@ class Patcher:
                     del names[name]
             names.update(saved)
         self._copy()
+
+    def may_show(self, ran: Iterable[CodeType]) -> bool:
+        """Return whether an edit could show in a case that ran this editable code."""
+        edited = {swap.functions[0].__code__.co_name for swap in self.swaps.values()}
+        has_closures = any(swap.has_closures for swap in self.swaps.values())
+        return bool(self.steps) or has_closures or any(code.co_name in edited for code in ran)
 
     def _copy(self) -> None:
         for taker, name, names in self._copies:

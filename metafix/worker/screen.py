@@ -24,6 +24,7 @@ from .messages import (
     GradedCall,
     ItemResult,
     RaisedError,
+    ReplayPlan,
     RunFault,
     Screening,
     ScreenJob,
@@ -46,6 +47,7 @@ WAITING_SECONDS = 2.0
 PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 2000, 4, 300, 3
 
 CaseCheck = Callable[[], bool]
+EditText = tuple[list[str], str]  # the text for each hole, and any imports that it needs
 
 
 def run(job: ScreenJob, fork: Fork) -> None:
@@ -55,166 +57,157 @@ def run(job: ScreenJob, fork: Fork) -> None:
         Screener(job, fork, cases).serve()
 
 
-class Unsound(Exception):
+class _Unsound(Exception):
     """Under this plan, an edit would not show what it shows when imported afresh."""
 
 
 class Screener:
+    """Screens a job's batches, and holds what all of its plans share."""
+
     def __init__(self, job: ScreenJob, fork: Fork, cases: Sequence[CaseCheck], data: object = None) -> None:
         """`data` is what the cases are given, which they may change."""
-        project = fork.project
-        self._job, self._fork, self._cases = job, fork, cases
-        self._meter, self._rewind, self._functions = (
-            Meter(project.names),
-            Rewind(project),
-            LiveFunctions(project),
-        )
-        self._rewind.watch(data)
+        self.job, self.fork, self.cases = job, fork, cases
+        self.meter, self.rewind = Meter(fork.project.names), Rewind(fork.project)
+        self.rewind.watch(data)
+        self._functions = LiveFunctions(fork.project)
         self._functions.find_new()
-        self._usual: dict[int, _Usage] = {}
-        self._patchers: dict[int, Patcher] = {}
-        self._is_telling: dict[tuple[int, int], bool] = {}  # by plan and case: it passes with no edit
-        self._work = 0
+        self.usual: dict[int, _Usage] = {}  # what each case takes on the unedited code
+        self.work = 0
 
     def serve(self) -> None:
         for stream in (1, 2):  # nobody reads what candidates print
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        for item in self._job.items:
-            is_spent = self._work >= self._job.most_work
-            self._fork.send(
-                ItemResult(fault=RunFault("unrun", "")) if is_spent else ItemResult(self._batch(item))
-            )
+        trials: dict[int, _PlanTrial] = {}
+        for batch in self.job.items:
+            result: ItemResult[Screening] = ItemResult()
+            if self.work >= self.job.most_work:
+                result.fault = RunFault("unrun", "")
+            else:
+                with suppress(BaseException):  # a result with no value says that the plan is unsound
+                    if batch.plan not in trials:
+                        trials[batch.plan] = self._new_trial(batch)
+                    result.value = trials[batch.plan].screen(batch)
+            self.fork.send(result)
 
-    def _batch(self, item: EditBatch) -> Screening | None:
-        """Try a batch of edits. Return None if its plan is unsound."""
-        started, self._number = self._work, item.plan
-        self._plan = plan = self._job.plans[self._number]
-        self._unedited = [hole.source for hole in plan.holes], ""
-        try:
-            self._patcher = self._patchers.get(self._number) or self._new_patcher(item)
-            try:
-                self._limits = plan.limits = plan.limits or self._measure(item)
-                # State that has only now been seen to change may have misled some candidates.
-                for _ in range(2):
-                    found = [(at, self._try(each, item)) for at, each in enumerate(item.edits)]
-                    self._patcher.undo()
-                    if not self._rewind.notice():
-                        break
-            finally:
-                self._patcher.undo()
-                self._rewind.restore()
-        except BaseException:
-            return None
-        helpful = [(at, failed) for at, failed in found if failed is not None]
-        return Screening(helpful, self._limits, self._work - started)
-
-    def _new_patcher(self, item: EditBatch) -> Patcher:
-        if self._plan.path not in dict(self._fork.project.editable_modules()):  # a case imports it
+    def _new_trial(self, batch: EditBatch) -> _PlanTrial:
+        plan, project = self.job.plans[batch.plan], self.fork.project
+        if plan.path not in dict(project.editable_modules()):  # a case imports it
             with suppress(TimeLimitHit):
-                self._meter.counted(self._cases[item.failing[0]], MOST_STEPS, self._job.seconds)
-            self._rewind.watch()
+                self.meter.counted(self.cases[batch.failing[0]], MOST_STEPS, self.job.seconds)
+            self.rewind.watch()
             self._functions.find_new()
-        patcher = Patcher(self._plan, self._fork.project, self._functions, self._rewind.modules.values())
-        return self._patchers.setdefault(self._number, patcher)
+        return _PlanTrial(self, plan, Patcher(plan, project, self._functions, self.rewind.modules.values()))
 
-    def _measure(self, item: EditBatch) -> ScreenLimits:
+
+class _PlanTrial:
+    """Tries the edits of one plan."""
+
+    def __init__(self, shared: Screener, plan: ReplayPlan, patcher: Patcher) -> None:
+        self._shared, self._plan, self._patcher = shared, plan, patcher
+        self._meter, self._rewind, self._seconds = shared.meter, shared.rewind, shared.job.seconds
+        self._unedited: EditText = [hole.source for hole in plan.holes], ""
+        self._is_telling: dict[int, bool] = {}  # by kept case: it passes with no edit
+
+    def screen(self, batch: EditBatch) -> Screening:
+        started = self._shared.work
+        try:
+            self._limits = self._plan.limits = self._plan.limits or self._measure(batch)
+            # State that has only now been seen to change may have misled some candidates.
+            for _ in range(2):
+                found = [self._try(edit, batch) for edit in batch.edits]
+                self._patcher.undo()
+                if not self._rewind.notice():
+                    break
+        finally:
+            self._patcher.undo()
+            self._rewind.restore()
+        helpful = [(at, failed) for at, failed in enumerate(found) if failed is not None]
+        return Screening(helpful, self._limits, self._shared.work - started)
+
+    def _install(self, edit: EditText) -> None:
+        self._rewind.restore()
+        self._patcher.install(*edit)
+
+    def _measure(self, batch: EditBatch) -> ScreenLimits:
         """Run the unedited code, to see what it takes, and that patching alone changes no result."""
-        self._candidate, meter, seconds = self._unedited, self._meter, self._job.seconds
-        meter.counted(self._install, MOST_STEPS, seconds)
+        meter, patcher, usual = self._meter, self._patcher, self._shared.usual
+        meter.counted(partial(self._install, self._unedited), MOST_STEPS, self._seconds)
         entered, installing = meter.entered, meter.steps
-        failing = [case for case in item.failing[:MOST_MISSES] if case not in self._job.hung]
-        if any(self._passes_unedited(case) for case in failing if case not in self._usual):
-            raise Unsound
+        failing = [case for case in batch.failing[:MOST_MISSES] if case not in self._shared.job.hung]
+        if any(self._passes_unedited(case) for case in failing if case not in usual):
+            raise _Unsound
         # A second run, which a cache that cannot be emptied would spare the edited code.
-        for case in failing[:1]:
-            if self._passes_unedited(case):
-                raise Unsound
-            edited = {swap.functions[0].__code__.co_name for swap in self._patcher.swaps.values()}
-            ran = {code.co_name for code in entered | meter.entered}
-            has_closures = any(swap.has_closures for swap in self._patcher.swaps.values())
-            if not meter.entered or not (edited & ran or self._patcher.steps or has_closures):
-                raise Unsound
-        passing = [case for case in item.passing[-2:] if self._tells(case)]
-        if item.passing and not passing and self._patcher.steps:
-            raise Unsound
-        usages = [self._usual[case] for case in failing + passing] or [_Usage()]
+        if failing and (self._passes_unedited(failing[0]) or not meter.entered):
+            raise _Unsound
+        if failing and not patcher.may_show(entered | meter.entered):
+            raise _Unsound
+        passing = [case for case in batch.passing[-2:] if self._tells(case)]
+        if batch.passing and not passing and patcher.steps:
+            raise _Unsound
+        usages = [usual[case] for case in failing + passing] or [_Usage()]
         steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
         return ScreenLimits(installing, steps, longest)
 
     def _passes_unedited(self, case: int) -> bool:
-        candidate, self._candidate = self._candidate, self._unedited
-        try:
-            self._install()
-            started = cpu_seconds()
-            passed = self._meter.counted(self._cases[case], MOST_STEPS, self._job.seconds)
-            # Counting makes it about twice as slow.
-            self._usual[case] = _Usage(self._meter.steps, (cpu_seconds() - started) / 2)
-            self._work += PER_COUNTED_STEP * self._meter.steps
-            self._patcher.undo()
-            self._rewind.notice()
-            return bool(passed)
-        finally:
-            self._candidate = candidate
+        self._install(self._unedited)
+        started = cpu_seconds()
+        passed = self._meter.counted(self._shared.cases[case], MOST_STEPS, self._seconds)
+        # Counting makes it about twice as slow.
+        self._shared.usual[case] = _Usage(self._meter.steps, (cpu_seconds() - started) / 2)
+        self._shared.work += PER_COUNTED_STEP * self._meter.steps
+        self._patcher.undo()
+        self._rewind.notice()
+        return bool(passed)
 
     def _tells(self, case: int) -> bool:
-        """Return whether a kept case's failing here would be the candidate's fault."""
-        if (self._number, case) not in self._is_telling:
-            self._is_telling[self._number, case] = False
+        """Return whether a kept case's failing here would be the edit's fault."""
+        if case not in self._is_telling:
+            self._is_telling[case] = False
             with suppress(TimeLimitHit):
-                self._is_telling[self._number, case] = self._passes_unedited(case)
-        return self._is_telling[self._number, case]
+                self._is_telling[case] = self._passes_unedited(case)
+        return self._is_telling[case]
 
-    def _install(self) -> None:
-        self._rewind.restore()
-        self._patcher.install(*self._candidate)
-
-    def _try(self, candidate: Any, item: EditBatch) -> list[int] | None:
+    def _try(self, edit: EditText, batch: EditBatch) -> list[int] | None:
         """Return the cases that an edit fails, if it fixes some and breaks few."""
-        self._candidate, installing = candidate, self._limits.install_steps
-        self._work += PER_EDIT + PER_CHARACTER * sum(map(len, candidate[0])) + installing
-        try:
-            self._meter.timed(self._install, INSTALL_SECONDS + installing * SLOWDOWN * COUNTED_STEP_SECONDS)
-            return self._failures(item.failing, item.passing)
-        except BaseException:
-            return None
-
-    def _failures(self, failing: list[int], passing: list[int]) -> list[int] | None:
+        install, steps = partial(self._install, edit), self._limits.install_steps
+        self._shared.work += PER_EDIT + PER_CHARACTER * sum(map(len, edit[0])) + steps
         failed: list[int] = []
         fixed = broken = 0
-        misses = min(len(failing), MOST_MISSES if self._limits.steps < SLOW_CASE else MOST_MISSES // 2)
-        for position, case in enumerate(failing + passing):
-            if not fixed and position >= misses:
-                return None
-            # Trust grows with each case passed: the right code may be far slower than the wrong.
-            trust, is_kept = 1 if failed else 4 ** min(position, 4), position >= len(failing)
-            if self._keeps(case, trust) if is_kept else self._passes(case, trust):
-                fixed += not is_kept
-                continue
-            failed.append(case)
-            broken += is_kept
-            if broken > fixed + 1:
-                return None
-        return failed if fixed else None
+        misses = min(len(batch.failing), MOST_MISSES if self._limits.steps < SLOW_CASE else MOST_MISSES // 2)
+        with suppress(BaseException):
+            self._meter.timed(install, INSTALL_SECONDS + steps * SLOWDOWN * COUNTED_STEP_SECONDS)
+            for position, case in enumerate(batch.failing + batch.passing):
+                # Trust grows with each case passed: the right code may be far slower than the wrong.
+                trust, is_kept = 1 if failed else 4 ** min(position, 4), position >= len(batch.failing)
+                if (self._keeps if is_kept else self._passes)(case, trust, install):
+                    fixed += not is_kept
+                else:
+                    failed.append(case)
+                    broken += is_kept
+                if broken > fixed + 1 or (not fixed and position + 1 >= misses):
+                    return None
+            return failed if fixed else None
+        return None
 
-    def _keeps(self, case: int, trust: int) -> bool:
-        if (self._number, case) not in self._is_telling:
+    def _keeps(self, case: int, trust: int, install: Callable[[], None]) -> bool:
+        if case not in self._is_telling:
             with suppress(TimeLimitHit):
-                if self._passes(case, trust):
+                if self._passes(case, trust, install):
                     return True
             self._tells(case)
-            self._meter.timed(self._install, self._job.seconds)
-        return not self._tells(case) or self._passes(case, trust)
+            self._meter.timed(install, self._seconds)
+        return not self._tells(case) or self._passes(case, trust, install)
 
-    def _passes(self, case: int, trust: int) -> bool:
-        limits = self._limits
-        own = self._usual.get(case, _Usage(limits.steps))
+    def _passes(self, case: int, trust: int, install: Callable[[], None]) -> bool:
+        shared, limits = self._shared, self._limits
+        own = shared.usual.get(case, _Usage(limits.steps))
         usual = _Usage(max(own.steps, limits.steps), max(own.seconds, limits.seconds))
         try:
-            passed = self._meter.within(self._cases[case], usual, trust, self._install)
+            passed = self._meter.within(shared.cases[case], usual, trust, install)
         except TimeLimitHit:
-            self._work += PER_COUNTED_STEP * self._meter.steps
+            shared.work += PER_COUNTED_STEP * self._meter.steps
             raise
-        self._work += PER_CASE + own.steps
+        shared.work += PER_CASE + own.steps
         return bool(passed)
 
 

@@ -161,11 +161,6 @@ def test_assertions_are_read(project, bare_pytest):
         def test_operator():
             assert numbers() == list(range(100))
 
-        def test_method():
-            class Table(list):
-                def equals(self, other): return False
-            assert Table(numbers()).equals(Table(range(100)))
-
         class TestOld(unittest.TestCase):
             def test_equal(self): self.assertEqual(numbers(), list(range(100)))
             def test_count(self): self.assertCountEqual(numbers()[::-1], range(100))
@@ -179,8 +174,8 @@ def test_assertions_are_read(project, bare_pytest):
     source = "def numbers():\n    return list(range(99))\n"
     project.write({"counting.py": source, "test_it.py": tests, "task.yaml": "tests: [test_it.py]\n"})
     outcomes = project.judge().original.outcomes
-    assert [outcome.distance for outcome in outcomes] == [0.01] * 4 + [None] * 2
-    assert all(outcome.difference.endswith("only in right: 99") for outcome in outcomes[:4])
+    assert [outcome.distance for outcome in outcomes] == [0.01] * 3 + [None] * 2
+    assert all(outcome.difference.endswith("only in right: 99") for outcome in outcomes[:3])
 
 
 def test_a_script_is_compared_on_all_its_outputs(project):

@@ -5,25 +5,46 @@ import py_compile
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 from metafix.evidence.tools import Gates
 from metafix.judge.judge import NothingToJudge
 from metafix.sandbox import environment, sandbox
+from metafix.sandbox.client import Worker
+from metafix.source.workspace import Workspace
+from metafix.worker.messages import CallExpr, CallsJob, Conditions
 
 TASK = {"code.py": "def f(): return 1", "task.yaml": "target: code.py::f\ncases: [{args: [], expected: 1}]"}
+CALL = CallsJob([CallExpr("f()", "code", "code.py")], Conditions(60), [])
 
 
-def attempt(judge, statement, is_trusted=False):
+@pytest.fixture
+def confined(project):
+    """Makes a worker for the project's task, which costs half of what a judge does."""
+    with ExitStack() as cleanup:
+
+        def make(**flags):
+            task = project.task(**flags)
+            workspace = Workspace(task.root, task.edit)
+            box = cleanup.enter_context(closing(sandbox.Sandbox(task, workspace)))
+            worker = cleanup.enter_context(Worker(box, workspace))
+            assert worker.run(CALL, {}).results[0].value == 1  # the original runs first, as under a judge
+            return box, worker
+
+        yield make
+
+
+def attempt(running, statement, is_trusted=False):
     """What a candidate made of `statement` comes to: "done", or the error's class."""
+    box, worker = running
     imports = "import os, shutil, socket, sqlite3, subprocess, sys, tempfile"
-    text = f"{imports}\ndef f():\n    {statement}\n    return 1"
+    patch = {"code.py": f"{imports}\ndef f():\n    {statement}\n    return 1"}
     if is_trusted:
-        judge.sandbox.trust({"code.py": text})
-    [outcome] = judge.run({"code.py": text}, judge.suites[0].names)
-    return "done" if outcome.passed else outcome.error.classes[0]
+        box.trust(patch)
+    [result] = worker.run(CALL, patch).results
+    return "done" if result.value == 1 else result.error.classes[0]
 
 
 def files_in(folder):
@@ -37,10 +58,9 @@ def test_the_back_end_is_the_best_there_is(project, back_end):
     assert judge.warnings == ([sandbox.PORTABLE] if back_end == "portable" else [])
 
 
-def test_the_project_can_be_written_but_nothing_is_kept(project, tmp_path, back_end):
-    judge = project.write(
-        TASK | {"data.txt": "kept", "folder/more.txt": "", "../outside.txt": "kept"}
-    ).judge()
+def test_the_project_can_be_written_but_nothing_is_kept(project, confined, tmp_path, back_end):
+    project.write(TASK | {"data.txt": "kept", "folder/more.txt": "", "../outside.txt": "kept"})
+    running = confined()
     before = files_in(tmp_path)
     for statement in (
         "open('new.txt', 'w')",
@@ -54,51 +74,53 @@ def test_the_project_can_be_written_but_nothing_is_kept(project, tmp_path, back_
         "open(os.path.expanduser('~/.settings'), 'w')",
         "open(os.devnull, 'w')",
     ):
-        assert attempt(judge, statement, is_trusted=True) == "done", statement
+        assert attempt(running, statement, is_trusted=True) == "done", statement
     for path in (project.root / "data.txt", tmp_path / "outside.txt", "../outside.txt"):
-        attempt(judge, f"open({str(path)!r}, 'w').write('changed')")
+        attempt(running, f"open({str(path)!r}, 'w').write('changed')")
     assert files_in(tmp_path) == before
 
 
-def test_a_library_cannot_be_written(project, tmp_path, monkeypatch, back_end):
+def test_a_library_cannot_be_written(project, confined, tmp_path, monkeypatch, back_end):
     project.write(TASK | {"../libraries/decoy.py": "kept = 1"})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "libraries"))
-    judge = project.judge()
-    assert attempt(judge, "import decoy") == "done"
-    assert attempt(judge, "import decoy; open(decoy.__file__, 'w')") in ("PermissionError", "OSError")
+    running = confined()
+    assert attempt(running, "import decoy") == "done"
+    assert attempt(running, "import decoy; open(decoy.__file__, 'w')") in ("PermissionError", "OSError")
 
 
-def test_a_link_that_a_candidate_leaves_does_not_lead_the_next_one_out(project, back_end):
-    judge = project.write(TASK).judge()
+def test_a_link_that_a_candidate_leaves_does_not_lead_the_next_one_out(project, confined, back_end):
+    project.write(TASK)
+    running = confined()
     link = f"os.remove('code.py'); os.symlink({str(project.root / 'code.py')!r}, 'code.py')"
-    assert attempt(judge, link) == attempt(judge, "pass") == "done"
+    assert attempt(running, link) == attempt(running, "pass") == "done"
     assert project.read("code.py") == TASK["code.py"]
 
 
 @pytest.mark.parametrize("home", ["home", "project"])
-def test_secrets_cannot_be_read(project, tmp_path, monkeypatch, home, back_end):
+def test_secrets_cannot_be_read(project, confined, tmp_path, monkeypatch, home, back_end):
     monkeypatch.setenv("HOME", str(tmp_path / home))
     secrets = [".env", "deep/er/.env.local", ".git/config", "snapshots/metafix/store.db", "other.task.yaml"]
     secrets += [f"../{home}/.ssh/id_decoy", f"../{home}/.config/tool/token", "../elsewhere/notes.txt"]
     project.write(TASK | dict.fromkeys(secrets, "decoy") | {"deep/er/data.txt": "open"})
     (project.root / "link").symlink_to(".env")
-    judge = project.judge()
+    running = confined()
     for name in [*secrets, "task.yaml", "link"]:
         for path in (name, os.path.normpath(project.root / name)):
-            assert attempt(judge, f"assert open({path!r}).read()") != "done", path
-    assert attempt(judge, "assert open('.env').read() == '' and open('deep/er/data.txt').read()") == "done"
+            assert attempt(running, f"assert open({path!r}).read()") != "done", path
+    assert attempt(running, "assert open('.env').read() == '' and open('deep/er/data.txt').read()") == "done"
 
 
-def test_a_store_made_after_the_worker_started_is_hidden_too(project, back_end):
-    judge = project.write(TASK | {"snapshots/of_another_tool.txt": ""}).judge()
+def test_a_store_made_after_the_worker_started_is_hidden_too(project, confined, back_end):
+    project.write(TASK | {"snapshots/of_another_tool.txt": ""})
+    running = confined()
     project.write({"snapshots/metafix/store.db": "decoy"})
-    assert attempt(judge, f"open({str(project.root / 'snapshots/metafix/store.db')!r})") != "done"
+    assert attempt(running, f"open({str(project.root / 'snapshots/metafix/store.db')!r})") != "done"
 
 
 @pytest.mark.parametrize(
     ("family", "kind"), [("AF_INET", "SOCK_STREAM"), ("AF_INET", "SOCK_DGRAM"), ("AF_UNIX", "SOCK_STREAM")]
 )
-def test_no_listener_can_be_reached(project, family, kind, back_end):
+def test_no_listener_can_be_reached(project, confined, family, kind, back_end):
     with socket.socket(getattr(socket, family), getattr(socket, kind)) as listener:
         listener.bind("listener" if family == "AF_UNIX" else ("127.0.0.1", 0))
         listener.setblocking(False)
@@ -107,10 +129,11 @@ def test_no_listener_can_be_reached(project, family, kind, back_end):
         arrival = listener.accept if kind == "SOCK_STREAM" else lambda: listener.recv(1)
         statement = f"s = socket.socket(socket.{family}, socket.{kind}); "
         statement += f"s.connect({listener.getsockname()!r}); s.send(b'!')"
-        attempt(project.write(TASK).judge(), statement)
+        project.write(TASK)
+        attempt(confined(), statement)
         with pytest.raises(BlockingIOError):
             arrival()
-        unconfined = project.judge(no_sandbox=True)
+        unconfined = confined(no_sandbox=True)
         attempt(unconfined, statement)  # as an edit of the search's
         with pytest.raises(BlockingIOError):
             arrival()
@@ -118,8 +141,11 @@ def test_no_listener_can_be_reached(project, family, kind, back_end):
         assert arrival()
 
 
-def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_own(project, namespaces):
-    judge = project.write(TASK).judge()
+def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_own(
+    project, confined, namespaces
+):
+    project.write(TASK)
+    running = confined()
     for statement in (
         "server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())",
         "import multiprocessing; multiprocessing.Lock()",
@@ -127,22 +153,23 @@ def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_ow
         "open('/tmp/metafix-decoy', 'x')",
         "os.openpty()",
     ):
-        assert attempt(judge, statement) == "done", statement
+        assert attempt(running, statement) == "done", statement
     assert not os.path.exists("/tmp/metafix-decoy")
 
 
 @pytest.mark.parametrize("back_end", ["namespaces", "landlock"], indirect=True)
-def test_root_has_no_privileges(project, back_end):
-    assert attempt(project.write(TASK).judge(), "os.chown(tempfile.mkdtemp(), os.getuid() + 1, -1)") != "done"
+def test_root_has_no_privileges(project, confined, back_end):
+    project.write(TASK)
+    assert attempt(confined(), "os.chown(tempfile.mkdtemp(), os.getuid() + 1, -1)") != "done"
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="needs root")
-def test_root_can_work_in_another_users_folder(project, back_end):
+def test_root_can_work_in_another_users_folder(project, confined, back_end):
     project.write(TASK | {"data.txt": ""})
     for path in [project.root, *project.root.iterdir()]:
         os.chown(path, 1234, 1234)
         path.chmod(0o750)
-    assert attempt(project.judge(), "open('data.txt', 'a'); open('new.txt', 'w')") == "done"
+    assert attempt(confined(), "open('data.txt', 'a'); open('new.txt', 'w')") == "done"
 
 
 @pytest.mark.parametrize(
@@ -201,18 +228,19 @@ ACCIDENTS = [
 
 
 @pytest.mark.parametrize("back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True)
-def test_an_edit_changes_nothing_outside_its_view(project, tmp_path, monkeypatch, back_end):
+def test_an_edit_changes_nothing_outside_its_view(project, confined, tmp_path, monkeypatch, back_end):
     project.write(TASK | {"../out/kept.txt": "kept", "../out/kept.db": ""})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "out"))  # which makes it readable
-    judge, before = project.judge(), state_of(tmp_path / "out")
+    running, before = confined(), state_of(tmp_path / "out")
     for accident in ACCIDENTS:
-        attempt(judge, f"OUT = {str(tmp_path / 'out')!r}; {accident}")
+        attempt(running, f"OUT = {str(tmp_path / 'out')!r}; {accident}")
         assert state_of(tmp_path / "out") == before, accident
 
 
 @pytest.mark.parametrize("back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True)
-def test_an_edit_may_do_ordinary_things_inside_its_view(project, back_end):
-    judge = project.write(TASK | {"data/a.txt": ""}).judge()
+def test_an_edit_may_do_ordinary_things_inside_its_view(project, confined, back_end):
+    project.write(TASK | {"data/a.txt": ""})
+    running = confined()
     for statement in (
         "shutil.copytree('data', 'copy'); shutil.rmtree('copy'); shutil.rmtree('data')",
         "os.chmod('code.py', 0o600); os.utime('code.py'); os.makedirs(os.getcwd() + '/a/b', exist_ok=True)",
@@ -221,17 +249,18 @@ def test_an_edit_may_do_ordinary_things_inside_its_view(project, back_end):
         "subprocess.run([sys.executable, '-c', 'import code; open(\"out\", \"w\")'], check=True)",
         "import asyncio; asyncio.run(asyncio.sleep(0))",
     ):
-        assert attempt(judge, statement) == "done", statement
+        assert attempt(running, statement) == "done", statement
 
 
-def test_the_portable_back_end_allows_an_edit_only_the_originals_commands(project, portable):
+def test_the_portable_back_end_allows_an_edit_only_the_originals_commands(project, confined, portable):
     command = "subprocess.run(['touch', tempfile.mkdtemp() + '/a'], check=True)"
     source = f"import subprocess, tempfile\ndef f():\n    {command}\n    return 1"
-    judge = project.write(TASK | {"code.py": source}).judge()
-    assert attempt(judge, command) == "done"
-    assert attempt(judge, "subprocess.run(['touch', 'b'])") == "PermissionError"
+    project.write(TASK | {"code.py": source})
+    running = confined()
+    assert attempt(running, command) == "done"
+    assert attempt(running, "subprocess.run(['touch', 'b'])") == "PermissionError"
     server = "server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())"
-    assert attempt(judge, server) == "done"
+    assert attempt(running, server) == "done"
 
 
 def test_a_gate_is_contained_by_the_portable_back_end(project, tmp_path, portable):
@@ -257,9 +286,10 @@ def test_a_large_file_of_the_project_does_not_change(project, back_end):
     assert (project.root / "large.log").stat().st_size == 21 << 20
 
 
-def test_the_projects_own_path_is_protected_with_the_sandbox_off(project, no_sandbox):
-    judge = project.write(TASK).judge()
-    assert attempt(judge, f"open({str(project.root / 'code.py')!r}, 'w')", is_trusted=True) == "OSError"
+def test_the_projects_own_path_is_protected_with_the_sandbox_off(project, confined, no_sandbox):
+    project.write(TASK)
+    running = confined()
+    assert attempt(running, f"open({str(project.root / 'code.py')!r}, 'w')", is_trusted=True) == "OSError"
 
 
 def test_old_bytecode_is_not_judged(project, back_end):

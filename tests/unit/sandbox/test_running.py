@@ -7,12 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from metafix.errors import SetupError
 from metafix.judge.judge import Judge
+from metafix.sandbox.sandbox import Sandbox
+from metafix.source.workspace import Workspace
 
 
 def judged(project, source, *cases, target="code.py::f", **flags):
@@ -49,9 +52,8 @@ def test_siblings_win_over_the_workers_own_modules(project):
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["Box.plain", "Box.static", "Box.of_class", "generator", "coroutine", "stream"]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["Box.plain", "Box.static", "Box.of_class", "coroutine"])
 def test_kinds_of_callable(project, name):
     source = """
         import asyncio
@@ -67,9 +69,9 @@ def test_kinds_of_callable(project, name):
         async def coroutine(n): return await asyncio.sleep(0, [n])
         async def stream(n): yield n
     """
-    assert (
-        judged(project, source, {"input": 1, "expected": [1]}, target=f"code.py::{name}").original.score == 1
-    )
+    calls = [{"call": f"{each}(1)", "expected": [1]} for each in ("generator", "coroutine", "stream")]
+    cases = [{"input": 1, "expected": [1]}, *calls]
+    assert judged(project, source, *cases, target=f"code.py::{name}").original.score == 1
 
 
 def test_a_bad_case_fails_alone_and_by_name(project):
@@ -259,3 +261,11 @@ def test_the_projects_own_environment_on_python_3_9(project):
 def test_a_python_that_is_too_old(project):
     with pytest.raises(SetupError, match=r"is Python 3\.8; the project needs 3\.9 or newer"):
         judged(project, "def f(): ...", {"args": [], "expected": 1}, python=str(older_python("3.8")))
+
+
+@pytest.mark.parametrize(("command", "ending"), [("cat", 0), ("true", 0), ("sleep 60", None)])
+def test_a_command_is_fed_more_than_a_pipe_holds_whether_or_not_it_reads(project, command, ending):
+    task = project.write({"code.py": "", "task.yaml": "target: code.py\ncases: [{stdout: x}]"}).task()
+    with closing(Sandbox(task, Workspace(task.root, task.edit))) as box:
+        seconds = 0.2 if ending is None else 60
+        assert box.run(command.split(), {}, cwd=task.root, seconds=seconds, given=b"x" * 300_000)[0] == ending
