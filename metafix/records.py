@@ -184,6 +184,7 @@ class Started:
     # The store fills in the rest; see `store/trust.py`.
     root: str = ""  # where the project was
     store: str = ""  # where the store was
+    root_inode: int = 0  # by which the project is known after a rename
     seal: str = ""  # shows that this very store recorded the run
 
 

@@ -1,5 +1,6 @@
 """Sends reports where they were asked for. A path is checked first, and no one else's file is replaced."""
 
+import hashlib
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ from metafix.text import clip
 
 SOURCE_SUFFIXES = frozenset({".py", ".pyi", ".yaml", ".yml", ".toml", ".cfg", ".ini"})
 MOST_NOTES = 10  # of one level, which is all that GitHub shows for a step
+_DIGEST = "\n[digest]: #"  # Markdown does not show the definition of a link
 _IN_TEXT = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_TEXT | str.maketrans({":": "%3A", ",": "%2C"})
 
@@ -95,16 +97,23 @@ class ReportFiles:
         is_complete = True
         for name, output in self._outputs.items():
             try:
-                output.write(getattr(documents, FORMATS[name].function)(report))
+                data = getattr(documents, FORMATS[name].function)(report)
+                output.write(data + _digest_line(data) if FORMATS[name].has_digest else data)
             except SetupError as error:
                 err().error(str(error))
                 is_complete = False
         return is_complete
 
 
+def _digest_line(data: bytes) -> bytes:
+    return f"{_DIGEST}{hashlib.sha256(data).hexdigest()[:12]}\n".encode()
+
+
 def _is_report(name: str, store_folder: Path, text: str) -> bool:
+    """Return whether metafix wrote `text` as a report of this format, and nobody has edited it since."""
     if re.match(FORMATS[name].opening, text):
-        return True
+        body, has_digest, _ = text.rpartition(_DIGEST)
+        return not has_digest or text == body + _digest_line(body.encode()).decode()
     if name != "patch" or not Store.exists(store_folder):
         return False
     # A patch without the mark is metafix's if it holds nothing but the diffs of stored runs.

@@ -13,12 +13,13 @@ class Format(NamedTuple):
     function: str  # in `documents.py`, from a Report to bytes
     help: str
     opening: str  # a pattern for the start of such a file. Only a file that matches is ever replaced.
+    has_digest: bool = False  # in its last line, so that a file that someone has edited is not replaced
 
 
 FORMATS = {
     "patch": Format("patch_file", "Save one patch for `git apply`.", PATCH_MARK),
     "junit": Format("junit", "Save JUnit XML, one test a task.", r'<\?xml.*\s<testsuites name="metafix"'),
-    "markdown": Format("markdown", "Save a pull request's summary.", MARKDOWN_MARK),
+    "markdown": Format("markdown", "Save a pull request's summary.", MARKDOWN_MARK, has_digest=True),
     "html": Format(
         "html",
         "Save a self-contained page.",

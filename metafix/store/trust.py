@@ -18,13 +18,15 @@ from metafix.store.database import IGNORE_FILE
 
 def stamped(started: Started, root: Path, store: Path) -> Started:
     """Return the record with its project, its store and its seal filled in."""
-    started = replace(started, root=str(root), store=str(store))
+    started = replace(started, root=str(root), store=str(store), root_inode=root.stat().st_ino)
     return replace(started, seal=_seal(started, root, store))
 
 
 def is_of_another_project(started: Started, root: Path, store: Path) -> bool:
-    """Return whether the run names a project that still exists, and of which this one is not a copy."""
-    if not started.root or not os.path.isdir(started.root) or os.path.samefile(started.root, root):
+    """Return whether the run names another project than this one, which may have been moved or copied."""
+    if not started.root or (os.path.isdir(started.root) and os.path.samefile(started.root, root)):
+        return False
+    if not os.path.isdir(started.root) and started.root_inode == root.stat().st_ino:  # it was renamed
         return False
     place = project.relative(Path(started.store), Path(started.root))
     was_copied_with_store = started.store != str(store) and place == project.relative(store, root)

@@ -192,6 +192,28 @@ def test_projects_that_share_a_store_keep_to_their_own_runs(labels, metafix, out
     assert (labels.read("labels.py"), (other / "labels.py").read_text()) == (CLEAN, REPAIRED)
 
 
+def test_a_shared_store_follows_a_renamed_project_and_no_other(labels, metafix, outside, enter_copy):
+    record(labels.root, outside / "metafix")
+    other = enter_copy()
+    renamed = labels.root.rename(labels.root.with_name("renamed"))
+    assert (metafix("rollback", "--snapshots", outside).code, (other / "labels.py").read_text()) == (
+        2,
+        REPAIRED,
+    )
+    os.chdir(renamed)
+    assert (metafix("rollback", "--snapshots", outside).code, (renamed / "labels.py").read_text()) == (
+        0,
+        CLEAN,
+    )
+
+
+def test_a_report_that_was_edited_is_not_replaced(labels, metafix):
+    record(labels.root)
+    assert [metafix("show", "--markdown", "pull.md").code for _ in range(2)] == [0, 0]
+    labels.write({"pull.md": (edited := labels.read("pull.md") + "My notes").encode()})
+    assert (metafix("show", "--markdown", "pull.md").code, labels.read("pull.md")) == (2, edited)
+
+
 @pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
 def test_a_moved_or_copied_project_rolls_back(labels, metafix, enter_copy, carry):
     record(labels.root)
