@@ -222,7 +222,7 @@ def _attempts(text: str, fault: SyntaxError) -> Iterator[tuple[float, int, str]]
 
 def _marks(line: str, is_named: bool) -> Iterator[tuple[float, int, int, str]]:
     """Yield the cost, the span and the new text of small changes to a line, likeliest at its end."""
-    tokens = [token for token in TOKEN.finditer(line) if not token[0].startswith("#")]
+    tokens = [token for token in TOKEN.finditer(line) if not token["comment"]]
     words = [token[0] for token in tokens]
     surplus = {closer: words.count(opener) - words.count(closer) for opener, closer in _CLOSERS.items()}
     lacking = [closer for closer in surplus if surplus[closer] > 0 or not is_named]

@@ -15,8 +15,8 @@ from metafix.source.diff import Hunk, differences, file_hunks, likeness
 from metafix.source.document import Document
 from metafix.source.history import Change
 from metafix.source.index import bindings, defaults
-from metafix.source.syntax import TOKEN, split_lines, unparse
 from metafix.source.workspace import Patch, Workspace, applied, hunks
+from metafix.source.syntax import TOKEN, split_lines, tokens, unparse
 
 # The rules that these guesses go by. The checks know them by name.
 UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"
@@ -88,9 +88,7 @@ def is_slip(workspace: Workspace, cause: Cause) -> bool:
     if any(token.startswith("#") for token in made) or (name and name in written):
         return False
     values = {token.strip("'\"") for token in made if token[0] in "'\"0123456789"}
-    if _stems(" ".join(made)) & _stems(subject) or values.intersection(
-        token[0] for token in TOKEN.finditer(subject)
-    ):
+    if _stems(" ".join(made)) & _stems(subject) or values.intersection(tokens(subject)):
         return False
     lines = _lines(workspace, hunk)
     if _NEUTRAL.search(subject):
@@ -119,7 +117,7 @@ def _changed_tokens(workspace: Workspace, hunk: Hunk) -> tuple[list[str], list[s
 
 
 def _token_changes(before: str, after: str) -> list[tuple[list[str], list[str]]]:
-    old, new = ([token[0] for token in TOKEN.finditer(text)] for text in (before, after))
+    old, new = ([token[0] for token in TOKEN.finditer(code)] for code in (before, after))  # with comments
     return [(old[i:j], new[k:m]) for i, j, k, m in differences(old, new)]
 
 

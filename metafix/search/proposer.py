@@ -134,16 +134,14 @@ class SearchProposer:
     def why_done(self) -> Ended | None:
         if self._next_base():
             return None
-        limit = Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
-        if self._search.ran_out and self._search.is_timed:
-            return Ended(
-                "budget", f"the limit --search-seconds {self._search.seconds:.3g} was reached", limit
-            )
-        if self._search.ran_out:
-            return Ended(
-                "budget", "the search found no small edit that mends it in the time that it had", limit
-            )
-        return Ended("exhausted", "the search found no small edit that mends it")
+        if not self._search.ran_out:
+            return Ended("exhausted", "the search found no small edit that fixes it")
+        reason = "the search found no small edit that fixes it in the time that it had"
+        if self._search.is_timed:
+            reason = f"the limit --search-seconds {self._search.seconds:.3g} was reached"
+        return Ended(
+            "budget", reason, Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
+        )
 
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
         while base := self._next_base():
@@ -159,25 +157,25 @@ class SearchProposer:
 
     def effort(self) -> list[str]:
         edits = self._search.tried.total()
-        return [f"search ({counted(edits, 'edit')})"] * bool(edits)
+        return [f"search ({counted(edits, 'edit')})"] if edits else []
 
     def _next_base(self) -> Judged | None:
-        """The original first; then a model's near miss."""
+        """Return the version to search next: the original, and then a model's near miss."""
         root, best = self._archive.root, self._archive.best
-        bases = (
-            [root, best] if best.candidate.origin.is_trusted and best.candidate.verdict.failures else [root]
+        is_near_miss = best.candidate.origin.is_trusted and best.candidate.verdict.failures
+        return next(
+            (base for base in (root, best if is_near_miss else root) if base not in self._searched), None
         )
-        return next((base for base in bases if base not in self._searched), None)
 
     def _were_refuted(self, found: list[Candidate]) -> bool:
-        """Whether the rest of a long suite has refused all that a sample of it let through."""
+        """Return whether the rest of a long suite has refused all that a sample of it let through."""
         nodes = [self._archive.twin(each.changes) for each in found if each.verdict.is_sampled]
         return any(nodes) and not any(node.candidate.is_safe for node in nodes if node)
 
     def _offered(
         self, found: list[Candidate], base: Judged, draft: Version, started: float
     ) -> Iterator[Sequence[Proposal]]:
-        """The best; and the runners-up one by one, in case it does not stand up."""
+        """Yield the best, and then the runners-up one by one, in case it does not stand up."""
         self._archive.runners_up += found[1:]
         draft = replace(draft, seconds=time.monotonic() - started)
         yield [Proposal(base, draft, candidate) for candidate in found[:1]]
@@ -185,7 +183,7 @@ class SearchProposer:
 
 
 class LearnedRulesProposer(SearchProposer):
-    """What earlier runs have taught is tried once, before any call is paid for."""
+    """Tries the rules that earlier runs have taught, once, before any call is paid for."""
 
     def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
         self._searched.add(root := self._archive.root)

@@ -1,11 +1,11 @@
 """Rules about operators and calls: how an expression combines the values that it has."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
 from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee, level_of
+from metafix.source.syntax import TOKEN
 
 # What may have been meant by each operator, the likeliest first.
 _COMPARISONS = {
@@ -31,7 +31,6 @@ _ARITHMETIC = {
     "<<": ">>",
     ">>": "<<",
 }
-_OPERATOR = re.compile(r"#.*|(not\s+in|is\s+not|\w+|[-+*/%<>=!&|^@]+)")
 # By function: an argument that is often left out, and its cost.
 _EXTRA_ARGUMENTS: dict[str, dict[str, float]] = {
     "sorted sort": {"reverse=True": 0, "key=len": 1, "key=abs": 1, "key=str.lower": 1, "key=int": 1},
@@ -126,9 +125,9 @@ def arithmetic(site: Site) -> Rewrites:
 def _operators(site: Site, *operands: ast.AST) -> Iterator[tuple[int, int, str]]:
     """Yield the span and the text of each operator between the operands."""
     for (_, start), (end, _) in pairwise(map(site.document.span, operands)):
-        for found in _OPERATOR.finditer(site.document.text, start, end):
-            if found[1]:
-                yield *found.span(), " ".join(found[1].split())
+        tokens = TOKEN.finditer(site.document.text, start, end)
+        if words := [token for token in tokens if not token["comment"] and token[0] not in "()\\"]:
+            yield words[0].start(), words[-1].end(), " ".join(word[0] for word in words)
 
 
 def negation(site: Site) -> Rewrites:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from metafix.search.rules.expressions import imports_for, without
 from metafix.search.site import Rewrite, Rewrites, Site, ValueKind, literal
-from metafix.source.syntax import INTERPOLATED
+from metafix.source.syntax import INTERPOLATED, TOKEN
 
 NEUTRAL: dict[ValueKind, tuple[object, ...]] = {
     "number": (0, 1, -1),
@@ -43,7 +43,6 @@ _METHODS = """
     ROUND_HALF_UP ROUND_HALF_EVEN ROUND_DOWN ROUND_UP | IGNORECASE MULTILINE DOTALL VERBOSE ASCII
 """
 
-_QUOTED = re.compile(r"""#[^\n]*|([A-Za-z]{0,2})('''|\"\"\"|'|")((?:\\.|(?!\2)[^\\])*)\2""", re.DOTALL)
 _ESCAPE = r"""\\(?:[\\'"abfnrtv\n]|[0-7]{1,3}|x\w\w|u\w{4}|U\w{8}|N\{[^}]*\})"""
 _FIELD = r"\{\{|\}\}|\{[^{}]*(?:\{[^{}]*\}[^{}]*)*\}"
 FIELD = "\ufffc"  # stands for a field of an f-string
@@ -151,16 +150,16 @@ def in_string(site: Site, change: Callable[[str], TextChanges]) -> Rewrites:
     if not isinstance(site.node, INTERPOLATED) and not isinstance(literal(site.node), str | bytes):
         return
     # A literal has several tokens when it is written as adjacent strings.
-    for token in _QUOTED.finditer(site.document.text, *site.document.span(site.node)):
-        prefix, quote, _ = token.groups("")
+    for token in TOKEN.finditer(site.document.text, *site.document.span(site.node)):
+        prefix, quote = token["prefix"], token["quote"]
         if not quote:
             continue
         is_raw, has_fields = "r" in prefix.lower(), bool(re.search("(?i)[ft]", prefix))
         forms = [form for form, is_used in ((_ESCAPE, not is_raw), (_FIELD, has_fields)) if is_used]
-        found = re.compile("|".join([*forms, "(?s:.)"])).finditer(site.document.text, *token.span(3))
+        found = re.compile("|".join([*forms, "(?s:.)"])).finditer(site.document.text, *token.span("body"))
         characters = [each for each in found if each[0] != "\\\n"]
         value = "".join(_meaning(each[0]) for each in characters)
-        offsets = [*(each.start() for each in characters), token.end(3)]
+        offsets = [*(each.start() for each in characters), token.end("body")]
         for start, end, new, cost in change(value):
             if FIELD in new + value[start:end]:
                 continue
@@ -315,12 +314,11 @@ def add_member(site: Site) -> Rewrites:
     match site.node:
         case ast.Dict([*_, ast.expr() as last] as keys, values):
             sources = {str(literal(key)): site.source(value) for key, value in zip(keys, values, strict=True)}
+            wanted = [*site.clues.expected_values, *site.clues.expected_texts, *site.clues.goal_numbers]
             for key, cost in _new_members(site, list(map(literal, keys))):
                 # A new key is often another name for an entry; otherwise the cases must give its value.
                 alike = enumerate(most_alike(str(key), sources, 12))
-                options = dict.fromkeys(
-                    map(quoted, [*site.clues.expected_values, *site.clues.goal_numbers]), 2.0
-                )
+                options = dict.fromkeys(map(quoted, wanted), 2.0)
                 options |= {sources[other]: 0.5 + 0.2 * place for place, other in alike}
                 for value, extra in options.items():
                     yield _appended(site, last, values[-1], f"{quoted(key)}: {value}", cost + extra)

@@ -151,6 +151,7 @@ def repaired(last_run):
     return result, list(last_run().version(1).origin.rules)
 
 
+@pytest.mark.thorough
 def test_a_rename_is_finished_at_untested_uses_too_and_its_commit_is_named(project, last_run, metafix):
     uses = "import money\n\n\ndef f(text):\n    return money.parse(text)\n"
     uses += "\n\ndef g():\n    return money.parse('0')\n"
@@ -165,7 +166,7 @@ def test_a_rename_is_finished_at_untested_uses_too_and_its_commit_is_named(proje
     )
 
 
-@pytest.mark.parametrize("old, new, rule", [(">=", ">", "undo_slip"), ("20", "21", "undo")])
+@pytest.mark.parametrize("old, new, rule", [("20", "21", "undo"), (">=", ">", "undo_slip")])
 def test_the_one_hunk_to_blame_is_undone_under_the_name_of_its_kind(project, last_run, old, new, rule):
     cases = task((10, "heavy"), (11, "heavy"), (2, 40), (9, 180), target="m.py::fee")
     commit(project, "Start", {"m.py": BODY + "\n\nA = 1\n", "task.yaml": cases})
@@ -200,6 +201,13 @@ def test_one_error_after_another_is_mended(project, last_run):
     _, rules = repaired(last_run)
     assert set(rules) == {"syntax", "removal", "near-name", "import"}
     assert last_run().version(1).after["m.py"].decode() == sound
+
+
+def test_a_rule_edits_what_a_guess_has_left(project, last_run):
+    source = "def f(n):\n    if n < 0:\n        return math.floor(n)\n    return n - 1\n"
+    cases = task((-1.5, -2), (-3.2, -4), (-7, -7), (1, 2), (4, 5), (9, 10))
+    project.write({"m.py": source, "task.yaml": cases})
+    assert set(repaired(last_run)[1]) == {"import", "arithmetic"}
 
 
 @pytest.mark.parametrize(
@@ -255,6 +263,7 @@ def test_a_small_fault_of_syntax_is_mended(sound, faults):
 
 
 @pytest.mark.parametrize("is_module", [False, True])
+@pytest.mark.thorough
 def test_a_rename_that_the_tests_followed_is_named_and_finished(project, bare_pytest, is_module):
     use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"
     test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1')\n"

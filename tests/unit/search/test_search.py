@@ -1,13 +1,17 @@
 """The built-in search, with no model."""
 
 import json
+import logging
 import textwrap
+import threading
 import time
 
 import pytest
 from scripted import code
 
 import metafix
+from metafix.evidence.checker import Checker
+from metafix.search import Search
 
 
 def lay_out(project, sound, fault, inputs, **keys):
@@ -166,10 +170,10 @@ def test_holdout_values_are_no_ingredients(project):
     assert result.stop != "budget" and "73519" not in result.diff + result.suggestion
 
 
-def test_with_no_key_it_says_how_to_add_a_model(project, cli):
+def test_with_no_key_it_says_how_to_add_a_model(project, metafix):
     lay_out(project, *SLIPS["comparison"])
-    done = cli("run", "task.yaml")
-    assert done.returncode == 0 and "built-in search alone" in done.stderr and "OPENAI_API_KEY" in done.stderr
+    done = metafix("run", "task.yaml")
+    assert done.code == 0 and "built-in search alone" in done.err and "OPENAI_API_KEY" in done.err
 
 
 def test_a_models_patch_wins_when_both_pass(project, model, last_run):
@@ -183,7 +187,7 @@ def test_a_models_patch_wins_when_both_pass(project, model, last_run):
     assert result.status == "repaired" and last_run().version(result.best_version).strategy == "patch"
 
 
-def test_the_line_where_a_caught_error_began_is_the_likeliest(project, cli):
+def test_the_line_where_a_caught_error_began_is_the_likeliest(project, metafix):
     """Every case runs it, and only the failing ones run the handler."""
     sound = """
         def f(text):
@@ -194,11 +198,11 @@ def test_the_line_where_a_caught_error_began_is_the_likeliest(project, cli):
                 return None
     """
     lay_out(project, sound, ("16", "10"), ["1", "7", "9", "0", "ff", "a"])
-    suspects = json.loads(cli("check", "task.yaml", "--json").stdout)["suspects"]
+    suspects = json.loads(metafix("check", "task.yaml", "--json").out)["suspects"]
     assert suspects[0]["code"] == "return int(number, 10)"
 
 
-def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(project, cli):
+def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(project, metafix):
     sound = """
         def f(n):
             size = abs(n)
@@ -209,12 +213,13 @@ def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(projec
             return "medium"
     """
     lay_out(project, sound, ("<=", "<"), [1, 2, 3, 4, 5, 10, 200, 300])
-    suspects = json.loads(cli("check", "task.yaml", "--json").stdout)["suspects"]
+    suspects = json.loads(metafix("check", "task.yaml", "--json").out)["suspects"]
     scores = {suspect["code"]: suspect["score"] for suspect in suspects}
     assert scores["if size < 10:"] > 0.9
 
 
-def test_an_object_that_merely_equals_the_answer_is_passed_over(project, bare_pytest):
+def test_an_object_that_merely_equals_the_answer_is_passed_over(project, bare_pytest, caplog):
+    caplog.set_level(logging.INFO, "metafix.search")
     source = """
         class Code:
             def __init__(self, text):
@@ -234,3 +239,11 @@ def test_an_object_that_merely_equals_the_answer_is_passed_over(project, bare_py
     test = "import m\n" + "".join(f"def test_{b}():\n    assert m.f({a!r}) == {b!r}\n" for a, b in rows)
     project.write({"m.py": source, "test_m.py": test})
     assert metafix.repair("test_m.py", no_learn=True).written and ".shown()" in project.read("m.py")
+    assert "dropped a patch by unwrap" in caplog.text
+
+
+def test_the_weight_of_a_rule_that_no_longer_exists_is_ignored(project):
+    lay_out(project, *SLIPS["comparison"])
+    checker = Checker(project.judge())
+    found = Search(checker, weights={"rewrap": -2.0}).find(checker.original, 1, threading.Event())
+    assert found[0].origin.rules == ("comparison",)
