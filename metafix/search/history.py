@@ -15,8 +15,8 @@ from metafix.source.diff import Hunk, differences, file_hunks, likeness
 from metafix.source.document import Document
 from metafix.source.history import Change
 from metafix.source.index import bindings, defaults
-from metafix.source.workspace import Patch, Workspace, applied, hunks
 from metafix.source.syntax import TOKEN, split_lines, tokens, unparse
+from metafix.source.workspace import Patch, Workspace, applied, hunks
 
 # The rules that these guesses go by. The checks know them by name.
 UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"

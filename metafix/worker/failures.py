@@ -83,7 +83,9 @@ def _missing(error: BaseException, frame: FrameType) -> MissingName | None:
         name, called = found[1] or found[2], frame.f_code.co_names
         functions = [*values, *map(frame.f_builtins.get, called)]
         functions += (getattr(type(value), method, None) for value in values for method in called)
-        keywords = (keyword for each in filter(callable, functions) for keyword in _keywords(each))
+        # A module's text may be all that names the keywords which its functions hand on to C.
+        sources = (each for each in functions if callable(each) or isinstance(each, ModuleType))
+        keywords = (keyword for each in sources for keyword in _keywords(each))
         return MissingName("keyword", name, _nearest(name, keywords))
     return None
 

@@ -56,6 +56,7 @@ RULES = (
     Rule("regex-optional-part", 4.0, in_patterns(patterns.optional_part), _STRING),
     Rule("move-statement", 4.5, statements.move_statement, ast.stmt),
     Rule("simpler-value", 4.5, values.simpler_value, ast.expr),
+    Rule("vary-condition", 5.0, statements.vary_condition, (ast.Compare, ast.Call)),
     Rule("clean-text", 5.5, expressions.clean_text, ast.expr),
     Rule("part-of", 5.5, expressions.part_of, (ast.Name, ast.Attribute, ast.Call)),
     Rule("add-statement", 5.5, statements.add_statement, ast.stmt),

@@ -3,12 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import combinations, permutations
 from textwrap import dedent, indent
 
 from metafix.search.rules.values import NEUTRAL, fixed_answers
 from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee
 from metafix.source.definitions import is_docstring
+from metafix.source.document import splice
+from metafix.source.syntax import TOKEN
 
 MOST_SUBJECTS = 6
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
@@ -99,6 +101,20 @@ def extend_condition(site: Site) -> Rewrites:
 def other_condition(site: Site) -> Rewrites:
     if site.is_condition and not isinstance(site.node, ast.BoolOp):
         yield from (site.becomes(test, cost) for test, cost in _conditions(site, site.node))
+
+
+def vary_condition(site: Site) -> Rewrites:
+    """Add to a chain of like tests the one that it lacks: a test with two variables exchanged."""
+    if not isinstance(site.parent, ast.BoolOp) or not site.is_condition:
+        return
+    word, old = type(site.parent.op).__name__.lower(), site.source(level=Level.NOT)
+    for one, other in combinations(list(site.variables)[:MOST_SUBJECTS], 2):
+        swap = {one: other, other: one}
+        new = splice(
+            old, [(*token.span(), swap[token[0]]) for token in TOKEN.finditer(old) if token[0] in swap]
+        )
+        if new != old:
+            yield site.becomes(f"{old} {word} {new}")
 
 
 def widen_test(site: Site) -> Rewrites:

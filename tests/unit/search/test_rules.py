@@ -57,6 +57,7 @@ EDITS = {
     "wrap": ("return text", "text", "text.lower()"),
     "move-statement": ("g(n)\nn += 1", "g(n)\nn += 1", "n += 1\ng(n)"),
     "simpler-value": ("return n * 2", "n * 2", "0"),
+    "vary-condition": ("return n > 0 and text", "n > 0", "n > 0 and m > 0"),
     "clean-text": ("return text, ''", "text", "text.rstrip(';')"),
     "part-of": ("return rows", "rows", "rows[:m]"),
     "add-statement": ("return rows", "return", "rows.sort()\nreturn"),
