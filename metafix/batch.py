@@ -172,7 +172,7 @@ class Batch:
         except SetupError as error:
             result = replace(self._so_far(job), status="error", stop="invalid", error=str(error), exit_code=2)
         except Exception:
-            bug = without_key(f"{traceback.format_exc()}This is a fault in metafix itself. Please report it.")
+            bug = without_key(f"{traceback.format_exc()}This is a bug in metafix itself. Please report it.")
             result = replace(self._so_far(job), status="error", stop="invalid", error=bug, exit_code=4)
         self._conclude(job, result)
 

@@ -100,7 +100,7 @@ def main() -> None:
     except (SetupError, ModelError) as error:
         _fail(f"error: {error}", 2 if isinstance(error, SetupError) else 3)
     except Exception:
-        _fail(f"{traceback.format_exc()}\nThis is a fault in metafix itself. Please report it.", 4)
+        _fail(f"{traceback.format_exc()}\nThis is a bug in metafix itself. Please report it.", 4)
 
 
 def _fail(message: str, code: int) -> NoReturn:

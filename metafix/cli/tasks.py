@@ -65,7 +65,7 @@ def run(
 
     Every long flag is also a variable: --case-seconds is METAFIX_CASE_SECONDS. A model needs OPENAI_API_KEY,
     or OPENAI_BASE_URL for a local one. The exit code is 0 if every task is met, 1 if one is not, 2 for
-    bad usage or set-up, 3 if the endpoint failed, and 4 for a fault in metafix.
+    bad usage or set-up, 3 if the endpoint failed, and 4 for a bug in metafix.
     """
     from metafix.api import Repairer
     from metafix.batch import Batch

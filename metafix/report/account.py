@@ -122,7 +122,7 @@ def status_of(result: Result) -> str:
 def why_not_met(result: Result) -> str:
     """Return one line on why the task is not met, or nothing if it is."""
     if result.exit_code == 4:
-        return "a fault in metafix itself"
+        return "a bug in metafix itself"
     if status_of(result) == "not written":
         return one_line(result.write_error, 200)
     if result.stop == "solved" and _still_red(result):
@@ -206,7 +206,7 @@ def failure_item(failure: Mapping[str, Any]) -> Item:
 def _cause(result: Result, has_patch: bool) -> Iterator[Item]:
     places = [(f"{each['path']}:{each['line']}", each["name"]) for each in result.places]
     if places:
-        opening = "The patch blames" if result.doubts else "The fault is at"
+        opening = "The patch blames" if result.doubts else "The bug is at"
         named = "; ".join(f"{place}, in `{name}`" if name else place for place, name in places)
         yield Item(f"{opening if has_patch else 'Most likely at'} {named}.")
     if blamed := result.blamed:

@@ -236,7 +236,7 @@ def test_approve_asks_about_each_task_in_turn(shared, metafix, monkeypatch):
     assert "one at a time" in done.err
 
 
-def test_a_terminal_gets_a_progress_bar_and_stdout_only_the_results(project, metafix, monkeypatch):
+def test_a_terminal_gets_the_progress_and_stdout_only_the_results(project, metafix, monkeypatch):
     project.write({"a/task.yaml": "", "b/task.yaml": ""})
     terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
     monkeypatch.setattr(sys, "stderr", terminal)

@@ -1,4 +1,4 @@
-"""The commands, each in a process of its own, as a user runs them."""
+"""The commands, as a user runs them."""
 
 import json
 import os
@@ -36,19 +36,19 @@ def start(*arguments, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
-def test_json_keeps_to_the_contract_and_log_repeats_it(labels, model, cli):
+def test_json_keeps_to_the_contract_and_log_repeats_it(labels, model, metafix):
     model.says(RIGHT)
-    run = cli("run", "task.yaml", "--json", "--no-search")
-    result = json.loads(run.stdout)
-    assert run.returncode == 0 and "round 1" in run.stderr
+    run = metafix("run", "task.yaml", "--json", "--no-search")
+    result = json.loads(run.out)
+    assert run.code == 0 and "round 1" in run.err
     assert {key: type(result[key]) for key in CONTRACT} == CONTRACT
-    assert json.loads(cli("log", "--json").stdout) == result
+    assert json.loads(metafix("log", "--json").out) == result
 
 
 @pytest.mark.parametrize("command", ["log", "show", "diff", "rollback", "prune"])
-def test_with_no_store_a_command_says_so_and_makes_none(project, cli, command):
-    done = cli(command)
-    assert (done.returncode, done.stdout) == (0, "") and "No runs yet" in done.stderr
+def test_with_no_store_a_command_says_so_and_makes_none(project, metafix, command):
+    done = metafix(command)
+    assert (done.code, done.out) == (0, "") and "No runs yet" in done.err
     assert not (project.root / "snapshots").exists()
 
 
@@ -63,17 +63,17 @@ def test_with_no_store_a_command_says_so_and_makes_none(project, cli, command):
     ],
 )
 @pytest.mark.thorough
-def test_bad_usage_is_exit_2_before_any_call(labels, model, cli, arguments, cause):
-    done = cli(*arguments)
-    assert (done.returncode, model.requests) == (2, [])
-    assert cause in done.stderr and "Traceback" not in done.stderr
+def test_bad_usage_is_exit_2_before_any_call(labels, model, metafix, arguments, cause):
+    done = metafix(*arguments)
+    assert (done.code, model.requests) == (2, [])
+    assert cause in done.err and "Traceback" not in done.err
 
 
-def test_check_gives_the_feedback_and_writes_nothing(labels, model, cli):
+def test_check_gives_the_feedback_and_writes_nothing(labels, model, metafix):
     before = sorted(labels.root.rglob("*"))
-    done = cli("check", "task.yaml", "--json")
-    checked = json.loads(done.stdout)
-    assert (done.returncode, checked["score"], checked["failing"]) == (
+    done = metafix("check", "task.yaml", "--json")
+    checked = json.loads(done.out)
+    assert (done.code, checked["score"], checked["failing"]) == (
         1,
         0.25,
         ["padded", "capital", "spaced"],
@@ -81,21 +81,21 @@ def test_check_gives_the_feedback_and_writes_nothing(labels, model, cli):
     assert checked["failures"][0]["actual"] == "' blue '"
     assert (sorted(labels.root.rglob("*")), model.requests) == (before, [])
     labels.write({"labels.py": REPAIRED})
-    assert cli("check", "task.yaml").returncode == 0
+    assert metafix("check", "task.yaml").code == 0
 
 
-def test_log_shows_a_regression_and_its_rollback(repaired, cli):
-    assert repaired.run in cli("log").stdout
-    shown = cli("log", repaired.run[:4]).stdout
+def test_log_shows_a_regression_and_its_rollback(repaired, metafix):
+    assert repaired.run in metafix("log").out
+    shown = metafix("log", repaired.run[:4]).out
     assert "rolled back" in shown
     assert next(line for line in shown.splitlines() if line.startswith("plain")).split()[1:] == list("..X.")
-    assert "there is no run 'zz'" in cli("log", "zz").stderr
+    assert "there is no run 'zz'" in metafix("log", "zz").err
 
 
-def test_show_gives_a_version_whole(repaired, cli):
-    shown = cli("show", "last", "2").stdout
+def test_show_gives_a_version_whole(repaired, metafix):
+    shown = metafix("show", "last", "2").out
     assert all(part in shown for part in ("Fix the code.", "+    return text.upper()", "'RED'", "120 tokens"))
-    assert "it has 0, 1, 2, 3" in cli("show", "last", "9").stderr
+    assert "it has 0, 1, 2, 3" in metafix("show", "last", "9").err
 
 
 def test_rollback_keeps_hand_edits_and_says_how_to_undo_it(repaired, labels, metafix):
@@ -125,27 +125,27 @@ def test_a_printed_patch_applies_where_it_is_printed(
     assert project.read("my lib/labels.py") == REPAIRED and bool(flags) == (folder == "docs")
 
 
-def test_rollback_leaves_git_alone_and_the_store_ignores_itself(repaired, labels, cli):
+def test_rollback_leaves_git_alone_and_the_store_ignores_itself(repaired, labels, metafix):
     git("init"), git("add", "."), git("commit", "-m", "Repaired")
     head = git("rev-parse", "HEAD")
-    cli("rollback")
+    metafix("rollback")
     assert (git("rev-parse", "HEAD"), git("status", "--short")) == (head, b" M labels.py\n")
     assert b"snapshots" not in git("ls-files")
 
 
-def test_diff_gives_a_patch_for_any_version(repaired, labels, cli, git_apply):
+def test_diff_gives_a_patch_for_any_version(repaired, labels, metafix, git_apply):
     labels.write({"labels.py": CLEAN})
-    git_apply(cli("diff", "last", "1", text=False).stdout)
+    git_apply(metafix("diff", "last", "1").stdout)
     assert labels.read("labels.py") == CLEAN.replace("return text", "return text.strip().lower()")
 
 
 @pytest.mark.thorough
-def test_prune_keeps_the_original_the_best_and_the_last_ten(labels, model, repair, cli, last_run):
+def test_prune_keeps_the_original_the_best_and_the_last_ten(labels, model, repair, metafix, last_run):
     model.says(BETTER, *map(useless, range(14)))
     repair(depth=1, rounds=15, patience=15)
-    assert "Dropped 4 versions" in cli("prune").stdout
+    assert "Dropped 4 versions" in metafix("prune").out
     assert [version.number for version in last_run().versions] == [0, 1, *range(6, 16)]
-    assert cli("log", "last").returncode == cli("rollback").returncode == 0
+    assert metafix("log", "last").code == metafix("rollback").code == 0
     assert labels.read("labels.py") == CLEAN
 
 

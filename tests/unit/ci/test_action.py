@@ -5,14 +5,16 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import samples
 import yaml
 from commandline import git
-from github import ACTION, REPOSITORY, ROOT, STEPS, Api, Runner
+from github import ACTION, REPOSITORY, ROOT, STEPS, TOKEN, Api, Runner
 from scripted import code
 
+from metafix.ci import action
 from metafix.sandbox.environment import inspected
 
 FEES = {
@@ -42,6 +44,19 @@ def reports(metafix, runner):
     return made
 
 
+@pytest.fixture
+def propose(runner, capsysbinary):
+    """The `propose` step in this process. It returns what the step said, if it ends with `code`."""
+
+    def run(folder, token=TOKEN, code=0):
+        inputs = {"INPUT_REPORTS": str(folder), "INPUT_TOKEN": token}
+        with mock.patch.dict(os.environ, runner.variables | inputs):
+            assert action.propose() == code
+        return capsysbinary.readouterr().err.decode()
+
+    return run
+
+
 def test_a_repair_becomes_a_pull_request(labels, model, runner, tmp_path, monkeypatch):
     labels.write({"my tasks/bad.task.yaml": ""})
     runner.push()
@@ -65,11 +80,11 @@ def test_a_repair_becomes_a_pull_request(labels, model, runner, tmp_path, monkey
     assert not git("status", "--porcelain")
 
 
-def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, model, runner, reports):
+def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, model, runner, reports, propose):
     labels.write(FEES)
     runner.push()
     model.says(lambda prompt: code(GUESS) if "fee(50)" in prompt else samples.RIGHT)
-    assert runner.propose(reports()).returncode == 0
+    propose(reports())
     guess, repair = runner.api.pulls
     assert (guess["draft"], guess["title"], repair["draft"]) == (True, "Suggestion for fee", False)
     assert "45 passes too" in guess["body"] and runner.file_of(guess, "fees.py") == GUESS
@@ -79,7 +94,7 @@ def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, mod
     labels.write({"fees.task.yaml": FEES["fees.task.yaml"] + "goal: Orders over 44 are free.\n"})
     labels.write({"task.yaml": samples.TASK + "  - {name: loud, input: RED, expected: red}\n"})
     runner.push()
-    assert "Updated pull/2" in runner.propose(reports()).stderr
+    assert "Updated pull/2" in propose(reports())
     assert [(pull["state"], pull["draft"]) for pull in runner.api.pulls] == [
         ("closed", True),
         ("open", False),
@@ -88,50 +103,49 @@ def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, mod
     assert "4 failing cases" in repair["body"]
 
 
-def test_what_people_did_to_a_pull_request_stands(labels, model, runner, reports):
+def test_what_people_did_to_a_pull_request_stands(labels, model, runner, reports, propose):
     runner.push()
     model.says(samples.RIGHT)
-    runner.propose(folder := reports())
+    propose(folder := reports())
     [pull] = runner.api.pulls
     pull["state"] = "closed"
-    assert "turned down" in runner.propose(folder).stderr and len(runner.api.pulls) == 1
+    assert "turned down" in propose(folder) and len(runner.api.pulls) == 1
 
     pull["state"] = "open"
     git("push", "--force", "origin", f"main:{pull['head']['ref']}")
-    assert "Someone has added" in runner.propose(folder).stderr
+    assert "Someone has added" in propose(folder)
     assert runner.file_of(pull, "labels.py") == samples.CLEAN
 
 
-def test_a_project_in_a_subfolder_is_patched_there(project, model, runner, reports, monkeypatch):
+def test_a_project_in_a_subfolder_is_patched_there(project, model, runner, reports, propose, monkeypatch):
     project.write({f"lib/{name}": text for name, text in (samples.FILES | {"pyproject.toml": ""}).items()})
     runner.push()
     monkeypatch.chdir("lib")
     model.says(samples.RIGHT)
-    assert runner.propose(reports()).returncode == 0
+    propose(reports())
     assert runner.file_of(runner.api.pulls[0], "lib/labels.py") == samples.REPAIRED
 
 
-def test_a_fork_gets_no_pull_request_and_no_secret(labels, model, runner, reports):
+def test_a_fork_gets_no_pull_request_and_no_secret(labels, model, runner, reports, propose):
     runner.push()
     model.says(samples.RIGHT)
     folder, head = reports(), {"ref": "mine", "sha": runner.variables["GITHUB_SHA"]}
     runner.is_for("pull_request", {"pull_request": {"head": head | {"repo": {"full_name": "other/labels"}}}})
-    assert runner.propose(folder).returncode == 0 and not runner.api.pulls
+    assert "No pull request is opened" in propose(folder) and not runner.api.pulls
 
     runner.variables["GITHUB_EVENT_NAME"] = "pull_request_target"
     done, _ = runner.step("run", {"api-key": "sk-for-the-test"})
     assert (done.returncode, len(model.requests)) == (2, 1) and "use `pull_request`" in done.stderr
 
     runner.is_for("pull_request", {"pull_request": {"head": head | {"repo": {"full_name": REPOSITORY}}}})
-    runner.propose(folder)
+    propose(folder)
     assert [pull["base"] for pull in runner.api.pulls] == ["mine"]
 
 
-def test_a_token_that_may_not_write_is_named(labels, model, runner, reports):
+def test_a_token_that_may_not_write_is_named(labels, model, runner, reports, propose):
     runner.push()
     model.says(samples.RIGHT)
-    done, _ = runner.step("propose", {"reports": reports(), "token": "another"})
-    assert done.returncode == 2 and "pull-requests: write" in done.stderr and "Traceback" not in done.stderr
+    assert "pull-requests: write" in propose(reports(), token="another", code=2)
 
 
 def test_inputs_are_never_shell_code_or_flags(labels, runner):
@@ -152,6 +166,7 @@ def test_the_action_installs_its_own_checkout(runner, tmp_path):
     assert done.stdout.endswith(f"--constraint {ROOT}/requirements.lock {ROOT}\n")
 
 
+@pytest.mark.thorough
 def test_the_gitlab_job_leaves_its_artifacts(project, runner, metafix, bare_pytest):
     tests = "from m import double\ndef test_double():\n    assert [double(3), double(5)] == [6, 10]\n"
     project.write({"m.py": "def double(n):\n    return n + 2\n", "tests/test_m.py": tests})

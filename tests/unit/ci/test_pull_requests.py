@@ -8,6 +8,7 @@ from commandline import git
 from github import TOKEN, Api, Runner
 
 from metafix.ci import action
+from metafix.ci.github import Remote
 from metafix.errors import SetupError
 from metafix.source.diff import unified
 
@@ -93,8 +94,6 @@ def test_a_branch_that_outlives_its_pull_request_keeps_a_persons_work(repository
 
 
 def test_a_push_that_races_ours_stands(repository, monkeypatch):
-    from metafix.ci.github import Remote
-
     repository.propose()
     [pull], push, theirs = repository.pulls, Remote.push, []
 

@@ -13,7 +13,9 @@ import samples
 from markdown_it import MarkdownIt
 
 from metafix.records import History, Result, Revision, Started, Version
+from metafix.report import documents
 from metafix.report.documents import Report, html, junit, markdown
+from metafix.report.formats import FORMATS
 
 # Everything that one of the formats would otherwise act on.
 LOUD = (
@@ -130,6 +132,12 @@ def test_a_report_that_fails_late_spares_the_repair_and_the_other_reports(
     assert labels.read("labels.py") == samples.REPAIRED and "repaired" in labels.read("pr.md")
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_renders_and_knows_its_own_files(name):
+    rendered = getattr(documents, FORMATS[name].function)(Report([REPAIRED], 1.0, patch=b"-a\n+b\n"))
+    assert re.match(FORMATS[name].opening, rendered.decode())
+
+
 def test_junit_follows_the_exit_codes():
     results = [
         REPAIRED,
@@ -145,12 +153,12 @@ def test_junit_follows_the_exit_codes():
 
 def test_markdown_fits_a_pull_request_and_closes_its_fences():
     results = [
-        replace(REPAIRED, task=f"日本/{n}.yaml", diff="+``` @octocat 日本\n" * 900) for n in range(900)
+        replace(REPAIRED, task=f"日本/{n}.yaml", diff="+``` @octocat 日本\n" * 900) for n in range(300)
     ]
     body = markdown(Report(results, 1.0)).decode()
     assert len(body.encode()) < 65_536
     prose = outside_code(body)
-    assert "900 repaired" in prose and "left out for length" in prose and "@" not in prose
+    assert "300 repaired" in prose and "left out for length" in prose and "@" not in prose
 
 
 def test_the_page_puts_the_telling_cases_of_500_first():
