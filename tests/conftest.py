@@ -138,12 +138,6 @@ def back_end(request):
 
 
 @pytest.fixture
-def bare_pytest(monkeypatch):
-    """The project's pytest loads only the plugins that it names; metafix's own would double its start-up."""
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-
-
-@pytest.fixture
 def model(monkeypatch):
     """A scripted endpoint on loopback, which the environment points at."""
     with ScriptedModel() as server:

@@ -34,7 +34,7 @@ def blocks(language, keep=lambda block: True):
 
 
 @pytest.fixture
-def examples(project, bare_pytest):
+def examples(project):
     for name in ("sizes", "durations", "ini"):
         shutil.copytree(ROOT / "tasks" / name, project.root / "tasks" / name)
     return project.write(PROJECT)
@@ -48,7 +48,7 @@ def test_the_commands_run(block, examples, metafix):
         assert done.code in ((0, 1) if command == "check" else (0,)), f"{line}\n{done.out}{done.err}"
 
 
-def test_the_walk_through_goes_as_told(project, metafix, bare_pytest):
+def test_the_walk_through_goes_as_told(project, metafix):
     shutil.copytree(ROOT / "examples/orders", project.root, dirs_exist_ok=True)
     page = PAGES[ROOT / "docs/walkthrough.md"]
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.S | re.M):

@@ -49,12 +49,12 @@ MENDED = code('def amount(text):\n    return float(text.replace(",", ""))')
 
 
 @pytest.fixture
-def shop(project, bare_pytest):
+def shop(project):
     return project.write(SHOP)
 
 
 @pytest.fixture
-def etl(project, bare_pytest):
+def etl(project):
     return project.write({"etl.py": ETL, "in.txt": "5\n1,200\n", "good.txt": "5\n"})
 
 

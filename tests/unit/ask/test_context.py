@@ -8,8 +8,6 @@ from scripted import code
 
 from metafix.ask.inputs import sample
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 ROWS = [f"{day:02d}/03/2026,{day * 7},open" for day in range(1, 29)] * 10
 LEDGER = "\n".join(["day,amount,state", *ROWS[:150], "2026-03-30,5,open", *ROWS[150:], "31/03/2026,9,void"])
 READER = """

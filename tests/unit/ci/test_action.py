@@ -167,7 +167,7 @@ def test_the_action_installs_its_own_checkout(runner, tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_gitlab_job_leaves_its_artifacts(project, runner, metafix, bare_pytest):
+def test_the_gitlab_job_leaves_its_artifacts(project, runner, metafix):
     tests = "from m import double\ndef test_double():\n    assert [double(3), double(5)] == [6, 10]\n"
     project.write({"m.py": "def double(n):\n    return n + 2\n", "tests/test_m.py": tests})
     assert metafix("init", "--ci", "gitlab").code == 0

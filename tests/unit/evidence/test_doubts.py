@@ -17,8 +17,6 @@ from metafix.evidence.doubts.doubter import DoubtFinder
 from metafix.loop import Context
 from metafix.records import BY_MODEL, Origin
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 LIBRARY = '''\
 def seconds(text):
     return int(text[:-1]) * 60

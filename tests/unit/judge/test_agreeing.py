@@ -15,8 +15,6 @@ TEST = "from cabs import fare\n\ndef test_fare():\n    assert [fare(0), fare(4),
 CABS = {"cabs.py": BROKEN, "tests/test_cabs.py": TEST}
 RIGHT = code(FIXED)
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 
 @pytest.fixture
 def check(project, metafix):

@@ -153,7 +153,7 @@ def test_a_brief_text_is_bounded_and_harmless():
     assert list(numbers) == [1, 2]
 
 
-def test_assertions_are_read(project, bare_pytest):
+def test_assertions_are_read(project):
     tests = """
         import unittest
         from counting import numbers
@@ -213,7 +213,7 @@ def test_every_view_shows_the_difference(project, metafix):
         ("polars", "testing.assert_frame_equal(*map(polars.DataFrame, SIDES))", "row 1, n: left 2, right 3"),
     ],
 )
-def test_the_helpers_of_libraries_are_read(library, assertion, said, project, bare_pytest):
+def test_the_helpers_of_libraries_are_read(library, assertion, said, project):
     pytest.importorskip(library)
     tests = f"""
         import {library}.testing, sides

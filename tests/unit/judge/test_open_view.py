@@ -10,7 +10,6 @@ import pytest
 from commandline import git
 from scripted import code
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
 every_way = pytest.mark.parametrize(
     "back_end", ["namespaces", "landlock", "portable", "no_sandbox"], indirect=True
 )

@@ -14,8 +14,6 @@ FIXED = "def double(n):\n    return n * 2\n"
 TEST = "from calc import double\n\ndef test_double():\n    assert double(3) == 6\n"
 SRC_LAYOUT = {"src/calc/__init__.py": BROKEN, "tests/test_calc.py": TEST, "task.yaml": "tests: tests"}
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 
 def environment(project, with_pytest=True):
     """Gives the project a .venv, and returns its site-packages."""

@@ -10,8 +10,6 @@ BROKEN = "def double(n):\n    return n + 2\n"
 FIXED = "def double(n):\n    return n * 2\n"
 TEST = "from calc import double\n\ndef test_double():\n    assert double(3) == 6\n"
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 
 def judged(project, files, **flags):
     project.write({"calc.py": BROKEN, "task.yaml": "tests: tests", **files})
@@ -291,7 +289,7 @@ def test_cases_and_tests_are_judged_together(project):
     assert judge.verdict({"calc.py": FIXED}).score == 1
 
 
-def test_parameters_from_a_set_survive_another_hash_seed(project, model, repair, bare_pytest):
+def test_parameters_from_a_set_survive_another_hash_seed(project, model, repair):
     test = """
         import pytest
         from words import size

@@ -66,7 +66,7 @@ def practice(metafix):
 
 
 @pytest.fixture
-def prices(project, bare_pytest):
+def prices(project):
     return project.write({"prices.py": PRICES, "test_prices.py": TESTS})
 
 
@@ -242,7 +242,7 @@ def test_every_kind_of_fault_is_planted():
 
 
 @pytest.mark.thorough
-def test_parameters_whose_order_differs_by_process_are_found_by_every_worker(project, bare_pytest):
+def test_parameters_whose_order_differs_by_process_are_found_by_every_worker(project):
     tests = """
         import pytest, m
 

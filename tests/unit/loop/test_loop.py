@@ -249,7 +249,7 @@ def test_nobody_starts_a_turn_while_an_answer_that_came_in_time_is_judged():
     assert begun == ["model"]
 
 
-def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair, bare_pytest):
+def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair):
     slow = "import time\ndef test_slow():\n    time.sleep(50)"
     project.write({"code.py": "", "tests/test_slow.py": slow})
     result = repair("tests", seconds=0.5)

@@ -17,8 +17,6 @@ from metafix.privacy.secrets import Secrets
 from metafix.report import live
 from metafix.source.history import recent_changes
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 # In halves, so that no scanner takes this file for a leak.
 TOKEN = "ghp" + "_Zq81mVt04XbLr7KcP2wYd9HsJ5nGf3UaE6oT"
 KEY = "q7Lm2Xv9" + "Rt4Bz8Kc1Wn6"

@@ -62,7 +62,7 @@ def test_a_log_hears_of_a_long_wait_in_plain_lines(labels, model, metafix, monke
     assert "\x1b" not in said and "\r" not in said
 
 
-def test_a_finished_rename_counts_truly_and_names_what_no_test_ran(project, metafix, bare_pytest):
+def test_a_finished_rename_counts_truly_and_names_what_no_test_ran(project, metafix):
     use = (
         "from text import slug\n\n\ndef url(t):\n    return slug(t)\n\n\ndef anchor(t):\n    return slug(t)\n"
     )

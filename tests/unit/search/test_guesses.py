@@ -264,7 +264,7 @@ def test_a_small_fault_of_syntax_is_mended(sound, faults):
 
 @pytest.mark.parametrize("is_module", [False, True])
 @pytest.mark.thorough
-def test_a_rename_that_the_tests_followed_is_named_and_finished(project, bare_pytest, is_module):
+def test_a_rename_that_the_tests_followed_is_named_and_finished(project, is_module):
     use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"
     test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1')\n"
     project.write({"p/__init__.py": use, "p/money.py": MONEY, "test_p.py": test})

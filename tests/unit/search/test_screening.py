@@ -14,8 +14,6 @@ from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
 from metafix.worker.screen import SPARE_STEPS
 
-pytestmark = pytest.mark.usefixtures("bare_pytest")
-
 SHOP = """
     import functools
 

@@ -218,7 +218,7 @@ def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(projec
     assert scores["if size < 10:"] > 0.9
 
 
-def test_an_object_that_merely_equals_the_answer_is_passed_over(project, bare_pytest, caplog):
+def test_an_object_that_merely_equals_the_answer_is_passed_over(project, caplog):
     caplog.set_level(logging.INFO, "metafix.search")
     source = """
         class Code:
