@@ -17,12 +17,9 @@ from metafix import __version__, interrupts
 from metafix.cli import flags, history, learning, tasks
 from metafix.errors import ModelError, SetupError, require_posix
 
-COMMANDS: list[Callable[..., None]] = [
-    *(tasks.run, tasks.check),
-    *(history.log, history.show, history.diff, history.apply, history.rollback, history.prune),
-    *(tasks.init, tasks.schema),
-    *(learning.practice, learning.stats, learning.evolve, learning.export, learning.train),
-]
+COMMANDS: list[Callable[..., None]] = [tasks.run, tasks.check, history.log, history.show, history.diff]
+COMMANDS += [history.apply, history.rollback, history.prune, tasks.init, tasks.schema]
+COMMANDS += [learning.practice, learning.stats, learning.evolve, learning.export, learning.train]
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -185,9 +185,9 @@ def init(
 
     if ci and not target:
         workflow = write_workflow(ci, project.find_root(), output)
-        out().line(
-            f"Wrote {workflow.path}. Before you commit it:", *(f"\n- {step}" for step in workflow.steps)
-        )
+        out().line(f"Wrote {workflow.path}. Before you commit it:")
+        for step in workflow.steps:
+            out().line(f"- {step}")
     elif target and not ci:
         written = write_task(target, output)
         found = f"{counted(written.cases, 'case')} from doctests" if written.cases else "no cases yet"

@@ -16,7 +16,7 @@ from metafix.source.definitions import Definition, Function, definitions, enclos
 from metafix.source.diff import Hunk
 from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.syntax import split_lines, tokens, tree_of, undefined_names
-from metafix.source.workspace import ABSENT, Patch, Workspace, applied, hunks
+from metafix.source.workspace import NO_FILE_TEXT, Patch, Workspace, applied, hunks
 from metafix.text import one_line
 
 MOST_TRIALS, MOST_SECONDS = 40, 10
@@ -28,7 +28,7 @@ def tidied(workspace: Workspace, changes: Patch) -> Patch:
     """Return the same code, with lost comments put back, and reformatting and renamed variables undone."""
     changes = dict(changes)
     for path, text in changes.items():
-        if ABSENT not in (workspace.files[path].text, text):
+        if NO_FILE_TEXT not in (workspace.files[path].text, text):
             changes[path] = restored(workspace.files[path].text, text)
     kept = _smallest_hunks(workspace, {}, changes)
     shapes = {path: _shape(path, text) for path, text in changes.items()}
@@ -151,7 +151,7 @@ def _words_changed(workspace: Workspace, hunk: Hunk) -> set[str]:
 
 def _shape(path: str, text: str) -> str:
     """Return a key that is equal for texts that differ only in layout, comments and local names."""
-    if not path.endswith(".py") or text == ABSENT:
+    if not path.endswith(".py") or text == NO_FILE_TEXT:
         return text
     tree = tree_of(text)
     for function in (node for node in ast.walk(tree) if isinstance(node, Function)):

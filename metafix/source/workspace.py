@@ -16,11 +16,11 @@ from metafix.source.files import SourceFile
 # The whole new text of each file that differs from the original, by path from the root.
 Patch = Mapping[str, str]
 # The text of a file that a patch deletes, and the original text of one that it creates.
-ABSENT = NO_FILE.decode()
+NO_FILE_TEXT = NO_FILE.decode()
 
 
 class Files(dict[str, SourceFile]):
-    """The editable files. One that a patch may create is not listed, but can be looked up, and is ABSENT."""
+    """The editable files. One that a patch may create is not listed, but can be looked up as NO_FILE."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -76,9 +76,9 @@ class Workspace:
                 raise Unusable(f"{path} may not be changed or created")
         changed = {path: text for path, text in changes.items() if text != self.files[path].text}
         for path, text in changed.items():
-            if text == ABSENT and not is_own_module(path, self.root):
+            if text == NO_FILE_TEXT and not is_own_module(path, self.root):
                 raise Unusable(f"{path} may not be deleted")
-            if text != ABSENT and ABSENT in text:  # as merging an edit with a deletion can give
+            if text != NO_FILE_TEXT and NO_FILE_TEXT in text:  # as merging an edit with a deletion can give
                 raise Unusable(f"{path} would be both edited and deleted")
             try:
                 text.encode(self.files[path].encoding)
@@ -109,7 +109,7 @@ class Workspace:
 
 
 def _shape(path: str, text: str) -> str:
-    if text == ABSENT:
+    if text == NO_FILE_TEXT:
         return text
     return ast.dump(outline(text)) if path.endswith(".py") else " ".join(text.split())
 

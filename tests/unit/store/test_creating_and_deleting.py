@@ -12,7 +12,7 @@ from metafix.batch import CombinedPatch
 from metafix.errors import SetupError, Unusable
 from metafix.source import files
 from metafix.source.diff import NO_FILE, from_here, unified
-from metafix.source.workspace import ABSENT, Workspace, merge
+from metafix.source.workspace import NO_FILE_TEXT, Workspace, merge
 
 BEFORE = {
     "shop.py": "from old import rate\n\n\ndef price(n):\n    return rate(n)\n",
@@ -22,7 +22,7 @@ AFTER = {
     "shop.py": "from rates.new import rate\n\n\ndef price(n):\n    return rate(n)\n",
     "rates/new.py": "def rate(n):\n    return n + n\n",
 }
-MOVE = AFTER | {"old.py": ABSENT}
+MOVE = AFTER | {"old.py": NO_FILE_TEXT}
 TASK = """\
 target: shop.py::price
 edit: [.]
@@ -89,7 +89,7 @@ def test_a_run_that_wrote_a_move_is_resumed(move, metafix, last_run):
 def test_only_the_view_gains_and_loses_files(back_end, shop):
     judge = shop.judge()
     assert judge.verdict(MOVE).score == 1
-    assert judge.verdict({"old.py": ABSENT}).score == 0
+    assert judge.verdict({"old.py": NO_FILE_TEXT}).score == 0
     assert judge.verdict({"shop.py": AFTER["shop.py"]}).score == 0  # the new file has not stayed
     assert judge.verdict({"shop.py": BEFORE["shop.py"] + "\n"}).score == 0.25  # and the old one is back
     assert modules() == BEFORE and not Path("rates").exists()
@@ -127,8 +127,11 @@ def test_only_a_new_module_of_the_project_may_be_created(shop, workspace, name):
 
 
 def test_a_deletion_does_not_merge_with_an_edit(workspace):
-    assert merge(workspace, {"old.py": ABSENT}, {"old.py": BEFORE["old.py"] + "x = 1\n"}) is None
-    assert merge(workspace, {"old.py": ABSENT}, {"new.py": ""}) == {"old.py": ABSENT, "new.py": ""}
+    assert merge(workspace, {"old.py": NO_FILE_TEXT}, {"old.py": BEFORE["old.py"] + "x = 1\n"}) is None
+    assert merge(workspace, {"old.py": NO_FILE_TEXT}, {"new.py": ""}) == {
+        "old.py": NO_FILE_TEXT,
+        "new.py": "",
+    }
 
 
 def test_the_patches_of_a_batch_add_up_or_clash():
@@ -167,4 +170,4 @@ def test_a_link_is_not_deleted(shop):
     with pytest.raises(SetupError, match="is a link"):
         files.write_if_unchanged({link: NO_FILE}, {link: link.read_bytes()})
     with pytest.raises(Unusable, match="may not be deleted"):
-        Workspace(shop.root, [shop.root / link]).checked({"link.py": ABSENT})
+        Workspace(shop.root, [shop.root / link]).checked({"link.py": NO_FILE_TEXT})
