@@ -72,12 +72,12 @@ def load_model(base: str, seed: int, emit: Listener) -> Model:
 def base_of(adapters: Adapters, wanted: str | None) -> str:
     """Return the base model to load. It is never the store's, which could then choose what is downloaded."""
     base = wanted or DEFAULT_BASE
-    for current in adapters.lineage()[:1]:
-        if current.base != base:
-            raise SetupError(
-                f"adapter {current.number} was fitted to {current.base}; name that with --base, "
-                "or start anew after `metafix stats --forget adapters`"
-            )
+    lineage = adapters.lineage()
+    if lineage and lineage[0].base != base:
+        raise SetupError(
+            f"adapter {lineage[0].number} was fitted to {lineage[0].base}; name that with --base, "
+            "or start anew after `metafix stats --forget adapters`"
+        )
     return base
 
 

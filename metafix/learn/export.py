@@ -71,9 +71,8 @@ def _as_if_asked(history: History, best: Version) -> tuple[str, str]:
 def _differing(text: str, other: str) -> list[str]:
     """Return the module's own statements that `other` lacks."""
     same = {found.source(other) for found in definitions(other)}
-    return [
-        code for found in definitions(text) if not found.owner and (code := found.source(text)) not in same
-    ]
+    own = (found.source(text) for found in definitions(text) if not found.owner)
+    return [code for code in own if code not in same]
 
 
 def _fenced(parts: list[str]) -> str:

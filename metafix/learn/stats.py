@@ -99,7 +99,8 @@ def _rules(database: Database) -> Iterator[dict[str, Any]]:
     rules = rulebook.mined(database)
     loaded = {pattern.name for pattern, _ in rulebook.in_use(rules)}
     for rule in rules:
-        state = "in use" if rule.name in loaded else "sunk" if rule.support > 0 else "withdrawn"
+        idle = "sunk" if rule.support > 0 else "withdrawn"
+        state = "in use" if rule.name in loaded else idle
         record = {"taught": rule.taught, "repaired": int(rule.wins), "tried": int(rule.chances)}
         if pattern := rule.pattern:
             yield {"name": rule.name, "state": state, **asdict(pattern), **record}

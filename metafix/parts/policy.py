@@ -10,7 +10,7 @@ TRIES_OF_A_LEAD = 2
 
 
 def choose(turn: Turn) -> Choice:
-    """The strategies that have failed least in this run, on a lead if there is one."""
+    """Choose the strategies that have failed least in this run, on a lead if there is one."""
     failures = Counter(call.strategy for call in turn.calls if call.fate != "best so far")
     ways = sorted(turn.ways, key=lambda way: failures[way.name])
     names, lead = [way.name for way in ways], _lead(turn)
@@ -27,7 +27,7 @@ def _lead(turn: Turn) -> Parent | None:
 
 
 def _drawn(turn: Turn) -> Parent:
-    """By the REx rule: good versions are likelier, less so each time they fail."""
+    """Draw a parent by the REx rule: good versions are likelier, less so each time they fail."""
     rng = random.Random(turn.seed)
 
     def draw(parent: Parent) -> float:

@@ -11,5 +11,5 @@ from metafix.parts.seams import Edit, Problem
 
 
 def propose(problem: Problem) -> Iterable[Edit]:
-    """What suits every project is a built-in rule. This is for what suits one, so it begins empty."""
+    """Return no edits. What suits every project is a built-in rule, and this is for what suits one."""
     return ()

@@ -1,4 +1,4 @@
-"""The real LoRA code, on a tiny model with random weights. It needs the `train` extra and downloads nothing."""
+"""The real LoRA code, on a tiny model with random weights. It needs the `train` extra, but no network."""
 
 import json
 import string
