@@ -212,7 +212,7 @@ class ProjectIndex:
         """Return the lines that ran on import to make what a line reads, which no trace of a case shows."""
         path, line = site
         # The functions that a line calls are in the trace already.
-        constants = (each for each in self.used(path, [line]) if not _is_code(each[1]))
+        constants = (each for each in self.used(path, [line]) if _is_value(each[1]))
         lines = {behind for constant in constants for behind in self._lines_behind(*constant)}
         for node, scopes in self.module(path).reads.get(line, ()):
             functions = [scope for scope in scopes if isinstance(scope, Function)]
@@ -234,7 +234,7 @@ class ProjectIndex:
             calls = {getattr(node.func, "id", "") for node in nodes if isinstance(node, ast.Call)}
             for home, used in self.used(path, range(definition.first_line, definition.last_line + 1)):
                 is_run = isinstance(used.node, Function) and used.name in calls
-                if (is_run or not _is_code(used)) and (home, used) not in pending:
+                if (is_run or _is_value(used)) and (home, used) not in pending:
                     pending.append((home, used))
         return lines
 
@@ -366,5 +366,9 @@ def _lines(node: ast.AST) -> range:
     return range(first, getattr(node, "end_lineno", first) + 1)
 
 
-def _is_code(definition: Definition) -> bool:
-    return isinstance(definition.node, Function | ast.ClassDef)
+def _is_value(definition: Definition) -> bool:
+    """Return whether the statement works something out, unlike a function, a class or a bare annotation."""
+    node = definition.node
+    return (
+        bool(node.value) if isinstance(node, ast.AnnAssign) else not isinstance(node, Function | ast.ClassDef)
+    )

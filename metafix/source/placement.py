@@ -1,6 +1,7 @@
 """Puts a reply's code in place of the code that it stands for, and leaves every other character alone."""
 
 import ast
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +34,8 @@ from metafix.source.index import Located, free_names
 from metafix.source.layout import restored
 from metafix.source.recovery import Broken, names_in, readings
 from metafix.source.syntax import split_lines, tokens, unparse
+
+_log = logging.getLogger(__name__)
 
 MOST_EDITS = 50  # each new definition and import has its file parsed again
 _MOST_COMPARISONS = 20_000  # of statements by likeness, which only a runaway reply reaches
@@ -202,6 +205,8 @@ class _Placer:
             rivals = [*self._matched.get(best, []), piece]
             self._matched[best] = [max(rivals, key=lambda each: self._likeness(each, source))]
             return
+        if is_loose(piece.definition):
+            _log.info("the statement on line %d of the reply's code replaces nothing", piece.node.lineno)
         # Of an `if` or a `try` that stands for none in the file, the functions still may.
         for found in statements([piece.node], owner):
             inner = Piece(found, piece.document, piece.path)
@@ -259,8 +264,9 @@ class _Placer:
         if owner and piece.path:
             homes = [d for d in definitions(self._texts[piece.path]) if isinstance(d.node, ast.ClassDef)]
             user = piece.path, [d for d in homes if d.short_name == owner.short_name][-1]
-        if owner or (_takes_self(piece.node) and (not user or isinstance(user[1].node, ast.ClassDef))):
-            if not user:
+        # A function of the module may take `self` too, but then it is used by its bare name.
+        if owner or (_takes_self(piece.node) and not (user and piece.name in free_names(user[1].node))):
+            if not user or not isinstance(user[1].node, ast.ClassDef):
                 raise Unusable(f"{piece.name} is a method of no known class; put it under its class line")
             return user[0], *_place_in_class(Document("", self._texts[user[0]]), user[1], piece)
         if user and piece.name != MAIN_GUARD:
@@ -269,6 +275,7 @@ class _Placer:
         is_helper = isinstance(piece.node, Function | ast.ClassDef) or piece.name.isupper()
         path = piece.path or next(iter(self.changed()), "")
         if not path or piece.is_example or not is_helper:
+            _log.info("left out the reply's %s, which nothing uses", piece.name)
             return None
         if guard := next((d for d in definitions(self._texts[path]) if d.name == MAIN_GUARD), None):
             return path, *_place_above(self._texts[path], guard, piece)
@@ -401,12 +408,7 @@ def _is_whole_file(text: str, pieces: Sequence[Piece]) -> bool:
     regions = [old.node for old in present if isinstance(old.node, Broken)]
     needed = Counter(old.short_name for old in present if old.name and not isinstance(old.node, Broken))
     needed.update(name for region in regions if not region.is_class_line for name in _needed(region.source))
-    # A lost indent can make a nested function look like one of the module's.
-    nested = (node for piece in pieces for node in ast.walk(piece.node) if regions)
-    names = Counter(new.short_name for new in given) | Counter(
-        n.name for n in nested if isinstance(n, Function)
-    )
-    if not pieces or pieces[0].node.col_offset or needed - names:
+    if not pieces or pieces[0].node.col_offset or needed - Counter(new.short_name for new in given):
         return False
     document, has_loose = pieces[0].document, any(map(is_loose, present))
     news = [Piece(new, document, None) for new in given if ast.dump(new.node) not in _by_dump(text)]
@@ -415,10 +417,8 @@ def _is_whole_file(text: str, pieces: Sequence[Piece]) -> bool:
     has_example = any(new.is_example for new in news if new.name not in old_names)
     if not regions and (has_stub or (has_example and not has_loose) or placeholder(text, document.text)):
         return False
-    lines, unnamed = (
-        {line.strip() for line in document.lines},
-        [new for new in news if not new.name][:MOST_EDITS],
-    )
+    lines = {line.strip() for line in document.lines}
+    unnamed = [new for new in news if not new.name][:MOST_EDITS]
     missing = [
         old
         for old in present

@@ -145,6 +145,12 @@ def test_a_new_method_joins_its_class_with_its_strings_intact():
     assert applied(fenced(reply)).endswith('        pass\n\n    def pad(self):\n        return """a\nb"""\n')
 
 
+def test_a_new_function_that_takes_self_stays_out_of_the_class_that_names_it():
+    helper = "def _pad(self):\n    return 1\n"
+    expected = MODULE.replace("class Reader", f"{helper}\n\nclass Reader").replace("= 3", "= [_pad]")
+    assert applied(fenced(f"{helper}class Reader:\n    limit = [_pad]")) == expected
+
+
 def test_a_fence_inside_a_docstring_does_not_end_the_block():
     function = 'def first(text):\n    """Use:\n\n```\nfirst("a")\n```\n    """\n    return 0'
     assert applied(fenced(function)) == WITHOUT_FLOOR.replace(FAULTY, function)
