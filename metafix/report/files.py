@@ -97,12 +97,16 @@ class ReportFiles:
         is_complete = True
         for name, output in self._outputs.items():
             try:
-                data = getattr(documents, FORMATS[name].function)(report)
-                output.write(data + _digest_line(data) if FORMATS[name].has_digest else data)
+                output.write(_rendered(name, report))
             except SetupError as error:
                 err().error(str(error))
                 is_complete = False
         return is_complete
+
+
+def _rendered(name: str, report: Report) -> bytes:
+    data: bytes = getattr(documents, FORMATS[name].function)(report)
+    return data + _digest_line(data) if FORMATS[name].has_digest else data
 
 
 def _digest_line(data: bytes) -> bytes:
@@ -138,7 +142,7 @@ def tell_github(report: Report) -> None:
     """In a GitHub job, add the report to the step's summary, and annotate the faulty lines."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            _append(Path(path), b"\n" + documents.markdown(report))
+            _append(Path(path), b"\n" + _rendered("markdown", report))
         except OSError as error:
             err().warning(f"GITHUB_STEP_SUMMARY cannot be written ({error.strerror})")
     if os.environ.get("GITHUB_ACTIONS") != "true":
