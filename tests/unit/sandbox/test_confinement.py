@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import pytest
 
@@ -96,7 +97,7 @@ def test_a_link_that_a_candidate_leaves_does_not_lead_the_next_one_out(project, 
     assert project.read("code.py") == TASK["code.py"]
 
 
-@pytest.mark.parametrize("home", ["home", "project"])
+@pytest.mark.parametrize("home", ["home", pytest.param("project", marks=pytest.mark.thorough)])
 def test_secrets_cannot_be_read(project, confined, tmp_path, monkeypatch, home, back_end):
     monkeypatch.setenv("HOME", str(tmp_path / home))
     secrets = [".env", "deep/er/.env.local", ".git/config", "snapshots/metafix/store.db", "other.task.yaml"]
@@ -117,28 +118,31 @@ def test_a_store_made_after_the_worker_started_is_hidden_too(project, confined, 
     assert attempt(running, f"open({str(project.root / 'snapshots/metafix/store.db')!r})") != "done"
 
 
-@pytest.mark.parametrize(
-    ("family", "kind"), [("AF_INET", "SOCK_STREAM"), ("AF_INET", "SOCK_DGRAM"), ("AF_UNIX", "SOCK_STREAM")]
-)
-def test_no_listener_can_be_reached(project, confined, family, kind, back_end):
-    with socket.socket(getattr(socket, family), getattr(socket, kind)) as listener:
-        listener.bind("listener" if family == "AF_UNIX" else ("127.0.0.1", 0))
-        listener.setblocking(False)
-        if kind == "SOCK_STREAM":
-            listener.listen()
-        arrival = listener.accept if kind == "SOCK_STREAM" else lambda: listener.recv(1)
-        statement = f"s = socket.socket(socket.{family}, socket.{kind}); "
-        statement += f"s.connect({listener.getsockname()!r}); s.send(b'!')"
-        project.write(TASK)
-        attempt(confined(), statement)
-        with pytest.raises(BlockingIOError):
-            arrival()
-        unconfined = confined(no_sandbox=True)
-        attempt(unconfined, statement)  # as an edit of the search's
-        with pytest.raises(BlockingIOError):
-            arrival()
-        assert attempt(unconfined, statement, is_trusted=True) == "done"
-        assert arrival()
+def test_no_listener_can_be_reached(project, confined, back_end):
+    project.write(TASK)
+    with ExitStack() as cleanup:
+        arrivals = {}
+        for family, kind in [
+            ("AF_INET", "SOCK_STREAM"),
+            ("AF_INET", "SOCK_DGRAM"),
+            ("AF_UNIX", "SOCK_STREAM"),
+        ]:
+            listener = cleanup.enter_context(socket.socket(getattr(socket, family), getattr(socket, kind)))
+            listener.bind("listener" if family == "AF_UNIX" else ("127.0.0.1", 0))
+            listener.setblocking(False)
+            if kind == "SOCK_STREAM":
+                listener.listen()
+            statement = f"s = socket.socket(socket.{family}, socket.{kind}); "
+            statement += f"s.connect({listener.getsockname()!r}); s.send(b'!')"
+            arrivals[statement] = listener.accept if kind == "SOCK_STREAM" else partial(listener.recv, 1)
+        sandboxed, unconfined = confined(), confined(no_sandbox=True)
+        for statement, arrival in arrivals.items():
+            for running in (sandboxed, unconfined):
+                attempt(running, statement)  # as an edit of the search's
+                with pytest.raises(BlockingIOError):
+                    arrival()
+            assert attempt(unconfined, statement, is_trusted=True) == "done"
+            assert arrival()
 
 
 def test_the_namespaces_have_a_loopback_shared_memory_and_a_terminal_of_their_own(
