@@ -124,7 +124,6 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
         each for each in judge.original.outcomes if not each.passed and each.name in candidate.verdict.passing
     ]
     changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, candidate.changes)]
-    searcher: Literal["learned", "search"] = "learned" if node.version.strategy == "learned" else "search"
     behaviour = None
     if (seen := candidate.behaviour) and seen.tried:
         examples = as_yaml(seen.examples)
@@ -137,7 +136,7 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
     return replace(
         result,
         places=_places(judge, changed)[:MOST_PLACES],
-        found_by="model" if candidate.origin.has_model else searcher,
+        found_by=_found_by(node.version),
         explanation=_explanation(node.version.reply),
         checks={
             "mended": len(fixed),
@@ -150,6 +149,12 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
         uncovered=list(candidate.uncovered),
         behaviour=behaviour,
     )
+
+
+def _found_by(version: Version) -> Literal["search", "learned", "model"]:
+    if version.strategy == "learned":
+        return "learned"
+    return "model" if version.origin.has_model and version.strategy != "search" else "search"
 
 
 def _with_suspects(result: Result, judge: Judge) -> Result:

@@ -18,7 +18,10 @@ from metafix.errors import ModelError, OutOfTime, SetupError
 from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause, blame
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
-from metafix.loop import Context, Experience, make_client, make_judge, new_tests, result, write
+from metafix.loop import Context, Experience, make_client, make_judge
+from metafix.loop.new_tests import Draft, drafted
+from metafix.loop.result import stopped, with_attempts, with_original, with_versions
+from metafix.loop.write import as_it_began, wanted_files, write_files
 from metafix.loop.loop import Loop, Team
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
@@ -76,10 +79,10 @@ class Run:
                 self._result = replace(self._result, set_aside=list(map(asdict, error.set_aside)))
             return self._finish(self._so_far(status="error", stop="invalid", error=str(error), exit_code=2))
         except (ModelError, OutOfBudget) as error:
-            return self._finish(result.stopped(self._so_far(), Ended.by(error)))
+            return self._finish(stopped(self._so_far(), Ended.by(error)))
         except OutOfTime:
             late = self._budget.out_of_time()
-            return self._finish(result.stopped(self._so_far(), Ended.by(late) if late else Ended("budget")))
+            return self._finish(stopped(self._so_far(), Ended.by(late) if late else Ended("budget")))
 
     def _repair(self, experience: Experience) -> Result:
         task, options = self._task, self._task.options
@@ -100,44 +103,37 @@ class Run:
             ended = loop.run()  # 1 to 4: propose, judge, check, confirm
             best, suggestion = loop.choose()
             self._warn(*checker.warnings, *checker.stale_use_warnings((suggestion or best).candidate.changes))
-            outcome = result.with_versions(self._so_far(), checker, best, suggestion, ended)
-            outcome = result.with_attempts(outcome, loop, suggestion or best)
-            if best is loop.archive.root or options.dry_run:
-                wanted, tests = {}, None
-            else:
-                versions = [node.version for node in loop.archive.nodes]
-                wanted = write.wanted_files(best.version, versions, self._store.written_paths(run))
-                tests = (
-                    new_tests.drafted(checker, best.candidate, loop.answers) if options.write_tests else None
-                )
-        return (
-            self._write(outcome, run, wanted, on_disk, tests) if wanted else self._finish(outcome)
-        )  # 5. write
+            result = with_versions(self._so_far(), checker, best, suggestion, ended)
+            result = with_attempts(result, loop, suggestion or best)
+            is_wanted = best is not loop.archive.root and not options.dry_run
+            tests = None
+            if is_wanted and options.write_tests:
+                tests = drafted(checker, best.candidate, loop.answers)
+        if not is_wanted:
+            return self._finish(result)
+        versions = [node.version for node in loop.archive.nodes]
+        wanted = wanted_files(best.version, versions, self._store.written_paths(run))
+        return self._write(result, run, wanted, on_disk, tests)  # 5. write
 
     def _write(
-        self,
-        outcome: Result,
-        run: str,
-        wanted: Mapping[str, bytes],
-        on_disk: Workspace,
-        tests: new_tests.Draft | None,
+        self, result: Result, run: str, wanted: Mapping[str, bytes], on_disk: Workspace, tests: Draft | None
     ) -> Result:
-        if not self._context.approve(gate.masked(outcome, self._privacy)):
-            return self._finish(result.stopped(outcome, Ended("declined", "the patch was declined")))
+        if not self._context.approve(gate.masked(result, self._privacy)):
+            return self._finish(stopped(result, Ended("declined", "the patch was declined")))
         self._emit(Activity("writing"))
         with interrupts.uninterrupted():
             try:
-                write.write_files(wanted, on_disk, self._store, run)
+                write_files(wanted, on_disk, self._store, run)
             except SetupError as error:
                 why = f"nothing was written ({error}); `metafix diff {run}` prints the patch"
                 self._warn(why)
-                return self._finish(replace(outcome, write_error=why, exit_code=max(outcome.exit_code, 1)))
+                return self._finish(replace(result, write_error=why, exit_code=max(result.exit_code, 1)))
             try:
                 added = [project.relative(tests.write(), self._task.root)] if tests else []
             except SetupError as error:
                 self._warn(f"no test was added: {error}")
                 added = []
-            return self._finish(replace(outcome, written=True, tests_written=added))
+            return self._finish(replace(result, written=True, tests_written=added))
 
     # Setting up
 
@@ -155,7 +151,7 @@ class Run:
             raise SetupError(f"run {run} belongs to {history.started.task}, not to {task.label}")
         cost = earlier.cost_usd if earlier.model_calls else 0
         self._budget.carry_over(Spend(earlier.model_calls, earlier.tokens, cost), earlier.seconds)
-        if workspace := write.as_it_began(history, on_disk):
+        if workspace := as_it_began(history, on_disk):
             return workspace, history
         self._warn(
             f"the source has changed since run {run}, so a new run takes over its spend and starts afresh"
@@ -173,7 +169,7 @@ class Run:
             if not options.no_model:
                 self._emit(Notice(NO_MODEL))
         started = _started(judge, history)
-        self._result = result.with_original(self._result, judge, started, client.name if client else None)
+        self._result = with_original(self._result, judge, started, client.name if client else None)
         self._result = replace(self._result, rounds=history.result.rounds if history else 0)
         self._emit(started)
         return started.run
@@ -261,26 +257,26 @@ class Run:
         tried = self._so_far().edits_tried + sum(node.candidate.origin.has_model for node in nodes)
         return Effort(tried, self._budget.paid.calls, self._budget.paid.cost)
 
-    def _finish(self, outcome: Result) -> Result:
+    def _finish(self, result: Result) -> Result:
         if withholding := self._privacy.warning:
             self._warn(withholding)
-        whole = replace(outcome, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
-        outcome = gate.published(whole, self._privacy)
+        whole = replace(result, warnings=list(self._warnings), seconds=round(self._budget.seconds, 2))
+        result = gate.published(whole, self._privacy)
         if withholding:
             self._context.listener(ForTerminal(gate.masked(whole, self._privacy)))
         try:
-            if outcome.run:
-                self._store.record(outcome.run, outcome)
+            if result.run:
+                self._store.record(result.run, result)
         except SetupError as error:
-            outcome = replace(outcome, warnings=[*outcome.warnings, f"the result was not recorded: {error}"])
-        _log(outcome)
-        self._context.listener(outcome)
-        return outcome
+            result = replace(result, warnings=[*result.warnings, f"the result was not recorded: {error}"])
+        _log(result)
+        self._context.listener(result)
+        return result
 
 
 def _started(judge: Judge, history: History | None) -> Started:
     task = judge.task
-    names = [outcome.name for outcome in judge.original.outcomes]
+    names = [each.name for each in judge.original.outcomes]
     if not judge.original.failures:  # nothing is traced, so it is not known where parameters come from
         names = list(map(gate.without_parameters, names))
     started = Started(

@@ -344,6 +344,7 @@ def test_where_no_passing_case_runs_an_edit_a_less_likely_rival_counts(project):
     )
 
 
+@pytest.mark.thorough
 def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model, repair):
     test = "def test_it() -> None:\n    with pytest.raises(ValueError):\n        m.first('')\n"
     project.write(
@@ -360,6 +361,7 @@ def test_an_annotated_test_that_wants_an_error_checks_its_result(project, model,
         ("None", ["m.py:5 swallows json.JSONDecodeError, and no test or docstring asks for that."]),
     ],
 )
+@pytest.mark.thorough
 def test_an_error_that_is_passed_on_is_not_swallowed(project, model, repair, result, doubts):
     source = "import json\ndef read(text):\n    return json.loads(text)\n"
     wanted = "Expecting value" if result == "error.msg" else None
@@ -382,6 +384,7 @@ def test_an_answer_may_not_travel_from_one_call_of_a_test_to_the_next(project, m
 
 
 @pytest.mark.parametrize("setting", ["data = false", 'exclude = ["*.txt"]'])
+@pytest.mark.thorough
 def test_no_question_or_review_quotes_a_closed_file(project, model, repair, setting):
     test = "from fees import fee\ndef test_it():\n    assert [fee(int(n)) for n in open('n.txt')] == [5, 0]"
     project.write({"fees.py": FEE, "test_fees.py": test, "n.txt": "7340\n7350"})
@@ -428,6 +431,7 @@ def test_the_model_settles_a_doubt_without_seeing_the_patch(fees, model, repair)
     assert repair().status == "passing"
 
 
+@pytest.mark.thorough
 def test_a_model_that_always_takes_the_first_answer_settles_nothing(fees, model, repair):
     model.says(code(GUESS), "ANSWER: 1")
     assert repair(rounds=1).stop == "doubt"
@@ -447,6 +451,7 @@ def test_a_person_is_asked_twice_at_most_and_an_answer_chooses_the_patch(fees):
     assert "total > 44" not in result.diff + result.suggestion
 
 
+@pytest.mark.thorough
 def test_a_question_is_put_at_a_terminal(fees, monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     ours, theirs = pty.openpty()
@@ -552,6 +557,7 @@ def test_the_holdout_is_judged_once_and_steers_nothing(project, model, repair):
         ("return 'none' if y is None else x", "y is", "filter is", {"a": "a"}, "`filter` is compared"),
     ],
 )
+@pytest.mark.thorough
 def test_an_edit_that_nobody_would_make_is_in_doubt(project, body, old, new, cases, sign):
     source, cases = f"def f(x):\n    {body}\n", [{"input": x, "expected": y} for x, y in cases.items()]
     project.write({"m.py": source, "task.yaml": json.dumps({"target": "m.py::f", "cases": cases})})
@@ -569,6 +575,7 @@ def test_a_patch_that_mends_only_some_uses_of_a_name_is_no_rival(project):
     assert "rival" in [doubt.kind for doubt in DoubtFinder(checker).examined(part, [whole], []).doubts]
 
 
+@pytest.mark.thorough
 def test_leaving_out_what_the_cases_want_left_out_is_no_blindness(project, model, repair):
     cases = [
         {"input": "tea\nmilk", "expected": ["tea", "milk"]},

@@ -87,6 +87,7 @@ def test_differences_can_be_pasted_as_cases(project, result):
     assert (len(verdict.outcomes), verdict.score) == (6, 1)
 
 
+@pytest.mark.thorough
 def test_inputs_are_made_up_with_the_sandbox_off_too(project):
     assert checker_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.changed
 
@@ -155,11 +156,13 @@ def test_confirm_objects_to_a_patch_that_leans_on_the_hash_seed(project):
 
 
 @pytest.mark.parametrize("rival", ["{call: metres('5 m'), expected: 6}", "{args: [5 m], raises: KeyError}"])
+@pytest.mark.thorough
 def test_contradictory_cases_are_refused_with_both_places(project, rival):
     with pytest.raises(SetupError, match=r"task.yaml:8: 'holdout 2' .* 'case 1' at task.yaml:3"):
         checker_for(project, f"{TASK}  - {rival}\n")
 
 
+@pytest.mark.thorough
 def test_cases_that_can_both_hold_are_no_contradiction(project):
     more = [
         "{input: 5 m, expected: 5.0}",
@@ -185,6 +188,7 @@ def test_prompts_and_scripts_are_checked_without_a_judge(project, target, cases)
         refuse_contradictions(project.task())
 
 
+@pytest.mark.thorough
 def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project, back_end):
     project.write(
         {
@@ -203,6 +207,7 @@ def test_a_gate_sees_the_candidate_and_leaves_the_project_alone(project, back_en
 @pytest.mark.parametrize(
     ("gate", "said"), [("ruff check --select F .", "F401"), ("mypy lib.py", "[assignment]")]
 )
+@pytest.mark.thorough
 def test_real_tools_work_as_gates(project, gate, said):
     checker = checker_for(project, f"{TASK}gates: [{gate}]")
     [objection] = checker.assess({"lib.py": FIXED + "import os\nx: int = ''\n"}).verdict.objections

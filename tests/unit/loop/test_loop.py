@@ -24,6 +24,7 @@ def test_a_right_reply_repairs_in_one_call(labels, model, repair):
     assert labels.read("labels.py") == REPAIRED
 
 
+@pytest.mark.thorough
 def test_the_date_cleaner_goes_from_60_to_100(project, model, repair):
     shutil.copytree(ROOT / "tasks" / "dates", project.root, dirs_exist_ok=True)
     model.says(code((ROOT / "tests" / "fixtures" / "dates_fixed.py.txt").read_text(encoding="utf-8")))
@@ -63,6 +64,7 @@ def test_the_threshold_ends_the_run(labels, model, repair):
 
 
 @pytest.mark.parametrize("reply", ["Sorry.", SAME])
+@pytest.mark.thorough
 def test_useless_replies_use_up_patience(labels, model, repair, reply):
     model.says(reply)
     result = repair(depth=1)
@@ -74,6 +76,7 @@ def test_useless_replies_use_up_patience(labels, model, repair, reply):
     ("limit", "calls"),
     [({"calls": 2}, 2), ({"tokens": 2500}, 2), ({"cost": 0.012}, 2), ({"seconds": 1e-9}, 0)],
 )
+@pytest.mark.thorough
 def test_each_budget_stops_the_run_by_name(labels, model, repair, limit, calls):
     model.says(completion("Sorry.", usage=(800, 400)))
     result = repair(depth=1, patience=8, model="gpt-6.2-sol", **limit)
@@ -104,6 +107,7 @@ def test_an_edit_made_during_the_run_is_kept(labels, model, repair):
     assert "labels.py changed during the run" in result.warnings[-1] and result.diff
 
 
+@pytest.mark.thorough
 def test_a_later_run_starts_from_hand_edits(labels, model, repair):
     model.says(BETTER)
     repair(rounds=1)
@@ -122,6 +126,7 @@ def test_a_later_run_starts_from_hand_edits(labels, model, repair):
         lambda text: text.replace("\n\n\n", "\n\x0c\n# \u2028\n").rstrip().encode(),
     ],
 )
+@pytest.mark.thorough
 def test_every_other_byte_stays(labels, model, repair, cli, saved):
     path = labels.write({"labels.py": saved(CLEAN)}).root / "labels.py"
     model.says(RIGHT)
@@ -146,6 +151,7 @@ def test_the_mode_and_symbolic_links_survive(labels, model, repair):
     assert real.read_text() == REPAIRED != twin.read_text()  # a hard link may lead anywhere
 
 
+@pytest.mark.thorough
 def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
     project.write(
         {
@@ -212,6 +218,7 @@ def test_a_review_can_object_at_the_cost_of_a_round(labels, model, repair):
     assert "two spaces give two hyphens" in model.prompts[2]
 
 
+@pytest.mark.thorough
 def test_a_review_cannot_raise_a_score(labels, model, repair):
     model.says(BETTER, "VERDICT: ACCEPT")
     assert repair(review=True, rounds=1).score_after == 0.75
@@ -260,6 +267,7 @@ def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair):
     )
 
 
+@pytest.mark.thorough
 def test_no_prompt_is_shown_when_only_the_holdout_fails(project, metafix):
     task = "target: code.py::f\ncases: [{input: 1, expected: 1}]\nholdout: [{input: 2, expected: 4}]"
     project.write({"code.py": "def f(n): return n", "task.yaml": task})
@@ -274,6 +282,7 @@ SHOP_TASK = """
       - {call: fee(2), expected: 40}
       - {call: fee(3), expected: 60}
       - {call: fee(9), expected: 180}
+      - {call: fee(11), expected: 220}
       - {call: "fold('AB')", expected: ab-ab}
       - {call: "fold('Cd')", expected: cd-cd}
       - {call: "fold('XYZ')", expected: xyz-xyz}
@@ -294,6 +303,6 @@ def test_an_undo_of_a_deliberate_commit_stays_in_doubt_when_merged_with_a_models
     model.says(code("def fold(text):\n    return '-'.join([text.lower()] * 2)"))
     result = repair(no_search=False, rounds=1, search_seconds=1)
     suggested = last_run().version(result.suggestion_version)
-    assert suggested.origin.authors == ("model", "search") and not suggested.origin.is_trusted
+    assert (suggested.strategy, suggested.origin.authors) == ("merge", ("model", "search"))
     assert any("looks deliberate" in doubt["text"] for doubt in result.doubts)
     assert "weight * 25" in project.read("shop.py")
