@@ -19,10 +19,10 @@ from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause, blame
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import Context, Experience, make_client, make_judge
+from metafix.loop.loop import Loop, Team
 from metafix.loop.new_tests import Draft, drafted
 from metafix.loop.result import stopped, with_attempts, with_original, with_versions
 from metafix.loop.write import as_it_began, wanted_files, write_files
-from metafix.loop.loop import Loop, Team
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.privacy import gate
