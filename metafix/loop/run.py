@@ -301,11 +301,11 @@ def _log(event: Event) -> None:
     match event:
         case Activity():
             log.info("%s", event.text)
-        case Version():
+        case Version() if event.number:
             reasons = [f"{kind}: {text}" for kind, text in (*event.objections, *event.doubts)]
             for reason in reasons:
                 log.info("version %d is %s (%s)", event.number, event.fate, reason)
             if not reasons:
-                log.info("version %d, by %s: %s", event.number, event.strategy, event.note)
+                log.info("version %d (%s): %s", event.number, event.strategy, event.note)
         case Result():
             log.info("stopped (%s) with exit code %d", event.stop, event.exit_code)

@@ -237,13 +237,15 @@ class _Progress:
 class _Handler(logging.Handler):
     def __init__(self, screen: Screen) -> None:
         super().__init__()
-        self._screen = screen
+        self._screen, self._last = screen, ""
 
     def emit(self, record: logging.LogRecord) -> None:
         # Masked before it is cut, since half of a secret would not be recognised.
         text = one_line(mask_for_any_task(without_key(record.getMessage())), LONGEST_LINE)
         package = record.name.removeprefix("metafix.").partition(".")[0]
-        self._screen.line((f"{record.relativeCreated / 1000:6.1f} s  {package}: ", "dim"), text)
+        if text != self._last:
+            self._screen.line((f"{record.relativeCreated / 1000:6.1f} s  {package}: ", "dim"), text)
+        self._last = text
 
 
 @contextmanager
