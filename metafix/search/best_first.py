@@ -43,7 +43,6 @@ LONG_PATIENCE = 6000  # for edits cheaper than it
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
 WIDE_MARGIN = 3.5  # the same, if no passing case runs what the best changes
 FURTHER_EDIT, FURTHER_GUESS = 2.5, 0.1
-BLIND_EDIT, DEAREST_BLIND = 5.5, 3.5
 BROKEN_EXAMPLE = 6.0
 DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 
@@ -210,8 +209,6 @@ class BestFirst:
         for helped in screened.helped:
             self.helpful_rules.add(helped.edit.rule)
             self._follow(lead, helped, queue)
-        if lead is self._root:
-            self._follow_blindly(screened, screen)
         # Patience is for rules. Guesses are few, and one that is a rival must not be missed.
         if not self._found or any(edit.is_guess for edit in screened.tried):
             self._assess(self._repairs, wanted=1)
@@ -223,7 +220,8 @@ class BestFirst:
         owed = parent.owed if edit.is_guess else parent.owed | queue.group(edit)
         is_settled = not failing & owed and failing < self._root.failing
         lead = Lead(edit.applied_to(parent.patch), failing, parent.priority, owed=owed)
-        lead.has_guess, lead.takes_guesses = parent.has_guess or edit.is_guess, edit.is_guess
+        lead.has_guess = parent.has_guess or edit.is_guess
+        lead.takes_guesses = edit.is_guess
         if edit.is_guess:
             lead.rules = tuple(dict.fromkeys([*parent.rules, edit.rule]))
             lead.cost = parent.cost + edit.cost + (FURTHER_GUESS if parent.rules else 0)
@@ -244,16 +242,6 @@ class BestFirst:
             lead.priority += 1.5 * alike
             self._followed[failing, symptoms] += 1
             self._leads.append(lead)
-
-    def _follow_blindly(self, screened: Screened, screen: Screen) -> None:
-        """Keep cheap edits that fixed nothing as last resorts, since two bugs can hide each other."""
-        helpful = {id(helped.edit) for helped in screened.helped}
-        for edit in screened.tried:
-            if edit.cost <= DEAREST_BLIND and id(edit) not in helpful and screen.is_fast(edit):
-                lead = Lead(edit.applied_to(self._root.patch), self._root.failing, BLIND_EDIT + edit.cost)
-                lead.cost, lead.rules = edit.cost + 2, (edit.rule,)
-                lead.open_edits, lead.owed = MOST_EDITS - 1, edit.cases
-                self._leads.append(lead)
 
     def _assess(self, leads: list[Lead], wanted: int) -> None:
         """Have the checker assess the best few leads, until `wanted` candidates are found in all."""

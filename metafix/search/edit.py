@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from metafix.search.site import literal
+from metafix.search.site import callee, literal
 from metafix.source.definitions import Definition, Function, Import, parse
 from metafix.source.document import Document, Splice, splice
 from metafix.source.imports import with_import
@@ -123,10 +123,14 @@ def _smells(node: ast.AST) -> int:
             return _repeats(left, right) or literal(right) == (
                 0 if isinstance(operator, ast.Add | ast.Sub) else 1
             )
+        case ast.Compare(ast.BinOp(_, ast.Add() | ast.Sub(), ast.Constant()), _, [right]):  # `x - 1 == -1`
+            return literal(right) is not ...
         case ast.Compare(left, _, [right]):
             return _repeats(left, right) or ... not in (literal(left), literal(right))
         case ast.BoolOp(_, parts) | ast.Call(ast.Name("min" | "max"), parts):
             return _repeats(*parts)
+        case ast.Call(ast.Name("sorted" | "set" | "abs" as name), [argument]):  # twice is no more than once
+            return name in map(callee, ast.walk(argument))
         case ast.Assign([ast.Name(name)], ast.Name(value)):
             return name == value
         case ast.If(ast.Constant()) | ast.IfExp(ast.Constant()):

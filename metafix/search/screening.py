@@ -150,7 +150,6 @@ class Screen:
             if result.fault and result.fault.kind == "unrun":
                 screened.put_off += batch
             elif result.on_import or not (result.value or result.fault):
-                log.debug("edits in %s cannot be tried in place", batch[0].units[0].document.path)
                 screened.limits[batch[0].units] = None
                 screened.put_off += batch
             elif result.value:
@@ -211,9 +210,10 @@ class Screen:
             return "it does not compile"
         screened.tried.append(edit)
         own = [name for name in self._failing if name in edit.cases]
-        # No trace says which cases a guess can reach.
-        first, failing = (own[:SAMPLE], self._failing) if edit.is_guess else (own[:1], own)
-        passing = self._kept([edit], witnesses)
+        if edit.is_guess:  # no trace says which cases it reaches, so the passing ones are left to the verdict
+            first, failing, passing = own[:SAMPLE], self._failing, []
+        else:
+            first, failing, passing = own[:1], own, self._kept([edit], witnesses)
         known = {None, *(symptom(self._outcomes[name]) for name in failing)}
         outcomes: dict[str, Outcome] = {}
         for names in (first, failing[:SAMPLE] + _spread(passing, SAMPLE), failing + passing):

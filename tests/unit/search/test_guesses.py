@@ -277,3 +277,13 @@ def test_a_rename_that_the_tests_followed_is_named_and_finished(project, is_modu
     git("commit", "-am", "Rename it")
     result = metafix.repair("test_p.py", no_learn=True)
     assert "Rename it" in result.cause and project.read("p/__init__.py") == use.replace(old, new)
+
+
+@pytest.mark.thorough
+def test_a_guess_is_not_dropped_for_a_test_that_passes_only_after_others(project, bare_pytest):
+    tests = "import m\nseen = []\ndef test_f():\n    assert m.f(2.5) == 2\n"
+    for n in range(20):
+        tests += f"def test_{n}():\n    seen.append(0)\n    assert len(seen) == {n + 1}\n"
+    project.write({"m.py": "def f(n):\n    return math.floor(n)\n", "test_m.py": tests})
+    result = metafix.repair("test_m.py", no_model=True, no_learn=True)
+    assert "+import math" in result.diff + result.suggestion
