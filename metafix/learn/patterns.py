@@ -194,18 +194,9 @@ def _in_string(pattern: Pattern, site: Site) -> Iterator[Rewrite]:
 
 
 def _expression(pattern: Pattern, site: Site) -> Iterator[Rewrite]:
-    node = site.node
-    if pattern.fits_anywhere and not site.is_computed:
-        return
-    for text, cost in _replacements(pattern, site, [node]):
-        yield site.becomes(text, cost, pattern.imports)
-        # A variable that is read again later is better fixed once, before the statement.
-        if isinstance(node, ast.Name) and node.id in site.variables and site.at(site.statement).starts_line:
-            reads = [n for n in site.scope.nodes if shape(n) == shape(node) and site.at(n).is_value]
-            if len(reads) > 1 and reads[0] is node:
-                yield site.preceded_by(f"{node.id} = {text}", cost=cost - 0.25)._replace(
-                    imports=pattern.imports
-                )
+    if site.is_computed or not pattern.fits_anywhere:
+        for text, cost in _replacements(pattern, site, [site.node]):
+            yield site.becomes(text, cost, pattern.imports)
 
 
 def _statements(pattern: Pattern, site: Site) -> Iterator[Rewrite]:

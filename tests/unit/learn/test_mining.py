@@ -64,7 +64,6 @@ def test_these_teach_nothing(after):
     ("rule", "before", "after"),
     [
         (("_1", "_1.strip('a')"), 'return x or y["k"]', 'return (x or y["k"]).strip("a")'),
-        (("_1", "abs(_1)"), "print(x)\nreturn x", "x = abs(x)\nprint(x)\nreturn x"),
         (("_1(...)", "_1(..., key=len)"), "x.sort()", "x.sort(key=len)"),
         (("_1(...)", "_1(..., key=len)"), "max(*x, default=0xFF)", "max(*x, default=0xFF, key=len)"),
         (
