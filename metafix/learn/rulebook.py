@@ -9,7 +9,7 @@ from metafix.learn.patterns import Pattern
 from metafix.search.rules import RULES
 from metafix.store.database import Database
 
-# The search pairs edits blindly up to a cost of 3.5, which would make every failure take its whole time.
+# However well a mined rule has done, the commonest built-in edits go before it.
 CHEAPEST, NEW, DEAREST = 3.6, 4.5, 8.0
 MISSES_TO_HALVE = 20  # a rule for a rare bug misses often, and is none the worse for it
 MOST_LOADED, MOST_THAT_FIT_ANYWHERE = 60, 16

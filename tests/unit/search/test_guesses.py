@@ -280,7 +280,7 @@ def test_a_rename_that_the_tests_followed_is_named_and_finished(project, is_modu
 
 
 @pytest.mark.thorough
-def test_a_guess_is_not_dropped_for_a_test_that_passes_only_after_others(project, bare_pytest):
+def test_a_guess_is_not_dropped_for_a_test_that_passes_only_after_others(project):
     tests = "import m\nseen = []\ndef test_f():\n    assert m.f(2.5) == 2\n"
     for n in range(20):
         tests += f"def test_{n}():\n    seen.append(0)\n    assert len(seen) == {n + 1}\n"
