@@ -11,8 +11,10 @@ from math import log2
 from metafix.judge.verdict import NOTHING, Outcome
 from metafix.source.definitions import parse
 from metafix.source.diff import differences
+from metafix.worker.messages import Trace
 from metafix.worker.values import render
 
+MOST_TEXTS = 60
 MOST_FAILURES, MOST_PASSES = 12, 200
 _STRING = re.compile(r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")""")
 _NUMBER = re.compile(r"(?<![\w.])-?\d{1,15}(?:\.\d+)?(?:e-?\d{1,2})?(?![\w.])")
@@ -57,6 +59,18 @@ class Clues:
 
     def in_goal(self, word: str) -> bool:
         return word.lower() in self._goal_words
+
+    @cached_property
+    def seen_texts(self) -> list[str]:
+        """Return the texts that the failing cases gave, held, quoted in an error, or wanted."""
+        texts = []
+        for outcome in self._failures:
+            error, trace = outcome.error, outcome.trace or Trace()
+            held = [text for *_, variables in trace.variables for text in variables.values()]
+            texts += _quoted(" ".join([error.message if error else "", *held]))
+            texts += [*_inputs(outcome), *_texts_in(outcome.wanted)]
+            texts += (text.partition("\n")[0] for text in trace.values.values())
+        return list(dict.fromkeys(texts))[:MOST_TEXTS]
 
     @cached_property
     def expected_values(self) -> list[object]:

@@ -11,7 +11,7 @@ Stores keep each rule's record under its name, so a name is never used again for
 
 import ast
 
-from metafix.search.rules import expressions, patterns, statements, values
+from metafix.search.rules import expressions, formats, patterns, statements, values
 from metafix.search.rules.patterns import in_patterns
 from metafix.search.site import Rule
 from metafix.source.syntax import INTERPOLATED
@@ -26,6 +26,8 @@ RULES = (
     Rule("flag", 1.5, values.flag, ast.Constant),
     Rule("arithmetic", 1.5, expressions.arithmetic, (ast.BinOp, ast.AugAssign, ast.Assign)),
     Rule("related-name", 1.5, values.related_name, (ast.Name, ast.Attribute, ast.keyword)),
+    Rule("date-format", 1.5, formats.date_format, ast.Constant),
+    Rule("separator", 2.0, formats.separator, ast.Call),
     Rule("number", 2.0, values.number, (ast.Constant, ast.UnaryOp)),
     Rule("negation", 2.0, expressions.negation, ast.expr),
     Rule("error-class", 2.0, statements.error_class, (ast.Raise, ast.Try)),

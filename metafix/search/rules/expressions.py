@@ -279,10 +279,10 @@ def add_argument(site: Site) -> Rewrites:
     name, given = callee(site.node), _given(site)
     for names, extras in _EXTRA_ARGUMENTS.items():
         if name in names.split():
-            yield from (_with_argument(site, site.document.requoted(new), c) for new, c in extras.items())
+            yield from (with_argument(site, site.document.requoted(new), c) for new, c in extras.items())
     if name.endswith(("split", "strip")) and not given:
         for symbol, cost in {**site.clues.symbols, "0": 1.0, ",": 1.0, " ": 1.0}.items():
-            yield _with_argument(site, site.document.quoted(symbol), cost)
+            yield with_argument(site, site.document.quoted(symbol), cost)
     if name == "range" and len(given) == 1:
         at = site.document.span(given[0])[0]
         yield from (Rewrite(at, at, f"{new}, ") for new in ("1", "2"))
@@ -290,7 +290,7 @@ def add_argument(site: Site) -> Rewrites:
             yield from (Rewrite(at, at, f"{new}, ", 1.5) for new in (other, f"{other} + 1"))
     for other in site.variables:
         if other in site.scope.unread:
-            yield from (_with_argument(site, new, 1) for new in (other, f"{other}={other}"))
+            yield from (with_argument(site, new, 1) for new in (other, f"{other}={other}"))
 
 
 def _given(site: Site) -> list[ast.AST]:
@@ -299,7 +299,7 @@ def _given(site: Site) -> list[ast.AST]:
     return sorted([*site.node.args, *site.node.keywords], key=site.document.span)
 
 
-def _with_argument(site: Site, new: str, cost: float) -> Rewrite:
+def with_argument(site: Site, new: str, cost: float) -> Rewrite:
     closing = site.document.span(site.node)[1] - 1
     start, end = max(map(site.document.span, _given(site)), default=(closing, closing))
     if end > closing:  # a generator that has only the call's brackets

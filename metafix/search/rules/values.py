@@ -321,17 +321,17 @@ def add_member(site: Site) -> Rewrites:
                 options = dict.fromkeys(map(quoted, wanted), 2.0)
                 options |= {sources[other]: 0.5 + 0.2 * place for place, other in alike}
                 for value, extra in options.items():
-                    yield _appended(site, last, values[-1], f"{quoted(key)}: {value}", cost + extra)
+                    yield appended(site, last, values[-1], f"{quoted(key)}: {value}", cost + extra)
         case ast.List([]):
             yield from (site.becomes(f"[{new}]", 2) for new in ("0", "1", *list(site.variables)[:4]))
         case ast.List(members) | ast.Tuple(members) | ast.Set(members) if members and site.is_value:
             known = list(map(literal, members))
             for new, cost in _new_members(site, known):
-                yield _appended(site, members[-1], members[-1], quoted(new), cost)
+                yield appended(site, members[-1], members[-1], quoted(new), cost)
                 if isinstance(new, int):
                     yield site.at(members[0]).becomes(f"{new}, {site.source(members[0])}", cost + 0.5)
             if ... in known and len(members) < 6:
-                yield from (_appended(site, members[-1], members[-1], name, 2) for name in site.variables)
+                yield from (appended(site, members[-1], members[-1], name, 2) for name in site.variables)
 
 
 def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, float]]:
@@ -347,7 +347,7 @@ def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, floa
     return ((new, cost) for new, cost in options if new not in known)
 
 
-def _appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
+def appended(site: Site, first: ast.AST, last: ast.AST, new: str, cost: float) -> Rewrite:
     """Add a member after the one that runs from `first` to `last`, laid out as that one is."""
     text, start, end = site.document.text, site.document.span(first)[0], site.document.span(last)[1]
     margin = text[text.rfind("\n", 0, start) + 1 : start]

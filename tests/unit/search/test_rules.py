@@ -16,7 +16,7 @@ VALUES = {"n": "3", "m": "4", "text": "'a'", "rows": "[1]"}
 FAILURE = Outcome(
     "case",
     0,
-    inputs=("+12 kg;",),
+    inputs=("+12 kg;", "3 Feb 2024"),
     error=RaisedError(["KeyError"], ""),
 )
 
@@ -27,6 +27,8 @@ EDITS = {
     "flag": ("return True", "True", "False"),
     "arithmetic": ("return n + m", "+", "-"),
     "related-name": ("return text.lstrip()", "lstrip", "strip"),
+    "date-format": ("return ('%Y-%m-%d', '%d/%m/%Y')", "/%Y'", "/%Y', '%d %b %Y'"),
+    "separator": ("return csv.reader(rows), ''", "(rows)", "(rows, delimiter=';')"),
     "number": ("return n * 59", "59", "60"),
     "negation": ("return not rows", "not ", ""),
     "error-class": ("try:\n    g()\nexcept OSError:\n    pass", "OSError", "(OSError, KeyError)"),
