@@ -48,6 +48,7 @@ _SETTING = re.compile(
 _SETTINGS_FILES = (".yaml", ".yml", ".ini", ".cfg", ".conf", ".properties", ".env", "")
 _STAND_IN = re.compile(
     rf"{PLACEHOLDER.pattern}|^[$%<]\w+>?$|^\$\{{|\{{\w*\}}|%s|%\(|^(.)\1+$"
+    rf"|^{_SURE}$"  # the name itself, which masking would also take out of the code that uses it
     r"|^(none|null|true|false|test|pass|example|changeme)$|^([a-z_]+_)?(password|secret|token)[a-z_: ]?$",
     re.IGNORECASE,
 )

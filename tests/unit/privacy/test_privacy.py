@@ -86,6 +86,7 @@ def test_a_credential_is_masked_once(text, secret):
         '"password": "${DB_PASSWORD}", "order_key": "2026-03-30"',
         'input("Password: ") + input("Again: ")\ndef login(password: SecretStr): ...',
         'FIELDS = ("user", "password", "email")',
+        'def test_secret_keys(): Signer(secret_key="secret_key", api_key="API-KEY")',
         "Basic arithmetic, commit 4e243ff9c3db162f73a6c999a445113f5ae8b664",
     ],
 )
