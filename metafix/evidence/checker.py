@@ -82,14 +82,14 @@ class Checker:
         )
         if verdict.progress <= original.progress:
             return candidate
-        candidate = candidate.objected([*objections(self.patch(candidate)), *self._leaks(changes)])
+        candidate = candidate.objected([*objections(self.analysis(candidate)), *self._leaks(changes)])
         if candidate.is_safe:  # gates can take seconds, so they wait for a candidate that could be written
             if not self.judge.suite.is_paid:
                 self.judge.workers.last.start()  # so that `confirm` need not wait for it
             candidate = candidate.objected(self.gates.objections(changes))
         return replace(candidate, behaviour=self.differential.behaviour(changes))
 
-    def patch(self, candidate: Candidate) -> JudgedPatch:
+    def analysis(self, candidate: Candidate) -> JudgedPatch:
         """Return the guards' analysis of the candidate, which is kept so that the doubts can use it too."""
         fresh = JudgedPatch(self.judge, self.differential, candidate.changes, candidate.verdict)
         return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
@@ -107,7 +107,7 @@ class Checker:
         elif not self.privacy.withholds_from_model and judge.suite.can_trace:
             if failures := tuple(verdict.failures[:MOST_QUOTED]):
                 note_inputs(judge.traced(changes, Verdict(failures)), self.privacy)
-            patch = self.patch(candidate)
+            patch = self.analysis(candidate)
             note_inputs(patch.traced, self.privacy, patch.fixed)
 
     def _leaks(self, changes: Patch) -> list[Objection]:
@@ -122,7 +122,7 @@ class Checker:
     def minimise(self, candidate: Candidate) -> Candidate:
         """Return the least of the candidate that is as good; the same object if that is all of it."""
         if candidate.is_indivisible:
-            return replace(candidate, uncovered=tuple(minimise.never_run(self.patch(candidate))))
+            return replace(candidate, uncovered=tuple(minimise.never_run(self.analysis(candidate))))
         if not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)

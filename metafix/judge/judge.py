@@ -70,7 +70,7 @@ class Judge:
             resources = Resources(self.workspace, self.worker, ask)
             self.suites = _suites(task, resources)
             self._unseen = _suites(replace(task, cases=task.holdout, tests=()), resources)
-            self.suite = self.suites[-1]
+            self.suite = self.suites[-1]  # the main one; a task with tests may have cases of its own too
             self.calls = next((each for each in self.suites if isinstance(each, CallSuite)), None)
             self.tests = next((each for each in self.suites if isinstance(each, PytestSuite)), None)
             self._runner = Runner(self.workers, self.suites, task.limits)

@@ -24,7 +24,7 @@ from metafix.task.task import Task
 from metafix.text import one_line
 
 CPU_SECONDS = 10
-PATIENCE = 4  # times that on the clock, for a busy machine
+SLOWDOWN = 4  # times that on the clock, for a busy machine
 
 
 class PartFailed(Exception):
@@ -109,7 +109,7 @@ class Parts:
         code, printed = run_isolated(
             Path(host.__file__).read_text(encoding="utf-8"),
             pickle.dumps(call) + pickle.dumps(given),
-            PATIENCE * CPU_SECONDS,
+            SLOWDOWN * CPU_SECONDS,
             self._hidden,
         )
         last = printed.strip().rpartition("\n")[2]

@@ -34,6 +34,8 @@ class Team:
 
 
 class Loop:
+    """Plays a run's rounds, and keeps each version in the archive. It writes no file."""
+
     def __init__(
         self, checker: Checker, archive: Archive, team: Team, budget: Budget, emit: Listener
     ) -> None:
@@ -118,7 +120,8 @@ class Loop:
         self._budget.check_time()
         reasons = {proposer: proposer.why_done() for proposer in self.team.proposers}
         if all(reasons.values()):
-            raise [*filter(None, reasons.values())][-1]
+            endings = [ended for ended in reasons.values() if ended]
+            raise endings[-1]  # the last proposer had the last turn
         if any(map(self._is_last_guess, self.archive.judged)):
             raise Ended("doubt")
         if self.round >= self._task.limits.rounds:
@@ -153,7 +156,7 @@ class Loop:
         parent, draft, patch = proposal.parent, proposal.draft, proposal.patch
         if patch is None:
             self.archive.add_unjudged(draft, parent)
-        elif isinstance(patch, Candidate):
+        elif isinstance(patch, Candidate):  # the search has had it judged, to know when to stop
             if not self.archive.twin(patch.changes):
                 origin = self._inherited(parent, patch.changes) | patch.origin
                 self.archive.add(draft, parent, replace(patch, origin=origin))

@@ -83,7 +83,7 @@ class Draft:
 
 def drafted(checker: Checker, candidate: Candidate, answers: Sequence[Answer]) -> Draft:
     """Return tests of the answered questions, and of calls that the candidate has fixed."""
-    patch, privacy = checker.patch(candidate), checker.privacy
+    patch, privacy = checker.analysis(candidate), checker.privacy
     if closed := next(iter(privacy.closed_inputs), None):
         return Draft(patch.task.folder, NO_FILE, None, f"it might quote {closed}, which may not be published")
     task, tests = patch.task, _pinned(patch, answers, privacy.secrets)

@@ -58,6 +58,8 @@ NO_PROPOSER = "with --no-search and no model, nothing can propose a repair; `met
 
 
 class Run:
+    """One task's repair, from set-up to the write. Every event leaves through it."""
+
     def __init__(self, task: Task, store: Store, context: Context) -> None:
         self._task, self._store, self._context = task, store, context
         self._budget = Budget(task.limits, context.batch_budget)

@@ -270,7 +270,7 @@ class BestFirst:
             found for found in self._found if MARGIN / 3 < lead.cost - found.origin.cost <= self._margin
         ]
         if cheaper and not lead.failing and self._alike < MOST_ALIKE:
-            study = Study(self._checker.patch(cheaper[0]))
+            study = Study(self._checker.analysis(cheaper[0]))
             if study.pairs and not study.far_differences(lead.patch):
                 self._alike += 1
                 return "it behaves as a likelier patch does"
@@ -295,7 +295,7 @@ class BestFirst:
         if verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return "a case that it was meant for still fails"
         # There are many ways to hide a failure, and most are cheaper than fixing it.
-        study = Study(self._checker.patch(candidate))
+        study = Study(self._checker.analysis(candidate))
         if why_hiding(study) or retypes(study):
             return "it only hides the failure"
         if not self._found and study.is_unwitnessed:

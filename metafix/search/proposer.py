@@ -28,7 +28,7 @@ from metafix.text import counted
 log = logging.getLogger(__name__)
 
 WORK_PER_SECOND = 20_000_000  # in steps of Python: about what two idle cores of a slow machine get through
-PATIENCE = 6  # how many times slower than an idle one a machine may be before the clock ends the search
+SLOWDOWN = 6  # how many times slower than an idle one a machine may be before the clock ends the search
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
 FINISHING_RUNS = 8  # of the suite, left before a task's deadline to check and confirm what was found
 POLL_SECONDS = 0.03
@@ -43,7 +43,7 @@ def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
         return limits.search_seconds, min(limits.search_seconds, limits.round_seconds)
     seconds = limits.search_seconds * (1 if judge.suite is judge.calls else 2)
     suite_seconds = sum(outcome.seconds for outcome in judge.original.outcomes if not outcome.hung)
-    wanted = max(PATIENCE * seconds, SUITE_RUNS * suite_seconds)
+    wanted = max(SLOWDOWN * seconds, SUITE_RUNS * suite_seconds)
     return seconds, min(wanted, judging_seconds(limits, suite_seconds))
 
 
@@ -71,7 +71,7 @@ class Search:
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Search the original with the extra rules alone. Return nothing if a built-in edit does better."""
         original, never = self._checker.original, threading.Event()
-        walk = self._explore(self._extra_rules, original, seconds, deadline, never)
+        walk = self._explore(self._extra_rules, original, seconds, deadline, never, with_guesses=False)
         self._promising = [
             rule
             for rule in self._extra_rules
@@ -101,12 +101,12 @@ class Search:
         deadline: float,
         stop: threading.Event,
         to_beat: Candidate | None = None,
+        with_guesses: bool = True,
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
-        is_built_in = rules is not self._extra_rules
-        search_pass = self._pass if is_built_in else None
+        search_pass = self._pass if with_guesses else None
         plan = Plan(
-            weighted, seconds * WORK_PER_SECOND, self._cause, search_pass, is_built_in, self.is_thorough
+            weighted, seconds * WORK_PER_SECOND, self._cause, search_pass, with_guesses, self.is_thorough
         )
         walk = BestFirst(self._checker, base, plan, self.tried, to_beat)
         log.info("searching with %d rules, for %.3g s of work", len(rules), seconds)

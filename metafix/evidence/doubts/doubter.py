@@ -218,19 +218,26 @@ class DoubtFinder:
 
     def _study(self, candidate: Candidate) -> Study:
         if (key := frozenset(candidate.changes.items())) not in self._studies:
-            self._studies[key] = Study(self._checker.patch(candidate), candidate.origin)
+            self._studies[key] = Study(self._checker.analysis(candidate), candidate.origin)
         return self._studies[key]
 
     def _own_doubts(self, candidate: Candidate) -> list[Doubt]:
         """Those that do not depend on what else was found."""
         if (study := self._study(candidate)) not in self._own:
-            # Following a rename respells what is there, even where no test shows what it is for.
-            finders = [disables] * (candidate.origin.sole_rule != "carry") + [reach]
-            # For an untested patch `why_hiding` has tried those two, and found nothing.
-            finders = [*finders * (not unchecked(study)), flawed, untested]
-            finders += [arbitrary] * ("special_casing" not in self._judge.task.allow)
-            self._own[study] = [*(d for f in finders for d in f(study)), *self._contrary_evidence(candidate)]
-            self._own[study] += chance(study, candidate)
+            doubts: list[Doubt] = []
+            # For an untested patch `why_hiding` has tried these two, and found nothing.
+            if not unchecked(study):
+                # Following a rename respells what is there, even where no test shows what it is for.
+                if candidate.origin.sole_rule != "carry":
+                    doubts += disables(study)
+                doubts += reach(study)
+            doubts += flawed(study)
+            doubts += untested(study)
+            if "special_casing" not in self._judge.task.allow:
+                doubts += arbitrary(study)
+            doubts += self._contrary_evidence(candidate)
+            doubts += chance(study, candidate)
+            self._own[study] = doubts
         return self._own[study]
 
     def _why_dated(self, study: Study) -> str | None:

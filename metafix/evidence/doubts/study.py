@@ -54,7 +54,8 @@ class Side:
         theirs, ours = Counter(map(_shape, other.nodes)), []
         for node in self.nodes:
             theirs[shape := _shape(node)] -= 1
-            ours += [node] * (theirs[shape] < 0 and bool(shape))
+            if shape and theirs[shape] < 0:
+                ours.append(node)
         return ours
 
     def with_text(self, node: ast.expr | ast.stmt, text: str) -> str:
