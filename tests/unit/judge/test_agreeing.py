@@ -306,8 +306,8 @@ def test_a_mend_to_an_untested_user_of_the_same_data_is_kept(project, repair, mo
 
 def test_a_search_that_runs_out_of_time_says_so(project, repair):
     project.write(CABS | {"tests/test_cabs.py": TEST.replace("23", "'far'")})
-    result = repair("tests", no_search=False, no_model=True, search_seconds=0.2)
-    assert (result.stop, result.reason) == ("budget", "the limit --search-seconds 0.2 was reached")
+    result = repair("tests", no_search=False, no_model=True, search_seconds=0.01)
+    assert (result.stop, result.reason) == ("budget", "the limit --search-seconds 0.01 was reached")
 
 
 def test_a_call_that_is_handed_to_a_thread_is_not_the_tests_own(project):
