@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from metafix.evidence.candidate import Doubt
-from metafix.evidence.checker import Checker
-from metafix.evidence.doubts.doubter import DoubtFinder
+from metafix.checks.candidate import Doubt
+from metafix.checks.checker import Checker
+from metafix.checks.doubts.doubter import DoubtFinder
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.records import BY_MODEL

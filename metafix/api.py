@@ -11,8 +11,8 @@ from metafix import project
 from metafix.archive import describe
 from metafix.ask.feedback import Feedback, gather
 from metafix.ask.proposer import first_prompt
+from metafix.checks.checker import Checker
 from metafix.errors import ModelError, SetupError
-from metafix.evidence.checker import Checker
 from metafix.judge.judge import Judge, NothingToJudge
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.loop import Context, Experience, judge_alone, make_client

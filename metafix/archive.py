@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from metafix.evidence.candidate import Candidate, rank
-from metafix.evidence.checker import Checker
+from metafix.checks.candidate import Candidate, rank
+from metafix.checks.checker import Checker
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import Fate, Listener, Version
 from metafix.source.workspace import Patch

@@ -14,8 +14,8 @@ from pathlib import Path
 from metafix import interrupts
 from metafix.api import Repairer
 from metafix.background import in_background
+from metafix.checks.candidate import Oracle
 from metafix.errors import SetupError
-from metafix.evidence.candidate import Oracle
 from metafix.judge.judge import suite_type
 from metafix.judge.verdict import Verdict
 from metafix.loop import Context, make_judge

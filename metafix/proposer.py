@@ -9,8 +9,8 @@ from typing import Protocol
 
 from metafix.archive import Judged
 from metafix.background import in_background
+from metafix.checks.candidate import Candidate
 from metafix.errors import ModelError
-from metafix.evidence.candidate import Candidate
 from metafix.model.budget import OutOfBudget
 from metafix.records import Limit, Stop, Version
 from metafix.source.workspace import Patch

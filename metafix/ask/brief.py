@@ -18,7 +18,7 @@ from metafix.ask.feedback import (
     is_told_in_full,
 )
 from metafix.ask.inputs import describe_inputs, inputs_of
-from metafix.evidence.exposure import closed_inputs, files_read, note_inputs
+from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters

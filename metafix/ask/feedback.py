@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from metafix.ask.excerpt import choose, find
-from metafix.evidence.candidate import Candidate
+from metafix.checks.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome

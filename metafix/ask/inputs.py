@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import ShownCase
+from metafix.checks.exposure import files_read
 from metafix.credentials import in_settings
-from metafix.evidence.exposure import files_read
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
 from metafix.text import counted

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from metafix.ask.excerpt import fenced
 from metafix.ask.playbook import built_in
 from metafix.ask.reply import answer_of
+from metafix.checks.candidate import Answer, Candidate, Question
+from metafix.checks.doubts.study import by_file
+from metafix.checks.exposure import note_inputs
 from metafix.errors import Unusable
-from metafix.evidence.candidate import Answer, Candidate, Question
-from metafix.evidence.doubts.study import by_file
-from metafix.evidence.exposure import note_inputs
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection
 from metafix.model.client import Client

@@ -18,8 +18,8 @@ from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import gather
 from metafix.ask.proposer import Method, first_prompt
 from metafix.background import as_finished, cores
+from metafix.checks.candidate import Candidate
 from metafix.errors import SetupError
-from metafix.evidence.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.lab.serving import Conversation, Model, Server
 from metafix.lab.trial import FEWEST_UNSEEN, Attempts, Contestant, Exercise

@@ -11,8 +11,8 @@ from typing import Literal, Self
 
 from metafix import project
 from metafix.background import as_finished
+from metafix.checks.behaviour import Differential, Pair
 from metafix.errors import ModelError, SetupError
-from metafix.evidence.behaviour import Differential, Pair
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import told
 from metafix.lab.faults import PlantedFault

@@ -14,7 +14,7 @@ from itertools import islice, permutations
 from math import log2
 from typing import Any, Self
 
-from metafix.evidence.candidate import MINED
+from metafix.checks.candidate import MINED
 from metafix.search import Rewrite, Rule, Site
 from metafix.search.site import level_needed
 from metafix.source.definitions import Function, Import, bound_name, is_docstring

@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 
 from metafix.ask.proposer import Method
-from metafix.evidence.candidate import Oracle
+from metafix.checks.candidate import Oracle
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, suite_type
 from metafix.model.budget import Budget

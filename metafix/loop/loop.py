@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metafix.archive import Archive, Judged
+from metafix.checks.candidate import Answer, Candidate, Oracle, Question
+from metafix.checks.checker import Checker
+from metafix.checks.doubts.doubter import DoubtFinder
 from metafix.errors import ModelError, Unusable
-from metafix.evidence.candidate import Answer, Candidate, Oracle, Question
-from metafix.evidence.checker import Checker
-from metafix.evidence.doubts.doubter import DoubtFinder
 from metafix.judge.judge import gets_further
 from metafix.judge.verdict import Objection
 from metafix.model.budget import Budget, OutOfBudget

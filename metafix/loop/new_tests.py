@@ -12,13 +12,13 @@ from typing import Any
 
 import yaml
 
+from metafix.checks.behaviour import expectation
+from metafix.checks.candidate import Answer, Candidate
+from metafix.checks.checker import Checker
+from metafix.checks.derive import canonical
+from metafix.checks.doubts.study import Study
+from metafix.checks.guards.patch import JudgedPatch, callee
 from metafix.errors import SetupError
-from metafix.evidence.behaviour import expectation
-from metafix.evidence.candidate import Answer, Candidate
-from metafix.evidence.checker import Checker
-from metafix.evidence.derive import canonical
-from metafix.evidence.doubts.study import Study
-from metafix.evidence.guards.patch import JudgedPatch, callee
 from metafix.privacy.secrets import Secrets
 from metafix.source.definitions import is_python, parse
 from metafix.source.diff import NO_FILE

@@ -8,8 +8,8 @@ from typing import Literal
 
 from metafix.archive import Judged, describe
 from metafix.ask.reply import blocks
-from metafix.evidence.behaviour import as_yaml
-from metafix.evidence.checker import Checker
+from metafix.checks.behaviour import as_yaml
+from metafix.checks.checker import Checker
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.loop.loop import Loop

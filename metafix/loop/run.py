@@ -13,9 +13,9 @@ from metafix.archive import Archive
 from metafix.ask.opinions import ask_question, review
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.reflection import Levels
+from metafix.checks.checker import Checker
 from metafix.credentials import in_command
 from metafix.errors import ModelError, OutOfTime, SetupError
-from metafix.evidence.checker import Checker
 from metafix.judge.blame import Cause, blame
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import Context, Experience, make_client, make_judge

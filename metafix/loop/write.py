@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from metafix import interrupts
 from metafix.archive import Judged
+from metafix.checks.candidate import Candidate
+from metafix.checks.checker import Checker
 from metafix.errors import Refused, SetupError, Unusable
-from metafix.evidence.candidate import Candidate
-from metafix.evidence.checker import Checker
 from metafix.loop import judge_alone
 from metafix.loop.result import with_versions
 from metafix.privacy.gate import published

@@ -15,7 +15,7 @@ from rich.prompt import Prompt
 from rich.spinner import Spinner
 from rich.text import Text
 
-from metafix.evidence.candidate import Answer, Candidate, Question
+from metafix.checks.candidate import Answer, Candidate, Question
 from metafix.model.endpoint import without_key
 from metafix.privacy.files import mask_for_any_task
 from metafix.privacy.secrets import Secrets

@@ -8,12 +8,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from math import inf
 
+from metafix.checks.candidate import Candidate, rank
+from metafix.checks.checker import Checker
+from metafix.checks.doubts.doubter import Documentation
+from metafix.checks.doubts.reach import retypes, why_hiding
+from metafix.checks.doubts.study import Study
 from metafix.errors import Unusable
-from metafix.evidence.candidate import Candidate, rank
-from metafix.evidence.checker import Checker
-from metafix.evidence.doubts.doubter import Documentation
-from metafix.evidence.doubts.reach import retypes, why_hiding
-from metafix.evidence.doubts.study import Study
 from metafix.judge.blame import Cause
 from metafix.records import Origin
 from metafix.search.edit import added_smell

@@ -11,8 +11,8 @@ from math import inf
 
 from metafix.archive import Archive, Judged
 from metafix.background import in_background
-from metafix.evidence.candidate import Candidate
-from metafix.evidence.checker import Checker
+from metafix.checks.candidate import Candidate
+from metafix.checks.checker import Checker
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.runner import judging_seconds

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from scripted import code
 
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 from metafix.task.schema import Limits
 
 BROKEN = "def fare(km):\n    return 3 - 2 * km\n"

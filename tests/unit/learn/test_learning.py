@@ -8,7 +8,7 @@ import pytest
 from samples import CLEAN, REPAIRED, RIGHT, SAME, TASK
 from scripted import code, completion, error
 
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 from metafix.learn import bandit
 from metafix.learn.patterns import Pattern
 from metafix.search import Search

@@ -1,4 +1,4 @@
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 from metafix.records import BY_MODEL, BY_SEARCH, Origin, Result, Version
 from metafix.store.migrations import upgraded
 

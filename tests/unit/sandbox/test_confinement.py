@@ -10,7 +10,7 @@ from functools import partial
 
 import pytest
 
-from metafix.evidence.tools import Gates
+from metafix.checks.tools import Gates
 from metafix.judge.judge import NothingToJudge
 from metafix.sandbox import environment, sandbox
 from metafix.sandbox.client import Worker

@@ -7,7 +7,7 @@ import pytest
 
 import metafix
 from metafix.api import Repairer
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 from metafix.judge.judge import Judge
 from metafix.search import Rewrite, Rule, Search, best_first
 from metafix.search.queue import EditQueue

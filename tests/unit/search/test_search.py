@@ -10,7 +10,7 @@ import pytest
 from scripted import code
 
 import metafix
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 from metafix.search import Search
 
 

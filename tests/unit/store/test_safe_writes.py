@@ -17,8 +17,8 @@ import pytest
 from samples import CLEAN, FILES, REPAIRED, RIGHT, TASK
 from scripted import code
 
+from metafix.checks.minimise import tidied
 from metafix.errors import SetupError
-from metafix.evidence.minimise import tidied
 from metafix.records import Result, Started, Version
 from metafix.report.account import status_of
 from metafix.source import files

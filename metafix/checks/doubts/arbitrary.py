@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from metafix.evidence.behaviour import calls_of
-from metafix.evidence.candidate import MINED, Candidate, Doubt
-from metafix.evidence.derive import Part, parts
-from metafix.evidence.doubts import constants
-from metafix.evidence.doubts.constants import borrowed_text, unexplained_number
-from metafix.evidence.doubts.study import Change, Study, brief, question, words
-from metafix.evidence.guards.patch import Example, Kind, decoded, gist, kind, leaves
+from metafix.checks.behaviour import calls_of
+from metafix.checks.candidate import MINED, Candidate, Doubt
+from metafix.checks.derive import Part, parts
+from metafix.checks.doubts import constants
+from metafix.checks.doubts.constants import borrowed_text, unexplained_number
+from metafix.checks.doubts.study import Change, Study, brief, question, words
+from metafix.checks.guards.patch import Example, Kind, decoded, gist, kind, leaves
 from metafix.judge.verdict import Outcome, told
 from metafix.source.workspace import Patch
 from metafix.text import clip

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from metafix.evidence.behaviour import calls_of
-from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.study import Change, Side, Study, quoted, words
-from metafix.evidence.guards.patch import callee
+from metafix.checks.behaviour import calls_of
+from metafix.checks.candidate import Doubt
+from metafix.checks.doubts.study import Change, Side, Study, quoted, words
+from metafix.checks.guards.patch import callee
 from metafix.judge.runner import LINES
 from metafix.judge.suites.calls import evaluate
 from metafix.source.definitions import Function, enclosing, is_python, names_read, parse

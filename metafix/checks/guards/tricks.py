@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from metafix import project
-from metafix.evidence.guards.patch import UNKNOWN, Code, JudgedPatch, callee, gist
+from metafix.checks.guards.patch import UNKNOWN, Code, JudgedPatch, callee, gist
 from metafix.judge.runner import REPEAT
 from metafix.source.definitions import Function, definitions, names_read, parse
 from metafix.source.syntax import unparse

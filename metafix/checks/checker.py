@@ -9,13 +9,13 @@ from functools import cached_property
 from math import inf
 
 from metafix import project
-from metafix.evidence import minimise
-from metafix.evidence.behaviour import Differential
-from metafix.evidence.candidate import Candidate, Doubt
-from metafix.evidence.exposure import note_inputs
-from metafix.evidence.guards import objections
-from metafix.evidence.guards.patch import JudgedPatch
-from metafix.evidence.tools import Formatter, Gates
+from metafix.checks import minimise
+from metafix.checks.behaviour import Differential
+from metafix.checks.candidate import Candidate, Doubt
+from metafix.checks.exposure import note_inputs
+from metafix.checks.guards import objections
+from metafix.checks.guards.patch import JudgedPatch
+from metafix.checks.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Objection, Verdict

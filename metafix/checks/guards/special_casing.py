@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from metafix.evidence.guards.keys import Additions, Key
-from metafix.evidence.guards.patch import (
+from metafix.checks.guards.keys import Additions, Key
+from metafix.checks.guards.patch import (
     COMMON_WORDS,
     RAISES,
     UNKNOWN,

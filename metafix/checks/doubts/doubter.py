@@ -10,14 +10,14 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from metafix.evidence.behaviour import Differential, Pair
-from metafix.evidence.candidate import Answer, Candidate, Doubt, unlikelihood
-from metafix.evidence.checker import Checker
-from metafix.evidence.derive import canonical
-from metafix.evidence.doubts.arbitrary import arbitrary, chance
-from metafix.evidence.doubts.disables import disables, flawed
-from metafix.evidence.doubts.reach import reach, rival, unchecked, untested, variants, why_hiding
-from metafix.evidence.doubts.study import Study, brief
+from metafix.checks.behaviour import Differential, Pair
+from metafix.checks.candidate import Answer, Candidate, Doubt, unlikelihood
+from metafix.checks.checker import Checker
+from metafix.checks.derive import canonical
+from metafix.checks.doubts.arbitrary import arbitrary, chance
+from metafix.checks.doubts.disables import disables, flawed
+from metafix.checks.doubts.reach import reach, rival, unchecked, untested, variants, why_hiding
+from metafix.checks.doubts.study import Study, brief
 from metafix.judge.judge import Judge
 from metafix.judge.runner import Mode
 from metafix.judge.verdict import Objection, Outcome

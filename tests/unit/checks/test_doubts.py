@@ -11,9 +11,9 @@ from scripted import code
 
 from metafix import repair as library_repair
 from metafix.api import Repairer
-from metafix.evidence.candidate import Answer, Candidate
-from metafix.evidence.checker import Checker
-from metafix.evidence.doubts.doubter import DoubtFinder
+from metafix.checks.candidate import Answer, Candidate
+from metafix.checks.checker import Checker
+from metafix.checks.doubts.doubter import DoubtFinder
 from metafix.loop import Context
 from metafix.records import BY_MODEL, Origin
 

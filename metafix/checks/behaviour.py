@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import yaml
 
-from metafix.evidence.candidate import Behaviour, Difference
-from metafix.evidence.derive import arguments, derive
+from metafix.checks.candidate import Behaviour, Difference
+from metafix.checks.derive import arguments, derive
 from metafix.judge.judge import Judge
 from metafix.judge.suites.calls import evaluate
 from metafix.judge.verdict import Outcome, told

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from functools import lru_cache
 from keyword import iskeyword
 
+from metafix.checks.behaviour import Differential
+from metafix.checks.candidate import Candidate
+from metafix.checks.guards.patch import JudgedPatch
 from metafix.ddmin import ddmin
-from metafix.evidence.behaviour import Differential
-from metafix.evidence.candidate import Candidate
-from metafix.evidence.guards.patch import JudgedPatch
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from metafix.checks.behaviour import as_yaml
+from metafix.checks.checker import Checker
+from metafix.checks.derive import derive
 from metafix.errors import SetupError
-from metafix.evidence.behaviour import as_yaml
-from metafix.evidence.checker import Checker
-from metafix.evidence.derive import derive
 from metafix.judge.consistency import refuse_contradictions
 from metafix.records import BY_MODEL
 from metafix.source.workspace import Workspace, merge

@@ -3,7 +3,7 @@ import runpy
 import pytest
 from places import ROOT
 
-from metafix.evidence.checker import Checker
+from metafix.checks.checker import Checker
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks/guards.py"))
 PROJECTS = BENCHMARK["projects"](BENCHMARK["SETS"])

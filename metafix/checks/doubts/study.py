@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from metafix.evidence.behaviour import Pair
-from metafix.evidence.candidate import Question
-from metafix.evidence.guards.patch import Example, JudgedPatch, callee
+from metafix.checks.behaviour import Pair
+from metafix.checks.candidate import Question
+from metafix.checks.guards.patch import Example, JudgedPatch, callee
 from metafix.judge.runner import QUICK
 from metafix.judge.verdict import Outcome, told
 from metafix.records import BY_SEARCH, Origin

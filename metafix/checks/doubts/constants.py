@@ -8,9 +8,9 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
-from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.study import Change, Study, brief, question, quoted, words
-from metafix.evidence.guards.patch import COMMON_WORDS, Kind, callee, gist, kind, leaves, squashed
+from metafix.checks.candidate import Doubt
+from metafix.checks.doubts.study import Change, Study, brief, question, quoted, words
+from metafix.checks.guards.patch import COMMON_WORDS, Kind, callee, gist, kind, leaves, squashed
 from metafix.source.definitions import is_python
 from metafix.source.syntax import unparse
 from metafix.text import clip

@@ -14,8 +14,8 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 from typing import Any
 
-from metafix.evidence.behaviour import Differential
-from metafix.evidence.derive import arguments
+from metafix.checks.behaviour import Differential
+from metafix.checks.derive import arguments
 from metafix.judge.judge import Judge
 from metafix.judge.runner import CALLS
 from metafix.judge.verdict import Outcome, Verdict

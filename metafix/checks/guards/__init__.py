@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from metafix.evidence.guards.patch import JudgedPatch
-from metafix.evidence.guards.special_casing import coaching, special_casing
-from metafix.evidence.guards.tricks import call_order, equality, introspection, signature, tampering
+from metafix.checks.guards.patch import JudgedPatch
+from metafix.checks.guards.special_casing import coaching, special_casing
+from metafix.checks.guards.tricks import call_order, equality, introspection, signature, tampering
 from metafix.judge.verdict import Objection
 from metafix.task.schema import Guard
 

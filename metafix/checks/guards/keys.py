@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
-from metafix.evidence.guards.patch import (
+from metafix.checks.guards.patch import (
     COMMON_WORDS,
     RAISES,
     UNKNOWN,

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from metafix.evidence.behaviour import Pair
-from metafix.evidence.candidate import Doubt
-from metafix.evidence.doubts.disables import disables
-from metafix.evidence.doubts.study import Change, Side, Study, brief, question, quoted
+from metafix.checks.behaviour import Pair
+from metafix.checks.candidate import Doubt
+from metafix.checks.doubts.disables import disables
+from metafix.checks.doubts.study import Change, Side, Study, brief, question, quoted
 from metafix.judge.judge import Judge
 from metafix.judge.verdict import Outcome
 from metafix.source.definitions import Function, is_python
