@@ -1,7 +1,6 @@
 """The model as a proposer: it asks as the policy chooses, with notes on the run, and reflects when stuck."""
 
 import random
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,14 +26,13 @@ from metafix.model.client import Client
 from metafix.parts import policy
 from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
-from metafix.proposer import Batches, Ended, Proposal, Waiting
+from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
 from metafix.source.diff import file_hunks
 from metafix.source.workspace import Workspace
 from metafix.task.task import Task
 from metafix.text import counted, one_line
 
-HEAD_START_SECONDS = 0.5  # a search is not worth starting for an answer this quick
 RECORD_ATTEMPTS = 6
 REFLECTION_ROOM = 9000  # characters
 OVERFLOWS_RETRIED = 2
@@ -92,11 +90,7 @@ class ModelProposer:
     def why_done(self) -> Ended | None:
         return None  # it ends the run itself, when no level is left to reflect
 
-    def propose(self, round: int, stop: threading.Event) -> Batches:
-        # Done first, so that they do not use up the head start.
-        self._client.prepare()
-        self._judge.traced({}, self._judge.original)
-        yield Waiting(HEAD_START_SECONDS)
+    def propose(self, round: int) -> Batches:
         if self._fruitless >= self._limits.patience:
             self._reflect(round - 1)
         self._emit(Activity(f"round {round}: asking {self._client.name}"))

@@ -13,7 +13,7 @@ from metafix.errors import ModelError, Unusable
 from metafix.judge.judge import gets_further
 from metafix.judge.verdict import Objection
 from metafix.model.budget import Budget, OutOfBudget
-from metafix.proposer import Ended, Proposal, Proposer, in_turn
+from metafix.proposer import Ended, Proposal, Proposer
 from metafix.records import Activity, Listener, Notice, Origin, Version
 from metafix.source.files import SourceFile
 from metafix.source.workspace import Patch, hunks, merge
@@ -26,7 +26,8 @@ MOST_QUESTIONS = 2  # in a run, to the model and again to a person
 class Team:
     """Who helps the loop."""
 
-    proposers: list[Proposer] = field(default_factory=list)
+    proposers: list[Proposer] = field(default_factory=list)  # in the order of their turns, cheapest first
+    last_resort: Proposer | None = None  # has one turn, when the others have failed
     model: Oracle | None = None
     person: Oracle | None = None
     reviewer: Callable[[Candidate], Objection | None] | None = None
@@ -65,20 +66,31 @@ class Loop:
         except (Ended, OutOfBudget, ModelError) as error:
             ended = Ended.by(error)
             self._check_and_confirm()
+            if self.team.last_resort and not self._is_met() and not self._budget.out_of_time():
+                self._play_turn(max(self.round, 1), self.team.last_resort)
+                self._merge_with_best(self.round)
+                self._check_and_confirm()
             return Ended("solved", ended.reason) if self._is_met() else ended
         return Ended("solved")
 
     def _play_round(self, round: int, proposers: Sequence[Proposer]) -> None:
         before = self.archive.best.candidate.verdict.progress
-        for proposals in in_turn(proposers, round, until=self._is_met):  # 1. propose
-            self.round = round  # one that the budget had no room to begin does not count
-            for proposal in proposals:
-                self._judge(proposal)  # 2. judge
-            self._check_and_confirm()
+        for proposer in proposers:
+            if not self._is_met():
+                self._play_turn(round, proposer)
         self._merge_with_best(round)
         self._check_and_confirm()
         if self.team.after_round:
             self.team.after_round(round, self.archive.best.candidate.verdict.progress > before)
+
+    def _play_turn(self, round: int, proposer: Proposer) -> None:
+        for proposals in proposer.propose(round):  # 1. propose
+            self.round = round  # one that the budget had no room to begin does not count
+            for proposal in proposals:
+                self._judge(proposal)  # 2. judge
+            self._check_and_confirm()
+            if self._is_met():
+                return
 
     def _check_and_confirm(self, to_the_end: bool = False) -> None:
         """Test the best version until one stands up. One that does not makes way for the next.

@@ -43,7 +43,7 @@ from metafix.records import (
     Version,
 )
 from metafix.search import Search
-from metafix.search.proposer import LearnedRulesProposer, SearchProposer
+from metafix.search.proposer import LearnedRulesProposer, SearchProposer, ShortSearchProposer
 from metafix.source.files import clear_leftovers
 from metafix.source.workspace import Workspace
 from metafix.store.store import Store, digest
@@ -207,7 +207,11 @@ class Run:
         if not task.options.no_search and not judge.suite.is_paid:
             search = Search(checker, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
-            team.proposers.append(SearchProposer(search, archive, budget, emit))
+            if client:
+                team.proposers.insert(0, ShortSearchProposer(search, archive, budget, emit))
+                team.last_resort = SearchProposer(search, archive, budget, emit)
+            else:
+                team.proposers.append(SearchProposer(search, archive, budget, emit))
             if experience.rules and not history:
                 team.proposers.insert(0, LearnedRulesProposer(search, archive, budget, emit))
         self._loop = loop

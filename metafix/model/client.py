@@ -90,12 +90,6 @@ class Client:
         """Return how many characters of prompt are sure to fit beside a useful reply."""
         return self._window.room
 
-    def prepare(self) -> None:
-        """Load the SDK, which takes about a second that a run with nothing to ask should not spend."""
-        import metafix.model.wire  # noqa: F401
-
-        self._window  # noqa: B018 - it reads the list of models
-
     def ask(
         self,
         system: str,

@@ -76,6 +76,7 @@ class Plan:
 
     rules: Sequence[Rule]
     most_work: float
+    first_work: float  # within which the rules must find a repair; guesses do not count
     cause: Cause | None
     search_pass: Pass | None
     with_guesses: bool
@@ -99,9 +100,9 @@ class BestFirst:
         self._followed: Counter[object] = Counter()
         self._assessed: set[object] = set()
         self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
-        self._work = self._effort = self._alike = 0
+        self._work = self._guess_work = self._effort = self._alike = 0
         self._margin, self._patient_since = MARGIN, (0, 0)
-        self._is_late, self._is_abandoned = threading.Event(), threading.Event()
+        self._is_late = threading.Event()
         self._found = [to_beat] if to_beat else []
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
@@ -113,7 +114,7 @@ class BestFirst:
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()
-                if has_more and self._work < self._plan.most_work and len(rounds) < self._pool.width:
+                if has_more and self._work_left > 0 and len(rounds) < self._pool.width:
                     if sent := self._send(lead):
                         rounds.append((lead, sent))
                 elif rounds:
@@ -135,9 +136,10 @@ class BestFirst:
         self._is_late.set()
         self._pool.close()
 
-    def abandon(self) -> None:
-        self._is_abandoned.set()
-        self.wind_up()
+    @property
+    def _work_left(self) -> float:
+        first_work = inf if self._found else self._plan.first_work + self._guess_work
+        return min(self._plan.most_work, first_work) - self._work
 
     @property
     def _least_found(self) -> float:
@@ -196,13 +198,12 @@ class BestFirst:
 
     def _take_up(self, lead: Lead, screened: Screened) -> None:
         assert lead.opened
-        if self._is_abandoned.is_set():
-            return
         queue, screen = lead.opened
         queue.add(screened.put_off)
         screen.take_up(screened)
         self._effort -= len(screened.put_off)
         self._work += screened.work
+        are_guesses = any(edit.is_guess for edit in screened.tried)
         if not self._is_late.is_set():  # or closing the workers may have cut the round short
             self._tried.update(edit.rule for edit in screened.tried)
         log.debug("screened %d edits, of which %d helped", len(screened.tried), len(screened.helped))
@@ -210,9 +211,11 @@ class BestFirst:
             self.helpful_rules.add(helped.edit.rule)
             self._follow(lead, helped, queue)
         # Patience is for rules. Guesses are few, and one that is a rival must not be missed.
-        if not self._found or any(edit.is_guess for edit in screened.tried):
+        if not self._found or are_guesses:
             self._assess(self._repairs, wanted=1)
             self._patient_since = self._effort, self._work
+        if are_guesses:
+            self._guess_work = self._work
 
     def _follow(self, parent: Lead, helped: Helped, queue: EditQueue) -> None:
         """Keep the version that a helpful edit makes: as a repair, as a lead, or as both."""
@@ -248,7 +251,7 @@ class BestFirst:
         leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
         verdicts = 0
         while leads and len(self._found) < wanted and verdicts < 2 * MOST_RESULTS:
-            if self._is_abandoned.is_set() or leads[0].cost > self._least_found + self._margin:
+            if leads[0].cost > self._least_found + self._margin:
                 return
             lead = leads.pop(0)
             why = None if self._is_late.is_set() else self._why_needless(lead)

@@ -4,24 +4,23 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import wait
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
 from metafix.archive import Archive, Judged
-from metafix.background import in_background
 from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.runner import judging_seconds
 from metafix.model.budget import Budget
-from metafix.proposer import Ended, Proposal
+from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import Activity, Limit, Listener, Version
 from metafix.search.best_first import BestFirst, Plan
 from metafix.search.queue import Pass
 from metafix.search.rules import RULES
+from metafix.search.screening import work_of
 from metafix.search.site import Rule
 from metafix.text import counted
 
@@ -31,9 +30,8 @@ WORK_PER_SECOND = 20_000_000  # in steps of Python: about what two idle cores of
 SLOWDOWN = 6  # how many times slower than an idle one a machine may be before the clock ends the search
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
 FINISHING_RUNS = 8  # of the suite, left before a task's deadline to check and confirm what was found
-POLL_SECONDS = 0.03
-# Of the search's budget, for the turns that may come more than once or before a call.
-SHORT_TURN = 0.3
+SIDE_TURN = 0.3  # of the search's budget, for learned rules and for a model's near miss
+LEAST_SHORT_WORK = 2_500_000  # what pytest takes to start, for cases that run in no time
 
 
 def _budget(judge: Judge, is_timed: bool) -> tuple[float, float]:
@@ -70,8 +68,8 @@ class Search:
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Search the original with the extra rules alone. Return nothing if a built-in edit does better."""
-        original, never = self._checker.original, threading.Event()
-        walk = self._explore(self._extra_rules, original, seconds, deadline, never, with_guesses=False)
+        original = self._checker.original
+        walk = self._explore(self._extra_rules, original, seconds, deadline, with_guesses=False)
         self._promising = [
             rule
             for rule in self._extra_rules
@@ -81,17 +79,23 @@ class Search:
         if not found or found[0].verdict.failures:
             return found
         # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
-        best, *rivals = self._explore(RULES, original, seconds, deadline, never, found[0]).ranked()
+        best, *rivals = self._explore(RULES, original, seconds, deadline, found[0]).ranked()
         return found + rivals if best is found[0] else []
 
-    def find(
-        self, base: Candidate, seconds: float, stop: threading.Event, deadline: float = inf
-    ) -> list[Candidate]:
+    def find(self, base: Candidate, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Return safe candidates that improve on `base`, the best first. `seconds` are of work."""
         extra_rules = self._extra_rules if base.changes else self._promising
-        walk = self._explore([*extra_rules, *RULES], base, seconds, deadline, stop)
+        walk = self._explore([*extra_rules, *RULES], base, seconds, deadline)
         self.ran_out |= not walk.is_complete
         return walk.ranked()
+
+    def find_quickly(self, base: Candidate, deadline: float = inf) -> list[Candidate]:
+        """Try the guesses, and then edits for about as long as one run of the cases.
+
+        A repair that turns up gets the whole budget, since it cannot be believed until its rivals are known.
+        """
+        work = max(LEAST_SHORT_WORK, work_of(self._checker.judge, base.verdict.outcomes))
+        return self._explore(RULES, base, self.seconds, deadline, first_work=work).ranked()
 
     def _explore(
         self,
@@ -99,30 +103,25 @@ class Search:
         base: Candidate,
         seconds: float,
         deadline: float,
-        stop: threading.Event,
         to_beat: Candidate | None = None,
         with_guesses: bool = True,
+        first_work: float = inf,
     ) -> BestFirst:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
         search_pass = self._pass if with_guesses else None
-        plan = Plan(
-            weighted, seconds * WORK_PER_SECOND, self._cause, search_pass, with_guesses, self.is_thorough
-        )
+        most_work = seconds * WORK_PER_SECOND
+        plan = Plan(weighted, most_work, first_work, self._cause, search_pass, with_guesses, self.is_thorough)
         walk = BestFirst(self._checker, base, plan, self.tried, to_beat)
         log.info("searching with %d rules, for %.3g s of work", len(rules), seconds)
         now = time.monotonic()
         deadline -= min(FINISHING_RUNS * self._checker.judge.seconds, (deadline - now) / 2)
         deadline = min(deadline, now + self._clock_seconds * seconds / self.seconds)
-        # In a thread of its own, since a verdict cannot be interrupted and `stop` must not wait for one.
-        running = in_background(walk.run)
+        timer = threading.Timer(deadline - now, walk.wind_up)
+        timer.start()
         try:
-            while not stop.is_set() and not wait([running], POLL_SECONDS).done:
-                if time.monotonic() >= deadline:
-                    walk.wind_up()
+            walk.run()
         finally:
-            walk.abandon()
-        if not stop.is_set():
-            running.result()
+            timer.cancel()
         return walk
 
 
@@ -143,13 +142,12 @@ class SearchProposer:
             "budget", reason, Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
         )
 
-    def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
+    def propose(self, round: int) -> Batches:
         while base := self._next_base():
             self._searched.add(base)
             self._emit(Activity("searching for small edits"))
-            seconds = self._search.seconds * (1 if base is self._archive.root else SHORT_TURN)
             started = time.monotonic()
-            found = self._search.find(base.candidate, seconds, stop, self._budget.deadline)
+            found = self._find(base)
             yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
             if self._were_refuted(found):
                 self._search.is_thorough = True
@@ -159,8 +157,15 @@ class SearchProposer:
         edits = self._search.tried.total()
         return [f"search ({counted(edits, 'edit')})"] if edits else []
 
+    def _find(self, base: Judged) -> list[Candidate]:
+        seconds = self._search.seconds * (1 if base is self._archive.root else SIDE_TURN)
+        return self._search.find(base.candidate, seconds, self._budget.deadline)
+
     def _next_base(self) -> Judged | None:
         """Return the version to search next: the original, and then a model's near miss."""
+        candidates = (node.candidate for node in self._archive.judged)
+        if any(each.origin.has_model and each.is_safe and not each.verdict.failures for each in candidates):
+            return None
         root, best = self._archive.root, self._archive.best
         is_near_miss = best.candidate.origin.is_trusted and best.candidate.verdict.failures
         return next(
@@ -172,9 +177,7 @@ class SearchProposer:
         nodes = [self._archive.twin(each.changes) for each in found if each.verdict.is_sampled]
         return any(nodes) and not any(node.candidate.is_safe for node in nodes if node)
 
-    def _offered(
-        self, found: list[Candidate], base: Judged, draft: Version, started: float
-    ) -> Iterator[Sequence[Proposal]]:
+    def _offered(self, found: list[Candidate], base: Judged, draft: Version, started: float) -> Batches:
         """Yield the best, and then the runners-up one by one, in case it does not stand up."""
         self._archive.runners_up += found[1:]
         draft = replace(draft, seconds=time.monotonic() - started)
@@ -182,16 +185,22 @@ class SearchProposer:
         yield from ([Proposal(base, draft, other)] for other in found[1:] if not other.verdict.failures)
 
 
+class ShortSearchProposer(SearchProposer):
+    """Looks briefly for a repair before each call is paid for."""
+
+    def _find(self, base: Judged) -> list[Candidate]:
+        return _whole(self._search.find_quickly(base.candidate, self._budget.deadline))
+
+
 class LearnedRulesProposer(SearchProposer):
     """Tries the rules that earlier runs have taught, once, before any call is paid for."""
 
-    def propose(self, round: int, stop: threading.Event) -> Iterator[Sequence[Proposal]]:
+    def propose(self, round: int) -> Batches:
         self._searched.add(root := self._archive.root)
         self._emit(Activity("trying learned rules"))
         started = time.monotonic()
-        found = self._search.find_by_extra_rules(self._search.seconds * SHORT_TURN, self._budget.deadline)
-        # Only a whole repair counts, since a part of one would just move the starting point.
-        if whole := [candidate for candidate in found if not candidate.verdict.failures]:
+        found = self._search.find_by_extra_rules(self._search.seconds * SIDE_TURN, self._budget.deadline)
+        if whole := _whole(found):
             yield from self._offered(whole, root, Version(0, round, None, "learned", ""), started)
 
     def effort(self) -> list[str]:
@@ -199,3 +208,8 @@ class LearnedRulesProposer(SearchProposer):
 
     def _next_base(self) -> Judged | None:
         return None if self._searched else self._archive.root
+
+
+def _whole(found: list[Candidate]) -> list[Candidate]:
+    """Return the whole repairs. Before a call, a part of one would only move the model's starting point."""
+    return [candidate for candidate in found if not candidate.verdict.failures]

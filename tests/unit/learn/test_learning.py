@@ -2,7 +2,6 @@
 
 import json
 import random
-import threading
 
 import pytest
 from samples import CLEAN, REPAIRED, RIGHT, SAME, TASK
@@ -77,7 +76,7 @@ def test_a_mined_rule_that_its_turn_had_no_time_for_joins_the_search(project):
     checker = Checker(project.write(SIBLING).judge("feeds.task.yaml"))
     search = Search(checker, [rule])
     assert search.find_by_extra_rules(seconds=0) == []
-    best, *_ = search.find(checker.original, 20, threading.Event())
+    best, *_ = search.find(checker.original, 20)
     assert (best.origin.rules, best.verdict.score) == ((rule.name,), 1)
 
 

@@ -2,16 +2,13 @@ import os
 import shutil
 import stat
 import subprocess
-import time
-from math import inf
-from types import SimpleNamespace
 
 import pytest
 from places import ROOT
 from samples import BETTER, CLEAN, REPAIRED, RIGHT, SAME, TASK, WORSE, returning, useless
 from scripted import code, completion, error
 
-from metafix.proposer import Waiting, in_turn
+from metafix.search import Search
 
 
 def test_a_right_reply_repairs_in_one_call(labels, model, repair):
@@ -224,7 +221,8 @@ def test_a_review_cannot_raise_a_score(labels, model, repair):
     assert repair(review=True, rounds=1).score_after == 0.75
 
 
-def test_the_search_gets_its_turn_when_the_endpoint_fails(labels, model, repair):
+def test_the_full_search_gets_its_turn_when_the_endpoint_fails(labels, model, repair, monkeypatch):
+    monkeypatch.setattr(Search, "find_quickly", lambda *_: [])
     labels.write({"labels.py": REPAIRED.replace("lower()", "upper()")})
     model.says(error(401, "bad key"))
     result = repair(no_search=False)
@@ -240,20 +238,16 @@ def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
     assert last_run().version(result.best_version).strategy == "search"
 
 
-def test_nobody_starts_a_turn_while_an_answer_that_came_in_time_is_judged():
-    begun = []
+def test_a_slip_that_a_short_search_fixes_costs_no_call(labels, model, repair):
+    labels.write({"labels.py": REPAIRED.replace("lower()", "upper()")})
+    result = repair(no_search=False)
+    assert (result.status, result.found_by, model.prompts) == ("repaired", "search", [])
 
-    def proposer(name, head_start):
-        def propose(round, stop):
-            begun.append(name)
-            yield Waiting(head_start)
-            yield []
 
-        return SimpleNamespace(propose=propose)
-
-    for _ in in_turn([proposer("model", 0.3), proposer("search", inf)], 1, until=lambda: True):
-        time.sleep(0.4)
-    assert begun == ["model"]
+def test_the_full_search_does_not_follow_a_patch_by_the_model(labels, model, repair, monkeypatch):
+    monkeypatch.setattr(Search, "find", lambda *_: pytest.fail("the full search ran"))
+    model.says(code(REPAIRED))
+    assert repair(no_search=False).found_by == "model"
 
 
 def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair):

@@ -519,7 +519,8 @@ def test_keep_alives_are_silence_and_hidden_thinking_is_booked(model, connect, k
 
 def test_the_deadline_stops_a_reply_that_is_still_coming(model, connect):
     client = connect({"seconds": 1000})
-    client.prepare()
+    model.says("Ready.")
+    client.ask("", "Load the SDK.", 600)
     connect.budget.carry_over(connect.budget.spent, 999 - connect.budget.seconds)
     model.says(stream(endless(chunk(reasoning="x" * 30))))
     with pytest.raises(OutOfBudget, match="--seconds 1000"):

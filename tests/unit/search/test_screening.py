@@ -1,6 +1,5 @@
 """Screening edits inside one pytest session, and the budget that it is counted against."""
 
-import threading
 from itertools import islice
 
 import pytest
@@ -186,7 +185,7 @@ def test_the_same_budget_tries_the_same_edits(project):
     searches = [Search(checker), Search(checker)]
     for search in searches:
         search._clock_seconds = 1e6
-        search.find(checker.original, 0.1, threading.Event())
+        search.find(checker.original, 0.1)
     assert searches[0].ran_out and searches[0].tried == searches[1].tried
 
 

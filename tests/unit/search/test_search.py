@@ -3,7 +3,6 @@
 import json
 import logging
 import textwrap
-import threading
 import time
 
 import pytest
@@ -245,5 +244,5 @@ def test_an_object_that_merely_equals_the_answer_is_passed_over(project, caplog)
 def test_the_weight_of_a_rule_that_no_longer_exists_is_ignored(project):
     lay_out(project, *SLIPS["comparison"])
     checker = Checker(project.judge())
-    found = Search(checker, weights={"rewrap": -2.0}).find(checker.original, 1, threading.Event())
+    found = Search(checker, weights={"rewrap": -2.0}).find(checker.original, 1)
     assert found[0].origin.rules == ("comparison",)
