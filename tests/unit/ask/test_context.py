@@ -185,6 +185,7 @@ def test_code_is_left_out_only_where_the_prompt_says_what_it_must_do(books, mode
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("back_end", ["namespaces", "landlock"], indirect=True)
 def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, model, repair, back_end):
     look = "from books import days\nprint(days.FORMATS[-1][::-1])\nopen('left.txt', 'w')\nprint('x' * 10**6)"
     model.says(NEW_FORMAT, probe(look), SKIP_VOID)
@@ -195,6 +196,14 @@ def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, mode
         asked["role"] == "assistant" and "d%-m%-Y%" in printed["content"] and len(printed["content"]) < 5200
     )
     assert not (books.root / "left.txt").exists()
+
+
+@pytest.mark.thorough
+def test_a_probe_is_neither_offered_nor_run_where_no_kernel_confines_it(books, model, repair, portable):
+    model.says(probe("print('ran'[::-1])"))
+    repair("tests", rounds=2)
+    assert "```probe" not in model.prompts[0] and "no more probes" in model.prompts[1]
+    assert "nar\n" not in model.prompts[1]
 
 
 @pytest.mark.thorough
