@@ -48,6 +48,15 @@ class Output:
             else:
                 _append(self._path, data)
 
+    def keep_earlier(self) -> bool:
+        """Return whether the file holds an earlier output, and if so warn that it stays."""
+        with self._explained():
+            real = self._checked_path()
+            if not real or self._replaceable(real) in (b"", NO_FILE):
+                return False
+        err().warning(f"{self._label} {self._path} is left as an earlier run wrote it")
+        return True
+
     def _checked_path(self) -> Path | None:
         """Return the file's real path, or None for a stream."""
         refuse_planted_link(self._path)
@@ -95,8 +104,13 @@ class ReportFiles:
     def write(self, report: Report) -> bool:
         """Return whether all were written. One that fails is reported, and does not stop the others."""
         is_complete = True
+        # Cut short by an error or an interrupt, a run has not found that there is nothing to change.
+        has_patch = any(result.diff or result.suggestion for result in report.results)
+        is_void = not has_patch and any(result.exit_code > 1 for result in report.results)
         for name, output in self._outputs.items():
             try:
+                if is_void and FORMATS[name].holds_patches and output.keep_earlier():
+                    continue
                 output.write(_rendered(name, report))
             except SetupError as error:
                 err().error(str(error))

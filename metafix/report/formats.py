@@ -14,10 +14,11 @@ class Format(NamedTuple):
     help: str
     opening: str  # a pattern for the start of such a file. Only a file that matches is ever replaced.
     has_digest: bool = False  # in its last line, so that a file that someone has edited is not replaced
+    holds_patches: bool = False  # and nothing else, so it has no way to tell of an error
 
 
 FORMATS = {
-    "patch": Format("patch_file", "Save one patch for `git apply`.", PATCH_MARK),
+    "patch": Format("patch_file", "Save one patch for `git apply`.", PATCH_MARK, holds_patches=True),
     "junit": Format("junit", "Save JUnit XML, one test a task.", r'<\?xml.*\s<testsuites name="metafix"'),
     "markdown": Format("markdown", "Save a pull request's summary.", MARKDOWN_MARK, has_digest=True),
     "html": Format(
@@ -29,5 +30,6 @@ FORMATS = {
         "proposals",
         "Save each patch as a pull request, in JSON.",
         r'\{"proposals": \[(\]\}|\{"title": .*"body": "' + MARKDOWN_MARK + ")",
+        holds_patches=True,
     ),
 }

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from metafix.records import History, Result, Revision, Started, Version
 from metafix.report import documents
 from metafix.report.documents import Report, html, junit, markdown
-from metafix.report.formats import FORMATS
+from metafix.report.formats import FORMATS, PATCH_MARK
 
 # Everything that one of the formats would otherwise act on.
 LOUD = (
@@ -115,6 +115,15 @@ def test_a_report_replaces_an_earlier_one(project, metafix):
             "run", name, "--markdown", "pr.md", "--junit", "junit", "--html", "page", "--patch", os.devnull
         )
         assert all(name in project.read(report) for report in ("pr.md", "junit", "page"))
+
+
+@pytest.mark.parametrize("mistake", [["task.yaml", "--python", "nowhere"], ["empty.yaml"]])
+def test_a_run_that_ends_in_an_error_leaves_an_earlier_patch(labels, metafix, mistake):
+    earlier = {"fix.patch": f"{PATCH_MARK}-a\n+b\n", "empty.yaml": ""}
+    labels.write(earlier)
+    done = metafix.run(*mistake, "--patch", "fix.patch", "--junit", "junit")
+    assert done.code == 2 and labels.read("fix.patch") == earlier["fix.patch"]
+    assert "as an earlier run wrote it" in done.err and "<error" in labels.read("junit")
 
 
 def test_a_report_that_fails_late_spares_the_repair_and_the_other_reports(
