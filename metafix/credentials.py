@@ -1,14 +1,16 @@
-"""Finds credentials: by their form, with Kingfisher's rules, or by the name that they stand under."""
+"""Finds credentials: by Kingfisher's rules, by the name that they stand under, or because they are random."""
 
 import ast
 import csv
+import io
 import json
 import os
 import re
 import tempfile
+import tokenize
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +50,6 @@ _SETTING = re.compile(
 _SETTINGS_FILES = (".yaml", ".yml", ".ini", ".cfg", ".conf", ".properties", ".env", "")
 _STAND_IN = re.compile(
     rf"{PLACEHOLDER.pattern}|^[$%<]\w+>?$|^\$\{{|\{{\w*\}}|%s|%\(|^(.)\1+$"
-    rf"|^{_SURE}$"  # the name itself, which masking would also take out of the code that uses it
     r"|^(none|null|true|false|test|pass|example|changeme)$|^([a-z_]+_)?(password|secret|token)[a-z_: ]?$",
     re.IGNORECASE,
 )
@@ -56,7 +57,8 @@ _CODE = re.compile(
     r".{,5}|[A-Za-z_.]+\d?[A-Za-z_.]*|\w*(sha|base|b|utf|md|oauth)\d+[\w.]*|[\d.]+", re.IGNORECASE
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----(.{0,20000}?)(?:-----END|\Z)", re.DOTALL)
-_STRIPE_TEST_KEY = re.compile(r"\b[sr]k_test_[A-Za-z\d]{10,}\b")  # which Kingfisher lets pass
+_LONG_WORD = re.compile(r"[A-Za-z\d]{16,}")
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
 def placeholder(number: int) -> str:
@@ -69,7 +71,6 @@ def credentials(text: str) -> Iterator[str]:
     for line in filter(_HINT.search, lines):
         yield from (found["value"] for each in NAMED for found in each.finditer(line) if is_secret(found))
     yield from _by_form(text)
-    yield from _STRIPE_TEST_KEY.findall(text)
     for block in _PRIVATE_KEY.findall(text):
         yield from re.findall(r"[\w+/=]{16,}", block.replace("\\n", "\n"))
     yield from _secret_columns(lines)
@@ -85,6 +86,34 @@ def in_file(name: str, text: str) -> list[str]:
     if name.endswith(".py") and _SETTING.search(text.replace("\\n", "\n").replace('"', "\n")):
         return [value for literal in literals(text) for value in in_settings(literal)]
     return in_settings(text) if Path(name).suffix in _SETTINGS_FILES else []
+
+
+def random_words(name: str, text: str) -> list[str]:
+    """Return the random words in a file of settings, or in the strings of a Python file.
+
+    A machine made them, so they are keys or digests, whatever they are called. Neither helps with a repair.
+    """
+    if not name.endswith((".py", ".toml", *filter(None, _SETTINGS_FILES))):
+        return []
+    words = list(filter(_is_random, _LONG_WORD.findall(text)))
+    if words and name.endswith(".py"):
+        strings = "\n".join(literals(text))
+        return [word for word in words if word in strings]
+    return words
+
+
+def _is_random(word: str) -> bool:
+    """Return whether a word has digits, and changes between them and its cases more often than names do."""
+    return not word.isalpha() and len(word) < 4 * len(_SYLLABLE.findall(word))
+
+
+@lru_cache(maxsize=64)
+def names_in(source: str) -> str:
+    """Return the names in Python source, one on each line."""
+    with suppress(SyntaxError, tokenize.TokenError):
+        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+        return "\n".join({token.string for token in tokens if token.type == tokenize.NAME})
+    return ""
 
 
 def literals(source: str) -> Iterator[str]:

@@ -6,10 +6,21 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from metafix.credentials import NAMED, PLACEHOLDER, credentials, in_file, is_secret, placeholder
+from metafix import project
+from metafix.credentials import (
+    NAMED,
+    PLACEHOLDER,
+    credentials,
+    in_file,
+    is_secret,
+    names_in,
+    placeholder,
+    random_words,
+)
 
 # In characters. Anything shorter is too likely to be there by chance.
 SHORTEST_VALUE, SHORTEST_CREDENTIAL, SHORTEST_PART = 4, 6, 10
@@ -32,6 +43,7 @@ class Secrets:
     ) -> None:
         """`files` are names and texts, read when first needed. `given` are the user's own credentials."""
         self._unread, self._read, self._is_public = iter(files), set[int](), is_public
+        self._code: list[str] = []  # the Python files among those read
         self._known: dict[str, None] = {}
         self._words: set[str] = set()  # credentials that could be any word elsewhere
         self._private: set[str] = set()  # in lower case; those too short to have parts
@@ -47,19 +59,23 @@ class Secrets:
             self.add_private([value, *_encoded(value)])
         self._count = len(self.given)
 
-    def learn(self, text: str, file: str | None = None) -> None:
+    def learn(self, text: str, file: str = "") -> None:
         """Remember the credentials in `text`, so that they are masked without their names too."""
         with self._lock:
-            if (key := hash((text, file))) not in self._read:
-                self._read.add(key)
-                self.add_credentials([*credentials(text), *(in_file(file, text) if file else [])])
+            new = [each for each in [*self._unread, (file, text)] if hash(each) not in self._read]
+            self._read.update(map(hash, new))
+            self._code += (source for name, source in new if name.endswith(".py"))
+            for name, content in new:
+                self.add_credentials(_credentials(name, content))
 
     def add_credentials(self, values: Iterable[str]) -> None:
         with self._lock:
             for value in values:
-                if PLACEHOLDER.search(value):
+                if value in self._known or PLACEHOLDER.search(value):
                     continue
-                if len(value) >= (12 if value.isalpha() else SHORTEST_CREDENTIAL):
+                if len(value) >= (12 if value.isalpha() else SHORTEST_CREDENTIAL) and not self._is_name(
+                    value
+                ):
                     self._known.update(dict.fromkeys(_escaped(value)))
                 else:
                     self._words.add(value)
@@ -80,8 +96,6 @@ class Secrets:
         if len(text) < SHORTEST_CREDENTIAL:
             return text
         with self._lock:
-            for name, each in self._unread:
-                self.learn(each, name)
             self.learn(text)
             if present := sorted((each for each in self._known if each in text), key=len, reverse=True):
                 text = re.sub("|".join([PLACEHOLDER.pattern, *map(re.escape, present)]), self._whole, text)
@@ -101,6 +115,10 @@ class Secrets:
         whole = "\n".join(texts)
         with self._lock:
             return {stand_in: value for value, stand_in in self._placeholders.items() if value in whole}
+
+    def _is_name(self, value: str) -> bool:
+        """Return whether the code has `value` in a name, which masking it everywhere would deface."""
+        return value.isidentifier() and any(value in names_in(code) for code in self._code if value in code)
 
     def _mask_private(self, text: str) -> str:
         if not self._private and not self._parts:
@@ -135,6 +153,15 @@ class Secrets:
         edges = found[0][:6], found[0][-6:]
         value = next((value for value in self._known if any(edge in value for edge in edges)), None)
         return self._placeholder(value) if value else found[0]
+
+
+def _credentials(file: str, text: str) -> Iterator[str]:
+    yield from credentials(text)
+    if file:
+        yield from in_file(file, text)
+        # The random words of tests and cases are what they are about, such as an encoder's results.
+        if not project.is_test_or_setup(Path(file), Path()) and not project.is_task_file(Path(file)):
+            yield from random_words(file, text)
 
 
 def restored(text: str, values: dict[str, str]) -> str:

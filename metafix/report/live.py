@@ -116,19 +116,17 @@ class LiveView:
             show_batch(self.err if self._as_json else self._out, results, seconds)
         elif not self._as_json and (results[0].run or not results[0].error):
             self.err.line()
-            account = account_of(self._with_values or results[0]).without(*SAID_ALREADY)
+            result = self._with_values or results[0]
+            if not self._dry_run:  # it is there to be read, and often in a log, so it is the masked one
+                patch = result.diff.encode(errors="replace")
+            account = account_of(result).without(*SAID_ALREADY)
             show_account(self._out, account, partial(self._print_patch, patch) if is_shown else None)
 
     def _print_patch(self, patch: bytes) -> None:
         patch, advice = from_here(patch, find_root())
-        if self._dry_run:
-            if advice:
-                self.err.warning(advice)
-            self._out.patch(patch)
-        else:  # it is there to be read, and often in a log
-            text = patch.decode(errors="replace")
-            masked = Secrets().mask(text)
-            self._out.patch(patch if masked == text else masked.encode())
+        if advice and self._dry_run:
+            self.err.warning(advice)
+        self._out.patch(patch)
 
     def _show(self, result: Result) -> None:
         for warning in filter(self._is_news, result.warnings):

@@ -86,12 +86,36 @@ def test_a_credential_is_masked_once(text, secret):
         '"password": "${DB_PASSWORD}", "order_key": "2026-03-30"',
         'input("Password: ") + input("Again: ")\ndef login(password: SecretStr): ...',
         'FIELDS = ("user", "password", "email")',
-        'def test_secret_keys(): Signer(secret_key="secret_key", api_key="API-KEY")',
         "Basic arithmetic, commit 4e243ff9c3db162f73a6c999a445113f5ae8b664",
     ],
 )
 def test_ordinary_code_is_left_alone(text):
     assert Secrets().mask(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_masked"),
+    [
+        ("api.py", f'get(url, auth=("reports", "{KEY}"))', True),
+        ("api.py", f'HEADERS = {{"Cookie": "session={KEY}; theme=dark"}}', True),
+        ("api.py", f'billing = Client("sk_test_{KEY}")', True),
+        ("deploy.yaml", f"notify: https://hooks.example.com/in/{KEY}", True),
+        ("api.py", f'"""Since commit {KEY}."""', False),
+        ("tests/test_encode.py", f'assert encode(data) == "{KEY}"', False),
+        ("task.yaml", f"cases: [{{input: 1, expected: {KEY}}}]", False),
+    ],
+)
+def test_a_random_word_in_code_or_settings_is_a_credential_under_any_name(name, text, is_masked):
+    assert (KEY not in Secrets([(name, text)]).mask(f"{text}\ngot {KEY}")) == is_masked
+
+
+def test_a_value_that_is_a_name_in_the_code_is_masked_only_where_it_stands_as_a_credential():
+    files = {
+        "a.py": 'sign(secret="signing_salt")\n__all__ = ["IPv4AddressError"]',
+        "b.py": "def signing_salts(): raise IPv4AddressError",
+    }
+    text = "\n".join(files.values())
+    assert Secrets(files.items()).mask(text) == text.replace('"signing_salt"', '"MASKED_SECRET_1_"')
 
 
 def test_a_known_credential_is_masked_without_its_name_and_in_part():
