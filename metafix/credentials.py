@@ -2,15 +2,13 @@
 
 import ast
 import csv
-import io
 import json
 import os
 import re
 import tempfile
-import tokenize
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -105,15 +103,6 @@ def random_words(name: str, text: str) -> list[str]:
 def _is_random(word: str) -> bool:
     """Return whether a word has digits, and changes between them and its cases more often than names do."""
     return not word.isalpha() and len(word) < 4 * len(_SYLLABLE.findall(word))
-
-
-@lru_cache(maxsize=64)
-def names_in(source: str) -> str:
-    """Return the names in Python source, one on each line."""
-    with suppress(SyntaxError, tokenize.TokenError):
-        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
-        return "\n".join({token.string for token in tokens if token.type == tokenize.NAME})
-    return ""
 
 
 def literals(source: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -17,10 +18,10 @@ from metafix.credentials import (
     credentials,
     in_file,
     is_secret,
-    names_in,
     placeholder,
     random_words,
 )
+from metafix.source.syntax import tokens
 
 # In characters. Anything shorter is too likely to be there by chance.
 SHORTEST_VALUE, SHORTEST_CREDENTIAL, SHORTEST_PART = 4, 6, 10
@@ -118,7 +119,7 @@ class Secrets:
 
     def _is_name(self, value: str) -> bool:
         """Return whether the code has `value` in a name, which masking it everywhere would deface."""
-        return value.isidentifier() and any(value in names_in(code) for code in self._code if value in code)
+        return value.isidentifier() and any(value in _names(code) for code in self._code if value in code)
 
     def _mask_private(self, text: str) -> str:
         if not self._private and not self._parts:
@@ -162,6 +163,11 @@ def _credentials(file: str, text: str) -> Iterator[str]:
         # The random words of tests and cases are what they are about, such as an encoder's results.
         if not project.is_test_or_setup(Path(file), Path()) and not project.is_task_file(Path(file)):
             yield from random_words(file, text)
+
+
+@lru_cache(maxsize=64)
+def _names(code: str) -> str:
+    return " ".join(filter(str.isidentifier, set(tokens(code))))
 
 
 def restored(text: str, values: dict[str, str]) -> str:
