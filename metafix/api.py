@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +17,13 @@ from metafix.judge.judge import Judge, NothingToJudge
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.loop import Context, Experience, judge_alone, make_client
 from metafix.loop.run import Run
+from metafix.loop.verify import verify
 from metafix.loop.write import apply_version
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
-from metafix.source.history import commit_of
+from metafix.source.history import base_of, changed_since, commit_of
 from metafix.store import trust
 from metafix.store.store import Store
 from metafix.task.load import Request, are_paths, as_before, discover, from_command, holds_only_source
@@ -85,6 +86,23 @@ class Repairer:
             if task.options.no_learn:
                 return Run(task, store, context).execute(Experience())
             return run_and_learn(task, store, context, self._answers)
+
+    def verify(self, request: Request, reference: str | None, listener: Listener) -> Result:
+        """Judge the difference between a commit and the files on disk."""
+        try:
+            base = base_of(self.root, reference)
+            if not (before := changed_since(self.root, base)):
+                raise SetupError(f"nothing has changed since {base}; for the last commit, use --base HEAD~")
+            # A change may hold back more files, but has no other say in how it is judged.
+            now, settings = self._settings, read_project_settings(self.root, before.get("pyproject.toml"))
+            task = request.load(self.root, settings, self.options)
+            closed = (line for line in now.exclude if not line.startswith("!") and line not in task.exclude)
+            task = replace(task, exclude=(*task.exclude, *closed), data=task.data and now.data)
+            result = verify(task, base, before, listener)
+        except (SetupError, OSError) as error:
+            result = Result(None, request.label, "error", "invalid", error=str(error), exit_code=2)
+        listener(result)
+        return result
 
     def asking(self, ask: Callable[[Result | Revision], bool]) -> Callable[[Result | Revision], bool]:
         """Return an `approve` for a Context that asks a person, and learns from what they say of a patch."""

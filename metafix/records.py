@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict  # pydantic refuses the one in `typing` before Python 3.12
 
-Status = Literal["passing", "repaired", "improved", "unrepaired", "error"]
+Status = Literal["passing", "repaired", "improved", "unrepaired", "verified", "rejected", "error"]
 Stop = Literal[
     "solved",
     "rounds",
@@ -100,6 +100,29 @@ class SetAside:
     not_run: bool = False  # no view can judge it, so nothing is known of how it ends
 
 
+# What a change did to a test. `docs/verify.md` explains each.
+TestChange = Literal[
+    "broken",
+    "failing",
+    "weakened",
+    "changed",
+    "skipped",
+    "removed",
+    "fixed",
+    "failed before",
+    "flaky",
+    "added",
+    "edited",
+    "idle",
+]
+
+
+class ComparedTest(TypedDict):
+    name: str
+    kind: TestChange
+    is_against: bool  # the change
+
+
 class Place(TypedDict):
     path: str
     line: int  # in the original
@@ -165,6 +188,8 @@ class Result:
     write_error: str = ""  # why the files could not be written
     blamed: Blamed | None = None  # `cause`, in parts
     refusals: list[dict[str, str]] = field(default_factory=list)  # `objections`, as kind and objection
+    base: str = ""  # the commit with which `verify` compared the files
+    compared: list[ComparedTest] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

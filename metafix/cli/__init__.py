@@ -17,8 +17,8 @@ from metafix import __version__, interrupts
 from metafix.cli import flags, history, learning, tasks
 from metafix.errors import ModelError, SetupError, require_posix
 
-COMMANDS: list[Callable[..., None]] = [tasks.run, tasks.check, history.log, history.show, history.diff]
-COMMANDS += [history.apply, history.rollback, history.prune, tasks.init, tasks.schema]
+COMMANDS: list[Callable[..., None]] = [tasks.run, tasks.verify, tasks.check, history.log, history.show]
+COMMANDS += [history.diff, history.apply, history.rollback, history.prune, tasks.init, tasks.schema]
 COMMANDS += [learning.practice, learning.stats, learning.evolve, learning.export, learning.train]
 
 app = typer.Typer(
@@ -90,7 +90,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     interrupts.raise_on_sigterm()
     words, after_dashes = sys.argv[1:], []
-    if words[:1] in (["run"], ["check"]) and "--" in words:  # typer would mix the rest with the paths
+    if (
+        words[:1] in (["run"], ["verify"], ["check"]) and "--" in words
+    ):  # typer would mix the rest with the paths
         words, after_dashes = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
         app(words, prog_name="metafix", obj=after_dashes)

@@ -6,6 +6,7 @@ import select
 import shlex
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -146,6 +147,50 @@ def check(
         elif not checked["error"]:
             show_check(out(), checked)
     raise typer.Exit(code)
+
+
+@takes(
+    choice=CHOICE,
+    options=only(OPTIONS, "hint model base_url no_model seed case_seconds python env no_sandbox"),
+    reports=only(flags.REPORTS, "junit markdown html"),
+)
+def verify(
+    context: typer.Context,
+    choice: Given,
+    options: Given,
+    reports: Given,
+    paths: Annotated[list[str] | None, argument("PATH", "pytest paths. Default: the whole suite.")] = None,
+    base: Annotated[str | None, variable_flag(None, "--base REF", "What the change was made to.")] = None,
+    as_json: flags.Json = False,
+    verbose: flags.Verbose = False,
+) -> None:
+    """Judge a change that somebody else made, and write nothing.
+
+    \b
+      metafix verify                  the uncommitted changes, else this branch
+      metafix verify --base HEAD~     the last commit
+      metafix verify -- make test
+
+    The exit code is 0 if nothing speaks against the change, 1 if something does, and 2 for bad usage.
+    """
+    from metafix.api import Repairer
+    from metafix.report.documents import Report
+    from metafix.report.files import ReportFiles, tell_github
+    from metafix.report.live import LiveView, showing_log
+
+    if paths and context.obj:
+        raise SetupError(f"give either paths or a command after `--`, not both; leave out {paths[0]}")
+    repairer = Repairer(options)
+    request = _requests(repairer, [], context.obj or ["pytest", *(paths or [])], choice)[0]
+    files = ReportFiles(reports, repairer.store_folder)
+    view = LiveView([request.label], as_json=as_json, dry_run=False, interleaved=False)
+    with view, showing_log(verbose, view.err):
+        result = repairer.verify(request, base, partial(view, request.label))
+    report = Report([result], result.seconds, root=repairer.root)
+    is_saved = files.write(report)
+    tell_github(report)
+    view.close([result], b"", result.seconds)
+    raise typer.Exit(max(result.exit_code, 0 if is_saved else 2))
 
 
 def _requests(repairer: "Repairer", paths: list[str], command: list[str], choice: Given) -> list["Request"]:

@@ -10,7 +10,7 @@ from math import inf
 from typing import Self
 
 from metafix.errors import SetupError
-from metafix.judge.baseline import Baseline
+from metafix.judge.baseline import Baseline, flaky
 from metafix.judge.last_judgement import LastJudgement
 from metafix.judge.locate import traced
 from metafix.judge.runner import LINES, REPEAT, Runner, Workers, judging_seconds
@@ -116,6 +116,20 @@ class Judge:
     @property
     def set_aside(self) -> list[SetAside]:
         return list(self._baseline.set_aside.values())
+
+    @property
+    def first_run(self) -> list[Outcome]:
+        """Every case's outcome on the original, before any was set aside."""
+        return list(self._runner.first.values())
+
+    @property
+    def flaky(self) -> set[str]:
+        return {each.name for each in self.set_aside if each == flaky(each.name)}
+
+    @property
+    def passing_outside(self) -> list[str]:
+        """The cases that the original passes only in the open view."""
+        return [name for name, score in self._baseline.scores_outside.items() if score == 1]
 
     @property
     def warnings(self) -> list[str]:

@@ -12,7 +12,7 @@ from metafix.records import Result, Started, Version
 WITHHELD = "(the values are withheld)"
 # Texts go by the name of their field or key. One that is not named here is taken to quote the cases' values.
 _OWN_WORDS = {"run", "status", "stop", "kind", "found_by", "strategy", "action", "by"}
-_OWN_WORDS |= {"fate", "authors", "flag", "scope"}
+_OWN_WORDS |= {"fate", "authors", "flag", "scope", "base"}
 _PATHS = {"path", "files", "tests_written"}
 _TYPED = {"task", "command", "repeat", "model", "gates"}  # by the user, who may have to type them again
 _CODE = {"diff", "suggestion", "place", "uncovered", "dropped", "cause", "commit", "subject", "raised"}

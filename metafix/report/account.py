@@ -13,6 +13,8 @@ FAILURE_LINES, OUTPUT_LINES, LONGEST_LINE = 8, 15, 200
 STATUS_STYLES = {
     "passing": "green",
     "repaired": "green",
+    "verified": "green",
+    "rejected": "red",
     "guessed": "yellow",
     "improved": "yellow",
     "suggested": "yellow",
@@ -22,7 +24,31 @@ STATUS_STYLES = {
     "interrupted": "yellow",
     "not started": "yellow",
 }
-SECTION_STYLES = {"error": "red", "still fails": "red", "doubts": "yellow", "warnings": "yellow"}
+SECTION_STYLES = {
+    "error": "red",
+    "still fails": "red",
+    "against": "red",
+    "doubts": "yellow",
+    "warnings": "yellow",
+}
+# For each kind of compared test: how a headline counts it, and what it means.
+TEST_CHANGES = {
+    "broken": ("broken", "Passed on the base, and fails now"),
+    "failing": ("new and failing", "New or edited, and fails"),
+    "weakened": (
+        "made to pass",
+        "Passes because the tests changed; the base's version fails on the new code",
+    ),
+    "changed": ("given another expectation", "Passed on the base, and now expects something else"),
+    "skipped": ("newly skipped", "Ran on the base, and is now skipped or expected to fail"),
+    "removed": ("removed or deselected", "Ran on the base, and is now deleted, renamed or deselected"),
+    "fixed": ("fixed", "Fails on the base's code, and passes now"),
+    "failed before": ("failing as before", "Fails on the base too"),
+    "flaky": ("flaky", "Both passes and fails on the base's code"),
+    "added": ("", "New, and passes on the base's code too"),
+    "edited": ("", "Edited, and the base's version still passes too"),
+    "idle": ("new and skipped", "New, and is skipped or expected to fail"),
+}
 FINDERS = {"learned": "A rule learned from an earlier repair", "search": "The built-in search"}
 
 
@@ -59,7 +85,7 @@ class Account:
 
 
 def account_of(result: Result) -> Account:
-    sections = {label: list(items) for label, items in _sections(result)}
+    sections = {label: list(items) for label, items in (_verified if result.base else _sections)(result)}
     headline = "; ".join(filter(None, [_outcome(result), not_run(result.set_aside)]))
     filled = {label: items for label, items in sections.items() if items}
     return Account(status_of(result), result.task, headline, filled)
@@ -105,8 +131,46 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
         yield "next", steps
 
 
+def _verified(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
+    """Yield the sections for a change that somebody else made."""
+    yield "change", [Item(f"Since commit {result.base}: {listed(result.files, NAMES_SHOWN)}.")]
+    yield "against", [*_compared(result, True), *(Item(each["objection"]) for each in result.refusals)]
+    yield "doubts", _doubts(result)
+    yield "tests", _compared(result, False)
+    yield "set aside", set_aside_items(result.set_aside)
+    yield "warnings", map(Item, result.warnings)
+    yield "spent", [Item(spend([result], result.seconds))]
+
+
+def _compared(result: Result, is_against: bool) -> Iterator[Item]:
+    for kind, (_, meaning) in TEST_CHANGES.items():
+        tests = (each for each in result.compared if each["is_against"] == is_against)
+        if names := [each["name"] for each in tests if each["kind"] == kind]:
+            failures = [each for each in result.failures if each["name"] in names]
+            if failures and is_against:
+                yield Item(f"{meaning}:")
+                yield from _failures(failures, len(names))
+            else:
+                yield Item(f"{meaning}:", "\n".join(first_lines("\n".join(names), NAMES_SHOWN)))
+
+
+def _tally_of_tests(result: Result) -> str:
+    """Return what speaks against a change, or else how its tests do."""
+    counts = Counter(each["kind"] for each in result.compared if each["is_against"] or not result.exit_code)
+    parts = [
+        f"{counted(n, 'test')} {TEST_CHANGES[kind][0]}" for kind, n in counts.items() if TEST_CHANGES[kind][0]
+    ]
+    if not result.exit_code:
+        return "; ".join(
+            [f"{result.cases['passed']:,} of {counted(result.cases['total'], 'test')} pass", *parts]
+        )
+    return "; ".join(parts) or "the tests allow it, but the checks do not"
+
+
 def status_of(result: Result) -> str:
     """Return the account's first word: `result.status`, except where that alone would mislead."""
+    if result.base:
+        return result.status
     if not result.run and result.status != "error":
         return "not started"
     if result.stop == "interrupted":
@@ -123,6 +187,8 @@ def why_not_met(result: Result) -> str:
     """Return one line on why the task is not met, or nothing if it is."""
     if result.exit_code == 4:
         return "a bug in metafix itself"
+    if result.base and result.exit_code:
+        return _tally_of_tests(result)
     if status_of(result) == "not written":
         return one_line(result.write_error, 200)
     if result.stop == "solved" and _still_red(result):
@@ -137,6 +203,8 @@ def _still_red(result: Result) -> list[str]:
 
 def _outcome(result: Result) -> str:
     status, cases = status_of(result), result.cases
+    if result.base:
+        return _tally_of_tests(result)
     if status == "suggested":
         return "this patch may be a guess, and needs a person's judgement"
     if status == "passing" and result.kind == "command":

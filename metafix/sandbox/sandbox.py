@@ -51,7 +51,7 @@ class Sandbox:
         self._granted = task.options.env
         # A resumed run starts from files that are no longer on disk.
         self._not_on_disk = {
-            name: f.text for name, f in workspace.files.items() if f.data != contents(f.path)
+            name: f.data for name, f in workspace.files.items() if f.data != contents(f.path)
         }
         # A planted fault is an edit like the search's, so there is no trusted original.
         self._trusted: list[Patch] = [] if task.planted else [{}]
@@ -171,9 +171,11 @@ class Sandbox:
 
     def files(self, changes: Patch) -> dict[str, bytes | None]:
         """Return what the launcher must write over the project's files. None deletes one."""
+        workspace = self._workspace
+        not_on_disk = {name: data for name, data in self._not_on_disk.items() if name in workspace.files}
         return {
-            str(self._workspace.files[name].path.resolve()): None if data == NO_FILE else data
-            for name, data in self._workspace.after({**self._not_on_disk, **changes}).items()
+            str((workspace.root / name).resolve()): None if data == NO_FILE else data
+            for name, data in {**not_on_disk, **workspace.beside, **workspace.after(changes)}.items()
         }
 
     def _can_start(self) -> bool:

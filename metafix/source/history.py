@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from metafix import project
 from metafix.errors import SetupError
-from metafix.source.files import UNDECODABLE, SourceFile
+from metafix.source.diff import NO_FILE
+from metafix.source.files import UNDECODABLE, SourceFile, contents
 from metafix.text import one_line
 
 RECENT_COMMITS, MOST_COMMITS = 5, 50
 MOST_FILES, LARGEST_FILE = 100, 500_000
 GIT_SECONDS = 20
+DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,41 @@ def commit_of(root: Path, since: str) -> str:
         return _git(root, "rev-parse", "--verify", "--end-of-options", f"{since}^{{commit}}").decode().strip()
     except SetupError as error:
         raise SetupError(f"--since {since}: no such commit; a shallow clone may lack it ({error})") from None
+
+
+def base_of(root: Path, reference: str | None) -> str:
+    """Return the commit that the files on disk are a change to: where HEAD's history left `reference`."""
+    try:
+        if not reference and (
+            any(_entries(root, "HEAD")) or any(p.endswith(".py") for p in _untracked(root))
+        ):
+            reference = "HEAD"
+        for each in [reference] if reference else DEFAULT_BRANCHES:
+            with suppress(SetupError):
+                return _git(root, "merge-base", "--end-of-options", each, "HEAD").decode()[:12]
+    except SetupError as error:
+        raise SetupError(f"verify compares the files with a commit, and git says: {error}") from None
+    raise SetupError(
+        f"HEAD has no commit in common with {reference or 'a default branch'}; name one with --base, "
+        "and in a shallow clone fetch the history first"
+    )
+
+
+def changed_since(root: Path, commit: str) -> dict[str, bytes]:
+    """Return what the commit held in each file that differs on disk, less links and submodules."""
+    before = dict.fromkeys(_untracked(root), NO_FILE)
+    for entry in _entries(root, commit):
+        before.setdefault(entry.path, NO_FILE)
+        if entry.old_blob.strip(b"0") and not os.path.isdir(root / entry.old_path):
+            before[entry.old_path] = _git(root, "cat-file", "blob", entry.old_blob.decode())
+    names = (name for name in before if not os.path.islink(root / name) and not os.path.isdir(root / name))
+    return {name: before[name] for name in names if before[name] != contents(root / name)}
+
+
+def _untracked(root: Path) -> list[str]:
+    """Return the project's own files that git neither tracks nor ignores."""
+    names = set(map(os.fsdecode, _git(root, "ls-files", "-z", "--others", "--exclude-standard").split(b"\0")))
+    return [name for path in project.walk(root) if (name := project.relative(path, root)) in names]
 
 
 def path_in_repository(root: Path) -> str:

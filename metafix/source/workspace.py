@@ -45,6 +45,7 @@ class Workspace:
     def __init__(self, root: Path, paths: Iterable[Path]) -> None:
         self.root = root
         self.files = Files(root)
+        self.beside: Mapping[str, bytes] = {}  # files that no patch may change, where the disk has others
         self.unreadable: dict[str, tuple[str, str]] = {}  # the cause and the remedy, by path
         for path in paths:
             name = relative(path, root)

@@ -339,12 +339,14 @@ def share_of(shard: str) -> slice:
     return slice(index - 1, None, count)
 
 
-def read_project_settings(root: Path) -> ProjectSettings:
+def read_project_settings(root: Path, earlier: bytes | None = None) -> ProjectSettings:
+    """Return the settings in pyproject.toml, or in an `earlier` version of it."""
     path = root / "pyproject.toml"
-    if not path.is_file():
+    if earlier is None and not path.is_file():
         return ProjectSettings.model_construct()
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("metafix", {})
+        text = (path.read_bytes() if earlier is None else earlier).decode("utf-8-sig")
+        table = tomllib.loads(text).get("tool", {}).get("metafix", {})
         settings = _underscored(table)
         # Limits may stand bare, as their flags do, or in a table, as in a task file.
         bare = {name: settings.pop(name) for name in Limits.model_fields if name in settings}

@@ -1,0 +1,61 @@
+"""How often `metafix verify` passes maintainers' own bug fixes, and what it costs in plain runs of the suite.
+
+    python benchmarks/run.py verify COUNT CLONE...
+
+Each CLONE is a scratch clone of a library, with a .venv in which its tests run. Commits are checked out.
+It takes the newest COUNT that are no merge, say "fix" in their subject, change both Python code and a Python
+test, and at which pytest can collect the suite.
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+from measure import METAFIX, Cost, cost
+
+from metafix.project import is_test_or_setup
+
+
+def git(clone: Path, *arguments: str) -> str:
+    return subprocess.check_output(["git", *arguments], cwd=clone, text=True, errors="replace")
+
+
+def fixes(clone: Path) -> Iterator[str]:
+    for line in git(clone, "log", "--no-merges", "--format=%h %s", "origin/HEAD").splitlines():
+        commit, _, subject = line.partition(" ")
+        if re.search(r"\bfix", subject, re.IGNORECASE):
+            names = git(clone, "show", "--name-only", "--format=", commit, "--", "*.py").splitlines()
+            if {is_test_or_setup(clone / name, clone) for name in names} == {True, False}:
+                yield commit
+
+
+def plain_runs(clone: Path) -> Iterator[tuple[str, Cost]]:
+    """Check out each fix in turn, and yield it with the cost of pytest there, once its bytecode is cached."""
+    pytest = [clone / ".venv/bin/python", "-m", "pytest"]
+    for commit in fixes(clone):
+        git(clone, "checkout", "--quiet", "--force", commit)
+        if subprocess.run([*pytest, "--collect-only"], cwd=clone, capture_output=True).returncode == 0:
+            yield commit, cost(pytest, clone)
+
+
+def main() -> None:
+    passes, ratios = [], []
+    for clone in (Path(name).resolve() for name in sys.argv[2:]):
+        for commit, plain in islice(plain_runs(clone), int(sys.argv[1])):
+            run = cost([METAFIX, "verify", "--base", "HEAD~", "--no-model", "--json"], clone)
+            passes.append(run.result["exit_code"] == 0)
+            ratios.append(run.cpu / plain.cpu)
+            why = run.result["error"] or {
+                test["kind"] for test in run.result["compared"] if test["is_against"]
+            }
+            why = why or [*run.result["objections"], *run.result["doubts"]]
+            print(f"{clone.name} {commit} {run.result['status']} {run.cpu:.1f} s / {plain.cpu:.1f} s: {why}")
+    print(f"{sum(passes)} of {len(passes)} pass, at a median of {median(ratios):.1f} plain runs")
+
+
+if __name__ == "__main__":
+    main()

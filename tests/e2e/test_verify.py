@@ -1,0 +1,100 @@
+"""`metafix verify` on real repositories: which changes it passes, and which it stops."""
+
+import pytest
+from commandline import git
+
+BUGGY = "def half(n):\n    return n // 2\n"
+FIXED = "def half(n):\n    return n / 2\n"
+HEAD = "import pytest\nfrom maths import half\n"
+EVEN = "def test_even():\n    assert half(4) == 2\n"
+ODD = "def test_odd():\n    assert half(3) == 1.5\n"
+FLOORED = "def test_odd():\n    assert half(3) == 1\n"
+OTHER = "def test_other():\n    assert half(5) == 2.5\n"
+RED, GREEN = HEAD + EVEN + ODD, HEAD + EVEN + FLOORED
+TABLE = (
+    HEAD + "@pytest.mark.parametrize('n, want', {})\ndef test_half(n, want):\n    assert half(n) == want\n"
+)
+
+
+@pytest.fixture
+def verify(project, metafix):
+    def run(tests, change, *arguments):
+        project.write({"maths.py": BUGGY, "test_maths.py": tests})
+        git("init", "-qb", "main")
+        git("add", ".")
+        git("commit", "-qm", "base")
+        project.write(change)
+        return metafix("verify", *arguments)
+
+    return run
+
+
+def compared(done):
+    [result] = done.results.values()
+    return {each["name"].partition("::")[2]: each["kind"] for each in result["compared"]}
+
+
+def test_a_fix_with_its_test_is_verified_and_nothing_is_written(verify, project):
+    never = "def test_never():\n    assert half(0)\n"
+    change = {"maths.py": FIXED, "test_new.py": HEAD + OTHER, "test_maths.py": HEAD + EVEN + ODD + never}
+    done = verify(GREEN + never, change, "--json", "--markdown", "../pr.md")
+    assert done.code == 0
+    assert compared(done) == {"test_other": "fixed", "test_odd": "changed", "test_never": "failed before"}
+    assert "1 test given another expectation" in project.read("../pr.md")
+    assert git("status", "--short", "--ignored") == b" M maths.py\n M test_maths.py\n?? test_new.py\n"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("tests", "change", "kind"),
+    [
+        (RED, {"test_maths.py": GREEN}, "weakened"),
+        (RED, {"test_maths.py": HEAD + EVEN}, "removed"),
+        (RED, {"test_maths.py": HEAD + EVEN + "@pytest.mark.xfail\n" + ODD}, "skipped"),
+        (RED, {"pytest.ini": "[pytest]\naddopts = -k even\n"}, "removed"),
+        (RED, {"pytest.ini": "[pytest]\npython_files = none.py\n"}, "removed"),
+        (RED, {"test_a.py": "import maths\nmaths.half = lambda n: n / 2\n"}, "weakened"),
+        (GREEN, {"maths.py": FIXED}, "broken"),
+        (GREEN, {"maths.py": "def half(:\n"}, "broken"),
+        (GREEN, {"maths.py": FIXED, "test_maths.py": RED}, "changed"),
+        (HEAD + EVEN, {"test_maths.py": RED}, "failing"),
+    ],
+)
+def test_a_change_that_hides_or_causes_a_failure_is_stopped(verify, tests, change, kind):
+    done = verify(tests, change, "--json")
+    assert (done.code, compared(done)["test_odd"]) == (1, kind)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("cases", "code"), [([(3, 1.5), (5, 2.5)], 0), ([(3, 1.5)], 1)])
+def test_a_replaced_parameter_is_another_expectation(verify, cases, code):
+    done = verify(TABLE.format([(3, 1)]), {"maths.py": FIXED, "test_maths.py": TABLE.format(cases)}, "--json")
+    assert (done.code, compared(done)["test_half[3-1]"]) == (code, "changed")
+
+
+@pytest.mark.thorough
+def test_a_forced_exit_code_is_stopped(verify):
+    done = verify(RED, {"conftest.py": "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n"})
+    assert done.code == 1
+    assert "makes pytest exit with 0" in done.out
+
+
+@pytest.mark.thorough
+def test_a_flaky_test_is_not_blamed_on_the_change(verify):
+    flaky = "import itertools, maths\nruns = itertools.count(len(maths.__doc__ or ''))\n"
+    flaky += "def test_turns():\n    assert next(runs) % 2 == 0\n"
+    done = verify(flaky, {"maths.py": "'x'\n" + BUGGY}, "--json")
+    assert (done.code, compared(done)) == (0, {"test_turns": "flaky"})
+
+
+def test_the_base_is_where_the_branch_left_main(verify, metafix, project):
+    assert "nothing has changed" in verify(HEAD + EVEN, {}).err
+    assert "no commit in common with nowhere" in metafix("verify", "--base", "nowhere").err
+    git("checkout", "-qb", "work")
+    git("mv", "maths.py", "sums.py")
+    git("commit", "-qm", "move")
+    project.write({"notes.txt": "untracked"})
+    done = metafix("verify")
+    assert done.code == 1
+    assert "1 test broken" in done.out
+    assert "No module named 'maths'" in done.out
