@@ -65,7 +65,7 @@ class Repairer:
             if not (paths or after_dashes or choice):
                 return [self._as_before(history)]
         if not after_dashes or are_paths(after_dashes, self.root, self.options.python):
-            return discover([*paths, *after_dashes], self.root, choice)
+            return discover([*paths, *after_dashes], self.root, choice, self.options.python)
         if paths:
             raise SetupError(f"give either paths or a command after `--`, not both; leave out {paths[0]}")
         return [from_command(read_command(after_dashes, Path.cwd(), stdin), self.root, choice)]
@@ -170,7 +170,7 @@ class Repairer:
         from metafix.lab.practice import stored_exercises
 
         def load(paths: list[str]) -> Task:
-            if paths[:1] == ["pytest"]:
+            if paths[0] in ("pytest", "python"):
                 return self.load(from_command(read_command(paths, self.root), self.root))
             return self.load(discover([os.path.join(self.root, path) for path in paths], self.root)[0])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
-TEST_AND_SETUP_FILES = (*TEST_FILES, "conftest.py", "setup.py", "noxfile.py")
+TEST_AND_SETUP_FILES = (*TEST_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
 
 
 def marked_root(start: Path) -> Path | None:

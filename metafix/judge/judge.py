@@ -16,9 +16,10 @@ from metafix.judge.locate import traced
 from metafix.judge.runner import LINES, REPEAT, Runner, Workers, judging_seconds
 from metafix.judge.suites import Ask, Resources, Suite
 from metafix.judge.suites.calls import CallSuite
+from metafix.judge.suites.commands import CommandSuite, with_whole_command
 from metafix.judge.suites.prompts import PromptSuite
 from metafix.judge.suites.pytests import OtherTests, PytestSuite
-from metafix.judge.suites.scripts import CommandSuite, ScriptSuite
+from metafix.judge.suites.scripts import ScriptSuite
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import SetAside
 from metafix.sandbox.sandbox import Sandbox
@@ -166,6 +167,8 @@ class Judge:
             self.workers.last.restart()
         if self.tests:
             self._baseline.drop(map(self._baseline.evident_cause, self.tests.beyond_repair.values()))
+        if self.task.wrapper and verdict.reaches(1) and not self.set_aside:
+            return with_whole_command(verdict, patch, self.task, self.sandbox, self.workspace)
         return verdict
 
     def other_tests_passed(self, patch: Patch) -> int:
@@ -186,7 +189,7 @@ class Judge:
 
     def traced(self, patch: Patch, verdict: Verdict) -> list[Outcome]:
         """Return the verdict's outcomes, with traces for enough of them."""
-        return self._traced(patch, verdict.outcomes) if patch else self._traced_original
+        return self._traced(patch, verdict.in_parts) if patch else self._traced_original
 
     @cached_property
     def _traced_original(self) -> list[Outcome]:

@@ -44,6 +44,9 @@ class Outcome:
     trace: Trace | None = field(default=None, repr=False)
     read: tuple[str, ...] = ()  # if it was traced, the files that it had read when it raised
     comparison: Comparison | None = field(default=None, repr=False)  # that failed
+    is_diagnostic: bool = False  # one error that a checker reports, at its frame if the file is editable
+    # What it stands for: the tests in a file that the original could not load, or a checker's new errors.
+    parts: tuple["Outcome", ...] = field(default=(), repr=False)
 
     @property
     def difference(self) -> str:
@@ -148,6 +151,10 @@ class Verdict:
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if not outcome.passed and not outcome.is_unknown]
+
+    @property
+    def in_parts(self) -> list[Outcome]:
+        return [part for outcome in self.outcomes for part in outcome.parts or [outcome]]
 
     @property
     def unknown(self) -> list[Outcome]:

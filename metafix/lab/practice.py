@@ -95,6 +95,7 @@ class Practice:
         self._emit(Notice(f"Planting faults for {task.label}."))
         state, rows, jobs = state_of(task), self._store.database.rows, self._jobs or cores()
         paths = [project.relative(task.file, task.root)] if task.file else ["pytest", *task.pytest_args]
+        paths = task.unittest.argv if task.unittest else paths
         seal = trust.seal_of(paths, self._store.folder)
         # What an earlier sitting found out counts only if this store recorded it for these very paths.
         query = "SELECT name, is_caught FROM faults WHERE state = ? AND json_extract(record, '$.seal') = ?"

@@ -11,6 +11,7 @@ from metafix.ask.proposer import Method
 from metafix.checks.candidate import Oracle
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, suite_type
+from metafix.judge.suites.commands import RunsTests
 from metafix.model.budget import Budget
 from metafix.model.client import Client
 from metafix.model.endpoint import find_endpoint
@@ -19,6 +20,7 @@ from metafix.records import Listener, Result, Revision
 from metafix.search import Rule
 from metafix.search.queue import Pass
 from metafix.source.workspace import Workspace
+from metafix.task.load import with_runner
 from metafix.task.task import Task
 
 log = logging.getLogger(__name__)
@@ -64,7 +66,11 @@ def make_judge(
     """Return a judge that has run the original. Only a task for a prompt needs the `client`."""
     if suite_type(task).is_paid:
         refuse_contradictions(task)  # judging a prompt is already a paid call
-    return Judge(task, partial(_answer, task, client) if client else None, workspace, deadline)
+    try:
+        return Judge(task, partial(_answer, task, client) if client else None, workspace, deadline)
+    except RunsTests as found:
+        log.info("the command's tests fail, so they become the cases")
+        return Judge(with_runner(task, found.runner), None, workspace, deadline)
 
 
 def judge_alone(task: Task, warn: Callable[[str], None], workspace: Workspace | None = None) -> Judge:

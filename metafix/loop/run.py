@@ -204,7 +204,7 @@ class Run:
         if task.options.review or task.options.review_model:
             reviewer = self._client(task.options.review_model)
             team.reviewer = partial(review, reviewer, judge, privacy) if reviewer else None
-        if not task.options.no_search and not judge.suite.is_paid:
+        if not task.options.no_search and judge.suite.can_trace:
             search = Search(checker, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
             if client:

@@ -48,7 +48,7 @@ class Sandbox:
         hidden_files = self.policy.project_secrets if self.is_on else []
         self.withheld = environment.withheld_variables(task.options.env, hidden_files)
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
-        self._granted = task.options.env
+        self._granted, self._variables = task.options.env, task.variables
         # A resumed run starts from files that are no longer on disk.
         self._not_on_disk = {
             name: f.data for name, f in workspace.files.items() if f.data != contents(f.path)
@@ -199,6 +199,7 @@ class Sandbox:
     def _environment(self, folder: str, is_open: bool) -> dict[str, str]:
         chosen = environment.open_variables if is_open else environment.passed_variables
         variables = chosen(self._granted)
+        variables |= {name: value for name, value in self._variables.items() if name != "PYTHONPATH"}
         # Bytecode goes to the throwaway view, where the next candidate finds it.
         for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PWD"):
             variables.pop(name, None)
@@ -265,6 +266,10 @@ def _run_isolated(
 
 def _import_path(task: Task, tree: Path) -> list[Path]:
     """Return where the target's imports are looked for."""
+    if task.wrapper:  # which may have installed a copy of the project, as tox does
+        given = [task.folder / entry for entry in task.variables.get("PYTHONPATH", "").split(os.pathsep)]
+        own = [path for path in [*given, tree / "src"] if path.is_dir() and project.holds(tree, path)]
+        return list(dict.fromkeys([task.folder, *own]))
     if not task.target or not task.cases:
         return [task.folder]  # as with `python -m pytest`
     return list(dict.fromkeys([task.target.import_root, task.folder, tree]))

@@ -27,7 +27,6 @@ from metafix.worker.messages import (
     Conditions,
     EditBatch,
     GradedCall,
-    PytestScreenJob,
     ReplayPlan,
     ScreenJob,
     ScreenLimits,
@@ -177,7 +176,7 @@ class Screen:
         if not tests:
             return ScreenJob(items, how, *rest)
         how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
-        return PytestScreenJob(items, how, *rest, tests.task.pytest_args)
+        return tests.screen_job(ScreenJob(items, how, *rest))
 
     def _case(self, name: str) -> GradedCall | WantedTest:
         calls, tests = self._judge.calls, self._judge.tests

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from metafix.source.syntax import accept_syntax_of
 from metafix.task import reader, schema
 from metafix.task.python import find_python, version_of
 from metafix.task.reader import nearest, place
+from metafix.task.runners import prefers_unittest, unittest_command
 from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
 from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
+from metafix.worker.messages import FailedRunner
 
 _TEST_SUFFIXES = (".py", ".txt", ".rst", ".md")
 # Other tools have a task.yaml too.
@@ -48,8 +51,10 @@ class Request:
         return replace(task, pytest_args=self.pytest_args)
 
 
-def discover(paths: Sequence[str], root: Path, choice: Sequence[str] = ()) -> list[Request]:
-    """Return a task for each task file, and one pytest task for all the other paths together.
+def discover(
+    paths: Sequence[str], root: Path, choice: Sequence[str] = (), python: str | None = None
+) -> list[Request]:
+    """Return a task for each task file, and one for all the other paths together, which hold tests.
 
     `choice` holds pytest's options that choose among the tests.
     """
@@ -82,7 +87,10 @@ def discover(paths: Sequence[str], root: Path, choice: Sequence[str] = ()) -> li
     by_label = {project.relative(file.parent.resolve() / file.name, root): file for file in files}
     requests = [Request(label, file) for label, file in by_label.items()]
     if tests or not files:
-        requests.append(_pytest([*tests, *choice], Path.cwd(), root))
+        request = _pytest([*tests, *choice], Path.cwd(), root)
+        if not choice and prefers_unittest(root, partial(find_python, python, root)):
+            request = from_command(unittest_command(root, request.tests), root)
+        requests.append(request)
     return requests
 
 
@@ -159,18 +167,34 @@ def load_task(path: Path, root: Path, settings: ProjectSettings, options: Option
 
 
 def _command_task(command: Command, root: Path, settings: ProjectSettings, options: Options) -> Task:
-    """Return a task of one case, which wants the command to exit with 0."""
+    """Return a task that wants the command to exit with 0."""
     chosen, folder = options.python or command.chosen_python, command.folder
     python = find_python(chosen, folder, root, default=command.interpreter or None)
     script = command.script(python)
     if script and not chosen and not command.interpreter and (script.parent / "python").is_file():
         python = script.parent / "python"  # an installed program runs in the environment that holds it
     is_own = script and script.suffix == ".py" and not script.is_relative_to(python.parent)
-    task = _Loader(command.text, {"target": str(script)} if is_own else {}, folder, root).task(
+    is_target = script and is_own and not project.is_test_or_setup(Path(script.name), Path())
+    task = _Loader(command.text, {"target": str(script)} if is_target else {}, folder, root).task(
         settings, options
     )
+    if command.is_unittest:
+        return replace(task, python=python, command=command, unittest=command, tests=(".",))
     case = Case.model_construct(name=command.text, argv=command.arguments)
     return replace(task, python=python, command=command, cases=(case,), places={case.name: command.text})
+
+
+def with_runner(task: Task, runner: FailedRunner) -> Task:
+    """Return a command's task as one for the tests that the command turned out to run."""
+    python, *words = runner.words
+    command = read_command(["python", *words], Path(runner.folder))
+    # An environment that the command has only just made went with its view.
+    found = Path(python) if os.path.exists(python) else task.python
+    task = replace(task, python=found, target=None, cases=(), tests=(".",), variables=runner.variables)
+    if not command.is_pytest:
+        return replace(task, unittest=command)
+    request = _pytest(command.arguments, command.folder, task.root)
+    return replace(task, folder=task.root, tests=request.tests or (".",), pytest_args=request.pytest_args)
 
 
 class _Loader:

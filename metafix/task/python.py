@@ -84,8 +84,12 @@ def _system_python() -> str | None:
     """Return the Python on the PATH, if metafix was installed apart and that one can run tests."""
     if not any(Path(sys.prefix, mark).exists() for mark in TOOL_MARKS):
         return None
+    return next(filter(has_pytest, ("python", "python3")), None)
+
+
+def has_pytest(python: str) -> bool:
     question = "import importlib.util as u; print(u.find_spec('pytest') or '')"
-    return next((name for name in ("python", "python3") if _asked((name, "-c", question), Path("/"))), None)
+    return bool(_asked((python, "-c", question), Path("/")))
 
 
 @cache

@@ -29,7 +29,7 @@ Kind = Literal["function", "script", "prompt"]
 
 @dataclass(frozen=True)
 class Command:
-    """What follows `--`: a command that runs Python, read without running it."""
+    """What follows `--`: any command, read without running it."""
 
     words: tuple[str, ...]  # as typed
     folder: Path
@@ -60,8 +60,25 @@ class Command:
             return str(self.folder / self.interpreter)
         return self.interpreter if self.interpreter not in ("", "python", "python3") else None
 
+    @property
+    def is_django_test(self) -> bool:
+        is_django = self.module == "django" or Path(self.program).name in ("manage.py", "django-admin")
+        return is_django and self.arguments[:1] == ("test",)
+
+    @property
+    def is_unittest(self) -> bool:
+        return self.module == "unittest" or self.is_django_test
+
+    @property
+    def argv(self) -> list[str]:
+        """Return the words to start it with, once the project's environment is first on the PATH."""
+        start = ["-m", self.module] if self.module else [self.program]
+        if self.interpreter or self.program.endswith(".py"):
+            start.insert(0, self.interpreter or "python")
+        return [*start, *self.arguments]
+
     def script(self, python: Path) -> Path | None:
-        """Return the file that runs first; for a module, only if it is the project's."""
+        """Return the Python file that runs first; nothing for another program, or a library's module."""
         if self.module:
             stem = self.module.replace(".", "/")
             files = (f"{top}/{stem}{end}" for top in (".", "src") for end in ("/__main__.py", ".py"))
@@ -70,22 +87,25 @@ class Command:
             path = self.folder / self.program
             if os.path.isfile(path) and (self.interpreter or path.suffix == ".py" or _is_python(path)):
                 return path
-        elif installed := self.installed(python):
-            return installed
-        raise SetupError(
-            f"{self.program}: no such Python script; `--` takes a script, a module or a program "
-            f"that is installed beside {python}, as in: {EXAMPLE}"
-        )
+            if not shutil.which(path):
+                raise SetupError(f"{self.program}: no such script or executable file")
+            return None
+        if not (found := self.installed(python)):
+            raise SetupError(f"{self.program}: no such program beside {python} or on the PATH")
+        # One that pipx or the system installed has an interpreter of its own.
+        is_in_environment = found.parent == python.parent or (found.parent / "python").is_file()
+        return found if is_in_environment and _is_python(found) else None
 
     def installed(self, python: Path) -> Path | None:
         found = shutil.which(self.program, path=python.parent) or shutil.which(self.program)
-        return Path(found).absolute() if found and _is_python(Path(found)) else None
+        return Path(found).absolute() if found else None
 
 
 def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) -> Command:
     words = _unmasked(words)
     command = Command(tuple(words), folder, stdin)
-    first, *rest = words[2:] if words[0] in WRAPPERS and words[2:] and words[1] == "run" else words
+    is_wrapped = words[0] in WRAPPERS and words[2:] and words[1] == "run" and not words[2].startswith("-")
+    first, *rest = words[2:] if is_wrapped else words
     if re.match(r"\w+=", first):
         raise SetupError(f"put {first.partition('=')[0]}=... before `metafix`, not after `--`")
     if not _PYTHON.fullmatch(Path(first).name):
@@ -97,9 +117,9 @@ def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) 
             return replace(command, interpreter=first, module=module, arguments=tuple(arguments))
         case [script, *arguments] if not script.startswith("-"):
             return replace(command, interpreter=first, program=script, arguments=tuple(arguments))
-    raise SetupError(
-        f"{command.text}: give python a script or -m MODULE and no other option, as in: {EXAMPLE}"
-    )
+        case []:
+            raise SetupError(f"{command.text}: give python a script or -m MODULE, as in: {EXAMPLE}")
+    return replace(command, program=first, arguments=tuple(rest))
 
 
 def _unmasked(words: Sequence[str]) -> list[str]:
@@ -155,7 +175,7 @@ class Task:
     places: dict[str, str]  # "file:line" by case name
     tests: tuple[str, ...]  # relative to `folder`
     pytest_args: tuple[str, ...]  # the same with any options; none for the suite that a bare pytest runs
-    command: Command | None  # whose crash is the one case
+    command: Command | None  # as the user gave it
     edit: tuple[Path, ...]
     gates: tuple[str, ...]
     exclude: tuple[str, ...]
@@ -166,11 +186,18 @@ class Task:
     model: ModelSettings
     limits: Limits
     options: Options
+    unittest: Command | None = None  # that runs the tests, in pytest's stead
+    variables: dict[str, str] = field(default_factory=dict)  # that the command sets for its tests
     planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk
 
     def recent_changes(self) -> list[Change]:
         """Return the latest changes; none for a planted fault, whose answer they would give away."""
         return [] if self.planted else recent_changes(self.root, self.options.since)
+
+    @property
+    def wrapper(self) -> Command | None:
+        """Return the command, if it is one like `make test` that starts the tests and may do more."""
+        return self.command if self.tests and self.command != self.unittest else None
 
     def has_cases_for(self, kind: Kind) -> bool:
         return bool(self.cases and self.target and self.target.kind == kind)

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from .containment import Containment, ContainmentRules
 from .failures import describe, editable_frames
-from .messages import ItemResult, Need, RunFault, Survey, WantedTest, WorkerJob
+from .messages import ItemResult, Need, PytestJob, RunFault, Survey, WantedTest, WorkerJob
 from .needs import Watcher, refusals
 from .project import Project, prepare_children
 from .tracing import Tracer
@@ -48,7 +48,7 @@ class Fork:
             _put_clock_back(job.how.days_ago)
         self.tracer = Tracer(project, job.how) if job.how.trace else None
         self._watcher = Watcher(project) if job.how.watch else None
-        fallback_path = project.fallback_path() if job.uses_pytest else []
+        fallback_path = project.fallback_path() if isinstance(job, PytestJob) or job.uses_pytest else []
         startup = prepare_children(project, self.tracer.log if self.tracer else "", fallback_path, rules)
         if rules:  # after the watcher's hook, which must see what this one refuses
             with project.out_of_sight():

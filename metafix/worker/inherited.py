@@ -92,21 +92,47 @@ def log_lines(names: "Mapping[str, str]", log: str) -> None:
     sys.settrace(on_event)
 
 
-def contain(rules: "Any", folder: str) -> None:
-    path = os.path.join(os.path.dirname(os.path.realpath(__file__)), "containment.py")
-    module = sys.modules["_metafix_containment"] = type(sys)("_metafix_containment")
+def lead_children(folder: str) -> None:
+    """Put a folder first on the PYTHONPATH of every process that this one starts."""
+    import subprocess
+
+    start = subprocess.Popen.__init__
+
+    def leading(python_path: "Any") -> str:
+        others = os.fsdecode(python_path).split(os.pathsep) if python_path else []
+        return os.pathsep.join(dict.fromkeys([folder, *others]))
+
+    def start_prepared(popen: "Any", *arguments: "Any", **options: "Any") -> None:
+        # Tests often give a child an environment of their own making, and so does tox.
+        variables = os.environ if options.get("env") is None else options["env"]
+        if variables.get("PYTHONPATH") != leading(variables.get("PYTHONPATH")):
+            options["env"] = {**variables, "PYTHONPATH": leading(variables.get("PYTHONPATH"))}
+        start(popen, *arguments, **options)
+
+    os.environ["PYTHONPATH"] = leading(os.environ.get("PYTHONPATH"))
+    subprocess.Popen.__init__ = start_prepared  # type: ignore[method-assign, assignment]
+
+
+def sibling(name: str) -> "Any":
+    """Load a module of the worker's that stands alone."""
+    path = os.path.join(os.path.dirname(os.path.realpath(__file__)), f"{name}.py")
+    module = sys.modules[f"_metafix_{name}"] = type(sys)(f"_metafix_{name}")
     SourceFileLoader(module.__name__, path).exec_module(module)
-    module.Containment(module.ContainmentRules(*rules), folder)
+    return module
 
 
 def main() -> None:
     folder = os.path.dirname(__file__)
     with open(os.path.join(folder, "settings"), "rb") as file:
-        prefix, areas, fallback_path, traced, log, rules = marshal.load(file)
+        prefix, areas, fallback_path, traced, log, spy, rules = marshal.load(file)
     sys.path[:] = [entry for entry in sys.path if entry != folder] + list(fallback_path)
     redirect(prefix, areas)
     if rules:
-        contain(rules, folder)
+        containment = sibling("containment")
+        containment.Containment(containment.ContainmentRules(*rules), folder)
+    if spy:
+        lead_children(folder)
+        sibling("spy").install(*spy)
     if traced:
         log_lines(traced, log)
     ours = sys.modules.pop(__name__)

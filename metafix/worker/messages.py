@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Optional, TypeVa
 
 Value = TypeVar("Value")
 _TYPE = "\0"  # a key that no mapping of the user's has
+STALE_MARKER = "passes, but is marked as a strictly expected failure"
 
 
 @dataclass(frozen=True)
@@ -152,10 +153,21 @@ class Signature:
 
 
 @dataclass
+class FailedRunner:
+    """A run of pytest or unittest that a command started, and in which tests failed."""
+
+    words: list[str]  # the interpreter first
+    folder: str
+    variables: dict[str, str]  # that the command set for it
+
+
+@dataclass
 class ScriptRun:
     exit_code: int
     stdout: str
     files: dict[str, Optional[str]]
+    stderr: str = ""
+    failed_runner: Optional[FailedRunner] = None
 
 
 @dataclass
@@ -263,6 +275,8 @@ class Program:
     module: str | None = None  # to run as `python -m` does, in place of the path
     in_place: bool = False  # the user's own command, which runs in the project's folder
     stdin: str | None = None  # a file
+    is_external: bool = False  # the path names any program, to start as a process
+    finds_runner: bool = False  # look out for a FailedRunner
 
 
 @dataclass
@@ -289,6 +303,14 @@ class PytestJob(WorkerJob[TestRun]):
     narrow: bool = False  # collect only what the items need
     survey: bool = False
     left_out: Sequence[str] = ()  # tests and files, of a container
+
+
+@dataclass
+class UnittestJob(PytestJob):
+    """Its `arguments` are those of a Python that runs unittest: a script or -m MODULE, and what follows."""
+
+    runner, uses_pytest = "unittests", False
+    folder: str = "."  # from the root
 
 
 @dataclass
@@ -342,6 +364,13 @@ class ScreenJob(WorkerJob[Screening]):
 class PytestScreenJob(ScreenJob):
     runner, uses_pytest = "pytest_screen", True
     arguments: Sequence[str] = ()
+
+
+@dataclass
+class UnittestScreenJob(ScreenJob):
+    runner = "unittests"
+    arguments: Sequence[str] = ()
+    folder: str = "."
 
 
 def name_of(item: object) -> str:

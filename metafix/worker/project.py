@@ -6,7 +6,6 @@ import importlib
 import importlib.util
 import marshal
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .containment import ContainmentRules
-from .inherited import redirect
+from .inherited import lead_children, redirect
 from .messages import WorkerSetup
 
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.path.realpath(os.__file__)), "")
@@ -160,6 +159,7 @@ class Startup(NamedTuple):
     fallback_path: Sequence[str] = ()  # it ends `sys.path`
     traced: Mapping[str, str] | None = None  # the files whose lines are added to `log`
     log: str = ""
+    spy: tuple[str, dict[str, str]] | None = None  # its log, and the variables before the command began
     rules: ContainmentRules | None = None
 
     def write(self, parent: str | None = None) -> str:
@@ -179,20 +179,8 @@ def prepare_children(
     if not (project.setup.prefix or log or fallback_path):
         return ""
     traced = {path: name for name, path in project.paths.items()} if log else None
-    folder = Startup(project.setup.prefix, project.setup.areas, fallback_path, traced, log, rules).write()
-    start = subprocess.Popen.__init__
-
-    def leading(python_path: Any) -> str:
-        others = os.fsdecode(python_path).split(os.pathsep) if python_path else []
-        return os.pathsep.join(dict.fromkeys([folder, *others]))
-
-    def start_prepared(popen: Any, *arguments: Any, **options: Any) -> None:
-        # Tests often give a child an environment of their own making.
-        variables = os.environ if options.get("env") is None else options["env"]
-        if variables.get("PYTHONPATH") != leading(variables.get("PYTHONPATH")):
-            options["env"] = {**variables, "PYTHONPATH": leading(variables.get("PYTHONPATH"))}
-        start(popen, *arguments, **options)
-
-    os.environ["PYTHONPATH"] = leading(os.environ.get("PYTHONPATH"))
-    subprocess.Popen.__init__ = start_prepared  # type: ignore[method-assign, assignment]
+    folder = Startup(
+        project.setup.prefix, project.setup.areas, fallback_path, traced, log, rules=rules
+    ).write()
+    lead_children(folder)
     return folder

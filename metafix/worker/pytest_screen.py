@@ -14,8 +14,9 @@ import pytest
 
 from .fork import Fork, TimeLimitHit
 from .messages import GradedCall, PytestJob, PytestScreenJob, WantedTest
-from .pytests import PytestSession, find
+from .pytests import PytestSession
 from .screen import CaseCheck, Screener, call_case
+from .session import find
 
 _PLAIN_MARKS = frozenset({"parametrize", "skipif"})
 

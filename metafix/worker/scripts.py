@@ -6,10 +6,12 @@ import atexit
 import builtins
 import gc
 import io
+import json
 import os
 import pickle
 import runpy
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -23,9 +25,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from . import spy
 from .fork import FLOOD, FLOODED, OUTPUT_KEPT, Fork, how_it_ended
-from .messages import ItemResult, Program, ScriptInput, ScriptJob, ScriptRun
-from .project import Project
+from .inherited import lead_children
+from .messages import FailedRunner, ItemResult, Program, ScriptInput, ScriptJob, ScriptRun
+from .project import Project, Startup
 
 MOST_FILES_SHOWN = 3
 
@@ -39,7 +43,11 @@ def run(job: ScriptJob, fork: Fork) -> None:
         # A process for each case: only so are its modules fresh, and `os._exit` an ordinary way to end.
         child = os.fork()
         if child == 0:
-            main = partial(_start, job.program, item.argv, project)
+            if job.program.finds_runner:
+                settings = str(folder / "runner"), dict(os.environ)
+                lead_children(Startup(spy=settings).write())
+                spy.install(*settings)
+            main = partial(start, job.program, item.argv, project)
             _become_script(main, folder, fork, job.shows_files)
         exit_code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report = folder / "report"
@@ -98,8 +106,12 @@ def _completed(
     if any(path.is_file() and path.stat().st_size > FLOOD for path in written):
         return ItemResult(fault=FLOODED)
     left = {name: _tail(path, FLOOD) for name, path in files.items()}
-    result.value = ScriptRun(exit_code, _tail(folder / "stdout", FLOOD) or "", left)
-    result.output = _tail(folder / "stderr", OUTPUT_KEPT) or ""
+    stdout, stderr = (_tail(folder / name, FLOOD) or "" for name in ("stdout", "stderr"))
+    runner = _tail(folder / "runner", FLOOD)
+    result.value = ScriptRun(
+        exit_code, stdout, left, stderr, FailedRunner(**json.loads(runner)) if runner else None
+    )
+    result.output = stderr[-OUTPUT_KEPT:]
     return result
 
 
@@ -155,7 +167,10 @@ def _starts(written: dict[str, str]) -> dict[str, str]:
     return starts
 
 
-def _start(program: Program, arguments: Sequence[str], project: Project) -> int | BaseException:
+def start(program: Program, arguments: Sequence[str], project: Project) -> int | BaseException:
+    """Run a program to its end. Return the exit code, or why it could not be loaded."""
+    if program.is_external:
+        return subprocess.call([_in_view(word, project) for word in (program.path, *arguments)]) % 256
     path, package = os.path.normpath(os.path.join(project.root, program.path)), program.package
     sys.argv = [path, *arguments]
     if program.in_place:  # it must find no module that it would not find outside

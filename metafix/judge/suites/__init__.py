@@ -33,8 +33,8 @@ class Suite(ABC):
     kind: ClassVar[Literal["cases", "tests", "command"]] = "cases"  # as a result gives it
     noun: ClassVar[str] = "tests"  # as in "running the ..."
     is_paid: ClassVar[bool] = False  # each run of a case is a call to a model, so none is run twice
-    can_trace: ClassVar[bool] = True
-    checks_result: ClassVar[bool] = True  # if not, a pass shows only that nothing crashed
+    can_trace = True
+    checks_result = True  # if not, a pass shows only that nothing crashed
     is_projects_own: ClassVar[bool] = False  # the user runs it without metafix, and with no time limit
     # What a run costs, in steps of Python: to reach the first case, and for each case.
     start_steps: ClassVar[int] = 0
@@ -73,6 +73,10 @@ class Suite(ABC):
     def advice(self, failures: Sequence[Outcome]) -> list[str]:
         """Return warnings about failing cases that seem to be written wrongly."""
         return []
+
+    def own_fixes(self, worker: Worker, patch: Patch, how: Conditions) -> Patch:
+        """Return the patch with the fixes that the suite's own tool can make."""
+        return patch
 
     def unchecked_output(
         self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions

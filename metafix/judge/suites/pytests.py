@@ -1,4 +1,4 @@
-"""The project's own pytest tests as cases."""
+"""The project's own tests as cases, under pytest or unittest."""
 
 import re
 import time
@@ -14,6 +14,7 @@ from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.source.workspace import Patch
+from metafix.task.runners import prefers_unittest, unittest_command
 from metafix.task.task import EXAMPLE, Task
 from metafix.text import clip
 from metafix.worker.messages import (
@@ -22,9 +23,13 @@ from metafix.worker.messages import (
     ItemResult,
     JobReply,
     PytestJob,
+    PytestScreenJob,
     RunFault,
+    ScreenJob,
     Survey,
     TestRun,
+    UnittestJob,
+    UnittestScreenJob,
     WantedTest,
     function_of,
     is_inside,
@@ -52,6 +57,7 @@ class PytestSuite(Suite):
     def __init__(self, task: Task, resources: Resources) -> None:
         super().__init__(task, resources)
         self._paths = task.pytest_args  # with none, it is what a bare `pytest` runs at the project's top
+        self._unittest = task.unittest
         self.cases, self.names = {}, []
         self.left_out: set[str] = set()  # tests and files that `discover` passes over
         self.survey = Survey({}, [], [], None)
@@ -74,6 +80,8 @@ class PytestSuite(Suite):
 
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
         outcomes, task = self.discover(worker, {}, how), self.task
+        if not outcomes and self._unittest:
+            raise SetupError(f"{task.label}: unittest found no tests there")
         if not outcomes:
             error = f"{task.label}: pytest found no tests there"
             if task.pytest_args in ((), task.tests):
@@ -86,7 +94,7 @@ class PytestSuite(Suite):
                 "so no patch would reach them; install this project in editable mode: "
                 f"{task.python} -m pip install -e ."
             )
-        if outcomes[0].error and outcomes[0].error.module == "pytest":
+        if outcomes[0].error and outcomes[0].error.module == "pytest" and not self._unittest:
             raise SetupError(
                 f"pytest is not installed in {task.python}; install it there, "
                 "or name the project's interpreter with --python"
@@ -98,7 +106,7 @@ class PytestSuite(Suite):
         started, how = time.monotonic(), replace(how, start_seconds=COLLECTING_SECONDS)
         everything = [WantedTest(EVERYTHING, is_container=True)]
         reply = worker.run(
-            PytestJob(everything, how, self._paths, survey=True, left_out=list(self.left_out)), changes
+            replace(self._job(everything, how), survey=True, left_out=list(self.left_out)), changes
         )
         self.survey = reply.survey or self.survey
         overhead = time.monotonic() - started - sum(result.seconds for result in reply.results)
@@ -123,6 +131,25 @@ class PytestSuite(Suite):
             for name in names
         ]
 
+    def screen_job(self, job: ScreenJob) -> ScreenJob:
+        """Return the job as one that runs in a session of the tests."""
+        session = self._job([], job.how)
+        if isinstance(session, UnittestJob):
+            return UnittestScreenJob(**vars(job), arguments=session.arguments, folder=session.folder)
+        return PytestScreenJob(**vars(job), arguments=session.arguments)
+
+    def _job(self, items: Sequence[WantedTest], how: Conditions) -> PytestJob:
+        if not (command := self._unittest):
+            return PytestJob(items, how, self._paths)
+        root = self.task.root
+        script = None if command.module else command.script(self.task.python)
+        start = [project.relative(script, root)] if script else ["-m", command.module]
+        # Django would ask before it replaces the database of a run that was cut short.
+        more = ["--noinput"] if command.is_django_test else []
+        return UnittestJob(
+            items, how, [*start, *command.arguments, *more], folder=project.relative(command.folder, root)
+        )
+
     def _results(
         self, worker: Worker, changes: Patch, names: Sequence[str], how: Conditions
     ) -> list[ItemResult[TestRun]]:
@@ -141,7 +168,7 @@ class PytestSuite(Suite):
         is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
         is_cold = worker.is_fresh or worker.is_open
         how = replace(how, start_seconds=COLLECTING_SECONDS if is_cold else self._start_seconds)
-        reply = worker.run(PytestJob(items, how, self._paths, narrow=is_few and not worker.is_fresh), changes)
+        reply = worker.run(replace(self._job(items, how), narrow=is_few and not worker.is_fresh), changes)
         results = _with_import_needs(reply)
         if not changes:
             self._looked_up.update((worker, result.name) for result in results)
@@ -183,6 +210,7 @@ class PytestSuite(Suite):
             is_test="::" in name,
             score=(is_loaded + len(counted) - len(failures)) / (1 + len(counted)),
             seconds=sum(part.seconds for part in parts),
+            parts=tuple(counted) if [part.name for part in counted] != [name] else (),
         )
 
     def _outcome(self, result: ItemResult[TestRun]) -> Outcome:
@@ -220,7 +248,7 @@ class PytestSuite(Suite):
 
 
 class OtherTests(PytestSuite):
-    """What a bare `pytest` runs at the project's top, less the tests that the task names."""
+    """What the project's own runner finds at its top, less the tests that the task names."""
 
     def __init__(self, task: Task, resources: Resources, named: Collection[str]) -> None:
         super().__init__(task, resources)
@@ -231,10 +259,14 @@ class OtherTests(PytestSuite):
 
     def afresh(self) -> "OtherTests":
         """Return the same suite, knowing nothing that any view has shown."""
-        return OtherTests(self.task, self._resources, self.left_out)
+        suite = OtherTests(self.task, self._resources, self.left_out)
+        suite._unittest = self._unittest
+        return suite
 
     def may_notice(self, worker: Worker, tree: Path, patch: Patch) -> bool:
         """Return whether they are worth running. Beside plain cases, they may be about something else."""
+        if self.task.unittest or prefers_unittest(tree, lambda: self.task.python):
+            self._unittest = unittest_command(tree)
         if self.task.tests:
             return True
         paths = project.walk(tree)
@@ -246,7 +278,7 @@ class OtherTests(PytestSuite):
         if any(importing.search(file.read_text(errors="replace")) for file in files):
             return True
         how = Conditions(1, start_seconds=COLLECTING_SECONDS)
-        survey = worker.run(PytestJob([WantedTest("")], how, self._paths, survey=True), {}).survey
+        survey = worker.run(replace(self._job([WantedTest("")], how), survey=True), {}).survey
         return survey is not None and not set(patch).isdisjoint(survey.imported)
 
 

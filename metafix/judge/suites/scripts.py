@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from metafix.judge.differences import Comparison, Equality
-from metafix.judge.suites import Resources, Suite
+from metafix.judge.suites import Suite
 from metafix.judge.verdict import Outcome, outcome_of
 from metafix.project import relative
 from metafix.sandbox.client import Worker
@@ -96,46 +96,6 @@ class ScriptSuite(Suite):
         assert self.task.target
         command = shlex.join(["python", self.task.target.path.name, *case.argv])
         return f"{command} with {', '.join(inputs)}" if inputs else command
-
-
-class CommandSuite(ScriptSuite):
-    """A command as the one case: a script's, but run where the user ran it."""
-
-    kind, noun = "command", "command"
-    checks_result, is_projects_own = False, True
-
-    def __init__(self, task: Task, resources: Resources) -> None:
-        super().__init__(task, resources)
-        assert task.command
-        self._given = task.command
-
-    @staticmethod
-    def applies(task: Task) -> bool:
-        return bool(task.command and task.cases)
-
-    @cached_property
-    def _program(self) -> Program:
-        command, root = self._given, self.task.root
-        script = None if command.module else command.script(self.task.python)
-        stdin = str(command.stdin) if command.stdin else None
-        return Program(
-            relative(script, root) if script else "", None, command.module, in_place=True, stdin=stdin
-        )
-
-    def _results(
-        self,
-        worker: Worker,
-        changes: Patch,
-        cases: Sequence[Case],
-        how: Conditions,
-        shows_files: bool = False,
-    ) -> list[ItemResult[ScriptRun]]:
-        """Send a job for each run, since only between jobs is what it wrote thrown away."""
-        run = super()._results
-        return [result for case in cases for result in run(worker, changes, [case], how, shows_files)]
-
-    def _command(self, case: Case) -> str:
-        return self._given.text
 
 
 def _texts(case: Case, run: ScriptRun | None) -> list[tuple[str, str, str | None]]:

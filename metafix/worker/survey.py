@@ -1,4 +1,4 @@
-"""Describes what pytest has collected."""
+"""Describes the tests that a runner has collected."""
 
 from __future__ import annotations
 
@@ -25,16 +25,20 @@ _BRIEF.maxstring = _BRIEF.maxother = 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 12
 
 
-def survey(project: Project, config: Any, collected: dict[str, Any]) -> Survey:
-    tests, siblings = {}, Counter[str]()
-    for name, item in collected.items():
-        tests[name] = _described(item, siblings[function_of(name)])
-        siblings[function_of(name)] += 1
+def pytest_survey(project: Project, config: Any, collected: dict[str, Any]) -> Survey:
     plugins = [file_of(each) for each in config.pluginmanager.get_plugins() if isinstance(each, ModuleType)]
     # A plugin that the project itself installs is code like any other.
     installed = {file_of(plugin) for plugin, _ in config.pluginmanager.list_plugin_distinfo()}
     for path in set(plugins) - installed:
         project.protect(path)
+    return survey(project, collected)
+
+
+def survey(project: Project, collected: dict[str, Any]) -> Survey:
+    tests, siblings = {}, Counter[str]()
+    for name, item in collected.items():
+        tests[name] = _described(item, siblings[function_of(name)])
+        siblings[function_of(name)] += 1
     imported = [name for name, _ in project.editable_modules()]
     return Survey(tests, project.protected, imported, _installed_copy(project, bool(imported)))
 
