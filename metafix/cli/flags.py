@@ -112,6 +112,7 @@ OPTIONS = {
         SETUP,
         ("--python PATH", str, "The project's interpreter."),
         ("--env NAME", list[str], "Pass a withheld variable to the tests."),
+        ("--service PORT", list[str], "Let the tests reach this port on loopback."),
         ("--no-sandbox", bool, "Let the code use the network and any file."),
     ),
 }

@@ -111,7 +111,7 @@ def _jobs(jobs: int, approve: bool) -> int:
 @takes(
     choice=CHOICE,
     options=only(OPTIONS, "hint model base_url no_learn seed since probes threshold case_seconds")
-    | only(OPTIONS, "python env no_sandbox"),
+    | only(OPTIONS, "python env service no_sandbox"),
 )
 def check(
     context: typer.Context,

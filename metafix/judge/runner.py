@@ -15,7 +15,7 @@ from typing import Literal
 from metafix.judge.suites import Suite
 from metafix.judge.verdict import Outcome
 from metafix.sandbox.client import Worker
-from metafix.sandbox.refusals import SandboxRefusal, refusal, writes_in
+from metafix.sandbox.refusals import SandboxRefusal, needs_in, refusal
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Limits
@@ -269,7 +269,8 @@ def own_needs(outcome: Outcome) -> list[Need]:
         return not need.path or (need.path, need.line) in lines or (never_started and is_set_up)
 
     said = f"{outcome.error.message if outcome.error else outcome.actual}\n{outcome.output}"
-    return [*filter(is_own, outcome.needs), *writes_in(said)]
+    needs = [*filter(is_own, outcome.needs), *needs_in(said)]
+    return sorted(needs, key=lambda need: need.kind != "port")  # which has the narrowest remedy
 
 
 def _ending(outcome: Outcome) -> object:

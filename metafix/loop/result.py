@@ -205,6 +205,7 @@ def _repeat_command(task: Task, started: Started, model: str | None) -> str:
     """Return the command that repeats the run from the root, with the flags that bear on the patch."""
     options, words = task.options, ["metafix", "run"]
     flags = {"--model": [model], "--hint": options.hint, "--since": [options.since], "--env": options.env}
+    flags["--service"] = list(map(str, options.service))
     for flag, values in flags.items():
         words += (word for value in values if value for word in (flag, value))
     switches = ("no_model", "no_search", "no_sandbox", "guess")

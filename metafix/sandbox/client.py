@@ -57,7 +57,7 @@ class Worker:
 
     def run(self, job: WorkerJob[Value], changes: Patch) -> JobReply[Value]:
         """Return a result for each item, from a fork that finds `changes` in the project's files."""
-        with self._turn:
+        with self._turn, self._sandbox.turn:
             seconds = min(job.how.total_seconds, self._sandbox.seconds_left())
             reply = self._exchange(replace(job, how=replace(job.how, total_seconds=seconds)), changes)
         self._sandbox.seconds_left()

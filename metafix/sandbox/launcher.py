@@ -48,6 +48,10 @@ def _serve(folder: str, channel: int) -> int:
     try:
         back_end = (Namespaces if "mounts" in plan else Mirror)(folder, plan)
         _write(back_end, plan["files"])
+        if plan["services"] and isinstance(back_end, Namespaces):
+            from metafix.sandbox.services import hand_out
+
+            hand_out(plan["services"], plan["listeners"])
     except OSError as error:
         _answer(channel, error)
         return CANNOT_START
@@ -61,9 +65,10 @@ def _serve(folder: str, channel: int) -> int:
     if plan.get("seccomp"):
         from metafix.sandbox import seccomp
 
-        gatekeeper = seccomp.Gatekeeper(folder, plan["refusal_log"])
+        gatekeeper = seccomp.Gatekeeper(folder, plan["refusal_log"], plan["services"])
     if (child := os.fork()) == 0:
         os.close(channel)
+        os.close(plan["listeners"])
         _become(back_end, gatekeeper, plan)
     calls = gatekeeper.listen() if gatekeeper else []
     signal.set_wakeup_fd(alarm)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from metafix.errors import SetupError
+from metafix.sandbox.services import relay
 
 
 @contextmanager
@@ -29,23 +31,29 @@ def needing_room() -> Iterator[None]:
 class Process:
     """One command under a launcher. Closing it ends every descendant and removes its files."""
 
-    def __init__(self, has_namespaces: bool, stderr: IO[bytes] | int) -> None:
+    def __init__(self, has_namespaces: bool, stderr: IO[bytes] | int, services: Sequence[int] = ()) -> None:
         """Start the launcher, which waits for `launch`."""
         with needing_room():
             self.folder = os.path.realpath(tempfile.mkdtemp(prefix="metafix-"))
         # What the command sees before each path of the project.
         self.prefix = "" if has_namespaces else f"{self.folder}/view"
         self._channel, theirs = socket.socketpair()
-        with theirs:
+        listeners, their_listeners = socket.socketpair()
+        self._services = {"services": list(services), "listeners": their_listeners.fileno()}
+        with theirs, their_listeners:
             self.popen = own_python(
                 "launcher",
                 f"main({self.folder!r}, {theirs.fileno()})",
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), their_listeners.fileno()],
                 start_new_session=True,  # Ctrl-C is for metafix, which then ends its processes in order
             )
+        if has_namespaces and services:
+            threading.Thread(target=relay, args=[listeners], daemon=True).start()
+        else:
+            listeners.close()
 
     def launch(
         self,
@@ -58,7 +66,7 @@ class Process:
     ) -> None:
         """Start the command, with `files` written over a view that a `Policy` has planned."""
         plan = {"command": list(map(str, command)), "cwd": cwd, "environment": dict(variables)}
-        self.tell({**plan, "files": dict(files), "memory": memory, **view})
+        self.tell({**plan, "files": dict(files), "memory": memory, **self._services, **view})
 
     def tell(self, request: Mapping[str, Any]) -> None:
         """Give the launcher its plan, or a candidate's files. A launcher that has ended shows elsewhere."""

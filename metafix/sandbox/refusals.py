@@ -13,6 +13,7 @@ from metafix.worker.messages import Need
 
 LEAVE_THE_SANDBOX = "use --no-sandbox"
 _PATH = re.compile(r"(?<![\w/.])/[\w@+./-]*\w")
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W+(?:port\W+)?(\d{2,5})\b")
 _LISTENING = "0A"
 
 
@@ -21,22 +22,25 @@ class SandboxRefusal(NamedTuple):
     remedy: str = LEAVE_THE_SANDBOX
 
 
-def writes_in(text: str) -> Iterator[Need]:
-    """Yield the paths that another program, by its own output, was not allowed to write."""
+def needs_in(text: str) -> Iterator[Need]:
+    """Yield the paths and ports that a program or a C library, by its own words, was refused."""
     for line in text.splitlines():
         if os.strerror(errno.EROFS) in line or os.strerror(errno.EACCES) in line:
             yield from (Need("write", path) for path in _PATH.findall(line))
+        if os.strerror(errno.ECONNREFUSED) in line or os.strerror(errno.ENETUNREACH) in line:
+            yield from (Need("port", port) for port in _LOCAL_PORT.findall(line))
 
 
 def refusal(sandbox: Sandbox, need: Need) -> SandboxRefusal | None:
     """Return why a view refuses `need`, or None if it fails outside too."""
     match need.kind:
-        case "socket" if sandbox.forbids_sockets:
+        case "socket" if sandbox.forbids_sockets and not sandbox.services:
             return SandboxRefusal(_blocked("a socket"), f"allow user namespaces, or {LEAVE_THE_SANDBOX}")
         case "network":
             return SandboxRefusal(_blocked("the network or a service"))
-        case "port" if _may_be_listening(int(need.what)):
-            return SandboxRefusal(_blocked(f"this machine's service on port {need.what}"))
+        case "port" if int(need.what) not in sandbox.services and _may_be_listening(int(need.what)):
+            cause = _blocked(f"this machine's service on port {need.what}")
+            return SandboxRefusal(cause, f"use --service {need.what}")
         case "service" if os.path.exists(need.what):
             return SandboxRefusal(_blocked(f"this machine's service at {need.what}"))
         case "process" if os.path.exists(f"/proc/{need.what}"):

@@ -6,8 +6,10 @@ import site
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from math import inf
 from pathlib import Path
@@ -31,6 +33,7 @@ MEMORY = max(2 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") /
 OUTPUT_READ = 100_000
 ISOLATED_MEMORY, ISOLATED_OUTPUT = 1 << 30, 8_000_000
 PORTABLE = "this system has no sandbox that metafix can use, so it contains the code from within Python"
+_SERVICES_IN_USE = threading.Lock()
 
 
 class Sandbox:
@@ -47,6 +50,9 @@ class Sandbox:
         self.is_on = not task.options.no_sandbox
         hidden_files = self.policy.project_secrets if self.is_on else []
         self.withheld = environment.withheld_variables(task.options.env, hidden_files)
+        self.services = task.options.service
+        # Runs that share a database would spoil each other's results.
+        self.turn: AbstractContextManager[object] = _SERVICES_IN_USE if self.services else nullcontext()
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
         self._granted, self._variables = task.options.env, task.variables
         # A resumed run starts from files that are no longer on disk.
@@ -91,7 +97,7 @@ class Sandbox:
         if self.confined:
             return None
         is_free = is_trusted and not self.is_on and not is_open
-        needs_filter = not is_free and not self.is_on and has_seccomp()
+        needs_filter = not is_free and not self.is_on and not self.services and has_seccomp()
         hidden = [*self.policy.hidden, *self.policy.private] if self.is_on and not is_open else []
         return ContainmentRules(
             folder=folder,
@@ -101,6 +107,7 @@ class Sandbox:
             programs=self._programs.name,
             is_trusted=is_trusted,
             is_free=is_free,
+            services=list(self.services),
             socket_filter=seccomp.socket_filter().hex() if needs_filter else "",
         )
 
@@ -129,7 +136,7 @@ class Sandbox:
         With `runs_project`, its Pythons are contained from their start. A worker sees to that for each job.
         """
         policy = policy or self.policy
-        process = Process(self.has_namespaces, stderr)
+        process = Process(self.has_namespaces, stderr, self.services)
         folder = process.folder
         # First, or in a copy of the project an editable install would answer with the original.
         own = [*self.import_path, self.tree / "src", self.tree] if runs_project else []

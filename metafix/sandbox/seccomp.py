@@ -11,8 +11,11 @@ import os
 import select
 import socket
 import struct
+import sys
 import threading
+from collections.abc import Collection
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from metafix.sandbox import linux
@@ -25,6 +28,8 @@ class Calls(NamedTuple):
     seccomp: int
     socket: int
     socketpair: int
+    connect: int
+    listen: int
     by_path: tuple[int, ...]
     by_descriptor: tuple[int, ...]
     by_folder_and_path: tuple[int, ...]
@@ -36,6 +41,8 @@ CALLS = {
         317,
         41,
         53,
+        42,
+        50,
         by_path=(76, 90, 92, 94, 132, 188, 189, 197, 198, 235),
         by_descriptor=(91, 93, 190, 199),
         by_folder_and_path=(260, 261, 268, 280, 452, 463, 466),
@@ -45,6 +52,8 @@ CALLS = {
         277,
         198,
         199,
+        203,
+        201,
         by_path=(5, 6, 14, 15, 45),
         by_descriptor=(7, 16, 52, 55),
         by_folder_and_path=(53, 54, 88, 452, 463, 466),
@@ -56,7 +65,7 @@ NUMBER, ARCHITECTURE, SECOND_ARGUMENT = 0, 4, 24  # offsets in a call's descript
 ALLOW, ASK, REFUSE = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENETUNREACH
 SET_FILTER, WITH_LISTENER, RECEIVE, SEND, CONTINUE = 1, 8, 0xC0502100, 0xC0182101, 1
 QUESTION, ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-LONGEST_PATH = 4096
+LONGEST_PATH, SOCKET_TYPE = 4096, 0xF
 
 # An operation, the instructions to skip if it is true and if it is false, and its operand.
 Instruction = tuple[int, int, int, int]
@@ -70,7 +79,9 @@ def socket_filter() -> bytes:
 class Gatekeeper:
     """Made before the fork. The child installs the filter, and the parent answers for it."""
 
-    def __init__(self, writable: str, refusal_log: str) -> None:
+    def __init__(self, writable: str, refusal_log: str, services: Collection[int] = ()) -> None:
+        """With `services`, it allows TCP sockets, and connections to those ports on loopback."""
+        self._services = services
         self._writable, self._log = os.path.join(writable, ""), refusal_log
         self._calls = CALLS[os.uname().machine]
         self._parent, self._child = socket.socketpair()
@@ -79,7 +90,13 @@ class Gatekeeper:
     def install(self) -> None:
         calls, program = self._calls, _socket_rules(self._calls, ASK)[:-1]
         program.append((LOAD, 0, 0, NUMBER))
-        for number in (*calls.by_path, *calls.by_descriptor, *calls.by_folder_and_path):
+        for number in (
+            calls.connect,
+            calls.listen,
+            *calls.by_path,
+            *calls.by_descriptor,
+            *calls.by_folder_and_path,
+        ):
             program += [(IF_EQUAL, 0, 1, number), (RETURN, 0, 0, ASK)]
         program.append((RETURN, 0, 0, ALLOW))
         code = ctypes.create_string_buffer(_packed(program))
@@ -109,10 +126,14 @@ class Gatekeeper:
 
     def _error(self, process: int, number: int, first: int, second: int) -> int:
         if number == self._calls.socket:
-            if first in (socket.AF_INET, socket.AF_INET6):
-                with suppress(OSError), open(self._log, "ab") as log:
-                    log.write(b"!")
-            return errno.ENETUNREACH
+            if first not in (socket.AF_INET, socket.AF_INET6):
+                return errno.ENETUNREACH
+            is_tcp = second & SOCKET_TYPE == socket.SOCK_STREAM
+            return 0 if self._services and is_tcp else self._refused()
+        if number == self._calls.connect:
+            return 0 if _loopback_port(process, second) in self._services else self._refused()
+        if number == self._calls.listen:
+            return self._refused()
         if number in self._calls.by_path:
             folder, address = linux.AT_FDCWD, first
         elif number in self._calls.by_descriptor:
@@ -124,6 +145,24 @@ class Gatekeeper:
         except (OSError, OverflowError):
             return errno.EROFS
         return 0 if path.startswith(self._writable) or not os.path.exists(path) else errno.EROFS
+
+    def _refused(self) -> int:
+        with suppress(OSError), open(self._log, "ab") as log:
+            log.write(b"!")
+        return errno.ENETUNREACH
+
+
+def _loopback_port(process: int, address: int) -> int | None:
+    """Return the port in another process's socket address, if that is on loopback."""
+    with (
+        suppress(OSError, OverflowError, ValueError),
+        open(f"/proc/{process}/mem", "rb", buffering=0) as memory,
+    ):
+        data = os.pread(memory.fileno(), 24, address)
+        hosts = {socket.AF_INET.value: data[4:8], socket.AF_INET6.value: data[8:24]}
+        if ip_address(hosts.get(int.from_bytes(data[:2], sys.byteorder), b"")).is_loopback:
+            return int.from_bytes(data[2:4], "big")
+    return None
 
 
 def _path(process: int, folder: int, address: int) -> str:

@@ -36,6 +36,7 @@ _NEVER_FROM_A_FILE = {
     "api_key": "OPENAI_API_KEY",
     "no_sandbox": "--no-sandbox",
     "sandbox": "--no-sandbox",
+    "service": "--service",
 }
 _SHAPES = {
     "tuple_type": "must be a list",
@@ -279,7 +280,7 @@ class ProjectSettings(Defaults, Method):
 
 
 def _names(value: Any) -> Any:
-    entries = [value] if isinstance(value, str) else value
+    entries = [value] if isinstance(value, str | int) else value
     return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
 
 
@@ -288,6 +289,12 @@ def _variable_name(name: str) -> str:
         name = name.partition("=")[0]
         raise ValueError(f"takes a name and no value: export {name}, then give --env {name}")
     return name
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 65536):
+        raise ValueError(f"takes a port on this machine's loopback, such as 5432, not '{text}'")
+    return int(text)
 
 
 class Options(Method, Limits):
@@ -300,6 +307,7 @@ class Options(Method, Limits):
     base_url: str | None = None
     no_sandbox: bool = False
     env: Annotated[tuple[Annotated[str, AfterValidator(_variable_name)], ...], BeforeValidator(_names)] = ()
+    service: Annotated[tuple[Annotated[int, BeforeValidator(_port)], ...], BeforeValidator(_names)] = ()
     python: str | None = None
     snapshots: Path | None = None
     resume: str | None = None

@@ -50,6 +50,7 @@ class ContainmentRules(NamedTuple):
     programs: str  # a file of the commands that trusted code has run
     is_trusted: bool  # the original or a model's patch, as opposed to an edit or input that nobody has read
     is_free: bool  # only the user's copy of the project is protected
+    services: list[int]  # ports on loopback that the user has opened
     socket_filter: str  # in hexadecimal, for the kernel, which also sees what C libraries do
 
 
@@ -147,7 +148,7 @@ class Containment:
         elif not is_local(address[0]):
             self._note_network()
             _refuse(errno.ENETUNREACH)
-        elif str(address[1]) not in self._bound_ports():
+        elif address[1] not in self._rules.services and str(address[1]) not in self._bound_ports():
             self._note_network()
             _refuse(errno.ECONNREFUSED)
 
