@@ -5,7 +5,9 @@ inputs:
   paths:
     description: Task files, folders of them, or pytest paths, one on each line. By default, the whole project.
   command:
-    description: In place of paths, a Python command that crashes.
+    description: In place of paths, the command that fails, such as `make test` or `mypy .`.
+  services:
+    description: Ports on the runner's loopback that the tests may reach, such as 5432, one on each line.
   working-directory:
     description: Where the paths start from.
     default: .
@@ -87,6 +89,7 @@ runs:
       env:
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_SERVICES: ${{ inputs.services }}
         INPUT_API_KEY: ${{ inputs.api-key }}
         INPUT_BASE_URL: ${{ inputs.base-url }}
         INPUT_MODEL: ${{ inputs.model }}

@@ -38,6 +38,7 @@ def repair() -> int:
     if event.is_from_fork and event.has_secrets:
         raise SetupError("this event gives a fork's code your secrets; use `pull_request` for forks")
     given = {name: _input(name.partition("_")[2]) for name in (*VARIABLES, *VARIABLES_OF_A_BATCH)}
+    given["METAFIX_SERVICE"] = ",".join(_input("SERVICES").split())
     environment = {name: value for name, value in os.environ.items() if not name.startswith("INPUT_")}
     # A job usually installs the project's packages straight into the Python on its PATH.
     environment["METAFIX_FALLBACK_PYTHON"] = "python3"

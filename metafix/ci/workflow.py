@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shlex
 import tomllib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -35,9 +37,11 @@ class Workflow:
     steps: list[str]  # that are left to the user
 
 
-def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
+def write_workflow(service: str, root: Path, output: Path | None, command: Sequence[str] = ()) -> Workflow:
     if service not in FILES:
         raise SetupError(f"--ci takes {' or '.join(FILES)}")
+    if not "".join(command).isprintable() or "${{" in " ".join(command):
+        raise SetupError("a workflow's command must be on one line, and hold no `${{`")
     folder = history.path_in_repository(root)
     top = root.parents[folder.count("/")] if folder else root
     is_whole_pipeline = service == "gitlab" and not (top / ".gitlab-ci.yml").exists()
@@ -63,9 +67,11 @@ def write_workflow(service: str, root: Path, output: Path | None) -> Workflow:
         python="{}.{}".format(*version_of(find_python(None, root))),
         stage=_gitlab_stage(top / ".gitlab-ci.yml"),
         install=_install(root),
+        command=shlex.join(command),
     )
     write_new(path, text)
-    steps = ["Check that its install commands give the tests what they need."]
+    needing = "the command what it needs" if command else "the tests what they need"
+    steps = [f"Check that its install commands give {needing}."]
     if "OWNER/metafix" in text:
         steps.append(
             "Replace OWNER/metafix and COMMIT with the GitHub repository and commit of your metafix."

@@ -90,9 +90,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     interrupts.raise_on_sigterm()
     words, after_dashes = sys.argv[1:], []
-    if (
-        words[:1] in (["run"], ["verify"], ["check"]) and "--" in words
-    ):  # typer would mix the rest with the paths
+    # typer would mix the rest with the paths.
+    if "--" in words and words[0] in ("run", "verify", "check", "init"):
         words, after_dashes = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
         app(words, prog_name="metafix", obj=after_dashes)

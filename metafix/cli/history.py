@@ -113,7 +113,7 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
         sys.stdout.buffer.write(patch)
 
 
-@takes(options=only(OPTIONS, "python env no_sandbox snapshots"))
+@takes(options=only(OPTIONS, "python env service no_sandbox snapshots"))
 def apply(
     options: Given,
     run: RunName = None,

@@ -60,7 +60,7 @@ def run(
     \b
       metafix run                           the task files, else the pytest suite
       metafix run tests/test_dates.py -k offsets
-      metafix run -- python etl.py in.csv   a command that crashes
+      metafix run -- make test              any command that fails
       metafix run task.yaml --dry-run
       metafix run tasks/ --jobs 4 --total-cost 2 --html report.html
 
@@ -216,24 +216,26 @@ def _standard_input() -> Path | None:
 
 
 def init(
+    context: typer.Context,
     target: Annotated[str | None, argument("FILE::FUNC", "A function, or Class.method.")] = None,
     ci: Annotated[str | None, flag(None, "--ci SERVICE", "Write a workflow: github or gitlab.")] = None,
     output: Annotated[Path | None, variable_flag(None, "--output FILE", "Default: FUNC.task.yaml.")] = None,
 ) -> None:
     """Write a task from a function's signature and doctests, or a CI workflow.
 
-    The code is read but never run, and an existing file is never replaced.
+    The code is read but never run, and an existing file is never replaced. With --ci, a command after `--`
+    is what the workflow repairs.
     """
     from metafix.ci.workflow import write_workflow
     from metafix.report.screen import out
     from metafix.task.scaffold import write_task
 
     if ci and not target:
-        workflow = write_workflow(ci, project.find_root(), output)
+        workflow = write_workflow(ci, project.find_root(), output, context.obj)
         out().line(f"Wrote {workflow.path}. Before you commit it:")
         for step in workflow.steps:
             out().line(f"- {step}")
-    elif target and not ci:
+    elif target and not ci and not context.obj:
         written = write_task(target, output)
         found = f"{counted(written.cases, 'case')} from doctests" if written.cases else "no cases yet"
         skipped = (

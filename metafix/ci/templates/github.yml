@@ -47,6 +47,9 @@ jobs:
           {% if folder %}
           working-directory: << folder|quoted >>
           {% endif %}
+          {% if command %}
+          command: << command|quoted >>
+          {% endif %}
           api-key: ${{ secrets.OPENAI_API_KEY }}
           dry-run: true # the patch goes into a pull request, by the job below
           total-cost: 1 # US dollars

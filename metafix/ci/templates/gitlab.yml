@@ -27,6 +27,9 @@ metafix:
     - >-
       metafix run --dry-run --patch "$reports/fix.patch" --markdown "$reports/summary.md"
       --junit "$reports/junit.xml" --html "$reports/report.html"
+      {% if command %}
+      -- << command >>
+      {% endif %}
   artifacts:
     when: always
     paths: [metafix-reports]
