@@ -7,6 +7,10 @@ from pathlib import Path
 TEST_FOLDERS = frozenset({"test", "tests"})
 TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
 TEST_AND_SETUP_FILES = (*TEST_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
+SETTINGS = frozenset(
+    {"pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "Makefile", "makefile"}
+    | {"mypy.ini", "ruff.toml", "pylintrc", "pyrightconfig.json", "ty.toml"}
+)
 
 
 def marked_root(start: Path) -> Path | None:
@@ -69,11 +73,22 @@ def is_test_or_setup(path: Path, within: Path) -> bool:
     return any(map(path.match, TEST_AND_SETUP_FILES)) or not TEST_FOLDERS.isdisjoint(folders)
 
 
-def is_own_module(name: str, root: Path) -> bool:
-    """Return whether a patch may create or delete this path: Python source of the project's, with no link."""
+def is_own_file(name: str, root: Path) -> bool:
+    """Return whether a patch may create or delete this path: the project's source, with no link."""
     path = real_path(root) / name
     if not name.isprintable() or name != relative(real_path(path), real_path(root)):
         return False
     # A dot-folder is foreign, and so is `..`.
     is_foreign = any(_is_foreign(root / folder) for folder in Path(name).parents[:-1])
-    return path.suffix == ".py" and not is_foreign and not is_test_or_setup(path, real_path(root))
+    is_source = path.suffix == ".py" or is_in_package(path, real_path(root))
+    return is_source and not is_foreign and not is_off_limits(path, real_path(root))
+
+
+def is_in_package(path: Path, within: Path) -> bool:
+    return any((folder / "__init__.py").is_file() for folder in path.parents if within in folder.parents)
+
+
+def is_off_limits(path: Path, within: Path) -> bool:
+    """Return whether a file is a test, or may decide how tests and checkers run."""
+    is_settings = path.name.startswith(".") or path.name in SETTINGS or is_task_file(path)
+    return is_settings or is_test_or_setup(path, within)

@@ -13,10 +13,10 @@ from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.source.definitions import broken, definitions, is_loose, parse
 from metafix.source.diff import file_hunks
-from metafix.source.edits import Replacement, Snippet, parsable, placeholder, replaced
+from metafix.source.edits import Replacement, Snippet, WholeFile, parsable, placeholder, replaced
 from metafix.source.placement import MOST_EDITS, placed
 from metafix.source.syntax import indentation, split_lines
-from metafix.source.workspace import Patch
+from metafix.source.workspace import NO_FILE_TEXT, Patch
 
 _log = logging.getLogger(__name__)
 
@@ -97,13 +97,17 @@ class _Reader:
         for edit in edits:
             if isinstance(edit, Replacement):
                 edited |= replaced({**self.texts, **edited}, edit, self.shown)
+            elif isinstance(edit, WholeFile):
+                edited[edit.path] = edit.text
         if self.script and not edited and (whole := _whole_script(self.texts[self.script], snippets)):
             changes = {self.script: whole}
         else:
-            changes = placed(self.texts, snippets, self.shown, edited)
-        for path in changes.keys() & edited.keys():
-            _refuse_invalid(path, changes[path])
+            changes = self._placed(snippets, edited)
         for path, text in changes.items():
+            if not path.endswith(".py") or text == NO_FILE_TEXT:
+                continue
+            if path in edited:
+                _refuse_invalid(path, text)
             if mark := placeholder(self.texts[path], text):
                 raise Unusable(
                     f"code has vanished where the placeholder `{mark}` stands; write it out in full"
@@ -115,11 +119,22 @@ class _Reader:
             raise Unusable(f"the reply redefines nothing; give the whole of {whole}")
         return changes
 
+    def _placed(self, snippets: Sequence[Snippet], edited: Mapping[str, str]) -> dict[str, str]:
+        code = {path: text for path, text in self.texts.items() if path.endswith(".py")}
+        others = {
+            path: text for path, text in edited.items() if path not in code and text != self.texts[path]
+        }
+        return others | placed(
+            code, snippets, self.shown, {p: edited[p] for p in edited.keys() & code.keys()}
+        )
+
     def claims(self, edit: Edit) -> Claims:
         """Return what the edit changes by itself, which is nothing if it builds on an earlier one."""
         with suppress(Unusable):
             if isinstance(edit, Snippet):
-                return _claimed(self.texts, placed(self.texts, [edit], self.shown), is_whole=True)
+                return _claimed(self.texts, self._placed([edit], {}), is_whole=True)
+            if isinstance(edit, WholeFile):
+                return {edit.path}
             return _claimed(self.texts, replaced(self.texts, edit, self.shown), is_whole=False)
         return set()
 
@@ -212,7 +227,8 @@ def _claimed(texts: Mapping[str, str], changes: Mapping[str, str], is_whole: boo
     """Return the changed lines of definitions, and the gaps between. Imports and new members are free."""
     claims: set[tuple[str, float]] = set()
     for path, new in changes.items():
-        found = definitions(old := texts[path])
+        old = texts[path]
+        found = definitions(old) if path.endswith(".py") else []
         owners = {each.owner for each in found}
         places = {
             half / 2

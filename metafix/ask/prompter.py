@@ -17,7 +17,7 @@ from metafix.ask.feedback import (
 )
 from metafix.ask.patches import has_loose_work, patches
 from metafix.ask.playbook import Playbook, Strategy
-from metafix.ask.reply import answer_of, blocks, probe_in
+from metafix.ask.reply import answer_of, blocks, other_paths, probe_in
 from metafix.errors import Unusable
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation
@@ -61,6 +61,7 @@ class Prompter:
     def __init__(self, judge: Judge, privacy: Privacy, playbook: Playbook) -> None:
         self._task, self._workspace, self._playbook = judge.task, judge.workspace, playbook
         self._secrets, self._prober = privacy.secrets, Prober(judge.task, judge.sandbox, privacy)
+        self._may_see = privacy.allows
         self._kind = self._task.target.kind if self._task.target else None
 
     def prompt(self, strategy: Strategy, brief: Brief, notes: Sequence[str]) -> tuple[str, str]:
@@ -100,7 +101,7 @@ class Prompter:
                 turns += [answer, printed if probes_left else f"{printed}\n{LAST_PROBE}"]
             if reason := self._contradiction(answer):
                 return ended(problem=reason, is_contradiction=True)
-            edits = self._edited(self._restored(answer, brief), brief, self._hole(strategy, brief))
+            edits = self._edited(self._restored(answer, brief), brief, self._hole(strategy, brief), parent)
             return ended(alternatives=[self._checked({**parent, **edited}, brief) for edited in edits])
         except (Unusable, RecursionError) as error:
             if said[-1].finish == "length":
@@ -171,9 +172,14 @@ class Prompter:
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
-    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None) -> list[Patch]:
+    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None, parent: Patch) -> list[Patch]:
         texts = brief.code.texts
         if self._kind != "prompt":
+            named = filter(self._workspace.files.allows, other_paths(answer, texts))
+            texts = {
+                **texts,
+                **{path: self._workspace.text(path, parent) for path in named if self._may_see(path)},
+            }
             return patches(answer, texts, brief.code.names, hole, self._loose_script(brief))
         text = next((block.text for block in blocks(answer)), answer).strip()
         if not text:

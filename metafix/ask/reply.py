@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 
 from metafix.errors import Unusable
 from metafix.model.client import Reply
 from metafix.model.window import LONGEST_REPLY
+from metafix.project import is_test_or_setup
 from metafix.source.definitions import is_python
-from metafix.source.edits import Replacement, Snippet, parsable
+from metafix.source.edits import Replacement, Snippet, WholeFile, parsable
 from metafix.source.syntax import split_lines
+from metafix.source.workspace import NO_FILE_TEXT
 from metafix.text import one_line
 
 PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
@@ -20,7 +23,8 @@ _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)
 _LAST_CLASS_LINE = re.compile(r"^([ \t]*class \w.*:)\n\Z", re.MULTILINE)
-Edit = Replacement | Snippet
+_PATH = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w*")
+Edit = Replacement | Snippet | WholeFile
 
 _SEARCH = re.compile(r"^[ \t]*<{5,} ?SEARCH\b.*\n", re.MULTILINE)
 _REPLACE = re.compile(r"^[ \t]*>{5,} ?REPLACE\b.*\n?", re.MULTILINE)
@@ -82,11 +86,22 @@ def code_blocks(text: str) -> list[Block]:
     ]
 
 
+def other_paths(answer: str, paths: Collection[str]) -> list[str]:
+    """Return what reads as the path of a file, and is not one of `paths`."""
+    words = dict.fromkeys(re.sub(r"^[ab.]/", "", word) for word in _PATH.findall(answer))
+    return [word for word in words if not _files_named(word, paths)]
+
+
 def edits_in(block: Block, files: Mapping[str, str]) -> list[Edit]:
     """Return a block's edits. Output has none, nor has a quoted bug that does not parse."""
     if block.is_edit:
         read = _search_blocks if _SEARCH.search(block.text) else _diff
         return list(read(block.text, block.file, files))
+    first, _, rest = block.text.partition("\n")
+    for name, text in ((_label(first.strip("<!{}/")), rest), (block.file, block.text)):
+        named = _files_named(name, files) if name and block.is_fenced else []
+        if len(named) == 1 and not named[0].endswith(".py") and block.language not in ("python", "py"):
+            return [WholeFile(named[0], text)]
     code = block.text.removesuffix("\n").rstrip().removesuffix("```") + "\n"
     code = _LAST_CLASS_LINE.sub(r"\1 ...\n", code)
     try:
@@ -130,15 +145,21 @@ def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
     return any(lines <= {line.strip() for line in text.split("\n")} for text in files.values())
 
 
-def _by_file(code: str, name: str, paths: Collection[str]) -> list[Snippet]:
+def _by_file(code: str, name: str, files: Mapping[str, str]) -> list[Edit]:
     first, *named = _FILE_COMMENT.split(code)
     named = [name, first, *named] if first.strip() else named
-    parts = []
+    parts: list[Edit] = []
     for each, part in zip(named[::2], named[1::2], strict=True):
-        matches = _files_named(each, paths)
-        parts.append(Snippet(part, matches[0] if len(matches) == 1 else None))
+        is_module = each.endswith(".py")
+        if is_module and not _files_named(each, files) and is_test_or_setup(Path(each), Path()):
+            continue  # it only shows how the fix could be tested
+        matches = _editable(each, files) if is_module else ()
+        if len(matches) == 1 and files[matches[0]] == NO_FILE_TEXT:
+            parts.append(WholeFile(matches[0], part.strip("\n") + "\n" if part.strip() else ""))
+        else:
+            parts.append(Snippet(part, matches[0] if len(matches) == 1 else None))
     with suppress(SyntaxError):
-        return [part for part in parts if parsable(part.code)]
+        return [part for part in parts if not isinstance(part, Snippet) or parsable(part.code)]
     return [Snippet(code)]
 
 
@@ -172,10 +193,11 @@ def _files_named(name: str, paths: Collection[str]) -> list[str]:
     name = name.partition("\t")[0].strip(' "').replace("\\", "/").removeprefix("./")
     names = [name, re.sub(r"^[ab]/", "", name)]
     exact = [each for each in names if each in paths]
-    return exact[:1] or [path for path in paths if path.endswith(f"/{names[1]}")]
+    outside = [path for path in paths if path.startswith("../") and name.endswith(path.rpartition("..")[2])]
+    return exact[:1] or [path for path in paths if path.endswith(f"/{names[1]}")] or outside
 
 
-def _search_blocks(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+def _search_blocks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     above, *bodies = _SEARCH.split(text)
     for body in bodies:
         name = _label(above) or name
@@ -184,7 +206,9 @@ def _search_blocks(text: str, name: str, paths: Collection[str]) -> Iterator[Edi
         divider = _divider(lines)
         if divider is None or not below:
             raise Unusable("a SEARCH block needs a line `=======`, the new lines, and then `>>>>>>> REPLACE`")
-        yield _edit(Replacement(_editable(name, paths), tuple(lines[:divider]), tuple(lines[divider + 1 :])))
+        yield _edit(
+            Replacement(_editable(name, paths), tuple(lines[:divider]), tuple(lines[divider + 1 :])), paths
+        )
         above = below[0]
 
 
@@ -195,7 +219,7 @@ def _divider(lines: Sequence[str]) -> int | None:
     return dividers[min(conflicts, len(dividers) - 1)] if dividers else None
 
 
-def _diff(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+def _diff(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     headers = list(_DIFF_HEADER.finditer(text))
     bodies = _DIFF_HEADER.split(text)[:: _DIFF_HEADER.groups + 1]
     if not headers:
@@ -204,11 +228,15 @@ def _diff(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
         yield from _hunks(rest if named else text, named or name, paths)
     for header, body in zip(headers, bodies[1:], strict=True):
         if (header["new"] or "").startswith("/dev/null") or header[0].startswith("*** Delete"):
-            raise Unusable("a patch cannot delete a file")
-        yield from _hunks(body, header["new"] or header["only"], paths)
+            path, *others = _editable(header["old"] or header["only"], paths)
+            if others:
+                raise Unusable(f"give the whole path of the file to delete, such as {path}")
+            yield WholeFile(path, NO_FILE_TEXT)
+        else:
+            yield from _hunks(body, header["new"] or header["only"], paths)
 
 
-def _hunks(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
+def _hunks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     """Yield a file's hunks. The counts in a header are not read: a hunk ends where the next begins."""
     for hunk in re.split(r"^(?=@@)", text, flags=re.MULTILINE):
         header = _HUNK.match(hunk)
@@ -227,14 +255,16 @@ def _hunks(text: str, name: str, paths: Collection[str]) -> Iterator[Edit]:
         )
         slack = min(max(above - 1, 0), _MOST_SLACK), min(max(below - 1, 0), _MOST_SLACK)
         line, heading = (int(header["line"] or 0), header["heading"]) if header else (0, "")
-        yield _edit(Replacement(_editable(name, paths), old, new, "hunk", line, heading, slack))
+        yield _edit(Replacement(_editable(name, paths), old, new, "hunk", line, heading, slack), paths)
 
 
-def _edit(edit: Replacement) -> Edit:
+def _edit(edit: Replacement, files: Mapping[str, str]) -> Edit:
     """Return the edit, or a snippet if it quotes nothing, since new definitions find their own place."""
     if "".join(edit.old).strip():
         return edit
     code = "".join(edit.new)
+    if [files[path] for path in edit.paths] == [NO_FILE_TEXT]:
+        return WholeFile(edit.paths[0], code)
     if is_python(textwrap.dedent(code)) and re.match(r"\s*(@|(async )?def |class )|\n*[^\s]", code):
         return Snippet(textwrap.dedent(code), edit.paths[0] if len(edit.paths) == 1 else None)
     raise Unusable(f"a {edit.kind} quotes no line of the file; include the lines next to the new ones")

@@ -58,7 +58,7 @@ class Judge:
         self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None, deadline: float = inf
     ) -> None:
         self.task = task
-        self.workspace = workspace or Workspace(task.root, task.edit)
+        self.workspace = workspace or Workspace(task.root, task.edit, task.texts)
         unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]
         for file in unreadable:
             if not self.workspace.files or (task.target and task.root / file.name == task.target.path):

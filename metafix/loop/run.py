@@ -94,7 +94,7 @@ class Run:
             raise SetupError("--review needs a model; set OPENAI_API_KEY or OPENAI_BASE_URL")
         if not options.dry_run:
             clear_leftovers(task.edit)
-        on_disk = Workspace(task.root, task.edit)
+        on_disk = Workspace(task.root, task.edit, task.texts)
         workspace, history = self._starting_point(on_disk)
 
         self._emit(Activity(f"running the {suite_type(task).noun}"))

@@ -65,7 +65,7 @@ def _judge_base(task: Task, before: Mapping[str, bytes]) -> tuple[Judge, Patch]:
     """
     workspace, code = Workspace(task.root, task.edit), {}
     for name, data in before.items():
-        if name in workspace.files or project.is_own_module(name, task.root):
+        if name in workspace.files or project.is_own_file(name, task.root):
             with suppress(*UNDECODABLE):
                 old, new = (SourceFile(task.root / name, each) for each in (data, contents(task.root / name)))
                 if old.text != new.text:

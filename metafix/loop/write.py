@@ -53,7 +53,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
     """
     if version.objections:
         raise Refused(f"it was rejected: {version.objections[0][1]}")
-    run, on_disk = history.started.run, Workspace(task.root, task.edit)
+    run, on_disk = history.started.run, Workspace(task.root, task.edit, task.texts)
     wanted = _with_later_edits(on_disk, history, version, store.written_paths(run))
     with judge_alone(task, log.info, on_disk) as judge:
         if not all(map(on_disk.files.allows, wanted)):
@@ -87,8 +87,9 @@ def _with_later_edits(
     wanted = wanted_files(version, history.versions, written)
     for path, target in wanted.items():
         bases = [originals[path], earlier.after.get(path, originals[path])] if earlier else [originals[path]]
-        is_there = on_disk.files.allows(path) if NO_FILE in (*bases, target) else path in on_disk.files
-        if not is_there:
+        if not on_disk.files.allows(path) or (
+            on_disk.files[path].data == NO_FILE and NO_FILE not in (*bases, target)
+        ):
             raise Refused(f"{path} is gone, or may no longer be edited")
         merged = with_edits_kept(on_disk.files[path].data, bases, target)
         if merged.conflicts:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlparse
 
 from metafix.errors import SetupError
+from metafix.task.python import editable_sources
 
 OLDEST_PYTHON = (3, 9)
 _PROBE = (
@@ -100,12 +100,5 @@ def inspected(python: Path) -> Interpreter:
         if (major, minor) < OLDEST_PYTHON:
             raise SetupError(f"{python} is Python {major}.{minor}; the project needs 3.9 or newer")
     folders = [Path(path).absolute() for path in paths if path]
-    sources = (source for folder in folders for source in _editable_sources(folder))
+    sources = (source for folder in folders for source in editable_sources(folder))
     return Interpreter((major, minor), (*folders, *sources))
-
-
-def _editable_sources(folder: Path) -> Iterable[Path]:
-    for record in folder.glob("*.dist-info/direct_url.json"):
-        origin = json.loads(record.read_bytes())
-        if origin.get("dir_info", {}).get("editable"):
-            yield Path(unquote(urlparse(origin["url"]).path))

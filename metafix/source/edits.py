@@ -1,4 +1,4 @@
-"""The two forms of a reply's edit: a snippet of new code, and a replacement that quotes the old lines."""
+"""The forms of a reply's edit: a snippet of new code, a replacement of quoted lines, and a whole file."""
 
 import ast
 import re
@@ -42,6 +42,14 @@ class Snippet:
         body = document.tree.body
         top = body[0].body if document.text != self.code and isinstance(body[0], ast.If) else body
         return [Piece(next(statements([node])), document, self.path) for node in top]
+
+
+@dataclass(frozen=True)
+class WholeFile:
+    """The text of a new file or of one that is not Python, or NO_FILE_TEXT to delete one."""
+
+    path: str
+    text: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,6 +118,13 @@ def unignored(folder: Path) -> set[str]:
     return {os.fsdecode(name).removesuffix("/") for name in listing.split(b"\0")[:-1]}
 
 
+def tracked(folder: Path) -> set[str]:
+    """Return the files under `folder` that git tracks; none outside a repository."""
+    with suppress(SetupError):
+        return set(map(os.fsdecode, _git(folder, "ls-files", "-z").split(b"\0")))
+    return set()
+
+
 class _Entry(NamedTuple):
     old_path: str
     path: str

@@ -4,14 +4,15 @@ import ast
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby, pairwise
 from pathlib import Path
 
 from metafix.errors import Unusable
-from metafix.project import is_own_module, relative
+from metafix.project import is_own_file, relative
 from metafix.source.definitions import outline, parse
 from metafix.source.diff import NO_FILE, Hunk, file_hunks, patched, unified
-from metafix.source.files import SourceFile
+from metafix.source.files import UNDECODABLE, SourceFile
 
 # The whole new text of each file that differs from the original, by path from the root.
 Patch = Mapping[str, str]
@@ -20,31 +21,34 @@ NO_FILE_TEXT = NO_FILE.decode()
 
 
 class Files(dict[str, SourceFile]):
-    """The editable files. One that a patch may create is not listed, but can be looked up as NO_FILE."""
+    """The editable code. Other text files, and those that a patch may create, can only be looked up."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._free: set[str] = set()  # remembered, since the run may write them
+    def __init__(self, root: Path, texts: Iterable[Path]) -> None:
+        self._root, self._texts = root, {relative(path, root) for path in texts}
+        self.unlisted: dict[str, SourceFile] = {}  # as they were first seen, since the run may write them
 
     def allows(self, name: str) -> bool:
         """Return whether a patch may change or create this file."""
-        if name in self or name in self._free:
+        if name in self or name in self.unlisted:
             return True
-        if not is_own_module(name, self._root) or os.path.lexists(self._root / name):
-            return False
-        self._free.add(name)
-        return True
+        path = self._root / name
+        with suppress(OSError, *UNDECODABLE):
+            if name in self._texts and "\0" not in (file := SourceFile(path, path.read_bytes())).text:
+                self.unlisted[name] = file
+            elif is_own_file(name, self._root) and not os.path.lexists(path):
+                self.unlisted[name] = SourceFile(path, NO_FILE)
+        return name in self.unlisted
 
     def __missing__(self, name: str) -> SourceFile:
         if not self.allows(name):
             raise KeyError(name)
-        return SourceFile(self._root / name, NO_FILE)
+        return self.unlisted[name]
 
 
 class Workspace:
-    def __init__(self, root: Path, paths: Iterable[Path]) -> None:
+    def __init__(self, root: Path, paths: Iterable[Path], texts: Iterable[Path] = ()) -> None:
         self.root = root
-        self.files = Files(root)
+        self.files = Files(root, texts)
         self.beside: Mapping[str, bytes] = {}  # files that no patch may change, where the disk has others
         self.unreadable: dict[str, tuple[str, str]] = {}  # the cause and the remedy, by path
         for path in paths:
@@ -77,7 +81,7 @@ class Workspace:
                 raise Unusable(f"{path} may not be changed or created")
         changed = {path: text for path, text in changes.items() if text != self.files[path].text}
         for path, text in changed.items():
-            if text == NO_FILE_TEXT and not is_own_module(path, self.root):
+            if text == NO_FILE_TEXT and not is_own_file(path, self.root):
                 raise Unusable(f"{path} may not be deleted")
             if text != NO_FILE_TEXT and NO_FILE_TEXT in text:  # as merging an edit with a deletion can give
                 raise Unusable(f"{path} would be both edited and deleted")

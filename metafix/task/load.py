@@ -14,9 +14,10 @@ from metafix import project
 from metafix.credentials import in_command
 from metafix.errors import SetupError
 from metafix.records import Started
+from metafix.source.history import tracked
 from metafix.source.syntax import accept_syntax_of
 from metafix.task import reader, schema
-from metafix.task.python import find_python, version_of
+from metafix.task.python import find_python, other_members, version_of
 from metafix.task.reader import nearest, place
 from metafix.task.runners import prefers_unittest, unittest_command
 from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
@@ -220,12 +221,15 @@ class _Loader:
             below, above = (getattr(layer, key).model_dump(exclude_unset=True) for layer in (settings, spec))
             return dict(below | above)
 
+        patterns, base = chosen("edit"), self._folder if spec.edit else self._root
+        python = find_python(options.python, self._folder, self._tree())
+        found = self._found(target, patterns, base, python)
         return Task(
             label=self._label,
             root=self._root,
             folder=self._folder,
             file=self._file,
-            python=find_python(options.python, self._folder, self._tree()),
+            python=python,
             target=target,
             goal=spec.goal.strip(),
             hints=(*chosen("hints"), *options.hint),
@@ -235,7 +239,8 @@ class _Loader:
             tests=spec.tests,
             pytest_args=spec.tests,
             command=None,
-            edit=self._editable(target, chosen("edit"), self._folder if spec.edit else self._root),
+            edit=self._editable(target, found),
+            texts=self._texts(found, are_named=bool(patterns)),
             gates=chosen("gates"),
             # A task may hold back more than its project does, but never less.
             exclude=(*settings.exclude, *(line for line in spec.exclude if not line.startswith("!"))),
@@ -293,16 +298,30 @@ class _Loader:
             named.append(case.model_copy(update={"name": name}))
         return tuple(named)
 
-    def _editable(self, target: Target | None, patterns: Sequence[str], base: Path) -> tuple[Path, ...]:
+    def _found(self, target: Target | None, patterns: Sequence[str], base: Path, python: Path) -> list[Path]:
+        """Return the files among which are those that may change."""
+        if target and target.kind == "prompt":
+            return []
+        if patterns:
+            return [path for pattern in patterns for path in self._matching(pattern, base)]
+        if target and self._file:
+            package = target.import_root / target.path.relative_to(target.import_root).parts[0]
+            return [target.path, *self._walk(package)]
+        trees = [self._tree(), *other_members(self._tree(), python)]
+        return [*([target.path] if target else []), *(path for tree in trees for path in self._walk(tree))]
+
+    def _texts(self, found: Sequence[Path], are_named: bool) -> tuple[Path, ...]:
+        tree = self._tree()
+        others = [path for path in found if path.suffix != ".py" and path.is_file() and not path.is_symlink()]
+        if not are_named:
+            others = [path for path in others if project.is_in_package(path, tree)]
+            known = tracked(tree) if others else set()
+            others = [path for path in others if project.relative(path, tree) in known]
+        return tuple(path for path in others if not project.is_off_limits(path, tree))
+
+    def _editable(self, target: Target | None, found: Sequence[Path]) -> tuple[Path, ...]:
         if target and target.kind == "prompt":
             return (target.path,)
-        if patterns:
-            found = [path for pattern in patterns for path in self._matching(pattern, base)]
-        elif target and self._file:
-            package = target.import_root / target.path.relative_to(target.import_root).parts[0]
-            found = [target.path, *self._walk(package)]
-        else:
-            found = [*([target.path] if target else []), *self._walk(self._tree())]
         test_files = {(self._folder / test.partition("::")[0]).resolve() for test in self._spec.tests}
         # Beside plain cases, a folder called tests that holds the task itself holds the code as well.
         within = self._folder if self._file and not self._spec.tests else self._tree()

@@ -1,5 +1,6 @@
 """Finds the interpreter that has the project's packages, where uv, Poetry, Pipenv, conda and venv put it."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 from metafix.errors import SetupError
 
@@ -70,6 +72,22 @@ def _workspace(tree: Path) -> Iterator[Path]:
         if (folder / ".git").exists() or (folder / "uv.lock").is_file():
             yield folder
             return
+
+
+def editable_sources(folder: Path) -> Iterator[Path]:
+    for record in folder.glob("*.dist-info/direct_url.json"):
+        origin = json.loads(record.read_bytes())
+        if origin.get("dir_info", {}).get("editable"):
+            yield Path(unquote(urlparse(origin["url"]).path))
+
+
+def other_members(tree: Path, python: Path) -> list[Path]:
+    """Return the projects beside this one, in its workspace or monorepo, that run from their source."""
+    tops = list(_workspace(tree))
+    libraries = python.parent.parent.glob("lib/*/site-packages") if tops else []
+    sources = {source.resolve() for folder in libraries for source in editable_sources(folder)}
+    apart = (each for each in sources if not tree.is_relative_to(each) and not each.is_relative_to(tree))
+    return sorted(each for each in apart if each.is_relative_to(tops[0]))
 
 
 def _conda_environments(folder: Path) -> Iterator[Path]:

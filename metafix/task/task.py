@@ -186,6 +186,7 @@ class Task:
     model: ModelSettings
     limits: Limits
     options: Options
+    texts: tuple[Path, ...] = ()  # that may change beside the code, such as templates
     unittest: Command | None = None  # that runs the tests, in pytest's stead
     variables: dict[str, str] = field(default_factory=dict)  # that the command sets for its tests
     planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk

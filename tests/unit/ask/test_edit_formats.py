@@ -136,7 +136,6 @@ def test_a_diff_in_a_string_is_code():
         (diff(HUNK, "../cart.py"), "not a file that may be changed"),
         (f"setup.cfg\n{search(OLD, NEW)}", "setup.cfg is not a file that may be changed"),
         (fenced("--- /dev/null\n+++ b/new.py\n@@ -0,0 +1 @@\n+X = 1", "diff"), "new.py is not a file"),
-        (fenced("--- a/tax.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-def rate():", "diff"), "cannot delete"),
         (diff("+    net += 1"), "quotes no line"),
         (f"<<<<<<< SEARCH\n{OLD}\n=======\n{NEW}", "REPLACE"),
         (search(OLD, "    return (net"), "cart.py has a syntax error"),
