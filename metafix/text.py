@@ -1,5 +1,10 @@
 """Bounding text that came from a user, a candidate or a model."""
 
+import re
+
+_UNUSUAL = re.compile(r"[^\t\n -~]")
+_RUN = re.compile(r"(.{1,8}?)\1{100,}")
+
 
 def clip(text: str, limit: int) -> str:
     """Return at most `limit` characters, cut in the middle, since texts often differ only at the end."""
@@ -11,6 +16,12 @@ def clip(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int) -> str:
     return clip(" ".join(text.split()), limit)
+
+
+def legible(text: str) -> str:
+    """Return the text with invisible characters escaped, and long repetitions counted."""
+    text = _RUN.sub(lambda run: f"{run[1] * 10}[... {len(run[0]) // len(run[1]):,} times in all]", text)
+    return _UNUSUAL.sub(lambda each: each[0] if each[0].isprintable() else ascii(each[0])[1:-1], text)
 
 
 def counted(number: int, noun: str) -> str:

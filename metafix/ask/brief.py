@@ -1,42 +1,33 @@
 """Packs what a model is shown of a failure into one budget, the most useful first."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 from metafix import project
-from metafix.ask.excerpt import MOST_USERS, Excerpt, Relatives, choose, fenced, names_in_errors
-from metafix.ask.feedback import (
-    Feedback,
-    ShownCase,
-    describe_goal,
-    describe_results,
-    is_told_in_full,
-)
+from metafix.ask.codebase import Codebase
+from metafix.ask.excerpt import Excerpt, choose, fenced, outline
+from metafix.ask.feedback import Feedback, ShownCase, describe_goal, describe_results, is_told_in_full
 from metafix.ask.inputs import describe_inputs, inputs_of
+from metafix.ask.relevance import names_in_errors
 from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters
+from metafix.source.definitions import Function, enclosing
 from metafix.source.diff import text_diff
-from metafix.source.files import SourceFile
 from metafix.source.history import Change
 from metafix.source.index import Located
 from metafix.task.task import Task
 from metafix.text import clip
 
-# In characters. More would fit in most windows, but it would seldom help and always cost.
-AMPLE = 26_000
-INSTRUCTIONS = 1200
-NAMED, TESTS, SUSPECTS, INPUTS, HISTORY = 4000, 2500, 8000, 7000, 2500
-LEAST_EXTRA, MOST_EXTRA = 600, 5000
-LARGEST_SUSPECT, LARGEST_RELATIVE, LARGEST_NEIGHBOUR = 5000, 1500, 500
-SMALL_CODE = 3000
-MOST_SOURCES, MOST_NAMED = 3000, 20
+# In characters. Every later call of a conversation pays for its first prompt again, so that is kept small.
+RESULTS, INPUTS, HISTORY = 5000, 3000, 1500
+CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 4500, 2500, 500, 900, 1600
+INSTRUCTIONS, SMALL_CODE = 1200, 3000
+MOST_LIKELY = 6  # definitions; the rest would only fill the space that these leave
 LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
 _DESCRIPTIONS = {".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".ini", ".conf", ".xsd", ".proto", ".sql"}
 _DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.cfg)$")
@@ -49,8 +40,7 @@ class Brief:
     reference: Excerpt  # that may not
     inputs: str = ""
     history: str = ""
-    unshown: str = ""  # what is left out of the code, and what is not
-    withholds: bool = False  # the cases' values
+    outline: str = ""  # the names of code that is left out
     is_self_contained: bool = False  # nothing else bears on the failure
 
 
@@ -60,67 +50,75 @@ class Briefer:
         self._withholds = False
 
     def brief(self, feedback: Feedback, room: int) -> Brief:
-        """Return a brief for a model that can read `room` characters, leaving some for a conversation."""
-        editable = {path: text for path, text in feedback.texts.items() if self.privacy.allows(path)}
-        left = min(room * 3 // 4, AMPLE) - INSTRUCTIONS - len(describe_goal(feedback))
-        names = [failure.name for failure in feedback.failures]
-        feedback = self._sendable(feedback, left // 3)
-        del names[len(feedback.failures) :]
+        """Return the brief that opens a conversation with a model that can read `room` characters."""
+        codebase = Codebase(feedback.texts, self.privacy, self._task.root)
+        left = room * 3 // 4 - INSTRUCTIONS - len(describe_goal(feedback))
+        feedback, failures = self._sendable(feedback, codebase, min(RESULTS, left // 3))
         if self._task.is_prompt:
-            return Brief(feedback, Excerpt(editable), Excerpt({}), is_self_contained=True)
-        failures = sorted(
-            (o for o in feedback.outcomes if o.name in names), key=lambda o: names.index(o.name)
-        )
-        others = {path: text for path, text in self._on_disk.items() if path not in feedback.texts}
-        relatives, named = Relatives(editable | others), names_in_errors(failures)
-        suspected = [each for each in feedback.suspected if each[0] in editable]
-        results = len(describe_results(feedback))
-        left -= results
+            return Brief(feedback, Excerpt(codebase.editable), Excerpt({}), is_self_contained=True)
+        left -= len(describe_results(feedback))
+        named, suspected = names_in_errors(failures), feedback.suspected
 
         # The likeliest definition cannot be replaced unseen, so it may take the conversation's share too.
-        code = choose(editable | others, feedback.essential, left + room // 8)
-        about_the_error = [*relatives.named(named), *relatives.on_the_way(failures), *relatives.users(named)]
-        code = code.plus(about_the_error, min(NAMED, (left - code.size) // 2))
-        tests = [(case.name, case.input) for case in feedback.failures]
-        code = code.plus(relatives.of_tests(tests), min(TESTS, (left - code.size) // 4))
+        code = choose(codebase, feedback.essential[:1], left + room // 8)
+        code = choose(
+            codebase, [*code.chosen, *feedback.essential], max(code.size + 100, min(2 * CODE, left))
+        )
+        share = min(CODE, left * 2 // 3)
+        code = code.plus(feedback.ranked[:MOST_LIKELY], share - code.size)
+        everything = code.plus(suspected, share - code.size)
+        has_all = all(everything.holds(*each) for each in suspected if each[0] in codebase)
+        code = everything if has_all else code
+        is_small = has_all and code.size <= SMALL_CODE and len(dict(suspected)) <= 1
+        used = list(codebase.used_by(code.chosen))
+        constants = (each for each in used if not isinstance(each[1].node, Function))
+        for wanted, share in (
+            (chain(codebase.defining(named), codebase.users(named)), USERS),
+            (constants, CONSTANTS),
+            (codebase.fixtures(each.name for each in failures[: feedback.causes]), FIXTURES),
+        ):
+            code = code.plus(wanted, min(share, (left - code.size) // 4))
 
-        sendable = failures if self._task.data and not self._withholds else []
-        passing = [outcome for outcome in feedback.outcomes if outcome.passed]
-        fed = inputs_of(sendable, passing, self.privacy, code.plus(suspected[:5], NAMED).render())
-        faulty = Excerpt(editable, suspected[:2]).render()
-        samples = describe_inputs(fed, feedback.failures, faulty, min(INPUTS, (left - code.size) // 2))
-        left -= len(samples)
-        code = code.plus(suspected, min(SUSPECTS, (left - code.size) * 3 // 4), LARGEST_SUSPECT)
-        used = list(relatives.used_by([*feedback.essential[:3], *suspected[:3]]))
-        is_small = code.size <= SMALL_CODE and all(code.holds(*each) for each in suspected)
-
-        # The rest may or may not help, so it is kept in proportion to what is known to matter.
-        extra = min(max(LEAST_EXTRA, results + code.size + len(samples) - 1000), MOST_EXTRA)
+        inputs = self._inputs(feedback, failures, code, min(INPUTS, (left - code.size) // 2))
+        left -= code.size + len(inputs)
         since = self._task.options.since
-        share = min(HISTORY * 2 if since else min(HISTORY, extra), (left - code.size) // 2)
         failing = {n for o in failures for n in (o.file, *files_read(o, self.privacy))}
-        history = _history(self._changes, named, code.render(), failing, self.privacy, share, bool(since))
-        end = min(left - len(history), code.size + extra - (0 if since else len(history) // 2))
-        callers = relatives.users(found.short_name for _, found in suspected[:1] if found.name)
-        code = code.plus([*used, *callers], end - code.size, LARGEST_RELATIVE)
-        code = code.plus(relatives.neighbours(suspected[:3]), end - code.size, LARGEST_NEIGHBOUR)
+        share = min(HISTORY * 3 if since else HISTORY, left // 2)
+        history = _history(feedback.changes, named, code.render(), failing, self.privacy, share, bool(since))
+        others = chain(feedback.ranked[:MOST_LIKELY], used, feedback.ranked, codebase.beside(code.chosen[:1]))
+        unshown = (each for each in others if each[0] in codebase and not code.holds(*each))
+        names = outline(unshown, min(OUTLINE, left - len(history)))
 
-        for path, _ in code.chosen:
-            self.privacy.secrets.learn(code.texts[path], path)
         is_told = not self._withholds and all(map(is_told_in_full, feedback.failures))
-        is_self_contained = is_small and is_told and not fed and len(dict(suspected)) <= 1
         return Brief(
-            feedback,
-            code.within(editable),
-            code.within(others),
-            samples,
-            history,
-            _unshown(code, suspected, {name: list(relatives.users([name])) for name in named}),
-            self._withholds,
-            is_self_contained,
+            feedback, *codebase.split(code), inputs, history, names, is_small and is_told and not inputs
         )
 
-    def _sendable(self, feedback: Feedback, characters: int) -> Feedback:
+    def news(self, feedback: Feedback, room: int, shown: Collection[tuple[str, str]], said: str) -> Brief:
+        """Return the brief on a patch, leaving out the definitions `shown` and what has been `said`."""
+        codebase = Codebase(feedback.texts, self.privacy, self._task.root)
+        feedback, failures = self._sendable(feedback, codebase, min(RESULTS, room // 3))
+        failures = failures[: feedback.causes]
+        crashes = [each for each in _crash_sites(failures, codebase) if (each[0], each[1].name) not in shown]
+        code = Excerpt(codebase).plus(crashes, min(CODE, room // 3))
+        inputs = self._inputs(feedback, failures, code, min(INPUTS, room // 4), said)
+        return Brief(feedback, *codebase.split(code), inputs)
+
+    def _inputs(
+        self, feedback: Feedback, failures: Sequence[Outcome], code: Excerpt, characters: int, said: str = ""
+    ) -> str:
+        if self._withholds or not self._task.data:
+            return ""
+        passing = [outcome for outcome in feedback.outcomes if outcome.passed]
+        inputs = inputs_of(failures[: feedback.causes], passing, self.privacy, code.render())
+        faulty = Excerpt(code.texts, code.chosen[:2]).render()
+        news = [each for each in inputs if f"{each.title} (" not in said]
+        return describe_inputs(news, feedback.failures, faulty, characters)
+
+    def _sendable(
+        self, feedback: Feedback, codebase: Codebase, characters: int
+    ) -> tuple[Feedback, list[Outcome]]:
+        """Return the feedback as far as it may be sent and fits, with the outcomes of its failures."""
         for path, _ in feedback.essential[:1]:
             if reason := self.privacy.why_not(path):
                 self._warn(f"the model is not shown {path}, where the fault may lie, because {reason}")
@@ -129,58 +127,39 @@ class Briefer:
         if self._withholds:
             self._warn(self.privacy.warning)
         outcomes = {outcome.name: outcome for outcome in feedback.outcomes}
-        failures = [self._case(each, outcomes[each.name]) for each in feedback.failures]
-        similar = feedback.similar and self._case(feedback.similar, outcomes[feedback.similar.name])
+        originals = [outcomes[each.name] for each in feedback.failures]
+        failures = [self._case(each, outcomes[each.name], codebase) for each in feedback.failures]
+        similar = feedback.similar
+        if similar and (self._withholds or any(closed_inputs(outcomes[similar.name], self.privacy))):
+            similar = None
         if self._withholds:
             feedback = replace(
                 feedback,
                 objections=tuple(WITHHELD for _ in feedback.objections),
                 passing=tuple(map(without_parameters, feedback.passing)),
             )
-        if similar and any(closed_inputs(outcomes[similar.name], self.privacy)):
-            similar = None
         feedback = replace(feedback, failures=tuple(failures), similar=similar)
         while len(describe_results(feedback)) > characters and feedback.failures[1:]:
             feedback = replace(feedback, failures=feedback.failures[:-1], similar=None)
-        return feedback
+        return feedback, originals[: len(feedback.failures)]
 
-    def _case(self, shown: ShownCase, outcome: Outcome) -> ShownCase:
+    def _case(self, shown: ShownCase, outcome: Outcome, codebase: Codebase) -> ShownCase:
         """Return the case as it may be sent. An error, a result or a test's parameter may quote a file."""
         frames = tuple(frame for frame in shown.frames if self.privacy.allows(frame.path))
         if not self._withholds:
-            return replace(shown, frames=frames, locals=shown.locals if self._task.data else {})
+            source = codebase.test_source(outcome)
+            given = f"{source}\nwith {outcome.parameters}".removesuffix("\nwith ") if source else shown.input
+            return replace(shown, input=given, frames=frames, locals=shown.locals if self._task.data else {})
         if not outcome.is_test:
             return ShownCase(shown.name, shown.input, shown.expected, without_values(outcome), frames)
         name = without_parameters(shown.name)
         return ShownCase(name, name, "", without_values(outcome), frames)
 
-    @cached_property
-    def _changes(self) -> Sequence[Change]:
-        return self._task.recent_changes()
 
-    @cached_property
-    def _on_disk(self) -> dict[str, str]:
-        names = [name for name in self.privacy.files if name.endswith(".py") and self.privacy.allows(name)]
-        texts = {}
-        for name in sorted(names, key=lambda name: "test" not in name)[:MOST_SOURCES]:
-            with suppress(SyntaxError, UnicodeError, LookupError):
-                texts[name] = SourceFile(self._task.root / name, self.privacy.read(name)).text
-        return texts
-
-
-def _unshown(code: Excerpt, suspected: Sequence[Located], users: Mapping[str, Sequence[Located]]) -> str:
-    """Describe what the excerpt leaves out, which saves the probes that would ask for it."""
-    names: dict[str, list[str]] = {}
-    unshown = [(path, found) for path, found in suspected if found.name and not code.holds(path, found)]
-    for path, found in unshown[:MOST_NAMED]:
-        names.setdefault(path, []).append(found.name)
-    lines = [f"The failing cases also run, in {path}: {', '.join(each)}" for path, each in names.items()]
-    lines += (
-        f"Outside the tests, `{name}` is used only in the code above."
-        for name, uses in users.items()
-        if 0 < len(uses) < MOST_USERS and all(code.holds(*use) for use in uses)
-    )
-    return "\n".join(lines)
+def _crash_sites(failures: Sequence[Outcome], codebase: Codebase) -> Iterator[Located]:
+    for frame in (frame for each in failures for frame in each.frames[-1:]):
+        if found := enclosing(codebase.get(frame.path, ""), frame.line):
+            yield frame.path, found
 
 
 def without_values(outcome: Outcome) -> str:
@@ -205,7 +184,8 @@ def _history(
         for path, (before, after) in change.files.items():
             is_dependency = bool(_DEPENDENCIES.search(path))
             is_told = change is arrival and path not in failing and _may_describe(path)
-            if not privacy.allows(path) or not (is_asked or is_told or is_dependency or path.endswith(".py")):
+            is_code = path.endswith(".py") and not project.is_test_or_setup(Path(path), Path())
+            if not privacy.allows(path) or not (is_asked or is_told or is_dependency or is_code):
                 continue
             if not (before or is_asked or is_told):
                 continue

@@ -4,29 +4,34 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from math import inf
 from pathlib import PurePosixPath
 from typing import Any
 
 from metafix.ask.excerpt import choose, find
+from metafix.ask.relevance import rank
 from metafix.checks.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
-from metafix.judge.verdict import Outcome
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.project import relative
 from metafix.source.definitions import Definition, definitions, enclosing
 from metafix.source.diff import likeness
+from metafix.source.history import Change
 from metafix.source.index import Located
 from metafix.source.syntax import split_lines
-from metafix.text import clip, one_line
+from metafix.text import clip, counted, legible, one_line
+from metafix.worker.messages import Frame, function_of
 
 DEFINITION_CHARACTERS = 8000
-FUNCTIONS_WITH_LOCALS = 3
-FAILURES_SHOWN = 4
+FUNCTIONS_WITH_LOCALS = 2
+FAILURES_SHOWN, MOST_CAUSES = 4, 6
 PASSING_NAMED = 10
 SUSPECTS_SHOWN = 5
 GOAL_CHARACTERS = 3000
 CONTRADICTION = "CONTRADICTION:"
-VALUE_CHARACTERS, LOCALS_CHARACTERS = 400, 900
+VALUE_CHARACTERS, LOCALS_CHARACTERS, LONGEST_OBJECT, SHORT_TEST = 400, 450, 80, 400
+_OBJECT = re.compile(r"<|\w\(")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class ShownCase:
     locals: Mapping[str, str] = field(default_factory=dict)
     output: str = ""
     difference: str = ""
+    cause: str = ""  # the first error of a chain, with its place
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,15 @@ class Feedback:
     threshold: float
     total: int
     passing: tuple[str, ...]
-    failures: tuple[ShownCase, ...]
+    failures: tuple[ShownCase, ...]  # one of each cause, and then others
+    causes: int
     similar: ShownCase | None  # the passing case most like the first failure
     objections: tuple[str, ...]
     suspects: tuple[FaultLocation, ...]
     texts: Mapping[str, str]  # of the editable files
-    essential: tuple[Located, ...]  # what a patch is likeliest to change
+    essential: tuple[Located, ...]  # what must be shown, such as the likeliest definition for each cause
+    ranked: tuple[Located, ...]  # all that a patch may have to change, the likeliest first
+    changes: Sequence[Change]  # the latest in the project's history
     outcomes: tuple[Outcome, ...]  # with their traces
 
     @property
@@ -93,23 +102,28 @@ class Feedback:
         }
 
 
-def gather(judge: Judge, candidate: Candidate) -> Feedback:
+def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback:
+    """Return how a version fails. Unless it `locates` the fault, only the failing cases are traced."""
     task, verdict, changes = judge.task, candidate.verdict, candidate.changes
     texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
-    is_flawless = verdict.meets(1)
-    outcomes = list(verdict.outcomes) if is_flawless else judge.traced(changes, verdict)
+    outcomes = list(verdict.outcomes)
+    if locates and not verdict.meets(1):
+        outcomes = judge.traced(changes, verdict)
+    elif unmet := tuple(each for each in outcomes if not each.passed):
+        outcomes = [*judge.traced(changes, Verdict(unmet)), *(each for each in outcomes if each.passed)]
     failures = [outcome for outcome in outcomes if not outcome.passed]
     passing = [outcome for outcome in outcomes if outcome.passed]
     # With only unseen cases or an objection to go by, anything that ran may be at fault.
-    suspects = locate(
-        judge.workspace, changes, outcomes if failures else [replace(o, score=0) for o in passing]
-    )
+    blamed = outcomes if failures else [replace(each, score=0) for each in passing]
+    suspects = locate(judge.workspace, changes, blamed) if locates else []
     # What the version broke comes first: it is the news.
     failures.sort(key=lambda outcome: outcome.name not in judge.original.passing)
-    alike = [each for each in passing if not each.is_test or _ran(each, suspects[:SUSPECTS_SHOWN])]
-    similar = None
-    if failures and alike:
-        similar = max(alike[:200], key=lambda each: likeness(failures[0].given[:200], each.given[:200]))
+    causes = _one_of_each_cause(failures, suspects)
+    shown = _varied(causes, failures)
+    history = task.recent_changes() if locates and not task.is_prompt else []
+    told = " ".join([task.goal, *task.hints])
+    ranked = rank(texts, shown, suspects, told, history) if locates and not task.is_prompt else []
+    likeliest = [*ranked[:1], *(each for cause in causes[1:] for each in _first_run(cause, suspects, ranked))]
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),
         hints=tuple(clip(hint, 500) for hint in task.hints[:10]),
@@ -117,23 +131,23 @@ def gather(judge: Judge, candidate: Candidate) -> Feedback:
         threshold=task.limits.threshold,
         total=len(outcomes),
         passing=tuple(outcome.name for outcome in passing),
-        failures=tuple(_shown(outcome, texts, suspects) for outcome in _varied(failures)),
-        similar=ShownCase(similar.name, similar.given, similar.expected, similar.actual) if similar else None,
+        failures=tuple(_shown(outcome, texts, ranked[:1]) for outcome in shown),
+        causes=len(causes),
+        similar=_similar(failures[0], passing) if failures else None,
         objections=tuple(clip(objection.reason, 1000) for objection in verdict.objections[:3]),
         suspects=tuple(suspects),
         texts=texts,
-        essential=tuple(_essential(judge, candidate, texts, suspects)),
+        essential=(*likeliest, *_essential(judge, candidate, texts)),
+        ranked=tuple(ranked),
+        changes=history,
         outcomes=tuple(outcomes),
     )
 
 
-def _essential(
-    judge: Judge, candidate: Candidate, texts: Mapping[str, str], suspects: Sequence[FaultLocation]
-) -> Iterator[Located]:
+def _essential(judge: Judge, candidate: Candidate, texts: Mapping[str, str]) -> Iterator[Located]:
     target = judge.task.target
     if target and target.kind == "prompt":
         return
-    yield from ((suspect.path, suspect.definition) for suspect in suspects[:1])
     errors = dict.fromkeys((o.error.about, o.error.message) for o in candidate.verdict.failures if o.error)
     for path, message in list(errors)[:FAILURES_SHOWN]:
         yield from ((path, found) for found in _nearest(texts.get(path, ""), message))
@@ -153,30 +167,45 @@ def _nearest(text: str, complaint: str) -> list[Definition]:
     return top[:SUSPECTS_SHOWN]
 
 
-def _varied(failures: Sequence[Outcome]) -> list[Outcome]:
-    """Return the failures to show. Those that took different paths come first, as their causes may differ."""
-    paths: dict[object, Outcome] = {}
+def _one_of_each_cause(failures: Sequence[Outcome], suspects: Sequence[FaultLocation]) -> list[Outcome]:
+    """Take failures to share a cause if they crash at one place, or else share their likeliest definition."""
+    causes: dict[object, Outcome] = {}
     for outcome in failures:
+        own = ((each.path, each.definition) for each in suspects if outcome.name in each.cases)
+        cause = outcome.frames[-1] if outcome.frames else next(own, None) or function_of(outcome.name)
+        causes.setdefault((cause, outcome.error and outcome.error.classes[0]), outcome)
+    return list(causes.values())[:MOST_CAUSES]
+
+
+def _varied(causes: Sequence[Outcome], failures: Sequence[Outcome]) -> list[Outcome]:
+    """Return the failures to show: the causes, then other tests, then cases that took other paths."""
+    tests: dict[str, Outcome] = {}
+    paths: dict[object, Outcome] = {}
+    for outcome in [*causes, *failures]:
+        tests.setdefault(function_of(outcome.name) if outcome.is_test else "", outcome)
         paths.setdefault(outcome.trace and repr(outcome.trace.lines), outcome)
-    ordered = {outcome.name: outcome for outcome in [*paths.values(), *failures]}
-    return list(ordered.values())[:FAILURES_SHOWN]
+    ordered = {each.name: each for each in [*causes, *tests.values(), *paths.values(), *failures]}
+    return list(ordered.values())[: max(FAILURES_SHOWN, len(causes))]
 
 
-def _ran(outcome: Outcome, suspects: Sequence[FaultLocation]) -> bool:
-    lines = outcome.trace.lines if outcome.trace else {}
-    return any(
-        each.definition.first_line <= line <= each.definition.last_line
-        for each in suspects
-        for line in lines.get(each.path, ())
-    )
+def _first_run(case: Outcome, suspects: Sequence[FaultLocation], ranked: Sequence[Located]) -> list[Located]:
+    """Return the likeliest definition among those that the case ran, if there is one."""
+    ran = {(each.path, each.definition) for each in suspects if case.name in each.cases}
+    return [each for each in ranked if each in ran][:1]
 
 
-def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultLocation]) -> ShownCase:
+def _similar(failure: Outcome, passing: Sequence[Outcome]) -> ShownCase | None:
+    """Return the passing case most like the failure. For a test, only its other parameters are comparable."""
+    alike = [o for o in passing if not o.is_test or function_of(o.name) == function_of(failure.name)][:200]
+    best = max(alike, key=lambda each: likeness(failure.given[-200:], each.given[-200:]), default=None)
+    return ShownCase(best.name, best.given, best.expected, best.actual) if best else None
+
+
+def _shown(outcome: Outcome, texts: Mapping[str, str], likeliest: Sequence[Located]) -> ShownCase:
     frames = tuple(dict.fromkeys(_line(texts, frame.path, frame.line) for frame in outcome.frames[-4:]))
     places = [(frame.path, enclosing(texts[frame.path], frame.line)) for frame in reversed(frames)]
-    places = places or [(suspect.path, suspect.definition) for suspect in suspects]
     known = {(path, line): values for path, line, values in outcome.trace.variables} if outcome.trace else {}
-    functions = dict.fromkeys((path, found.first_line) for path, found in places if found)
+    functions = dict.fromkeys((path, found.first_line) for path, found in places or likeliest if found)
     variables: dict[str, str] = {}
     for values in list(filter(None, map(known.get, functions)))[:FUNCTIONS_WITH_LOCALS]:
         for name, value in values.items():
@@ -184,7 +213,14 @@ def _shown(outcome: Outcome, texts: Mapping[str, str], suspects: Sequence[FaultL
             if value not in outcome.given and (len(value) < 20 or value not in variables.values()):
                 variables.setdefault(name, value)
     shown = ShownCase(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, variables)
+    if outcome.error and outcome.error.cause:
+        origin = "".join(f", at {_place(frame)}" for frame in outcome.error.cause_frames[-1:])
+        shown = replace(shown, cause=one_line(outcome.error.cause, VALUE_CHARACTERS) + origin)
     return replace(shown, output=outcome.output, difference=outcome.difference)
+
+
+def _place(frame: Frame | SourceLine) -> str:
+    return f"{PurePosixPath(frame.path).name}:{frame.line}"
 
 
 def _line(texts: Mapping[str, str], path: str, number: int) -> SourceLine:
@@ -196,19 +232,22 @@ def describe_goal(feedback: Feedback) -> str:
     return "\n".join(lines + [f"Hint: {hint}" for hint in feedback.hints])
 
 
-def describe_results(feedback: Feedback) -> str:
+def describe_results(feedback: Feedback, said: str = "") -> str:
+    """Describe one failure of each cause in full, and a few others in short. `said` is not repeated."""
     passed = len(feedback.passing)
-    lines = [
-        f"Score {feedback.score:.2f}, needs {feedback.threshold:g}; {passed} of {feedback.total} cases pass."
-    ]
+    needs = f" The score is {feedback.score:.2f}, and must reach {feedback.threshold:g}."
+    lines = [f"{passed} of {feedback.total} cases pass.{needs if feedback.threshold < 1 else ''}"]
     for index, failure in enumerate(feedback.failures):
-        lines += _failure(failure, feedback.failures[:index])
-    if feedback.similar:
-        lines.append(f"Passes: {_example(feedback.similar, feedback.failures)}")
-    if cases := [name for name in feedback.passing if "::" not in name]:  # a test's id says too little
-        named = clip(", ".join(cases[:PASSING_NAMED]), 300)
+        earlier = "\n".join([said, *lines])
+        lines += _failure(failure, earlier) if index < feedback.causes else _repeat(failure, earlier)
+    if more := feedback.total - passed - len(feedback.failures):
+        lines.append(f"Not shown: {counted(more, 'more failure')}.")
+    if feedback.similar and not said:
+        lines.append("Passes: " + _example(feedback.similar, "\n".join(lines)))
+    if not said and (cases := [name for name in feedback.passing if "::" not in name]):
+        named = clip(", ".join(cases[:PASSING_NAMED]), 300)  # of a test, the id would say too little
         lines.append(f"Keep passing: {named}{', ...' if passed > PASSING_NAMED else ''}")
-    return "\n".join(lines + _objections(feedback))
+    return legible("\n".join(lines + _objections(feedback)))
 
 
 def describe_examples(feedback: Feedback) -> str:
@@ -221,40 +260,53 @@ def is_told_in_full(case: ShownCase) -> bool:
     return len(case.expected) <= VALUE_CHARACTERS and "..." not in case.expected + case.input
 
 
-def _example(case: ShownCase, earlier: Sequence[ShownCase] = ()) -> str:
-    return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS)}"
+def _example(case: ShownCase, earlier: str = "") -> str:
+    return (
+        f"{_given(case, earlier, SHORT_TEST if earlier else inf)} -> {clip(case.expected, VALUE_CHARACTERS)}"
+    )
 
 
-def _given(case: ShownCase, earlier: Sequence[ShownCase]) -> str:
+def _given(case: ShownCase, earlier: str, longest: float = inf) -> str:
     """Describe a case's input. A test goes by its name, and its source is shown once for all parameters."""
     if "::" not in case.name:
         return case.input
-    function = case.name.partition("[")[0]
-    said = {
-        line for each in earlier if each.name.partition("[")[0] == function for line in each.input.split("\n")
-    }
-    news = (line for line in case.input.split("\n") if line not in said and line != case.name)
-    return "\n".join([clip(case.name, 160), *news])
+    source, _, parameters = case.input.partition("\nwith ")
+    is_new = source != case.name and source not in earlier and len(source) <= longest
+    parts = [clip(case.name, 160), source if is_new else "", parameters and f"with {parameters}"]
+    return "\n".join(filter(None, parts))
 
 
-def _failure(case: ShownCase, earlier: Sequence[ShownCase]) -> list[str]:
-    lines = [f"Fails: {_given(case, earlier)}"]
-    if case.frames and any((case.actual, case.frames) == (each.actual, each.frames) for each in earlier):
-        return [*lines, f"  expected: {clip(case.expected, VALUE_CHARACTERS)}", "  actual: the same error"]
-    lines += [f"  expected: {clip(case.expected, VALUE_CHARACTERS)}"] if case.expected else []
-    lines.append(f"  actual: {case.actual}")
+def _expected(case: ShownCase) -> list[str]:
+    return [f"  expected: {clip(case.expected, VALUE_CHARACTERS)}"] if case.expected else []
+
+
+def _failure(case: ShownCase, earlier: str) -> list[str]:
+    lines = [f"Fails: {_given(case, earlier)}", *_expected(case), f"  actual: {case.actual}"]
     lines += [f"  difference: {case.difference}".replace("\n", "\n    ")] if case.difference else []
-    lines += (f"  at {PurePosixPath(frame.path).name}:{frame.line}: {frame.code}" for frame in case.frames)
-    # Later failures are there for their variety, so they get less.
-    left, variables = LOCALS_CHARACTERS // (3 if earlier else 1), []
-    for variable in (f"{name}={value}" for name, value in case.locals.items()):
-        if len(variable) <= left:
-            variables.append(variable)
-            left -= len(variable)
+    lines += (f"  at {_place(frame)}: {frame.code}" for frame in case.frames)
+    lines += [f"  caused by: {case.cause}"] if case.cause else []
+    left, variables = LOCALS_CHARACTERS, []
+    for name, value in case.locals.items():
+        # A long object is mostly settings and plumbing, unlike long text.
+        if len(value) <= (min(left, LONGEST_OBJECT) if _is_object(value) else left):
+            variables.append(f"{name}={value}")
+            left -= len(variables[-1])
     lines += [f"  locals: {', '.join(variables)}"] if variables else []
     if case.output.strip():
         lines.append(f"  printed: {clip(case.output.strip(), 400)!r}")
     return lines
+
+
+def _is_object(value: str) -> bool:
+    return bool(_OBJECT.search(re.split("['\"]", value)[0]))
+
+
+def _repeat(case: ShownCase, earlier: str) -> list[str]:
+    """Describe a failure whose cause has been shown. It only adds to what is wanted of the code."""
+    actual = "the same" if len(case.actual) > 40 and case.actual in earlier else case.actual
+    lines = [f"Fails likewise: {_given(case, earlier, SHORT_TEST)}"]
+    lines += (line for line in _expected(case) if "::" not in case.name or line not in earlier)
+    return [*lines, f"  actual: {one_line(case.difference or actual, VALUE_CHARACTERS // 2)}"]
 
 
 def _objections(feedback: Feedback) -> list[str]:

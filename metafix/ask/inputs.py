@@ -13,16 +13,17 @@ from metafix.checks.exposure import files_read
 from metafix.credentials import in_settings
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import LARGEST_READ, Privacy
-from metafix.text import counted
+from metafix.source.syntax import split_lines
+from metafix.text import counted, legible
 from metafix.worker.tracing import SHORTEST_INPUT
 from metafix.worker.values import word_around
 
 MOST_INPUTS, MOST_CLUES = 5, 30
 # In characters: for what the code is fed, for a file that only the test reads, and for one that works.
-FED, BESIDE, WORKING = 2500, 700, 400
+FED, BESIDE, WORKING = 1800, 500, 300
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
-LONGEST_LINE = 300
-HEAD, AROUND_A_CLUE, PLACES_OF_A_CLUE = 6, 2, 3
+LONGEST_LINE = 150
+AROUND_A_CLUE, PLACES_OF_A_CLUE, CLUE_OF_A_CUT_VALUE = 2, 3, 40
 MOST_COMPARED = 20_000
 GAP_CHARACTERS = 25
 _WORD = re.compile(r"[^\W\d]{2,}")
@@ -36,8 +37,8 @@ class CaseInput:
 
     def render(self, clues: Sequence[str], characters: int) -> str:
         if "\0" in self.text[:2000]:
-            return f"{self.title} is not plain text. It starts {self.text[:60]!r}"
-        facts = [counted(len(self.text.splitlines()), "line")]
+            return f"{self.title} (binary) starts {self.text[:12]!r}"
+        facts = [counted(len(split_lines(self.text)), "line")]
         if len(self.text) >= LARGEST_READ:
             facts[0] += " or more"
         if "\r\n" in self.text:
@@ -45,14 +46,15 @@ class CaseInput:
         if self.text.startswith("\ufeff"):
             facts.append("starts with a BOM")
         text = self.text.removeprefix("\ufeff").replace("\r\n", "\n")
-        return f"{self.title} ({', '.join(facts)}):\n{fenced(sample(text, clues, characters))}"
+        part = sample(text, clues, characters)
+        if not part.replace("\n", "").replace("\t", "").isprintable():
+            facts.append("invisible characters are escaped here")
+        return f"{self.title} ({', '.join(facts)}):\n{fenced(legible(part))}"
 
 
 def inputs_of(
     failures: Sequence[Outcome], passing: Sequence[Outcome], privacy: Privacy, code: str
 ) -> list[CaseInput]:
-    # Those that fail with one error at one place have one cause.
-    failures = list({(o.actual, o.frames or o.name): o for o in reversed(failures)}.values())[::-1]
     files = dict.fromkeys(name for each in failures for name in files_read(each, privacy, code))
     texts = {name: privacy.text(name) for name in islice(filter(privacy.allows, files), MOST_INPUTS)}
     values = {title: text for each in reversed(failures) for title, text in _long_values(each)}
@@ -79,10 +81,16 @@ def describe_inputs(
     inputs: Sequence[CaseInput], failures: Sequence[ShownCase], code: str, characters: int
 ) -> str:
     """Describe the inputs, each cut to the places that the failures quote or the faulty `code` looks for."""
-    values = (text for each in failures for text in (each.actual, each.difference, *each.locals.values()))
-    told = _quoted(
-        [*(value for value in values if not value.endswith("...")), *(each.input for each in failures)]
-    )
+    values = [text for each in failures for text in (each.difference, each.actual, each.cause)]
+    variables = [text for each in failures for text in each.locals.values()]
+    # A text that was cut short is found by its start.
+    starts = [
+        text[1:CLUE_OF_A_CUT_VALUE].partition("\\")[0]
+        for text in variables
+        if text[:1] in "'\"" and "..." in text
+    ]
+    whole = [text for text in variables if "..." not in text]
+    told = [*_quoted([*values, *whole]), *filter(None, starts), *_quoted(each.input for each in failures)]
     sought = (word for text in _quoted([code]) if len(text) < 60 for word in re.findall(r"[\w-]{4,}", text))
     clues = [*dict.fromkeys([*told[:MOST_CLUES], *sought])]
     wanted = sum(min(each.share, len(each.text)) + 100 for each in inputs)
@@ -113,10 +121,10 @@ def _is_copy(value: str, text: str) -> bool:
 
 
 def sample(text: str, clues: Sequence[str], characters: int) -> str:
-    """Return the text cut to its head, the lines with `clues`, and those that are unlike the rest."""
+    """Return the text cut to its ends, the lines with `clues` or invisible characters, and the odd ones."""
     if len(text) <= characters:
         return text
-    lines = [piece for line in text.splitlines(keepends=True) for piece in _pieces(line)]
+    lines = [piece for line in split_lines(text) for piece in _pieces(line)]
     kept: set[int] = set()
     for index in _by_interest(lines, clues):
         if 0 <= index < len(lines) and index not in kept:
@@ -152,10 +160,15 @@ def _by_interest(lines: Sequence[str], clues: Sequence[str]) -> Iterator[int]:
     places = ([index for index, line in enumerate(lines) if clue in line] for clue in clues)
     # A clue that is all over the input says little, though its first place is often the one that failed.
     quoted = [index for found in places for index in found[: 1 if found[10:] else PLACES_OF_A_CLUE]]
-    yield from (0, 1, *quoted[:3], *range(HEAD), len(lines) - 1, *quoted)
-    yield from _around(quoted[:3], AROUND_A_CLUE)
+    unseen = {char: index for index, line in enumerate(lines) for char in _invisible(line)}
+    yield from (0, *quoted[:3], *unseen.values(), 1, len(lines) - 1)
+    yield from chain(_around(quoted[:3], AROUND_A_CLUE), quoted)
     novel = list(_novel(lines[:MOST_COMPARED]))
-    yield from chain(novel, _around(novel, 1), _around(quoted, 3 * AROUND_A_CLUE), range(3 * HEAD))
+    yield from chain(novel, _around(novel, 1), _around(quoted, 3 * AROUND_A_CLUE))
+
+
+def _invisible(line: str) -> list[str]:
+    return [] if line.rstrip("\n").isprintable() else [c for c in line.rstrip("\n") if not c.isprintable()]
 
 
 def _around(places: Sequence[int], reach: int) -> Iterator[int]:

@@ -1,14 +1,15 @@
-"""One exchange with the model: the prompt, any probes, and the patches in its reply."""
+"""A conversation with the model: the prompts, what it asks to see, and the patches in its replies."""
 
 import ast
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from metafix.ask.brief import Brief
-from metafix.ask.excerpt import fenced
+from metafix.ask.codebase import Codebase
+from metafix.ask.excerpt import Excerpt, fenced
 from metafix.ask.feedback import (
     CONTRADICTION,
     describe_examples,
@@ -17,7 +18,7 @@ from metafix.ask.feedback import (
 )
 from metafix.ask.patches import has_loose_work, patches
 from metafix.ask.playbook import Playbook, Strategy
-from metafix.ask.reply import answer_of, blocks, other_paths, probe_in
+from metafix.ask.reply import PROBE, SHOW, answer_of, blocks, other_paths, requests_in
 from metafix.errors import Unusable
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation
@@ -27,7 +28,7 @@ from metafix.privacy.secrets import restored
 from metafix.project import relative
 from metafix.sandbox.policy import Policy
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.definitions import Function, Import
+from metafix.source.definitions import Definition, Function, Import
 from metafix.source.recovery import Broken
 from metafix.source.workspace import Patch
 from metafix.task.task import Task
@@ -35,22 +36,42 @@ from metafix.text import clip, one_line
 
 TURN = "\n\n* * *\n\n"
 IN_A_PROJECT = (
-    "Start each file's code with a `# path` line; for a small change to a long definition, a diff or a "
-    "SEARCH/REPLACE block will do. Write the patch that a maintainer would merge: use the project's helpers, "
-    "keep old inputs working, and mend other callers that have the same fault."
+    "Start each file's code with a `# path` line. To change part of a long definition, give a diff or a "
+    "SEARCH/REPLACE block instead. Write what a maintainer would merge: use the project's helpers, keep old "
+    "inputs working, and fix other places with the same fault. Explain in a sentence or two. If you "
+    "need code that is not shown, reply only with a ```show block that names all the definitions or files "
+    "that you need."
 )
-PROBE_SECONDS, LONGEST_OUTPUT, SHORTEST_OUTPUT = 20, 5000, 300
 PROBE_OFFER = (
-    "If you need something that is not shown, reply instead with only one ```probe block: Python that is "
-    "run from the project's root, to read a file, search the code or call a function. You get what it prints."
+    "You may also send a ```probe block: Python to run in the project's root; you get what it prints."
 )
-LAST_PROBE = "That was the last probe. Give the patch now."
+PROBE_SECONDS, LONGEST_OUTPUT, SHORTEST_OUTPUT = 20, 12_000, 300
+MOST_SHOWS = 4  # in a round
+LAST_REQUEST = "That was the last request. Give the patch now."
+
+
+@dataclass(frozen=True)
+class Conversation:
+    system: str
+    turns: tuple[str, ...]  # the user's and the model's, in turn
+    base: Patch  # the version that it opened with
+    shown: tuple[tuple[str, str], ...]  # the path and name of each editable definition, likeliest first
+    requested: tuple[tuple[str, str], ...] = ()  # those that the model asked for
+    hole: FaultLocation | None = None
+    script: str | None = None  # that was shown whole, and may be given anew
+
+    @property
+    def text(self) -> str:
+        return TURN.join([f"{self.system}\n\n{self.turns[0]}", *self.turns[1:]])
+
+    def plus(self, *turns: str, shown: Sequence[tuple[str, str]] = ()) -> Self:
+        return replace(self, turns=(*self.turns, *turns), shown=(*self.shown, *shown))
 
 
 @dataclass(frozen=True)
 class Exchange:
     strategy: str
-    prompt: str  # with any probes, and what they printed
+    conversation: Conversation  # up to the last reply
     replies: Sequence[Reply]
     alternatives: Sequence[Patch] = ()
     problem: str = ""  # why there are none
@@ -60,53 +81,89 @@ class Exchange:
 class Prompter:
     def __init__(self, judge: Judge, privacy: Privacy, playbook: Playbook) -> None:
         self._task, self._workspace, self._playbook = judge.task, judge.workspace, playbook
-        self._secrets, self._prober = privacy.secrets, Prober(judge.task, judge.sandbox, privacy)
-        self._may_see = privacy.allows
+        self._privacy, self._secrets = privacy, privacy.secrets
+        self._prober = Prober(judge.task, judge.sandbox, privacy)
         self._kind = self._task.target.kind if self._task.target else None
 
-    def prompt(self, strategy: Strategy, brief: Brief, notes: Sequence[str]) -> tuple[str, str]:
-        """Return the system message and the first of the user's, as they are sent."""
-        system, prompt = self._unmasked(strategy, brief, notes)
-        return self._secrets.mask(system), self._secrets.mask(prompt)
+    def open(self, strategy: Strategy, parent: Patch, brief: Brief, notes: Sequence[str]) -> Conversation:
+        """Return a new conversation about `parent`, as it is sent."""
+        hole, script = self._hole(strategy, brief), self._loose_script(brief)
+        system = self._system(brief, script)
+        prompt = self._prompt(strategy, brief, notes, self._code(strategy, brief, script))
+        shown = tuple(brief.code.names)
+        return Conversation(self._secrets.mask(system), (prompt,), parent, shown, (), hole, script)
+
+    def go_on(
+        self, earlier: Conversation, strategy: Strategy, news: Brief | None, notes: Sequence[str]
+    ) -> Conversation:
+        """Return the conversation with what came of its last reply. Only a judged one has `news`."""
+        if not news:
+            return earlier.plus(self._secrets.mask("\n".join(notes)))
+        prompt = self._prompt(strategy, news, notes, _laid_out(news.code, news.reference), earlier)
+        return earlier.plus(prompt, shown=news.code.names)
 
     def ask(
-        self,
-        client: Client,
-        strategy: Strategy,
-        parent: Patch,
-        brief: Brief,
-        notes: Sequence[str],
-        share: int,
+        self, client: Client, strategy: Strategy, parent: Patch, conversation: Conversation, share: int
     ) -> Exchange:
         """Ask for a patch to `parent`. The round's probes are divided by `share`."""
-        system, prompt = self.prompt(strategy, brief, notes)
-        turns, said, probes_left = [prompt], list[Reply](), self._prober.most // share
+        texts = {path: self._workspace.text(path, parent) for path in self._workspace.files}
+        codebase, said = Codebase(texts, self._privacy, self._task.root), list[Reply]()
+        left = {PROBE: self._prober.most // share, SHOW: 0 if self._task.is_prompt else MOST_SHOWS}
 
         def ended(**how: Any) -> Exchange:
-            return Exchange(strategy.name, TURN.join([f"{system}\n\n{prompt}", *turns[1:]]), said, **how)
+            return Exchange(strategy.name, conversation, said, **how)
 
         try:
             while True:
+                silence = self._task.limits.silence_seconds
                 said.append(
-                    client.ask(system, turns, self._task.limits.silence_seconds, strategy.temperature)
+                    client.ask(conversation.system, conversation.turns, silence, strategy.temperature)
                 )
-                answer = answer_of(said[-1])
-                if not (probe := probe_in(answer)):
+                if not requests_in(answer := answer_of(said[-1])):
                     break
-                room = client.room - len(system) - sum(map(len, [*turns, answer]))
-                if probes_left == 0 or room < 0:
-                    raise Unusable("no more probes can be run; give the patch")
-                probes_left = probes_left - 1 if room > 4 * SHORTEST_OUTPUT else 0
-                printed = self._prober.run(probe, parent, room // 2)
-                turns += [answer, printed if probes_left else f"{printed}\n{LAST_PROBE}"]
+                room = client.room - len(conversation.text) - len(answer)
+                conversation = self._answered(conversation, answer, parent, codebase, left, room // 2)
             if reason := self._contradiction(answer):
                 return ended(problem=reason, is_contradiction=True)
-            edits = self._edited(self._restored(answer, brief), brief, self._hole(strategy, brief), parent)
-            return ended(alternatives=[self._checked({**parent, **edited}, brief) for edited in edits])
+            texts = codebase.editable
+            edits = self._edited(self._restored(answer, texts), texts, parent, conversation)
+            return ended(alternatives=[self._checked({**parent, **edited}, texts) for edited in edits])
         except (Unusable, RecursionError) as error:
             if said[-1].finish == "length":
                 client.raise_cap()
             return ended(problem=str(error))
+
+    def _answered(
+        self,
+        conversation: Conversation,
+        answer: str,
+        parent: Patch,
+        codebase: Codebase,
+        left: dict[str, int],
+        room: int,
+    ) -> Conversation:
+        """Return the conversation with what the model asked for, counting each kind of request off `left`."""
+        asked = {kind: [each.text for each in requests_in(answer) if each.language == kind] for kind in left}
+        asked = {kind: texts for kind, texts in asked.items() if texts and left[kind] > 0}
+        if not asked or room < 0:
+            raise Unusable("no more such requests can be answered; give the patch")
+        parts, names = [], []
+        if SHOW in asked:
+            seen = [path for path in codebase if path in conversation.text]
+            found, remarks = codebase.requested("\n".join(asked[SHOW]), room, seen)
+            code, reference = codebase.split(found)
+            parts, names = [_laid_out(code, reference), *remarks], code.names
+        if PROBE in asked:
+            parts.append(self._prober.run("\n".join(asked[PROBE]), parent, room - len("".join(parts))))
+        for kind in asked:
+            left[kind] -= 1
+        if room < 2 * SHORTEST_OUTPUT or not all(left[kind] for kind in asked):
+            left.update(dict.fromkeys(left, 0))
+            parts.append(LAST_REQUEST)
+        message = self._secrets.mask("\n\n".join(filter(None, parts))) or "Name a definition or a file."
+        return replace(
+            conversation.plus(answer, message, shown=names), requested=(*conversation.requested, *names)
+        )
 
     def suits(self, strategy: Strategy, brief: Brief) -> bool:
         """Return whether the strategy fits. Code may be hidden only where the rest says what it must do."""
@@ -121,48 +178,66 @@ class Prompter:
             self._task.goal or ast.get_docstring(node) or self._task.cases
         )
 
-    def _unmasked(self, strategy: Strategy, brief: Brief, notes: Sequence[str]) -> tuple[str, str]:
-        feedback, function, hole = brief.feedback, brief.code.likeliest_function, self._hole(strategy, brief)
-        subject = hole.definition if hole else function[1] if function else None
-        history = brief.history if strategy.view == "whole" else ""  # it would give away what is left out
-        results = describe_results(feedback).replace(f"{self._task.root}/", "")
-        parts = {
-            "goal": describe_goal(feedback),
-            "results": "\n\n".join(filter(None, [results, brief.inputs, history])),
-            "examples": describe_examples(feedback),
-            "notes": "\n".join(filter(None, notes)),
-            "subject": subject.name if subject else "",
-        }
-        render = self._playbook.render
+    def _system(self, brief: Brief, script: str | None) -> str:
         if self._kind == "prompt":
-            [text] = brief.code.texts.values()
-            return render("prompt_system.md"), render(strategy.template, code=fenced(text), **parts)
-        code = brief.code.render(subject if strategy.view == "signature" else None, hole)
-        system = render("system.md")
+            return self._playbook.render("prompt_system.md")
+        parts = [self._playbook.render("system.md")]
         if self._task.goal:
-            system += f" If the cases contradict the goal, reply only `{CONTRADICTION} <why>`."
-        if script := self._loose_script(brief):
-            others = {path: text for path, text in brief.code.texts.items() if path != script}
-            code = fenced(f"# {script}\n{brief.code.texts[script]}", "python")
-            code = f"{code}\n{brief.code.within(others).render()}".rstrip()
-            system += " To change a statement outside a definition, give the whole script."
-        if reference := brief.reference.render():
-            code += f"\n\nThis cannot be changed:\n{reference}"
+            parts.append(f"If the cases contradict the goal, reply only `{CONTRADICTION} <why>`.")
+        if script:
+            parts.append("To change a statement outside a definition, give the whole script.")
         if not brief.is_self_contained:
-            code += brief.unshown and f"\n\n{brief.unshown}"
-            system += f" {IN_A_PROJECT} {PROBE_OFFER}" if self._prober.most else f" {IN_A_PROJECT}"
-        return system, render(strategy.template, code=code, **parts)
+            parts += [IN_A_PROJECT, PROBE_OFFER] if self._prober.most else [IN_A_PROJECT]
+        return " ".join(parts)
 
-    def _restored(self, answer: str, brief: Brief) -> str:
+    def _code(self, strategy: Strategy, brief: Brief, script: str | None) -> str:
+        code, texts = brief.code, brief.code.texts
+        if self._kind == "prompt":
+            [text] = texts.values()
+            return fenced(text)
+        hidden = code.likeliest_function if strategy.view == "signature" else None
+        whole = fenced(f"# {script}\n{texts[script]}", "python") if script else ""
+        code = code.within({path: text for path, text in texts.items() if path != script})
+        parts = [whole, _laid_out(code, brief.reference, hidden and hidden[1], self._hole(strategy, brief))]
+        if brief.outline and not brief.is_self_contained:
+            parts.append(f"Not shown, the likeliest first:\n{brief.outline}")
+        return "\n\n".join(filter(None, parts))
+
+    def _prompt(
+        self,
+        strategy: Strategy,
+        brief: Brief,
+        notes: Sequence[str],
+        code: str,
+        earlier: Conversation | None = None,
+    ) -> str:
+        feedback, function, hole = brief.feedback, brief.code.likeliest_function, self._hole(strategy, brief)
+        subject = hole.definition.name if hole else function[1].name if function else ""
+        history = brief.history if strategy.view == "whole" else ""  # it would give away what is left out
+        results = describe_results(feedback, earlier.text if earlier else "").replace(
+            f"{self._task.root}/", ""
+        )
+        prompt = self._playbook.render(
+            strategy.template,
+            code=code,
+            goal="" if earlier else describe_goal(feedback),
+            results="\n\n".join(filter(None, [results, brief.inputs, history])),
+            examples=describe_examples(feedback),
+            notes="\n".join(filter(None, notes)),
+            subject=earlier.shown[0][1] if earlier and earlier.shown else subject,
+        )
+        return self._secrets.mask(prompt)
+
+    def _restored(self, answer: str, texts: Mapping[str, str]) -> str:
         try:
-            return restored(answer, self._secrets.hidden_in(brief.code.texts.values()))
+            return restored(answer, self._secrets.hidden_in(texts.values()))
         except KeyError as error:
             if not any(error.args[0] in block.text for block in blocks(answer)):
-                return self._restored(answer.replace(error.args[0], "a secret"), brief)
+                return self._restored(answer.replace(error.args[0], "a secret"), texts)
             raise Unusable(f"{error.args[0]} stands for a credential that the code must not hold") from None
 
-    def _checked(self, changes: Patch, brief: Brief) -> Patch:
-        before = self._secrets.hidden_in(text for path, text in brief.code.texts.items() if path in changes)
+    def _checked(self, changes: Patch, texts: Mapping[str, str]) -> Patch:
+        before = self._secrets.hidden_in(text for path, text in texts.items() if path in changes)
         if lost := before.keys() - self._secrets.hidden_in(changes.values()):
             raise Unusable(f"{min(lost)} stands for a real value; keep it exactly as it is")
         return self._workspace.checked(changes)
@@ -172,15 +247,16 @@ class Prompter:
         is_meant = claim and self._task.goal and "```" not in answer and "why>" not in claim[1]
         return one_line(claim[1], 500) if claim and is_meant else None
 
-    def _edited(self, answer: str, brief: Brief, hole: FaultLocation | None, parent: Patch) -> list[Patch]:
-        texts = brief.code.texts
+    def _edited(
+        self, answer: str, texts: Mapping[str, str], parent: Patch, conversation: Conversation
+    ) -> list[Patch]:
         if self._kind != "prompt":
             named = filter(self._workspace.files.allows, other_paths(answer, texts))
             texts = {
                 **texts,
-                **{path: self._workspace.text(path, parent) for path in named if self._may_see(path)},
+                **{p: self._workspace.text(p, parent) for p in named if self._privacy.allows(p)},
             }
-            return patches(answer, texts, brief.code.names, hole, self._loose_script(brief))
+            return patches(answer, texts, conversation.shown, conversation.hole, conversation.script)
         text = next((block.text for block in blocks(answer)), answer).strip()
         if not text:
             raise Unusable("the new prompt is empty")
@@ -205,8 +281,18 @@ class Prompter:
         return None
 
 
+def _laid_out(
+    code: Excerpt,
+    reference: Excerpt,
+    without_body: Definition | None = None,
+    hole: FaultLocation | None = None,
+) -> str:
+    fixed = reference.chosen and f"This cannot be changed:\n{reference.render()}"
+    return "\n\n".join(filter(None, [code.render(without_body, hole), fixed or ""]))
+
+
 class Prober:
-    """A model's one way to look around: Python that runs confined, and changes nothing."""
+    """Runs a model's Python confined, so that it changes nothing."""
 
     def __init__(self, task: Task, sandbox: Sandbox, privacy: Privacy) -> None:
         self._task, self._sandbox, self._privacy = task, sandbox, privacy

@@ -9,6 +9,7 @@ from typing import Literal
 
 from metafix.archive import Archive, Judged, Node, symptoms
 from metafix.ask.brief import Brief, Briefer
+from metafix.ask.excerpt import fenced, find
 from metafix.ask.feedback import (
     Feedback,
     describe_goal,
@@ -16,7 +17,7 @@ from metafix.ask.feedback import (
     gather,
 )
 from metafix.ask.playbook import PROMPT_STRATEGY, Playbook, Strategy, built_in
-from metafix.ask.prompter import Exchange, Prompter
+from metafix.ask.prompter import Conversation, Exchange, Prompter
 from metafix.ask.reflection import RESTART_LEVEL, Levels, Situation
 from metafix.background import in_background
 from metafix.judge.judge import Judge
@@ -28,16 +29,16 @@ from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
 from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
-from metafix.source.diff import file_hunks
-from metafix.source.workspace import Workspace
+from metafix.source.diff import text_diff
+from metafix.source.workspace import Patch
 from metafix.task.task import Task
-from metafix.text import counted, one_line
+from metafix.text import clip, counted, one_line
 
 RECORD_ATTEMPTS = 6
 REFLECTION_ROOM = 9000  # characters
 OVERFLOWS_RETRIED = 2
 BUILT_ON = "The code shown includes your earlier change, which helped. Go on from there."
-NOTE_CHARACTERS, ERROR_CHARACTERS = 900, 160
+NOTE_CHARACTERS, PATCH_CHARACTERS, ERROR_CHARACTERS = 2500, 1500, 160
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class Method:
     def strategies_for(self, task: Task) -> Sequence[Strategy]:
         return [PROMPT_STRATEGY] if task.is_prompt else self.strategies or self.playbook.strategies
 
-    def advice(self, verdict: Verdict, brief: Brief) -> list[str]:
-        return [] if brief.withholds else [f"Lesson: {lesson}" for lesson in self.lessons(symptoms(verdict))]
+    def advice(self, verdict: Verdict, privacy: Privacy) -> list[str]:
+        lessons = () if privacy.withholds_from_model else self.lessons(symptoms(verdict))
+        return [f"Lesson: {lesson}" for lesson in lessons]
 
 
 def first_prompt(
@@ -63,7 +65,7 @@ def first_prompt(
     brief = Briefer(judge.task, privacy, warn).brief(feedback, room)
     prompter = Prompter(judge, privacy, method.playbook)
     strategy = next(each for each in method.strategies_for(judge.task) if prompter.suits(each, brief))
-    return "\n\n".join(prompter.prompt(strategy, brief, method.advice(judge.original, brief)))
+    return prompter.open(strategy, {}, brief, method.advice(judge.original, privacy)).text
 
 
 class ModelProposer:
@@ -86,6 +88,10 @@ class ModelProposer:
         self._calls = Counter(node.version.strategy for node in self._attempts())
         self._fruitless = 0  # rounds since progress was made or the level changed
         self._is_small, self._has_recalled = False, True  # in the last round
+        self._privacy = privacy
+        # Those that may go on, by the prompt and the reply that ended them.
+        self._conversations: dict[tuple[str, str], Conversation] = {}
+        self._requested: dict[tuple[str, str], None] = {}  # definitions, in any conversation
 
     def why_done(self) -> Ended | None:
         return None  # it ends the run itself, when no level is left to reflect
@@ -96,9 +102,8 @@ class ModelProposer:
         self._emit(Activity(f"round {round}: asking {self._client.name}"))
         choice = self._method.policy(self._turn())
         parent = self._archive.parents[choice.parent]
-        feedback = gather(self._judge, parent.candidate)
         for _ in range(1 + OVERFLOWS_RETRIED):  # each overflow teaches the client how much fits
-            exchanges, errors = self._ask(choice, parent, self._briefer.brief(feedback, self._client.room))
+            exchanges, errors = self._ask(choice, parent)
             if errors or any(each.replies[0].finish != "overflow" for each in exchanges):
                 break
         if exchanges:
@@ -120,30 +125,80 @@ class ModelProposer:
     def effort(self) -> list[str]:
         return [f"{strategy} ({counted(times, 'call')})" for strategy, times in self._calls.items()]
 
-    def _ask(
-        self, choice: Choice, parent: Judged, brief: Brief
-    ) -> tuple[list[Exchange], list[BaseException]]:
-        advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
-        advice += self._method.advice(parent.candidate.verdict, brief)
-        if parent.candidate.is_further:
-            advice.append(BUILT_ON)
-        self._is_small = brief.is_self_contained and self._limits.depth > 1
+    def _ask(self, choice: Choice, parent: Judged) -> tuple[list[Exchange], list[BaseException]]:
         self._has_recalled = choice.recalls
-        strategies = self._to_ask(choice, brief)
-        ask = partial(self._prompter.ask, self._client, share=len(strategies))
-        calls = []
-        for each in strategies:
-            notes = [self._tried(each, brief), *advice] if choice.recalls else advice
-            calls.append(in_background(partial(ask, each, parent.candidate.changes, brief, notes)))
+        plans = self._plans(choice, parent)
+        ask = partial(self._prompter.ask, self._client, share=len(plans))
+        calls = [in_background(partial(ask, each, parent.candidate.changes, start)) for each, start in plans]
         errors = [error for call in calls if (error := call.exception())]
         exchanges = [call.result() for call in calls if not call.exception()]
         self._calls.update(exchange.strategy for exchange in exchanges for _ in exchange.replies)
+        whole = {each.name for each in self._strategies if each.view == "whole"}
+        for exchange in exchanges:
+            conversation, reply = exchange.conversation, exchange.replies[-1]
+            self._requested.update(dict.fromkeys(conversation.requested))
+            if exchange.strategy in whole and reply.answer.strip() and not self._judge.task.is_prompt:
+                self._conversations[conversation.text, reply.text] = conversation.plus(reply.answer)
         return exchanges, errors
+
+    def _plans(self, choice: Choice, parent: Judged) -> list[tuple[Strategy, Conversation]]:
+        """Return the strategies to ask, each with a conversation: the last one if that can go on."""
+        last = self._last_turn(parent) if choice.recalls else None
+        # Only a small task may have its code hidden, which takes a new conversation.
+        brief = self._brief(parent) if self._is_small or not last else None
+        if brief:
+            self._is_small = brief.is_self_contained and self._limits.depth > 1
+        advice = [f"Guidance: {rule}" for rule in self._levels.guidance[1].rules]
+        advice += self._method.advice(parent.candidate.verdict, self._privacy)
+        plans = []
+        for each in self._to_ask(choice, brief):
+            if last and each.view == "whole":
+                plans.append((each, self._continued(*last, each, parent, advice)))
+            elif brief:
+                notes = [*self._tried(each), *advice] if choice.recalls else advice
+                notes = [*notes, BUILT_ON] if parent.candidate.is_further else notes
+                plans.append((each, self._prompter.open(each, parent.candidate.changes, brief, notes)))
+        return plans
+
+    def _brief(self, parent: Judged) -> Brief:
+        feedback = gather(self._judge, parent.candidate)
+        requested = (each for path, name in self._requested for each in find(feedback.texts, path, name))
+        return self._briefer.brief(
+            replace(feedback, essential=(*feedback.essential, *requested)), self._client.room
+        )
+
+    def _last_turn(self, parent: Judged) -> tuple[Node, Conversation] | None:
+        """Return the latest attempt whose conversation has room to go on, with that conversation."""
+        turns = [
+            (node, conversation)
+            for node in self._attempts()
+            if (conversation := self._conversations.get((node.version.prompt, node.version.reply)))
+        ]
+        last = max(turns, key=lambda turn: (turn[0].version.round, turn[0] is parent), default=None)
+        return last if last and len(last[1].text) < self._client.room * 2 // 3 else None
+
+    def _continued(
+        self, attempt: Node, earlier: Conversation, strategy: Strategy, parent: Judged, advice: Sequence[str]
+    ) -> Conversation:
+        """Tell the model what came of its attempt, and which code its next reply is applied to."""
+        news, said = None, earlier.text
+        if attempt.candidate:
+            feedback = gather(self._judge, attempt.candidate, locates=False)
+            news = self._briefer.news(feedback, self._client.room - len(said), earlier.shown, said)
+        state = "Your patch stays applied, so give only further changes."
+        if attempt is not parent:
+            diff = clip(self._diff(earlier.base, parent.candidate.changes), 2 * PATCH_CHARACTERS)
+            state = "Your patch is not applied. The code is as it was first shown"
+            state += f", with this change:\n{fenced(diff, 'diff')}" if diff else "."
+        notes = [f"Your last reply: {self._result(attempt)}", _stuck_sign(self._attempts()), state]
+        notes += (line for line in advice if line not in said)
+        return self._prompter.go_on(earlier, strategy, news, list(filter(None, notes)))
 
     def _reflect(self, round: int) -> None:
         if not self._levels.escalate(self._situation(round)):
             raise Ended("plateau", "the model has stopped making progress")
         self._fruitless = 0
+        self._conversations.clear()
         if self._levels.level >= RESTART_LEVEL:
             self._archive.restart()
 
@@ -152,9 +207,9 @@ class ModelProposer:
         brief = self._briefer.brief(
             gather(self._judge, best.candidate), min(self._client.room, REFLECTION_ROOM)
         )
-        feedback, workspace = brief.feedback, self._judge.workspace
+        feedback = brief.feedback
         attempts = [
-            f"Attempt ({node.version.strategy}): {_summary(node, workspace, brief.withholds)[:400]}"
+            f"Attempt ({node.version.strategy}): {self._summary(node, 400)}"
             for node in self._attempts()[-RECORD_ATTEMPTS:]
         ]
         record = "\n".join(
@@ -165,14 +220,44 @@ class ModelProposer:
     def _attempts(self) -> list[Node]:
         return [node for node in self._archive.nodes if node.version.prompt]
 
-    def _tried(self, strategy: Strategy, brief: Brief) -> str:
-        """Describe earlier attempts. A strategy that hides code hears only of its own, as others quote it."""
+    def _tried(self, strategy: Strategy) -> list[str]:
+        """Describe earlier attempts, newest first. A strategy that hides code hears only of its own."""
         attempts = [
-            node
-            for node in self._attempts()
-            if strategy.view == "whole" or node.version.strategy == strategy.name
+            n for n in self._attempts() if strategy.view == "whole" or n.version.strategy == strategy.name
         ]
-        return _note(attempts, self._judge.workspace, brief.withholds)
+        lines = [_stuck_sign(attempts)]
+        for line in dict.fromkeys(
+            f"Tried: {self._summary(node, PATCH_CHARACTERS)}" for node in reversed(attempts)
+        ):
+            if lines[1:] and len("".join([*lines, line])) > min(NOTE_CHARACTERS, self._client.room // 8):
+                break
+            lines.append(line)
+        return lines
+
+    def _summary(self, node: Node, characters: int) -> str:
+        """Describe an attempt by the lines that it added, and what came of it."""
+        if not isinstance(node, Judged) or not node.parent:
+            return node.version.note
+        diff = self._diff(node.parent.candidate.changes, node.candidate.changes)
+        added = [line[1:] for line in diff.split("\n") if line.startswith("+")] or ["a deletion"]
+        patch = f"`{one_line(added[0], characters)}`"
+        if added[1:]:  # the removed lines might give away code that the prompt hides
+            patch = "\n" + fenced(clip("\n".join(added), characters))
+        is_told = not self._privacy.withholds_from_model
+        led_to = _led_to(node.parent.candidate.verdict, node.candidate.verdict) if is_told else ""
+        return f"{patch}: {self._result(node)}{led_to}"
+
+    def _result(self, node: Node) -> str:
+        return (
+            node.version.fate if node.candidate and self._privacy.withholds_from_model else node.version.note
+        )
+
+    def _diff(self, before: Patch, after: Patch) -> str:
+        text, lines = self._judge.workspace.text, []
+        for path in filter(self._privacy.allows, sorted({*before, *after})):
+            if hunks := text_diff(text(path, before), text(path, after), context=2):
+                lines += [f"# {path}", *hunks]
+        return "\n".join(lines)
 
     def _turn(self) -> Turn:
         parents = [
@@ -189,10 +274,14 @@ class ModelProposer:
         has_failed = bool(self._fruitless or self._levels.level > 1)
         return Turn(parents, ways, calls, has_failed, self._is_small, self._rng.getrandbits(32))
 
-    def _to_ask(self, choice: Choice, brief: Brief) -> list[Strategy]:
+    def _to_ask(self, choice: Choice, brief: Brief | None) -> list[Strategy]:
         """Return the strategies to ask at once. The plain loop keeps to the first that suits the task."""
         task = self._judge.task
-        usable = {each.name: each for each in self._strategies if self._prompter.suits(each, brief)}
+        usable = {
+            each.name: each
+            for each in self._strategies
+            if each.view == "whole" or (brief and self._prompter.suits(each, brief))
+        }
         chosen = [usable[name] for name in choice.strategies if name in usable and task.limits.depth > 1]
         chosen = chosen or list(usable.values())
         # Calls at once save time, but where prompts are long they cost too much.
@@ -218,7 +307,7 @@ def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]
         note=f"{fate}: {exchange.problem}" if not exchange.alternatives else "",
         fate=fate,
         origin=BY_MODEL,
-        prompt=exchange.prompt,
+        prompt=exchange.conversation.text,
         reply=exchange.replies[-1].text,
         tokens=sum(reply.spend.tokens for reply in exchange.replies),
         seconds=sum(reply.seconds for reply in exchange.replies),
@@ -230,23 +319,9 @@ def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]
     return proposals or [Proposal(parent, draft, None)]
 
 
-def _note(attempts: Sequence[Node], workspace: Workspace, withholds: bool) -> str:
-    """Describe what was tried and what it led to, newest first, after any sign of being stuck."""
-    sign = _stuck_sign(attempts)
-    lines = [sign] if sign else []
-    for line in dict.fromkeys(
-        f"Tried: {_summary(node, workspace, withholds)}" for node in reversed(attempts)
-    ):
-        room = NOTE_CHARACTERS - sum(len(earlier) + 1 for earlier in lines)
-        if len(line) > room and any(earlier.startswith("Tried") for earlier in lines):
-            break
-        lines.append(one_line(line, room))
-    return "\n".join(lines)
-
-
-def _stuck_sign(attempts: Sequence[Node]) -> str | None:
+def _stuck_sign(attempts: Sequence[Node]) -> str:
     if not attempts:
-        return None
+        return ""
     last = attempts[-1]
     if last.repeats is last.parent:
         return "Your last reply left the code unchanged. It is faulty, so something must change."
@@ -258,24 +333,7 @@ def _stuck_sign(attempts: Sequence[Node]) -> str | None:
     failures = [list(map(_symptom, verdict.failures)) for verdict in verdicts[-2:]]
     if len(failures) == 2 and failures[0] and failures[0] == failures[1]:
         return "The last two patches failed in just the same way. The cause is somewhere else."
-    return None
-
-
-def _summary(node: Node, workspace: Workspace, withholds: bool) -> str:
-    if not isinstance(node, Judged):
-        return node.version.note
-    assert node.parent and node.parent.candidate
-    parent = node.parent.candidate.changes
-    added = [
-        line.strip()
-        for path, text in node.candidate.changes.items()
-        for hunk in file_hunks(path, workspace.text(path, parent), text)
-        for line in hunk.lines
-    ]
-    patch = one_line("; ".join(filter(None, added)) or "a deletion", 90)
-    if withholds:
-        return f"`{patch}`: {node.version.fate}"
-    return f"`{patch}`: {node.version.note}{_led_to(node.parent.candidate.verdict, node.candidate.verdict)}"
+    return ""
 
 
 def _symptom(outcome: Outcome) -> tuple[str, str, str]:

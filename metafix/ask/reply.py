@@ -18,7 +18,8 @@ from metafix.source.syntax import split_lines
 from metafix.source.workspace import NO_FILE_TEXT
 from metafix.text import one_line
 
-PROBE = "probe"  # the language of a block that is to be run, and is no part of a patch
+# The languages of blocks that are no part of a patch: code to be run, and names of definitions to be shown.
+PROBE, SHOW = "probe", "show"
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<marks>`{3,}+|~{3,}+)\s*+(?P<language>[^`\s:]*+)(?P<rest>[^`]*)")
 _DEFINES = re.compile(r"^[ \t]*(async def|def|class) \w|^[A-Z_][A-Z_0-9]* = ", re.MULTILINE)
 _FILE_COMMENT = re.compile(r"^# *(?:file(?:name)?: *)?(\S[^\n]*\.py) *\n", re.MULTILINE | re.IGNORECASE)
@@ -82,7 +83,7 @@ def code_blocks(text: str) -> list[Block]:
     return [
         part
         for part in parts
-        if part.language != PROBE and (part.is_fenced or part.is_edit or len(parts) == 1)
+        if part.language not in (PROBE, SHOW) and (part.is_fenced or part.is_edit or len(parts) == 1)
     ]
 
 
@@ -278,8 +279,8 @@ def _editable(name: str, paths: Collection[str]) -> tuple[str, ...]:
     raise Unusable(f"{name[:200]} is not a file that may be changed; those are {listed}")
 
 
-def probe_in(answer: str) -> str | None:
-    """Return the code of the probe that a reply asks for, unless it also holds a patch."""
+def requests_in(answer: str) -> list[Block]:
+    """Return a reply's probes and its requests for definitions, unless it also holds a patch."""
     found = list(blocks(answer))
     is_patch = any(block.language in ("python", "py", "diff") for block in found) or "<<<<<<< S" in answer
-    return next((block.text for block in found if block.language == PROBE and not is_patch), None)
+    return [block for block in found if block.language in (PROBE, SHOW) and not is_patch]

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import islice
 from types import FrameType, ModuleType
@@ -50,7 +51,20 @@ def describe(error: BaseException, names: Mapping[str, str]) -> RaisedError:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if names[frame.f_code.co_filename]]
     with suppress(Exception):
         missing = _missing(error, frames[-1]) if frames else None
-    return RaisedError([kind.__name__ for kind in type(error).__mro__], message, module, about, missing)
+    raised = RaisedError([kind.__name__ for kind in type(error).__mro__], message, module, about, missing)
+    with suppress(Exception):
+        if (first := _first_of_chain(error)) is not error:
+            cause = f"{type(first).__name__}: {str(first)[:1000]}"
+            return replace(raised, cause=cause, cause_frames=editable_frames(first, names))
+    return raised
+
+
+def _first_of_chain(error: BaseException) -> BaseException:
+    """Follow even a context that `from None` hides from users, since it tells where the trouble began."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    return chain[-1]
 
 
 def _missing(error: BaseException, frame: FrameType) -> MissingName | None:

@@ -61,6 +61,8 @@ class RaisedError:
     module: str = ""  # that could not be found
     about: str = ""  # the editable file that lacks a name which was asked of it
     missing: Optional[MissingName] = None
+    cause: str = ""  # the first error of its chain, as in "KeyError: 'a'"
+    cause_frames: list[Frame] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

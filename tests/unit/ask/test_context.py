@@ -7,6 +7,7 @@ import pytest
 from scripted import code
 
 from metafix.ask.inputs import sample
+from metafix.ask.prompter import LONGEST_OUTPUT
 
 ROWS = [f"{day:02d}/03/2026,{day * 7},open" for day in range(1, 29)] * 10
 LEDGER = "\n".join(["day,amount,state", *ROWS[:150], "2026-03-30,5,open", *ROWS[150:], "31/03/2026,9,void"])
@@ -169,7 +170,7 @@ def test_the_prompt_fits_a_small_window(books, metafix):
         prompt = json.loads(metafix("check", "tests", "--prompt", "--json").out)["prompt"]
         assert "def parse_day" in prompt and "2026-03-30,5,open" in prompt
         sizes.append(len(prompt))
-    assert sizes[1] < 4096 * 2 < sizes[0]
+    assert sizes[1] < min(4096 * 2, sizes[0])
 
 
 def test_a_minified_input_is_cut_too():
@@ -192,9 +193,8 @@ def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, mode
     result = repair("tests")
     assert (result.status, result.rounds, result.model_calls) == ("repaired", 2, 3)
     *_, asked, printed = model.requests[2]["messages"]
-    assert (
-        asked["role"] == "assistant" and "d%-m%-Y%" in printed["content"] and len(printed["content"]) < 5200
-    )
+    assert asked["role"] == "assistant" and "d%-m%-Y%" in printed["content"]
+    assert "the middle is left out" in printed["content"] and len(printed["content"]) < LONGEST_OUTPUT + 200
     assert not (books.root / "left.txt").exists()
 
 
@@ -202,7 +202,7 @@ def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, mode
 def test_a_probe_is_neither_offered_nor_run_where_no_kernel_confines_it(books, model, repair, portable):
     model.says(probe("print('ran'[::-1])"))
     repair("tests", rounds=2)
-    assert "```probe" not in model.prompts[0] and "no more probes" in model.prompts[1]
+    assert "```probe" not in model.prompts[0] and "no more such requests" in model.prompts[1]
     assert "nar\n" not in model.prompts[1]
 
 

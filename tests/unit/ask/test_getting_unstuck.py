@@ -51,7 +51,7 @@ def test_a_small_task_starts_afresh_once_before_feedback_and_reflection(labels, 
     assert [version.round for version in last_run().versions] == [0, 1, 2, 2, 3, 3]
     first, *fresh, third, fourth = model.prompts
     assert first in fresh and any("has been left out" in prompt for prompt in fresh)
-    assert "Tried:" in third + fourth and not any(map(is_reflection, model.prompts))
+    assert "Your last reply" in third + fourth and not any(map(is_reflection, model.prompts))
 
 
 @pytest.mark.thorough

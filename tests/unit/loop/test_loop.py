@@ -43,8 +43,9 @@ def test_a_worse_round_is_rolled_back(labels, model, repair, last_run):
     assert (result.status, result.stop, result.exit_code, result.best_version) == ("improved", "rounds", 1, 1)
     assert "return text.strip().lower()\n" in labels.read("labels.py")
     assert last_run().versions[2].note == "rolled back: broke plain"
-    assert "    return text.upper()" not in model.prompts[2]
-    assert "Tried: `return text.upper()`: rolled back" in model.prompts[2]
+    news = model.requests[2]["messages"][-1]["content"]
+    assert "Your last reply: rolled back" in news and "Your patch is not applied" in news
+    assert "\n+    return text.strip().lower()\n" in news and "text.upper()" not in news
 
 
 def test_a_higher_score_that_breaks_a_case_is_not_written(labels, model, repair):
