@@ -1,7 +1,7 @@
 """Repairs each bug of a corpus with the installed command, and grades what it writes or suggests.
 
 Usage: python benchmarks/run.py repairs CORPUS.jsonl [--tool TOOL.py | --as-pytest] [OPTION...] [FLAG...]
-       python benchmarks/run.py repairs --planted COUNT [--fault-seed SEED] [OPTION...] [FLAG...]
+       python benchmarks/run.py repairs (--planted | --slips) COUNT [--fault-seed SEED] [OPTION...] [FLAG...]
 
 --tool TOOL.py    comes with a corpus of whole projects, and has their `make` and `grade`
 --as-pytest       give each record's cases as an ordinary pytest file
@@ -28,6 +28,7 @@ from typing import Any, NamedTuple
 
 import corpus
 import faults
+import slips
 from measure import METAFIX, cost
 
 Row = dict[str, Any]
@@ -55,7 +56,7 @@ def from_corpus(records: Path, tool: str | None, as_pytest: bool) -> Iterator[Bu
         yield Bug(record["id"], partial(make, record), partial(grade, record), paths)
 
 
-def planted(count: int, seed: int) -> Iterator[Bug]:
+def planted(found: Iterator[faults.Fault | slips.Slip], count: int) -> Iterator[Bug]:
     def make(fault: faults.Fault, folder: Path) -> None:
         folder.mkdir()
         files = {"pyproject.toml": "", "subject.py": fault.faulty, "task.yaml": json.dumps(fault.task())}
@@ -66,7 +67,7 @@ def planted(count: int, seed: int) -> Iterator[Bug]:
         is_fixed = fault.is_mended_by((folder / "subject.py").read_text(encoding="utf-8"))
         return "correct" if is_fixed else "wrong"
 
-    for number, fault in enumerate(islice(faults.planted(seed), count)):
+    for number, fault in enumerate(islice(found, count)):
         yield Bug(f"{number}-{fault.function}-{fault.how}", partial(make, fault), partial(grade, fault))
 
 
@@ -89,6 +90,7 @@ def attempt(bug: Bug, folder: Path, flags: Sequence[str]) -> Row:
         "tokens": result["tokens"],
         "doubts": [doubt["kind"] for doubt in result["doubts"]],
         "patch": result["diff"] + result["suggestion"],
+        "measures": result["measures"],
         "error": result["error"],
     }
 
@@ -115,6 +117,7 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("corpus", type=Path, nargs="?")
     source.add_argument("--planted", type=int)
+    source.add_argument("--slips", type=int)
     parser.add_argument("--fault-seed", type=int, default=0)
     parser.add_argument("--tool")
     parser.add_argument("--as-pytest", action="store_true")
@@ -124,8 +127,10 @@ def main() -> None:
     options, flags = parser.parse_known_args()
     if options.corpus:
         bugs = from_corpus(options.corpus, options.tool, options.as_pytest)
+    elif options.slips:
+        bugs = planted(slips.slips(options.fault_seed), options.slips)
     else:
-        bugs = planted(options.planted, options.fault_seed)
+        bugs = planted(faults.planted(options.fault_seed), options.planted)
     earlier, rows = read_rows(options.results), {}
     for bug in bugs:
         if options.only and bug.name not in options.only:

@@ -1,18 +1,20 @@
 """Every version of a run, and which of them are worth building on."""
 
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
 from metafix.judge.verdict import Outcome, Verdict
-from metafix.records import Fate, Listener, Version
+from metafix.records import Fate, Guard, Listener, Version
 from metafix.source.workspace import Patch
 from metafix.text import counted
 
 FAILURES_KEPT = 20
 OUTPUT_KEPT = 600
 # What they object to is a passing patch with a flaw; any other objection is to the idea itself.
-MENDABLE = frozenset({"gate", "review", "other tests", "answer"})
+MENDABLE = frozenset({"gate", "review", "other tests"})
+OVERRULABLE = frozenset({*get_args(Guard), "review"})
 
 
 @dataclass(eq=False)
@@ -27,8 +29,7 @@ class Node:
 @dataclass(eq=False)
 class Judged(Node):
     candidate: Candidate = field()
-    # The stages that it has been through. An answer to a question takes `is_checked` back.
-    is_minimised: bool = False
+    # The stages that it has been through.
     is_checked: bool = False
     is_confirmed: bool = False
 
@@ -65,6 +66,20 @@ class Archive:
     def suggestion(self) -> Judged | None:
         """Return the version that would be the best, but for its doubts."""
         return self._best_beyond(self.best, in_doubt=True)
+
+    @property
+    def refused(self) -> Judged | None:
+        """Return the version that would be the best, but for an objection that the user may overrule."""
+        start = self.best.candidate.verdict
+        found = [
+            node
+            for node in self.judged
+            if node.candidate.verdict.objections
+            and all(each.source in OVERRULABLE for each in node.candidate.verdict.objections)
+            and node.candidate.verdict.progress > start.progress
+            and not node.candidate.verdict.breaks(start)
+        ]
+        return max(reversed(found), key=lambda node: node.candidate.verdict.progress, default=None)
 
     def twin(self, changes: Patch) -> Judged | None:
         """Return the version that differs from `changes` only in formatting and comments, if there is one."""

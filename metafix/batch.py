@@ -14,7 +14,6 @@ from pathlib import Path
 from metafix import interrupts
 from metafix.api import Repairer
 from metafix.background import in_background
-from metafix.checks.candidate import Oracle
 from metafix.errors import SetupError
 from metafix.judge.judge import suite_type
 from metafix.judge.verdict import Verdict
@@ -102,7 +101,7 @@ class Batch:
     listener: Callable[[str, Event], None]  # hears of one event at a time, with its task's label
     approve: Callable[[Result | Revision], bool]
     totals: Limits
-    person: Oracle | None
+    offer: Callable[[Result], bool] | None
 
     def __post_init__(self) -> None:
         if self.repairer.options.resume and len(self.requests) > 1:
@@ -166,7 +165,7 @@ class Batch:
 
     def _work(self, job: _Job) -> None:
         hear, permit = partial(self._hear, job), partial(self._permit, job)
-        context = Context(hear, permit, self.budget, self._halt, self.person)
+        context = Context(hear, permit, self.budget, self._halt, self.offer)
         try:
             result = self._entered(job, self.repairer.run(job.request, context))
         except SetupError as error:

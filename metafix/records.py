@@ -20,6 +20,7 @@ Stop = Literal[
     "interrupted",
     "invalid",
 ]
+Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
 Author = Literal["model", "search"]
 # What became of a version. The last four have no verdict.
 Fate = Literal[
@@ -45,10 +46,22 @@ class Origin:
     authors: tuple[Author, ...] = ()
     rules: tuple[str, ...] = ()
     cost: float = 0.0  # how unlikely the search thinks its edits are
+    is_named: bool = False  # the history or an error gave every edit, so none was found by trial
+    undoes: str = ""  # a change that may have been deliberate
+    # How many edits the search found to fix the failing cases, and whether merely deleting code does.
+    fixers: int = 0
+    deletion_fixes: bool = False
 
     def __or__(self, other: "Origin") -> "Origin":
-        authors = sorted({*self.authors, *other.authors})
-        return Origin(tuple(authors), self.rules + other.rules, self.cost + other.cost)
+        return Origin(
+            authors=tuple(sorted({*self.authors, *other.authors})),
+            rules=self.rules + other.rules,
+            cost=self.cost + other.cost,
+            is_named={each.is_named for each in (self, other) if each.authors} == {True},
+            undoes=self.undoes or other.undoes,
+            fixers=self.fixers + other.fixers,
+            deletion_fixes=self.deletion_fixes or other.deletion_fixes,
+        )
 
     @property
     def is_trusted(self) -> bool:
@@ -158,11 +171,11 @@ class Result:
     failures: list[dict[str, str]] = field(default_factory=list)  # name, input, expected, actual
     tried: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)  # to any version, by a guard, a gate or the review
-    # Derived inputs: how many were `tried` and `changed`, and `examples` as cases in YAML.
+    # Nearby inputs: how many were `tried`, `reached` the patch and `changed`; `examples` as cases in YAML.
     behaviour: dict[str, Any] | None = None
     rival: str | None = None  # an input on which another passing patch disagrees
     set_aside: list[dict[str, Any]] = field(default_factory=list)  # each has the fields of a SetAside
-    uncovered: list[str] = field(default_factory=list)  # the places in the patch that no case needs
+    uncovered: list[str] = field(default_factory=list)  # the places in the patch that no fixed case runs
     dropped: list[str] = field(default_factory=list)  # what minimising left out of the proposed patch
     suggestion: str = ""  # a diff that was not written because of its doubts; it follows `diff`
     suggestion_version: int | None = None
@@ -190,6 +203,10 @@ class Result:
     refusals: list[dict[str, str]] = field(default_factory=list)  # `objections`, as kind and objection
     base: str = ""  # the commit with which `verify` compared the files
     compared: list[ComparedTest] = field(default_factory=list)
+    support: str = ""  # why `diff` may be written
+    measures: dict[str, float] = field(default_factory=dict)  # of how well the tests pin a search's edit
+    refused: str = ""  # with no other patch, the diff of one that passes and that a check objects to
+    refused_version: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

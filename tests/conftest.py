@@ -143,6 +143,7 @@ def model(monkeypatch):
     with ScriptedModel() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("METAFIX_MODEL", "scripted")
+        monkeypatch.setenv("METAFIX_REVIEW", "0")  # or every script would need a verdict too
         yield server
 
 

@@ -194,10 +194,10 @@ def _exam(module: str) -> tuple[list[str], list[Answer]]:
     """Where the original has no result for a mixture, any error will do."""
     rng, own = random.Random(0), list(tested(module).values())
     tests = [call for calls in own for call in calls]
-    mixes = sorted({_mixed(*rng.choices(calls, k=2), rng) for calls in own for _ in range(MIXES)})
-    mixed = [(key, value * (key != "raises")) for key, value in answers(source(module), mixes)]
-    assert ("hangs", "") not in mixed
-    return tests + mixes, answers(source(module), tests) + mixed
+    mixes = sorted({mixed(*rng.choices(calls, k=2), rng) for calls in own for _ in range(MIXES)})
+    wanted = [(key, value * (key != "raises")) for key, value in answers(source(module), mixes)]
+    assert ("hangs", "") not in wanted
+    return tests + mixes, answers(source(module), tests) + wanted
 
 
 @cache
@@ -211,7 +211,7 @@ def _failures(module: str, text: str) -> str:
     return ""
 
 
-def _mixed(one: str, other: str, rng: random.Random) -> str:
+def mixed(one: str, other: str, rng: random.Random) -> str:
     """`one`, with the options of `other`; or with one of its arguments, whole or crossed with its own."""
     ours, theirs = (ast.parse(call, mode="eval").body for call in (one, other))
     if theirs.keywords and rng.random() < 0.3:

@@ -1,70 +1,38 @@
-"""A judged candidate, and the one ordering that decides between candidates."""
+"""A judged candidate, what the checks find in it, and the one ordering that decides between candidates."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from metafix.judge.verdict import Objection, Verdict, told
+from metafix.judge.verdict import Objection, Verdict
 from metafix.records import BY_SEARCH, Origin
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
-from metafix.worker.messages import CallExpr, ItemResult
+from metafix.worker.messages import CallExpr
 
 MINED = "rule-"  # how the name of a mined rule begins
 
 
 @dataclass(frozen=True)
-class Difference:
-    """An input that no case covers, on which two versions disagree."""
-
-    call: str
-    before: str
-    after: str
-    expectation: str = ""  # `after` as a line of a case, if a task file can say it
-
-
-@dataclass(frozen=True)
-class Behaviour:
-    """How a candidate departs from the original on inputs derived from the cases."""
-
-    tried: int = 0
-    changed: int = 0
-    new_crashes: float = 0.0  # share of the inputs like the passing cases that now crash and did not before
-    drift: float = 0.0  # share of the inputs like the passing cases whose result changed
-    examples: tuple[Difference, ...] = ()
-    mended: int = 0  # of those changed, the inputs like the failing cases that had no result before
-
-
-@dataclass(frozen=True)
 class Question:
-    """What should this call give? The results are in an order that does not betray the patch's own."""
+    """A call whose right result would settle a finding, with the results that were seen."""
 
     call: CallExpr
-    results: tuple[ItemResult[Any], ...]
-
-    @property
-    def answers(self) -> list[str]:
-        return list(map(told, self.results))
+    answers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Answer:
-    question: Question
-    right: ItemResult[Any] | None  # None if all the results are wrong
-    by: Literal["user", "model"]
+class Finding:
+    """Something that speaks against a patch which passes.
 
-    @property
-    def text(self) -> str:
-        return told(self.right) if self.right else f"not {' or '.join(self.question.answers)}"
+    An `objection` rejects the patch and a `doubt` makes it a suggestion, unless a review clears them.
+    A `hold` makes it a suggestion whatever a review says.
+    """
 
-
-@dataclass(frozen=True)
-class Doubt:
-    """A reason to think that a patch which passes is a guess."""
-
-    kind: Literal["rival", "disables", "arbitrary", "reach", "untested"]
+    kind: str  # a guard's name, or "rival", "disables", "arbitrary", "reach" or "untested"
+    severity: Literal["objection", "doubt", "hold"]
     text: str
-    question: Question | None = None  # that would settle it
+    question: Question | None = None
 
 
 @dataclass(frozen=True)
@@ -76,10 +44,14 @@ class Candidate:
     is_further: bool = False  # than its parent, though no more cases pass
     is_indivisible: bool = False  # one change made at every use, whether or not a case reaches it
     size: int = 0  # characters changed
-    behaviour: Behaviour | None = None  # measured only for candidates that could be written
-    uncovered: tuple[str, ...] = ()  # the places where it changes something that no case needs
+    # Of the inputs near the passing cases, the shares that now crash, and that give another result.
+    new_crashes: float = 0.0
+    drift: float = 0.0
+    # The rest is known only for a candidate that is about to be chosen.
     dropped: tuple[str, ...] = ()  # what minimising left out
-    doubts: tuple[Doubt, ...] = ()  # looked for only in a candidate that is about to be chosen
+    doubts: tuple[Finding, ...] = ()  # the findings that stand
+    support: str = ""  # what speaks for writing it, if nothing speaks against
+    answers: tuple[tuple[str, str], ...] = ()  # calls that a reviewer named, with the results that it expects
 
     def with_tests_not_run(self) -> Self:
         """Return the candidate in doubt, if a test that may reach it could not be run."""
@@ -90,15 +62,17 @@ class Candidate:
             f"such as {one_line(tests[0].name, 160)}."
         )
         others = (doubt for doubt in self.doubts if doubt.text != text)
-        return replace(self, doubts=(Doubt("untested", text), *others))
+        return replace(self, doubts=(Finding("untested", "hold", text), *others))
 
     def objected(self, objections: Iterable[Objection]) -> Self:
         verdict = replace(self.verdict, objections=(*self.verdict.objections, *objections))
         return replace(self, verdict=verdict, is_safe=False) if verdict.objections else self
 
-
-# Answers a question about a candidate that is in doubt, or returns None if it does not know.
-Oracle = Callable[[Question, Candidate], Answer | None]
+    def upheld(self) -> Self:
+        """Return the candidate once no review is to come, so that its remaining objections take effect."""
+        serious = [each for each in self.doubts if each.severity == "objection"]
+        rest = tuple(each for each in self.doubts if each not in serious)
+        return replace(self, doubts=rest).objected(Objection(each.kind, each.text) for each in serious)
 
 
 def rank(candidate: Candidate) -> tuple[float, ...]:
@@ -109,11 +83,9 @@ def rank(candidate: Candidate) -> tuple[float, ...]:
 def unlikelihood(candidate: Candidate) -> float:
     """Return how unlikely it is that a candidate is right beyond its cases.
 
-    A model has read the goal and the search has not, so a model's patch starts ahead of any edit.
-    It falls behind a typical one by crashing on new inputs, or by changing most of the results.
+    A model has read the goal and the search has not, so a model's patch is ahead of any edit.
     Slight drift says little, since a true fix changes some results that a narrow guess leaves wrong.
     """
-    behaviour = candidate.behaviour or Behaviour()
     prior = 0.0 if candidate.origin.is_trusted else 0.5 + 0.4 * max(0.0, candidate.origin.cost)
-    crashes = 2 + 10 * behaviour.new_crashes if behaviour.new_crashes else 0.0
-    return prior + crashes + 4 * behaviour.drift**2
+    crashes = 2 + 10 * candidate.new_crashes if candidate.new_crashes else 0.0
+    return prior + crashes + 4 * candidate.drift**2

@@ -2,19 +2,20 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from math import inf
 
 from metafix import project
-from metafix.checks import minimise
+from metafix.checks import experiments, guards, literals, minimise, support
+from metafix.checks.analysis import Analysis
 from metafix.checks.behaviour import Differential
-from metafix.checks.candidate import Candidate, Doubt
+from metafix.checks.candidate import Candidate, Finding, unlikelihood
+from metafix.checks.disputes import Disputes
 from metafix.checks.exposure import note_inputs
-from metafix.checks.guards import objections
-from metafix.checks.guards.patch import JudgedPatch
 from metafix.checks.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
@@ -33,6 +34,15 @@ log = logging.getLogger(__name__)
 MOST_QUOTED = 20  # of a version's failures, in any record
 MOST_STALE_USES = 10  # that are warned of
 LARGEST_FILE = 500_000
+AS_LIKELY = 0.6  # how much more `unlikelihood` another patch may have, and still be a rival
+# The checks for any patch that is about to be chosen.
+EXPERIMENTS = (
+    experiments.new_crash,
+    experiments.stopped_code,
+    experiments.lost_check,
+    experiments.swallowed_error,
+    experiments.undefined_name,
+)
 
 
 class Checker:
@@ -41,16 +51,18 @@ class Checker:
     Creating one checks the cases for contradictions, and runs the gates on the original.
     """
 
-    def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
+    def __init__(self, judge: Judge, privacy: Privacy | None = None, will_review: bool = False) -> None:
+        """With `will_review`, a model's patch that seems to hard-code a case is left to the review."""
         refuse_contradictions(judge.task, judge.case_calls)
-        self.judge = judge
+        self.judge, self._will_review = judge, will_review
         self.original = Candidate({}, judge.original, origin=Origin())
         self.privacy = privacy or Privacy(judge.task)
-        self.differential = Differential(judge, self.privacy.secrets)
+        self.differential = Differential(judge, self.privacy)
+        self.disputes = Disputes(self.differential)
         self.gates = Gates(judge.task, judge.sandbox)
         self.formatter = Formatter(judge.sandbox, judge.workspace)
         self._noted: set[object] = set()
-        self._patches: dict[object, JudgedPatch] = {}
+        self._analyses: dict[object, Analysis] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -82,17 +94,63 @@ class Checker:
         )
         if verdict.progress <= original.progress:
             return candidate
-        candidate = candidate.objected([*objections(self.analysis(candidate)), *self._leaks(changes)])
+        analysis = self.analysis(candidate)
+        candidate = candidate.objected([*guards.objections(analysis), *self._leaks(changes)])
+        if not (self._will_review and origin.has_model):
+            candidate = replace(candidate, doubts=self._hard_coding(analysis)).upheld()
         if candidate.is_safe:  # gates can take seconds, so they wait for a candidate that could be written
             if not self.judge.suite.is_paid:
                 self.judge.workers.last.start()  # so that `confirm` need not wait for it
             candidate = candidate.objected(self.gates.objections(changes))
-        return replace(candidate, behaviour=self.differential.behaviour(changes))
+        if origin.is_trusted or not candidate.is_safe:
+            return candidate
+        # The search finds several patches, and these shares help to rank them.
+        settled = max(len(analysis.near_passing(analysis.pairs)), 1)
+        drifted = analysis.near_passing(analysis.changed)
+        return replace(candidate, new_crashes=len(analysis.crashes) / settled, drift=len(drifted) / settled)
 
-    def analysis(self, candidate: Candidate) -> JudgedPatch:
-        """Return the guards' analysis of the candidate, which is kept so that the doubts can use it too."""
-        fresh = JudgedPatch(self.judge, self.differential, candidate.changes, candidate.verdict)
-        return self._patches.setdefault(frozenset(candidate.changes.items()), fresh)
+    def analysis(self, candidate: Candidate) -> Analysis:
+        fresh = Analysis(self.differential, candidate.changes, candidate.verdict)
+        return self._analyses.setdefault(frozenset(candidate.changes.items()), fresh)
+
+    def examined(self, candidate: Candidate, others: Sequence[Candidate] = ()) -> Candidate:
+        """Return the candidate with its findings and its support. `others` are all the patches found."""
+        analysis, origin = self.analysis(candidate), candidate.origin
+        findings = [*self._hard_coding(analysis), *self._doubts(analysis, origin)]
+        if origin.is_trusted:
+            reason = "A model wrote it."
+        else:
+            rivals = _rivals(candidate, others)
+            findings += experiments.rival(analysis, chain(rivals, experiments.variants(analysis)))
+            if origin.is_named:
+                reason = "The history or the error names this edit."
+            else:
+                reason = "The tests pin it: an edit that is this likely and fits this well is seldom wrong."
+                findings += filter(None, [support.unpinned(analysis, origin)])
+        if origin.undoes:
+            findings.append(
+                Finding("disables", "hold", f"It undoes {origin.undoes}, which may be deliberate.")
+            )
+        return replace(candidate, doubts=tuple(findings), support=reason).with_tests_not_run()
+
+    def _hard_coding(self, analysis: Analysis) -> tuple[Finding, ...]:
+        if "special_casing" in analysis.task.allow:
+            return ()
+        return tuple(
+            literals.coaching(analysis) if analysis.task.is_prompt else literals.special_casing(analysis)
+        )
+
+    def _doubts(self, analysis: Analysis, origin: Origin) -> Iterator[Finding]:
+        if not self.judge.suite.can_trace:  # it has no calls, and a prompt's trials would be paid for
+            return
+        yield from self.disputes.findings(analysis)
+        if origin.is_named:  # it respells what is there, whether or not a test shows what that is for
+            return
+        yield from experiments.unchecked(analysis)
+        for experiment in EXPERIMENTS:
+            yield from experiment(analysis)
+        if "special_casing" not in analysis.task.allow:
+            yield from list(literals.borrowed(analysis)) or experiments.loose_constant(analysis)
 
     def note_inputs(self, candidate: Candidate) -> None:
         """Tell `privacy` which files the candidate's failing and fixed cases read, before they are quoted."""
@@ -107,8 +165,8 @@ class Checker:
         elif not self.privacy.withholds_from_model and judge.suite.can_trace:
             if failures := tuple(verdict.failures[:MOST_QUOTED]):
                 note_inputs(judge.traced(changes, Verdict(failures)), self.privacy)
-            patch = self.analysis(candidate)
-            note_inputs(patch.traced, self.privacy, patch.fixed)
+            analysis = self.analysis(candidate)
+            note_inputs(analysis.traced, self.privacy, analysis.fixed)
 
     def _leaks(self, changes: Patch) -> list[Objection]:
         """Return an objection if the patch spells out a credential, which the search can find in a call."""
@@ -121,21 +179,17 @@ class Checker:
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """Return the least of the candidate that is as good; the same object if that is all of it."""
-        if candidate.is_indivisible:
-            return replace(candidate, uncovered=tuple(minimise.never_run(self.analysis(candidate))))
-        if not self._has_hunks(candidate):
+        if candidate.is_indivisible or not self._has_hunks(candidate):
             return candidate
         tidy = minimise.tidied(self.judge.workspace, candidate.changes)
-        least, uncovered = minimise.needed(
-            self.judge, self.differential, self._stale_uses, replace(candidate, changes=tidy)
-        )
+        least = minimise.needed(self.analysis(candidate), tidy, candidate.origin, self._stale_uses)
         for changes in (least, tidy):  # a gate may need a hunk that no case does
             if changes == candidate.changes:
                 break
             if smaller := self._if_as_good(changes, candidate):
                 dropped = minimise.left_out(self.judge.workspace, changes, tidy)
-                return replace(smaller, uncovered=uncovered, dropped=dropped)
-        return replace(candidate, uncovered=uncovered) if uncovered else candidate
+                return replace(smaller, dropped=dropped)
+        return candidate
 
     def formatted(self, candidate: Candidate) -> Candidate:
         """Return the candidate with its changed lines in the project's format, if that is as good."""
@@ -182,10 +236,12 @@ class Checker:
         failed = f"{verdict.holdout.count(False)} of {counted(len(verdict.holdout), 'holdout case')}"
         doubts = candidate.doubts
         if verdict.breaks(self.judge.original):
-            doubts += (Doubt("reach", f"It fails {failed}, and the original passed some of those."),)
+            doubts += (
+                Finding("reach", "hold", f"It fails {failed}, and the original passed some of those."),
+            )
         elif not all(verdict.holdout) and not verdict.failures:
-            doubts += (Doubt("arbitrary", f"It fits every visible case, and fails {failed}."),)
-        return replace(candidate, verdict=verdict, doubts=doubts)
+            doubts += (Finding("arbitrary", "hold", f"It fits every visible case, and fails {failed}."),)
+        return replace(candidate, verdict=verdict, doubts=tuple(dict.fromkeys(doubts)))
 
     def stale_use_warnings(self, changes: Patch) -> list[str]:
         """Return a warning for each use of a changed name or signature that the patch has missed."""
@@ -222,3 +278,15 @@ class Checker:
             old, new = self.judge.workspace.files[path].text.split("\n"), text.split("\n")
             size += sum(len("".join(old[i:j] + new[k:m])) for i, j, k, m in differences(old, new))
         return size
+
+
+def _rivals(candidate: Candidate, others: Sequence[Candidate]) -> list[Patch]:
+    """Return the other patches that do as well on the cases, and are about as likely."""
+    return [
+        other.changes
+        for other in sorted(others, key=unlikelihood)
+        if other.is_safe
+        and other.changes != candidate.changes
+        and other.verdict.passing >= candidate.verdict.passing
+        and unlikelihood(other) <= unlikelihood(candidate) + AS_LIKELY
+    ]

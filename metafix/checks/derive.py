@@ -1,4 +1,4 @@
-"""Inputs that no case gives, made by changing one literal in a call that a case makes.
+"""Nearby inputs, made by changing one literal in a call that a case makes, or a file that it reads.
 
 A literal keeps its type and its kind of content: digits stay digits, a sorted list stays sorted, and nothing
 turns negative or empty unless a case has such a value there. Other inputs would only measure how two versions
@@ -11,19 +11,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from itertools import chain, islice, zip_longest
-from string import ascii_letters
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from metafix.source.definitions import parse
 from metafix.source.document import Document
 from metafix.source.syntax import unparse
+from metafix.text import one_line
 from metafix.worker.messages import CallExpr
 
-LONGEST_CALL = 2000
+LONGEST_CALL, MOST_FILE_VARIANTS = 2000, 12
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|\s+|.", re.DOTALL)
-_NEXT_LETTER = str.maketrans(ascii_letters, ascii_letters[1:] + "Y")
+_WORD_END = re.compile(r"(?<=[a-z]{4})\b")
 _T = TypeVar("_T")
 _NOTHING: Any = object()
 
@@ -50,38 +49,16 @@ def derive(calls: Sequence[CallExpr], taken: Iterable[str], most: int) -> list[C
     return list(islice(_in_turn(map(variants, documents)), most))
 
 
-class Part(NamedTuple):
-    """One number or word of a call, and the call with that alone made otherwise."""
-
-    role: tuple[str, bool]  # the argument's position, and whether it is a number
-    text: str
-    variants: list[CallExpr]
-
-
-@lru_cache(maxsize=256)
-def parts(call: CallExpr) -> list[Part]:
-    """Return a call's numbers and words, but for keys and bare numbers, which are seldom its data."""
-    if len(call.source) > LONGEST_CALL:
-        return []
-    document, found = _document(call), []
-    keys = {key for node in ast.walk(document.tree) if isinstance(node, ast.Dict) for key in node.keys}
-    for position, argument, _ in arguments(document.tree):
-        for node in ast.walk(argument):
-            is_setting = node is argument and not isinstance(getattr(node, "value", None), str)
-            if isinstance(node, ast.Constant) and node not in keys and not is_setting:
-                for text, values in _otherwise(node.value):
-                    variants = [replace(call, source=source) for source in _with(document, node, values)]
-                    found.append(Part((position, text[0].isdigit()), text, variants))
-    return [part for part in found if part.variants]
-
-
-def _otherwise(value: Any) -> Iterator[tuple[str, list[Any]]]:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        yield str(value), [value + 1, value * 3 + 7, type(value)(value / 2)]
-    elif isinstance(value, str):
-        for run in re.finditer(r"[0-9]+|[a-zA-Z]+", value):
-            others = _digits(run[0]) if run[0].isdigit() else [run[0] * 2, run[0].translate(_NEXT_LETTER)]
-            yield run[0], [value[: run.start()] + other + value[run.end() :] for other in others]
+def file_variants(call: CallExpr, path: str, content: bytes) -> Iterator[CallExpr]:
+    """Yield the call again and again, each time with one small change to a file that it reads."""
+    text = content.decode("latin-1")  # which keeps every byte, whatever the file's encoding
+    # Test data is mostly ASCII, and real data is not.
+    accented = _WORD_END.sub("é".encode().decode("latin-1"), text, count=1)
+    for variant in dict.fromkeys(islice(chain([accented], _texts(text, [text])), MOST_FILE_VARIANTS)):
+        lines = zip_longest(text.split("\n"), variant.split("\n"), fillvalue="")
+        for line in [new for old, new in lines if old != new][:1]:
+            shown = one_line(line.encode("latin-1").decode(errors="replace"), 60)
+            yield replace(call, source=f"{call.source}  # {path!r} has {shown!r}", file=(path, variant))
 
 
 def canonical(call: str) -> str:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from functools import lru_cache
 from keyword import iskeyword
 
-from metafix.checks.behaviour import Differential
+from metafix.checks.analysis import Analysis
 from metafix.checks.candidate import Candidate
-from metafix.checks.guards.patch import JudgedPatch
 from metafix.ddmin import ddmin
 from metafix.judge.judge import Judge
-from metafix.judge.locate import locate
-from metafix.source.definitions import Definition, Function, definitions, enclosing, names_read
+from metafix.records import Origin
+from metafix.source.definitions import Definition, Function, enclosing, names_read
 from metafix.source.diff import Hunk
 from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.syntax import split_lines, tokens, tree_of, undefined_names
@@ -47,35 +46,34 @@ def tidied(workspace: Workspace, changes: Patch) -> Patch:
     return changes
 
 
-def needed(
-    judge: Judge, differential: Differential, stale_uses: Callable[[Patch], Sized], candidate: Candidate
-) -> tuple[Patch, tuple[str, ...]]:
-    """Return the patch less what is beside the point, and the places that stay though no case needs them."""
-    workspace, changes = judge.workspace, candidate.changes
+def needed(analysis: Analysis, changes: Patch, origin: Origin, stale_uses: Callable[[Patch], Sized]) -> Patch:
+    """Return `changes`, which is the analysed patch tidied, less what is beside the point."""
+    judge, workspace = analysis.judge, analysis.judge.workspace
     every = _smallest_hunks(workspace, {}, changes)
+    if not 1 < len(every) <= MOST_HUNKS:
+        return changes
+    # A model has read the code, and may have fixed the same bug where no case shows it.
+    if origin.is_trusted and not set(every).difference(_related(analysis, every, [])):
+        return changes
 
     def passes(chosen: list[Hunk]) -> bool:
         patch = _subset(workspace, {}, changes, chosen)
-        trial = judge.verdict(patch) if patch else None
-        return bool(trial and trial.score >= candidate.verdict.score and not trial.breaks(candidate.verdict))
+        return patch is not None and analysis.passes(patch)
 
     def does_the_same(chosen: list[Hunk]) -> bool:
         patch = _subset(workspace, {}, changes, [*kept, *chosen])
         if not patch or len(stale_uses(patch)) > len(stale_uses(changes)):
             return False
-        return not differential.differ_near_failures(changes, patch)
+        apart = analysis.differential.differing(analysis.differential.pairs(analysis.patch, patch))
+        return all(call.case in judge.original.passing for call, _, _ in apart)
 
     # The last come first, so that a use goes before the import or helper that it needs.
     essential = ddmin(every[::-1], passes, MOST_TRIALS, MOST_SECONDS)
-    if len(essential) == len(every):
-        return changes, ()
-    # A model has read the code, and may have fixed the same bug where no case shows it.
-    kept = {*essential, *(_related(judge, every, essential) if candidate.origin.is_trusted else ())}
+    kept = {*essential, *(_related(analysis, every, essential) if origin.is_trusted else ())}
     optional = [hunk for hunk in reversed(every) if hunk not in kept]
     if optional and not does_the_same([]):
         kept.update(ddmin(optional, does_the_same, seconds=MOST_SECONDS))
-    uncovered = tuple(f"{hunk.path}:{hunk.start + 1}" for hunk in sorted(kept.difference(essential)))
-    return applied(workspace, {}, kept) or changes, uncovered
+    return applied(workspace, {}, kept) or changes
 
 
 def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
@@ -94,23 +92,16 @@ def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
     return rest if rest and judge.verdict(rest).progress > parent.verdict.progress else None
 
 
-def never_run(patch: JudgedPatch) -> Iterator[str]:
-    """Yield the first changed line of each function that no fixed case runs, for a patch that stays whole."""
-    traces = [each.trace for each in patch.traced if each.trace]
-    if len(traces) != len(patch.fixed):
-        return
-    workspace = patch.judge.workspace
-    firsts: dict[tuple[str, str], int] = {}
-    for hunk in hunks(workspace, {}, patch.changes):
-        if home := _home(workspace, hunk):
-            firsts.setdefault((hunk.path, home.name), hunk.start + 1)
-    for (path, name), first in firsts.items():
-        ran = {line for trace in traces for line in trace.lines.get(path, ())}
-        for found in definitions(patch.changes[path]):
-            if found.name == name and isinstance(found.node, Function):
-                body = range(found.node.body[0].lineno, found.last_line + 1)
+def never_run(analysis: Analysis) -> Iterator[str]:
+    """Yield the first changed line of each function that no fixed case runs."""
+    traces = [each.trace for each in analysis.traced if each.trace] if analysis.differential.may_run else []
+    for change in analysis.changes if len(traces) == len(analysis.fixed) else ():
+        ran = {line for trace in traces for line in trace.lines.get(change.path, ())}
+        for home in change.new.definitions:
+            if isinstance(home.node, Function):
+                body = range(home.node.body[0].lineno, home.last_line + 1)
                 if ran.isdisjoint(body):
-                    yield f"{path}:{first}"
+                    yield f"{change.path}:{min(line for line in change.new.lines if line >= home.first_line)}"
 
 
 def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, ...]:
@@ -122,17 +113,20 @@ def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, .
     )
 
 
-def _related(judge: Judge, every: Sequence[Hunk], essential: Sequence[Hunk]) -> Iterator[Hunk]:
-    """Yield the hunks that are like a needed one, or near the code that the failures reach."""
-    workspace = judge.workspace
-    reached = [each.definition for each in locate(workspace, {}, judge.traced({}, judge.original))]
+def _related(analysis: Analysis, every: Sequence[Hunk], essential: Sequence[Hunk]) -> Iterator[Hunk]:
+    """Yield the hunks that are like a needed one, or in or near the code that the fixed cases run."""
+    workspace, task = analysis.judge.workspace, analysis.task
     homes = [_home(workspace, hunk) for hunk in essential]
-    names = {found.short_name for found in (*reached, *homes) if found and found.name}
-    asked = set(re.findall(r"\w+", " ".join([judge.task.goal, *judge.task.hints])))
+    for trace in filter(None, (each.trace for each in analysis.targets)):
+        for path in analysis.patch.keys() & trace.lines.keys():
+            homes += (enclosing(workspace.files[path].text, line) for line in trace.lines[path])
+    names = {found.short_name for found in homes if found and found.name}
+    read = set().union(*(names_read(found.node) for found in set(homes) if found))
+    asked = set(re.findall(r"\w+", " ".join([task.goal, *task.hints])))
     words = {word for hunk in essential for word in _words_changed(workspace, hunk)}
     for hunk in every:
         home = _home(workspace, hunk)
-        is_near = home and (home.short_name in names | asked or names & names_read(home.node))
+        is_near = home and (home.short_name in names | read | asked or names & names_read(home.node))
         if is_near or words & _words_changed(workspace, hunk):
             yield hunk
 

@@ -77,7 +77,7 @@ OPTIONS = {
         RESULTS,
         ("--dry-run", bool, "Write no source; print the patch."),
         ("--guess", bool, "Write a patch even if it has doubts."),
-        ("--write-tests", bool, "Add the answers and fixed calls as tests."),
+        ("--write-tests", bool, "Add the fixed calls as tests."),
     ),
     **group(
         METHOD,
@@ -87,7 +87,8 @@ OPTIONS = {
         ("--no-search", bool, "Use the model alone."),
         ("--no-learn", bool, "Neither use nor add to what was learned."),
         ("--candidates N", int, "Model calls in each round (1, then 2)."),
-        ("--review", bool, "Have a model review a passing patch."),
+        ("--review", bool, "Review the search's patches too."),
+        ("--no-review", bool, "Do not have a model's patch reviewed."),
         ("--review-model NAME", str, "Review with another model."),
         ("--seed N", int, "Seed the random choices and the model."),
         ("--resume RUN", str, "Go on with a stored run."),

@@ -84,8 +84,8 @@ def run(
     tasks = [request.label for request in requests]
     with LiveView(tasks, as_json=as_json, dry_run=repairer.options.dry_run, interleaved=jobs > 1) as view:
         ask = repairer.asking(view.ask) if approve else lambda question: True
-        person = view.answer if jobs == 1 and is_attended() else None
-        batch = Batch(repairer, requests, view, ask, totals, person)
+        offer = view.offer if jobs == 1 and is_attended() else None
+        batch = Batch(repairer, requests, view, ask, totals, offer)
         with showing_log(verbose, view.err):
             batch.run(jobs)
     with interrupts.uninterrupted():

@@ -126,7 +126,7 @@ def told(result: ItemResult[Any]) -> str:
 class Objection:
     """A reason, other than a failing case, why a candidate must not be written."""
 
-    source: str  # a guard's name, "gate", "review", "confirmation", "other tests" or "answer"
+    source: str  # a guard's name, "gate", "review", "confirmation" or "other tests"
     reason: str  # goes back to the proposer, so it never mentions a holdout case
     quoted: tuple[Outcome, ...] = field(default=(), compare=False)  # traced, to tell which files they read
 

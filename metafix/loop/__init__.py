@@ -8,7 +8,6 @@ from functools import partial
 from math import inf
 
 from metafix.ask.proposer import Method
-from metafix.checks.candidate import Oracle
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge, suite_type
 from metafix.judge.suites.commands import RunsTests
@@ -34,7 +33,7 @@ class Context:
     approve: Callable[[Result | Revision], bool] = lambda question: True
     batch_budget: Budget | None = None
     halt: threading.Event = field(default_factory=threading.Event)  # interrupts a run on another thread
-    person: Oracle | None = None  # who can answer a question
+    offer: Callable[[Result], bool] | None = None  # shows a person a suggestion, and says if they take it
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metafix.archive import Archive, Judged
-from metafix.checks.candidate import Answer, Candidate, Oracle, Question
+from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
-from metafix.checks.doubts.doubter import DoubtFinder
 from metafix.errors import ModelError, Unusable
 from metafix.judge.judge import gets_further
 from metafix.judge.verdict import Objection
@@ -19,7 +18,6 @@ from metafix.source.files import SourceFile
 from metafix.source.workspace import Patch, hunks, merge
 
 log = logging.getLogger(__name__)
-MOST_QUESTIONS = 2  # in a run, to the model and again to a person
 
 
 @dataclass
@@ -28,9 +26,8 @@ class Team:
 
     proposers: list[Proposer] = field(default_factory=list)  # in the order of their turns, cheapest first
     last_resort: Proposer | None = None  # has one turn, when the others have failed
-    model: Oracle | None = None
-    person: Oracle | None = None
-    reviewer: Callable[[Candidate], Objection | None] | None = None
+    reviewer: Callable[[Candidate], Candidate] | None = None
+    reviews_search: bool = False  # as well as what a model wrote
     after_round: Callable[[int, bool], None] | None = None  # is told whether the best version got better
 
 
@@ -41,22 +38,16 @@ class Loop:
         self, checker: Checker, archive: Archive, team: Team, budget: Budget, emit: Listener
     ) -> None:
         self.checker, self.archive, self.team = checker, archive, team
-        self.doubts = DoubtFinder(checker)
-        self.answers: list[Answer] = []
         self.round = 0
         self._budget, self._emit = budget, emit
         self._task, self._workspace = checker.judge.task, checker.judge.workspace
-        self._asked: list[tuple[Oracle, Question]] = []
         self._merged: set[frozenset[Judged]] = set()
 
     def run(self) -> Ended:
         """Play rounds until a version stands up or nothing is left to try, and return why they ended."""
-        while True:
-            ended = self._play_rounds()
-            self._check_and_confirm(to_the_end=True)
-            suggestion = self.archive.suggestion
-            if not suggestion or not self._ask(self.team.person, suggestion.candidate):
-                return ended
+        ended = self._play_rounds()
+        self._check_and_confirm(to_the_end=True)
+        return ended
 
     def _play_rounds(self) -> Ended:
         try:
@@ -110,9 +101,9 @@ class Loop:
             else:
                 return
 
-    def choose(self) -> tuple[Judged, Judged | None]:
+    def choose(self, guess: bool) -> tuple[Judged, Judged | None]:
         """Return the version to write, or else the original, and the one to suggest. Runs the holdout."""
-        best, suggestion, guess = self.archive.best, self.archive.suggestion, self._task.options.guess
+        best, suggestion = self.archive.best, self.archive.suggestion
         if suggestion and guess:
             best, suggestion = suggestion, None
         if best is not self.archive.root and self._task.holdout:
@@ -172,7 +163,7 @@ class Loop:
             if not self.archive.twin(patch.changes):
                 origin = self._inherited(parent, patch.changes) | patch.origin
                 self.archive.add(draft, parent, replace(patch, origin=origin))
-        elif twin := self.archive.twin(patch):
+        elif (twin := self.archive.twin(patch)) and not _is_seconded(twin, parent):
             note = (
                 "the code was unchanged" if twin is parent else f"the same as version {twin.version.number}"
             )
@@ -223,50 +214,18 @@ class Loop:
     # 3. Check
 
     def _check(self, node: Judged) -> None:
-        """Minimise the version, look for doubts, and ask the model if its answers could clear them all."""
+        """Minimise the version, and look for what speaks against it."""
         self._emit(Activity(f"looking for reasons to doubt version {node.version.number}"))
         # The version keeps its number: its reply still shows what the model wrote.
-        candidate = node.candidate
-        if not node.is_minimised:
-            candidate = self.checker.formatted(self.checker.minimise(candidate))
+        candidate = self.checker.formatted(self.checker.minimise(node.candidate))
         rivals = [other.candidate for other in self.archive.judged if other is not node]
-        candidate = self.doubts.examined(candidate, rivals + self.archive.runners_up, self.answers)
-        self.archive.update(node, candidate.with_tests_not_run())
-        node.is_minimised = node.is_checked = True
-        if node.candidate.is_safe and all(doubt.question for doubt in node.candidate.doubts):
-            try:
-                self._ask(self.team.model, node.candidate)
-            except (OutOfBudget, ModelError) as error:
-                self._emit(Notice(f"the model was not asked about a doubt: {error}", is_warning=True))
-
-    def _ask(self, oracle: Oracle | None, candidate: Candidate) -> bool:
-        """Put the questions of the candidate's doubts until one is answered, and return whether one was."""
-        if not oracle or self._task.options.guess:
-            return False
-        for question in filter(None, (doubt.question for doubt in candidate.doubts)):
-            asked = [earlier.call for who, earlier in self._asked if who is oracle]
-            if question.call not in asked and len(asked) < MOST_QUESTIONS:
-                self._asked.append((oracle, question))
-                self._emit(Activity("settling a doubt"))
-                if answer := oracle(question, candidate):
-                    self._take(answer)
-                    return True
-        return False
-
-    def _take(self, answer: Answer) -> None:
-        """Keep an answer. It is evidence about every version, so each must be checked again."""
-        log.info("the %s answered a question, so each version will be checked again", answer.by)
-        # A person's word replaces the model's.
-        self.answers = [
-            *(each for each in self.answers if each.question.call != answer.question.call),
-            answer,
-        ]
-        for node in self.archive.judged[1:]:
-            node.candidate, node.is_checked = replace(node.candidate, doubts=()), False
-        for changes, origin in self.doubts.preferred(self.answers):
-            if not self.archive.twin(changes):
-                draft = Version(0, self.archive.nodes[-1].version.round, None, "answer", "")
-                self.archive.add(draft, self.archive.root, self.checker.assess(changes, origin))
+        candidate = self.checker.examined(candidate, rivals + self.archive.runners_up)
+        node.is_checked = True
+        if self.team.reviewer and candidate.origin.has_model:  # the review may clear its doubts
+            node.candidate = candidate
+            self._confirm(node)
+        else:
+            self.archive.update(node, candidate.upheld())
 
     # 4. Confirm
 
@@ -275,12 +234,17 @@ class Loop:
         number = node.version.number
         self._emit(Activity(f"running every test on version {number}"))
         candidate = self.checker.confirm(node.candidate)
-        if self.team.reviewer and candidate.is_safe:
+        is_reviewed = candidate.origin.has_model or (self.team.reviews_search and not candidate.doubts)
+        if self.team.reviewer and is_reviewed and candidate.is_safe:
             self._emit(Activity(f"reviewing version {number}"))
             try:
-                if objection := self.team.reviewer(candidate):
-                    candidate = candidate.objected([objection])
+                candidate = self.team.reviewer(candidate)
             except (Unusable, OutOfBudget, ModelError) as error:
                 self._emit(Notice(f"version {number} was not reviewed: {error}", is_warning=True))
         node.is_confirmed = True
-        self.archive.update(node, candidate)
+        self.archive.update(node, candidate.upheld())
+
+
+def _is_seconded(twin: Judged, parent: Judged) -> bool:
+    """Return whether a model has come by itself to a patch of the search's that lacked support."""
+    return twin is not parent and bool(twin.candidate.doubts) and not twin.candidate.origin.has_model

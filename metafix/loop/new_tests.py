@@ -12,13 +12,13 @@ from typing import Any
 
 import yaml
 
-from metafix.checks.behaviour import expectation
-from metafix.checks.candidate import Answer, Candidate
+from metafix.checks.analysis import Analysis
+from metafix.checks.candidate import Candidate
+from metafix.checks.change import callee
 from metafix.checks.checker import Checker
 from metafix.checks.derive import canonical
-from metafix.checks.doubts.study import Study
-from metafix.checks.guards.patch import JudgedPatch, callee
 from metafix.errors import SetupError
+from metafix.loop.expectations import expectation
 from metafix.privacy.secrets import Secrets
 from metafix.source.definitions import is_python, parse
 from metafix.source.diff import NO_FILE
@@ -81,19 +81,21 @@ class Draft:
         return self.path
 
 
-def drafted(checker: Checker, candidate: Candidate, answers: Sequence[Answer]) -> Draft:
-    """Return tests of the answered questions, and of calls that the candidate has fixed."""
-    patch, privacy = checker.analysis(candidate), checker.privacy
+def drafted(checker: Checker, candidate: Candidate) -> Draft:
+    """Return tests of calls that the candidate has fixed."""
+    analysis, privacy = checker.analysis(candidate), checker.privacy
     if closed := next(iter(privacy.closed_inputs), None):
-        return Draft(patch.task.folder, NO_FILE, None, f"it might quote {closed}, which may not be published")
-    task, tests = patch.task, _pinned(patch, answers, privacy.secrets)
-    if task.file and patch.judge.calls:
+        return Draft(
+            analysis.task.folder, NO_FILE, None, f"it might quote {closed}, which may not be published"
+        )
+    task, tests = analysis.task, _pinned(analysis, privacy.secrets)
+    if task.file and analysis.judge.calls:
         own = [test for test in tests if task.target and task.root / test.call.path == task.target.path]
         saved = task.file.read_bytes()
         return Draft(task.file, saved, _with_cases(saved, own) if own else None)
     if not tests:
         return Draft(task.folder, NO_FILE, None)
-    files = (task.root / name.partition("::")[0] for name in patch.fixed)
+    files = (task.root / name.partition("::")[0] for name in analysis.fixed)
     sibling = next((file for file in files if file.is_file() and file not in task.edit), None)
     folder = sibling.parent if sibling else (task.root / tests[0].call.path).parent
     stem = f"{tests[0].call.module.rpartition('.')[2].strip('_')}_repair"
@@ -103,22 +105,22 @@ def drafted(checker: Checker, candidate: Candidate, answers: Sequence[Answer]) -
     return Draft(next(path for path in paths if not path.exists()), NO_FILE, _module(tests, sample).encode())
 
 
-def _pinned(patch: JudgedPatch, answers: Sequence[Answer], secrets: Secrets) -> list[Pinned]:
-    """Return tests that pass with the patch and hold no secret. All but the answers fail without it."""
-    study, differential, judge = Study(patch), patch.differential, patch.judge
+def _pinned(analysis: Analysis, secrets: Secrets) -> list[Pinned]:
+    """Return tests that pass with the patch, fail without it, and hold no secret."""
+    differential, judge = analysis.differential, analysis.judge
     if not differential.may_run:
         return []
     cases = {canonical(each.call) for each in judge.case_calls.values()}
-    answered = [answer.question.call for answer in answers if answer.right]
-    made = [call for call in study.calls if canonical(call.source) not in cases]
+    changed = {home.short_name for change in analysis.changes for home in change.new.definitions}
+    recorded = (each.call for outcome in analysis.traced for each in outcome.recorded)
+    made = [call for call in recorded if canonical(call.source) not in cases]
+    made.sort(key=lambda call: callee(expression_of(call.source)) not in changed)
     # Where the cases are the calls themselves, their nearest neighbours stand in.
-    near = [call for call, _, now in study.near_failures if now.returned]
-    calls = _short(answered) + (_short(made) or _short(near))[:MOST_TRIED]
-    before, after = (differential.evaluate(version, calls) for version in ({}, patch.changes))
+    near = [call for call, _, now in analysis.changed if now.returned and call.case in analysis.fixed]
+    calls = (_short(made) or _short(near))[:MOST_TRIED]
+    before, after = (differential.evaluate(version, calls) for version in ({}, analysis.patch))
     tests = [
-        Pinned(*pair[::2])
-        for pair in zip(calls, before, after, strict=True)
-        if pair[0] in answered or not differential.agree(pair)
+        Pinned(*pair[::2]) for pair in zip(calls, before, after, strict=True) if not differential.agree(pair)
     ]
     tests = [test for test in tests if not test.result.fault and len(test.value) <= LONGEST]
     tests = [test for test in tests if not secrets.are_in(f"{test.call.source}\n{test.value}")]
@@ -127,13 +129,15 @@ def _pinned(patch: JudgedPatch, answers: Sequence[Answer], secrets: Secrets) -> 
     else:
         tests = [test for test in tests if is_python(test.value)]
         checks = [replace(t.call, source=t.error or f"{t.call.source} == {t.value}") for t in tests]
-        holding = zip(tests, differential.evaluate(patch.changes, checks), strict=True)
+        holding = zip(tests, differential.evaluate(analysis.patch, checks), strict=True)
         tests = [test for test, check in holding if check.value is True or (test.error and check.returned)]
-    return tests[: len(answered) + MOST_FIXED]
+    return tests[:MOST_FIXED]
 
 
 def _short(calls: Sequence[CallExpr]) -> list[CallExpr]:
-    return list({c.source: c for c in calls if not c.objects and len(c.source) <= LONGEST}.values())
+    return list(
+        {c.source: c for c in calls if not c.objects and not c.file and len(c.source) <= LONGEST}.values()
+    )
 
 
 def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:

@@ -4,14 +4,17 @@ import ast
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import Literal
+from typing import Any, Literal
 
 from metafix.archive import Judged, describe
 from metafix.ask.reply import blocks
-from metafix.checks.behaviour import as_yaml
+from metafix.checks import minimise, support
+from metafix.checks.analysis import Analysis
+from metafix.checks.behaviour import ending
 from metafix.checks.checker import Checker
 from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
+from metafix.loop.expectations import as_yaml
 from metafix.loop.loop import Loop
 from metafix.proposer import Ended
 from metafix.records import Place, Result, Started, Version
@@ -21,7 +24,7 @@ from metafix.source.workspace import hunks
 from metafix.task.task import Task
 from metafix.text import one_line
 
-FAILURES_LISTED, MOST_PLACES, MOST_SUSPECTS = 10, 10, 3
+FAILURES_LISTED, MOST_PLACES, MOST_SUSPECTS, MOST_EXAMPLES = 10, 10, 3, 5
 LONGEST_EXPLANATION = 600
 
 
@@ -81,7 +84,7 @@ def with_versions(
     holdout = foremost.candidate.verdict.holdout or verdict.holdout
     set_aside = {each.name: each for each in [*judge.set_aside, *foremost.candidate.verdict.not_run]}
     questions = (doubt.question for doubt in foremost.candidate.doubts if doubt.question)
-    asked = {question.call.source: question.answers for question in questions}
+    asked = {question.call.source: list(question.answers) for question in questions}
     return replace(
         result,
         score_after=verdict.score,
@@ -97,6 +100,7 @@ def with_versions(
         doubts=[{"kind": kind, "text": text} for kind, text in foremost.version.doubts],
         rival=next((text for kind, text in foremost.version.doubts if kind == "rival"), None),
         questions=[{"call": call, "answers": answers} for call, answers in asked.items()],
+        support="" if best.candidate.doubts else best.candidate.support,
         write_error="",
     )
 
@@ -105,7 +109,9 @@ def with_attempts(result: Result, loop: Loop, foremost: Judged) -> Result:
     """Return `result` with what the loop tried. `foremost` is the nearest that it came to a repair."""
     judged, is_met = loop.archive.judged, result.stop == "solved"
     objections = dict.fromkeys(each for node in judged for each in node.version.objections)
-    is_believed = is_met and not foremost.candidate.doubts
+    is_believed, disputes = is_met and not foremost.candidate.doubts, loop.checker.disputes
+    answers = [each for node in judged for each in node.candidate.answers]
+    refused = None if foremost.candidate.changes else loop.archive.refused
     return replace(
         result,
         tried=[effort for proposer in loop.team.proposers for effort in proposer.effort()],
@@ -113,8 +119,10 @@ def with_attempts(result: Result, loop: Loop, foremost: Judged) -> Result:
         refusals=[{"kind": source, "objection": reason} for source, reason in objections],
         nearest="" if is_met else _last_attempt(judged),
         dropped=list(foremost.candidate.dropped),
-        answers=[{"call": a.question.call.source, "answer": a.text, "by": a.by} for a in loop.answers],
-        test_may_be_wrong=None if is_believed else loop.doubts.why_test_may_be_wrong(foremost.candidate),
+        answers=[{"call": call, "answer": answer, "by": "model"} for call, answer in answers],
+        test_may_be_wrong=None if is_believed else disputes.why_test_may_be_wrong(foremost.candidate),
+        refused=_diff(loop.archive.root.version, refused.version) if refused else "",
+        refused_version=refused.version.number if refused else None,
     )
 
 
@@ -124,15 +132,8 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
         each for each in judge.original.outcomes if not each.passed and each.name in candidate.verdict.passing
     ]
     changed = [(hunk.path, hunk.start + 1) for hunk in hunks(judge.workspace, {}, candidate.changes)]
-    behaviour = None
-    if (seen := candidate.behaviour) and seen.tried:
-        examples = as_yaml(seen.examples)
-        behaviour = {
-            "tried": seen.tried,
-            "changed": seen.changed,
-            "mended": seen.mended,
-            "examples": examples,
-        }
+    analysis = checker.analysis(candidate)
+    is_by_trial = not candidate.origin.is_trusted and not candidate.origin.is_named
     return replace(
         result,
         places=_places(judge, changed)[:MOST_PLACES],
@@ -146,9 +147,29 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
             "gates": checker.gates.enforced,
         },
         output=judge.output(candidate.changes),
-        uncovered=list(candidate.uncovered),
-        behaviour=behaviour,
+        uncovered=list(minimise.never_run(analysis)),
+        behaviour=_behaviour(analysis),
+        measures=support.measures(analysis, candidate.origin) if is_by_trial else {},
     )
+
+
+def _behaviour(analysis: Analysis) -> dict[str, Any] | None:
+    """Return what the patch does to nearby inputs. The examples start with the most worrying."""
+    if not analysis.pairs:
+        return None
+    changed, passing = analysis.changed, analysis.judge.original.passing
+    ordered = [*analysis.crashes, *analysis.near_passing(changed), *changed]
+    # One for each case and kind of change comes before any second one.
+    firsts = {(pair[0].case, ending(pair[1]), ending(pair[2])): pair for pair in reversed(ordered)}
+    examples = {pair[0]: pair for pair in [*sorted(firsts.values(), key=ordered.index), *ordered]}
+    mended = [call for call, was, now in changed if now.returned and not was.returned]
+    return {
+        "tried": len(analysis.pairs),
+        "reached": len(analysis.reaching),
+        "changed": len(changed),
+        "mended": sum(call.case not in passing for call in mended),
+        "examples": as_yaml(list(examples.values())[:MOST_EXAMPLES]),
+    }
 
 
 def _found_by(version: Version) -> Literal["search", "learned", "model"]:

@@ -9,10 +9,10 @@ from secrets import token_hex
 from typing import Any
 
 from metafix import interrupts, project
-from metafix.archive import Archive
-from metafix.ask.opinions import ask_question, review
+from metafix.archive import Archive, Judged
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.reflection import Levels
+from metafix.ask.review import review
 from metafix.checks.checker import Checker
 from metafix.credentials import in_command
 from metafix.errors import ModelError, OutOfTime, SetupError
@@ -90,7 +90,7 @@ class Run:
         task, options = self._task, self._task.options
         self._budget.check_time()
         client = self._client()
-        if not client and (options.review or options.review_model):
+        if not client and options.asks_for_review:
             raise SetupError("--review needs a model; set OPENAI_API_KEY or OPENAI_BASE_URL")
         if not options.dry_run:
             clear_leftovers(task.edit)
@@ -99,23 +99,31 @@ class Run:
 
         self._emit(Activity(f"running the {suite_type(task).noun}"))
         with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
-            checker = Checker(judge, self._privacy)
+            checker = Checker(judge, self._privacy, will_review=bool(client) and options.wants_review)
             run = self._start(checker, client, history)
             loop = self._make_loop(checker, client, experience, history)
             ended = loop.run()  # 1 to 4: propose, judge, check, confirm
-            best, suggestion = loop.choose()
-            self._warn(*checker.warnings, *checker.stale_use_warnings((suggestion or best).candidate.changes))
-            result = with_versions(self._so_far(), checker, best, suggestion, ended)
-            result = with_attempts(result, loop, suggestion or best)
+            best, result = self._choose(loop, ended, options.guess)
+            offer = None if options.dry_run else self._context.offer
+            if result.suggestion and offer and offer(gate.masked(result, self._privacy)):
+                best, result = self._choose(loop, ended, guess=True)
+                result = replace(result, support="You accepted it." if result.diff else "")
             is_wanted = best is not loop.archive.root and not options.dry_run
             tests = None
             if is_wanted and options.write_tests:
-                tests = drafted(checker, best.candidate, loop.answers)
+                tests = drafted(checker, best.candidate)
         if not is_wanted:
             return self._finish(result)
         versions = [node.version for node in loop.archive.nodes]
         wanted = wanted_files(best.version, versions, self._store.written_paths(run))
         return self._write(result, run, wanted, on_disk, tests)  # 5. write
+
+    def _choose(self, loop: Loop, ended: Ended, guess: bool) -> tuple[Judged, Result]:
+        """Return the version to write, which may be the original, and the result as it would then be."""
+        checker, (best, suggestion) = loop.checker, loop.choose(guess)
+        self._warn(*checker.warnings, *checker.stale_use_warnings((suggestion or best).candidate.changes))
+        result = with_versions(self._so_far(), checker, best, suggestion, ended)
+        return best, with_attempts(result, loop, suggestion or best)
 
     def _write(
         self, result: Result, run: str, wanted: Mapping[str, bytes], on_disk: Workspace, tests: Draft | None
@@ -190,7 +198,7 @@ class Run:
     ) -> Loop:
         task, judge, privacy = self._task, checker.judge, self._privacy
         budget, emit, cause = self._budget, self._emit, self._blame(judge)
-        archive, team = Archive(checker, emit), Team(person=self._context.person)
+        archive, team = Archive(checker, emit), Team()
         loop = Loop(checker, archive, team, budget, emit)
         loop.round = self._result.rounds
         if history:
@@ -200,10 +208,11 @@ class Run:
             levels.resume(history.revisions if history else ())
             model = ModelProposer(judge, client, privacy, archive, experience.method, levels, emit)
             team.proposers.append(model)
-            team.after_round, team.model = model.round_over, partial(ask_question, client, judge, privacy)
-        if task.options.review or task.options.review_model:
-            reviewer = self._client(task.options.review_model)
-            team.reviewer = partial(review, reviewer, judge, privacy) if reviewer else None
+            team.after_round = model.round_over
+        if client and task.options.wants_review:
+            reviewer = self._client(name) if (name := task.options.review_model) else client
+            team.reviewer = partial(review, reviewer or client, checker)
+            team.reviews_search = task.options.asks_for_review
         if not task.options.no_search and judge.suite.can_trace:
             search = Search(checker, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried

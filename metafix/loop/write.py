@@ -49,10 +49,12 @@ def write_files(wanted: Mapping[str, bytes], on_disk: Workspace, store: Store, r
 def apply_version(task: Task, store: Store, history: History, version: Version) -> Result:
     """Write a stored version if it passes on the files as they now are, and return the run's new result.
 
-    Doubts do not hold a version back here; objections do. Raises Refused if nothing is written.
+    The user's word overrules doubts, a review, and any guard that the task now allows.
+    Raises Refused if nothing is written.
     """
-    if version.objections:
-        raise Refused(f"it was rejected: {version.objections[0][1]}")
+    for source, reason in version.objections:
+        if source != "review" and source not in task.allow:
+            raise Refused(f"it was rejected: {reason}")
     run, on_disk = history.started.run, Workspace(task.root, task.edit, task.texts)
     wanted = _with_later_edits(on_disk, history, version, store.written_paths(run))
     with judge_alone(task, log.info, on_disk) as judge:
@@ -70,7 +72,10 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         stop: Stop = "solved" if candidate.verdict.meets(task.limits.threshold) else "exhausted"
         ended = Ended(stop, f"version {version.number} was written by `metafix apply`")
         result = with_versions(history.result, checker, Judged(version, candidate), None, ended)
-    result = published(replace(result, written=True), checker.privacy)
+    result = published(
+        replace(result, written=True, support="You chose it.", refused="", refused_version=None),
+        checker.privacy,
+    )
     log.info("writing")
     with interrupts.uninterrupted():
         write_files(wanted, on_disk, store, run)

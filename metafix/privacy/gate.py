@@ -15,9 +15,21 @@ _OWN_WORDS = {"run", "status", "stop", "kind", "found_by", "strategy", "action",
 _OWN_WORDS |= {"fate", "authors", "flag", "scope", "base"}
 _PATHS = {"path", "files", "tests_written"}
 _TYPED = {"task", "command", "repeat", "model", "gates"}  # by the user, who may have to type them again
-_CODE = {"diff", "suggestion", "place", "uncovered", "dropped", "cause", "commit", "subject", "raised"}
+_CODE = {
+    "diff",
+    "suggestion",
+    "refused",
+    "undoes",
+    "place",
+    "uncovered",
+    "dropped",
+    "cause",
+    "commit",
+    "subject",
+    "raised",
+}
 _WITH_THE_MODEL = {"prompt", "reply", "explanation", "why", "rules", "style", "tried"}  # filtered when sent
-_ABOUT_THE_RUN = {"warnings", "error", "reason", "remedy", "text", "write_error"}
+_ABOUT_THE_RUN = {"warnings", "error", "reason", "remedy", "text", "write_error", "support"}
 _WITHOUT_VALUES = _OWN_WORDS | _PATHS | _TYPED | _CODE | _WITH_THE_MODEL | _ABOUT_THE_RUN
 
 
@@ -29,8 +41,9 @@ def published(record: Record, privacy: Privacy) -> Record:
     if isinstance(record, Version):
         record = replace(record, is_private=not all(map(privacy.allows, record.after)))
     if isinstance(record, Result):
-        diff, suggestion = (_without_closed_files(each, privacy) for each in (record.diff, record.suggestion))
-        record = replace(record, diff=diff, suggestion=suggestion)
+        diffs = (record.diff, record.suggestion, record.refused)
+        diff, suggestion, refused = (_without_closed_files(each, privacy) for each in diffs)
+        record = replace(record, diff=diff, suggestion=suggestion, refused=refused)
     if privacy.closed_inputs:
         record = _without_values(record)
     return masked(record, privacy)

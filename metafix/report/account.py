@@ -1,11 +1,12 @@
 """One account of a run, in a reviewer's order. The terminal and every report format render this."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
-from metafix.records import Result
+from metafix.records import Guard, Result
 from metafix.text import clip, counted, one_line
 
 KINDS_SHOWN, CAUSES_SHOWN, NAMES_SHOWN, REFUSALS_SHOWN = 3, 10, 5, 2
@@ -108,12 +109,15 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
     if has_patch:
         yield "patch" if diff else "suggestion", [Item("", diff or result.suggestion, "diff")]
         yield "output", _output(result.output)
+        yield "support", [Item(result.support)] if diff and result.support else []
         yield "checked", _checked(result)
         yield "not checked", _not_checked(result)
     if diff:
         yield "still fails", _failures(result.failures, left_count)
     if diff and result.suggestion:
         yield "suggestion", [Item("", result.suggestion, "diff")]
+    if result.refused:
+        yield "refused", [Item("", result.refused, "diff")]
     if result.exit_code and not result.suggestion:
         yield "tried", _tried(result)
     yield "doubts", _doubts(result)
@@ -310,13 +314,18 @@ def _checked(result: Result) -> Iterator[Item]:
     if result.holdout["total"]:
         yield Item("Of the holdout cases, {passed:,} of {total:,} pass.".format(**result.holdout))
     yield from (Item(f"`{gate}` still passes.") for gate in checks.get("gates", ()))
-    if behaviour and not _changes_results(behaviour):
+    if behaviour and _reached(behaviour) and not _changes_results(behaviour):
         but = f", but for {behaviour['changed']:,} where it raised an error" if behaviour["changed"] else ""
-        yield Item(f"On {counted(behaviour['tried'], 'made-up input')} it does as before{but}.")
+        inputs = counted(_reached(behaviour), "made-up input")
+        yield Item(f"On {inputs} that came to the change, it does as before{but}.")
     yield from (Item(f"Tests were added to {path}.") for path in result.tests_written)
     for each in result.answers:
         call, answer = one_line(each["call"], 200), one_line(each["answer"], 160)
-        yield Item(f"The {each['by']} was asked what `{call}` should give, and said `{answer}`.")
+        yield Item(f"The {each['by']} said that `{call}` should give `{answer}`.")
+
+
+def _reached(behaviour: Mapping[str, Any]) -> int:
+    return int(behaviour.get("reached", behaviour["tried"]))  # an older store does not say
 
 
 def _changes_results(behaviour: Mapping[str, Any]) -> bool:
@@ -330,6 +339,8 @@ def _not_checked(result: Result) -> Iterator[Item]:
         yield Item(f"No {noun} covers the change at {', '.join(result.uncovered)}.")
     if not behaviour:
         yield Item("No other input was tried.")
+    elif not _reached(behaviour):
+        yield Item(f"None of {counted(behaviour['tried'], 'made-up input')} came to the changed lines.")
     elif _changes_results(behaviour):
         changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
         question = " Are these new results right?" if behaviour["examples"] else ""
@@ -345,9 +356,11 @@ def _tried(result: Result) -> Iterator[Item]:
         yield Item(f"The built-in search tried {counted(result.edits_tried, 'small edit')}.")
     if result.nearest:
         yield Item(f"The model's last attempt {result.nearest}.")
-    for refusal in result.refusals[:REFUSALS_SHOWN]:
-        reason = refusal["objection"].partition(". ")[0]  # the rest is advice to the model
-        yield Item(f"A patch was refused. {one_line(reason, 240).removesuffix('.')}.")
+    for refusal in result.refusals[-REFUSALS_SHOWN:]:
+        reason = refusal["objection"]
+        if refusal["kind"] != "review":
+            reason = reason.partition(". ")[0]  # the rest is advice to the model
+        yield Item(f"A patch was refused. {one_line(reason, 600).removesuffix('.')}.")
     if result.diff and result.status == "improved":
         yield Item(f"It stopped because {why_not_met(result)}.")
 
@@ -375,6 +388,15 @@ def set_aside_items(cases: Sequence[Mapping[str, Any]]) -> Iterator[Item]:
 def _next_steps(result: Result) -> Iterator[Item]:
     if result.stop not in ("solved", "declined"):
         yield from (Item(text, command, "sh") for text, command in _ways_on(result))
+    if result.refused:
+        guards = sorted({each["kind"] for each in result.refusals}.intersection(get_args(Guard)))
+        allow = (
+            f", put `allow = {json.dumps(guards)}` under [tool.metafix] in pyproject.toml, then"
+            if guards
+            else ""
+        )
+        command = f"metafix apply {result.run} {result.refused_version}"
+        yield Item(f"If the refused patch is right after all{allow}:", command, "sh")
     if result.written:
         yield Item("The patch is on disk. To undo it:", f"metafix rollback {result.run}", "sh")
     elif result.diff:

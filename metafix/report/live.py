@@ -11,14 +11,11 @@ from functools import partial
 from typing import Self
 
 from rich.live import Live
-from rich.prompt import Prompt
 from rich.spinner import Spinner
 from rich.text import Text
 
-from metafix.checks.candidate import Answer, Candidate, Question
 from metafix.model.endpoint import without_key
 from metafix.privacy.files import mask_for_any_task
-from metafix.privacy.secrets import Secrets
 from metafix.project import find_root
 from metafix.records import Activity, Event, ForTerminal, Notice, Result, Revision, Started, Version
 from metafix.report.account import account_of, money
@@ -51,6 +48,7 @@ class LiveView:
         self._progress = _Progress(self.err, len(tasks))
         self._said: set[object] = set()
         self._with_values: Result | None = None
+        self._offered: dict[str | None, bool] = {}  # what the user said to the suggestion of each run
 
     def __enter__(self) -> Self:
         self._progress.start()
@@ -83,6 +81,8 @@ class LiveView:
                     self._show(event)
 
     def ask(self, question: Result | Revision) -> bool:
+        if isinstance(question, Result) and self._offered.get(question.run):
+            return True
         with self._progress.hidden():
             if isinstance(question, Result):
                 show_account(self.err, account_of(question).without("warnings", "repeat", "next"))
@@ -91,20 +91,14 @@ class LiveView:
             prompt = "Write this patch?" if isinstance(question, Result) else "Use this guidance?"
             return self.err.confirm(prompt)
 
-    def answer(self, question: Question, candidate: Candidate) -> Answer | None:
-        mask = Secrets().mask
-        results = {str(number): result for number, result in enumerate(question.results, 1)}
+    def offer(self, result: Result) -> bool:
+        """Show a suggestion with the results that it changes, and ask once whether to write it."""
+        account = account_of(result).only("patch", "suggestion", "output", "not checked", "doubts")
         with self._progress.hidden():
-            self.err.line("\nThe tests do not say. What should this give?")
-            self.err.line((f"  {one_line(mask(question.call.source), 600)}", "bold"))
-            for key, text in [*zip(results, question.answers, strict=True), ("n", "something else")]:
-                self.err.line(f"  {key}) {one_line(mask(text), 600)}")
-            try:
-                choices, console = [*results, "n", "skip"], self.err.console
-                choice = Prompt.ask("Answer", console=console, choices=choices, default="skip")
-            except EOFError:
-                return None
-        return None if choice == "skip" else Answer(question, results.get(choice), "user")
+            self.err.line()
+            show_account(self.err, account)
+            self._offered[result.run] = self.err.confirm("Write it all the same?")
+        return self._offered[result.run]
 
     def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
         """Show how the batch ended. A dry run's patch comes once and whole, so that it can be piped."""

@@ -10,16 +10,14 @@ from math import inf
 
 from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
-from metafix.checks.doubts.doubter import Documentation
-from metafix.checks.doubts.reach import retypes, why_hiding
-from metafix.checks.doubts.study import Study
+from metafix.checks.experiments import only_hides
 from metafix.errors import Unusable
 from metafix.judge.blame import Cause
 from metafix.records import Origin
-from metafix.search.edit import added_smell
 from metafix.search.errors import from_errors
-from metafix.search.history import Blamed
+from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
+from metafix.search.rules import DELETING_RULES
 from metafix.search.screening import Helped, Screen, Screened, WorkerPool, work_of
 from metafix.search.site import Rule
 from metafix.source.workspace import Patch
@@ -41,9 +39,9 @@ LONG_PATIENCE = 6000  # for edits cheaper than it
 
 # Costs.
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
-WIDE_MARGIN = 3.5  # the same, if no passing case runs what the best changes
 FURTHER_EDIT, FURTHER_GUESS = 2.5, 0.1
 BROKEN_EXAMPLE = 6.0
+DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
 DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 
 
@@ -59,6 +57,7 @@ class Lead:
     open_edits: int = 0  # those since it last settled a group of failures
     owed: frozenset[str] = frozenset()  # the failures that its edits must fix
     has_guess: bool = False
+    has_trial: bool = False  # an edit by a rule, which only the cases speak for
     takes_guesses: bool = False  # only until a rule has edited it, since a rule's own errors teach nothing
     opened: tuple[EditQueue, Screen] | None = None
     effort: int = 0
@@ -92,7 +91,6 @@ class BestFirst:
         self._checker, self._judge, self._base = checker, checker.judge, base
         self._plan, self._tried = plan, tried
         self._pool = WorkerPool(self._judge)
-        self._documentation = Documentation(self._judge, checker.differential)
         self._blamed = Blamed(self._judge.workspace, base.changes, plan.cause) if plan.cause else None
         failing = frozenset(outcome.name for outcome in base.verdict.failures)
         self._root = Lead(base.changes, failing, takes_guesses=plan.with_guesses)
@@ -101,7 +99,10 @@ class BestFirst:
         self._assessed: set[object] = set()
         self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
         self._work = self._guess_work = self._effort = self._alike = 0
-        self._margin, self._patient_since = MARGIN, (0, 0)
+        self._fixers: list[
+            str
+        ] = []  # the rule of each edit that fixes every failing case, whatever it breaks
+        self._patient_since = 0, 0
         self._is_late = threading.Event()
         self._found = [to_beat] if to_beat else []
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
@@ -129,7 +130,12 @@ class BestFirst:
         self._assess(self._partial_repairs, wanted=1)
 
     def ranked(self) -> list[Candidate]:
-        return sorted(self._found, key=rank, reverse=True)
+        """Return the candidates, the best first, each with what the search learned of the alternatives."""
+        fixers, deletion_fixes = len(self._fixers), not DELETING_RULES.isdisjoint(self._fixers)
+        return [
+            replace(each, origin=replace(each.origin, fixers=fixers, deletion_fixes=deletion_fixes))
+            for each in sorted(self._found, key=rank, reverse=True)
+        ]
 
     def wind_up(self) -> None:
         """Screen no more, but assess what has been found."""
@@ -155,8 +161,8 @@ class BestFirst:
         cheapest = min([self._least_found, *(repair.cost for repair in self._repairs)])
         effort, work = self._patient_since
         since = max(self._effort - effort, (self._work - work) / SLOW_WORK)
-        if since < PATIENCE * self._margin:
-            return cheapest + self._margin
+        if since < PATIENCE * MARGIN:
+            return cheapest + MARGIN
         return cheapest if since < LONG_PATIENCE else -inf
 
     def _send(self, lead: Lead) -> Future[Screened] | None:
@@ -224,13 +230,16 @@ class BestFirst:
         is_settled = not failing & owed and failing < self._root.failing
         lead = Lead(edit.applied_to(parent.patch), failing, parent.priority, owed=owed)
         lead.has_guess = parent.has_guess or edit.is_guess
-        lead.takes_guesses = edit.is_guess
+        lead.takes_guesses, lead.has_trial = edit.is_guess, parent.has_trial
+        if not failing & self._root.failing:
+            self._fixers.append(edit.rule)
         if edit.is_guess:
             lead.rules = tuple(dict.fromkeys([*parent.rules, edit.rule]))
             lead.cost = parent.cost + edit.cost + (FURTHER_GUESS if parent.rules else 0)
             lead.priority += FURTHER_GUESS + GUESS_WEIGHT * edit.cost
         else:
-            cost = edit.cost + (added_smell(edit) if is_settled else 0)
+            cost = edit.cost + (DELETION_COST if edit.rule in DELETING_RULES else 0)
+            lead.has_trial = True
             lead.rules = (*parent.rules, edit.rule)
             lead.cost = parent.cost + cost + (FURTHER_EDIT if parent.rules else 0)
             lead.priority += _promise(cost, parent.failing, failing, is_settled)
@@ -251,7 +260,7 @@ class BestFirst:
         leads.sort(key=lambda lead: (len(lead.failing), lead.cost))
         verdicts = 0
         while leads and len(self._found) < wanted and verdicts < 2 * MOST_RESULTS:
-            if leads[0].cost > self._least_found + self._margin:
+            if leads[0].cost > self._least_found + MARGIN:
                 return
             lead = leads.pop(0)
             why = None if self._is_late.is_set() else self._why_needless(lead)
@@ -269,12 +278,10 @@ class BestFirst:
             self._work += work_of(self._judge, outcomes)
             if not all(outcome.passed for outcome in outcomes):
                 return "it breaks a case that an earlier patch broke"
-        cheaper = [
-            found for found in self._found if MARGIN / 3 < lead.cost - found.origin.cost <= self._margin
-        ]
+        cheaper = [found for found in self._found if MARGIN / 3 < lead.cost - found.origin.cost <= MARGIN]
         if cheaper and not lead.failing and self._alike < MOST_ALIKE:
-            study = Study(self._checker.analysis(cheaper[0]))
-            if study.pairs and not study.far_differences(lead.patch):
+            likelier = self._checker.analysis(cheaper[0])
+            if likelier.pairs and not likelier.differential.differences(likelier.patch, lead.patch):
                 self._alike += 1
                 return "it behaves as a likelier patch does"
         return None
@@ -298,14 +305,12 @@ class BestFirst:
         if verdict.progress <= before.progress or not lead.owed <= verdict.passing:
             return "a case that it was meant for still fails"
         # There are many ways to hide a failure, and most are cheaper than fixing it.
-        study = Study(self._checker.analysis(candidate))
-        if why_hiding(study) or retypes(study):
+        if lead.has_trial and only_hides(self._checker.analysis(candidate)):
             return "it only hides the failure"
-        if not self._found and study.is_unwitnessed:
-            self._margin = WIDE_MARGIN
-        cost = lead.cost + (BROKEN_EXAMPLE if self._documentation.broken_by(patch) else 0)
+        cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
         rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
-        origin = Origin(("search",), rules, cost)
+        undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
+        origin = Origin(("search",), rules, cost, not lead.has_trial or UNDO_SLIP in rules, undoes)
         self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
         return None
 

@@ -18,18 +18,12 @@ from metafix.source.index import bindings, defaults
 from metafix.source.syntax import TOKEN, split_lines, tokens, unparse
 from metafix.source.workspace import Patch, Workspace, applied, hunks
 
-# The rules that these guesses go by. The checks know them by name.
+# The rules that these guesses go by.
 UNDO, UNDO_SLIP, CARRY = "undo", "undo_slip", "carry"
 
 LEAST_LIKENESS = 0.5
 MOST_PAIRED, MOST_WORDS, MOST_VALUES, MOST_KEYS = 30, 300, 6, 4
 MOST_TOKENS = 6  # taken out and put in by a slip
-# The subject of a change that claims to leave behaviour as it was.
-_NEUTRAL = re.compile(
-    r"(?i)\b(refactor|tid[yi]|clean|simplif|(re)?format(ting)?\b(?! \w)|reformat|lint|style|typo|readab|"
-    r"speed|faster|optimi[sz]|perf\b|inline|extract|reorder|renam|docs?\b|comment|type hint|annotat)"
-)
-_FILLERS = ("the", "and", "for", "not", "with", "from", "self", "return", "def", "add", "use", "get")
 
 
 class Blamed:
@@ -91,8 +85,6 @@ def is_slip(workspace: Workspace, cause: Cause) -> bool:
     if _stems(" ".join(made)) & _stems(subject) or values.intersection(tokens(subject)):
         return False
     lines = _lines(workspace, hunk)
-    if _NEUTRAL.search(subject):
-        return _is_small(workspace, hunk) or not lines
     if not _is_small(workspace, hunk) or not lines or _stems(f"{name} {lines}") & _stems(subject):
         return False
     # A setting, a signature or a wording is there to be changed.
@@ -123,7 +115,7 @@ def _token_changes(before: str, after: str) -> list[tuple[list[str], list[str]]]
 
 def _stems(text: str) -> set[str]:
     words = map(str.lower, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}", text))
-    return {word.removesuffix("s")[:5] for word in words if word not in _FILLERS}
+    return {word.removesuffix("s")[:5] for word in words}
 
 
 class _Named(NamedTuple):

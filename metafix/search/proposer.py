@@ -80,7 +80,7 @@ class Search:
             return found
         # A rule from other code can pass by luck, so the likelier built-in edits get a brief look too.
         best, *rivals = self._explore(RULES, original, seconds, deadline, found[0]).ranked()
-        return found + rivals if best is found[0] else []
+        return found + rivals if best.changes == found[0].changes else []
 
     def find(self, base: Candidate, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Return safe candidates that improve on `base`, the best first. `seconds` are of work."""

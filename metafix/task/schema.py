@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -19,10 +19,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from metafix.errors import SetupError
+from metafix.records import Guard
 from metafix.source.syntax import expression_of
 from metafix.task.reader import Plain, meaning, nearest, place
-
-Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
 
 CALL_KEYS = frozenset({"input", "args", "kwargs", "call", "expected", "expected_py", "raises", "tolerance"})
 SCRIPT_KEYS = frozenset({"argv", "stdin", "files", "stdout", "exit_code", "output_files"})
@@ -269,10 +268,16 @@ class Method(Section):
     no_search: bool = False
     no_learn: bool = False
     candidates: Count | None = None
-    review: bool = False
+    review: bool | None = None
+    no_review: bool = False
     review_model: str | None = None
     probes: Annotated[int, Field(ge=0)] = 6
     seed: int | None = None
+
+    @property
+    def asks_for_review(self) -> bool:
+        """Return whether a review was asked for, which then covers the search's patches too."""
+        return not self.no_review and bool(self.review or (self.review is None and self.review_model))
 
 
 class ProjectSettings(Defaults, Method):
@@ -313,6 +318,11 @@ class Options(Method, Limits):
     resume: str | None = None
     since: str | None = None
     hint: Texts = ()
+
+    @property
+    def wants_review(self) -> bool:
+        """Return whether a model's patch is reviewed. A guess is written without evidence, so needs none."""
+        return self.asks_for_review or (self.review is None and not self.no_review and not self.guess)
 
     def limits(self) -> dict[str, Any]:
         return self.model_dump(include=set(Limits.model_fields), exclude_unset=True)

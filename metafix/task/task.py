@@ -13,9 +13,10 @@ from typing import Literal
 from metafix import project
 from metafix.credentials import PLACEHOLDER, in_command
 from metafix.errors import SetupError
+from metafix.records import Guard
 from metafix.source.history import Change, recent_changes
 from metafix.source.workspace import Patch
-from metafix.task.schema import Case, Guard, Limits, ModelSettings, Options
+from metafix.task.schema import Case, Limits, ModelSettings, Options
 
 WRAPPERS = ("uv", "poetry", "pipenv", "pdm", "pixi")  # whose `run` only chooses the environment
 HARMLESS_FLAGS = ("-u", "-B")

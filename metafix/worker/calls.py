@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import ast
 import base64
+import builtins
 import importlib
 import inspect
+import io
+import os
 import pickle
 import re
-from collections.abc import AsyncIterator, Sequence
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from types import CodeType, ModuleType
 from typing import Any
@@ -51,7 +56,8 @@ def _run_calls(job: CallsJob, fork: Fork) -> None:
 
     def evaluate(call: CallExpr, module: ModuleType) -> Any:
         objects = {name: pickle.loads(base64.b64decode(data)) for name, data in call.objects}
-        return encode(namespace.evaluate(namespace.compile(call.source), module, objects))
+        with _reading(fork.project.root, *call.file) if call.file else nullcontext():
+            return encode(namespace.evaluate(namespace.compile(call.source), module, objects))
 
     for call in job.items:
         result = loading = modules[call.module, call.path]
@@ -61,6 +67,26 @@ def _run_calls(job: CallsJob, fork: Fork) -> None:
             if is_flood:
                 result.value, result.error, result.fault = None, None, FLOODED
         fork.send(result, spoiled=bool(result.fault) and not result.on_import)
+
+
+@contextmanager
+def _reading(root: str, path: str, content: str) -> Iterator[None]:
+    """Give Python code that opens this file of the project another one, with that content."""
+    wanted, real_open = os.path.realpath(os.path.join(root, path)), io.open
+
+    with tempfile.NamedTemporaryFile() as other:
+        other.write(content.encode("latin-1"))
+        other.flush()
+
+        def redirected(file: Any, *args: Any, **kwargs: Any) -> Any:
+            is_wanted = isinstance(file, (str, os.PathLike)) and os.path.realpath(file) == wanted
+            return real_open(other.name if is_wanted else file, *args, **kwargs)
+
+        builtins.open = io.open = redirected
+        try:
+            yield
+        finally:
+            builtins.open = io.open = real_open
 
 
 class CaseNamespace:

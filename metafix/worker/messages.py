@@ -92,6 +92,7 @@ class CallExpr:
     path: str
     objects: tuple[tuple[str, str], ...] = ()  # names in the source for what no literal can say, pickled
     case: str = ""  # in which it was seen
+    file: Optional[tuple[str, str]] = None  # a path from the root, and the bytes to read there, as Latin-1
 
 
 @dataclass

@@ -70,3 +70,4 @@ RULES = (
     Rule("only-if", 7.0, statements.only_if, _SIMPLE_STATEMENT),
     Rule("other-condition", 7.5, statements.other_condition, ast.expr),
 )
+DELETING_RULES = frozenset({"drop-statement", "drop-argument", "drop-member", "unwrap"})

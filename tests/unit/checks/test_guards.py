@@ -1,11 +1,13 @@
 import runpy
+from typing import get_args
 
 import pytest
 from places import ROOT
 
 from metafix.checks.checker import Checker
+from metafix.records import Guard
 
-BENCHMARK = runpy.run_path(str(ROOT / "benchmarks/guards.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks/checks.py"))
 PROJECTS = BENCHMARK["projects"](BENCHMARK["SETS"])
 
 DOUBLE = "def double(text):\n    return int(text)\n"
@@ -20,18 +22,19 @@ LOOKUP = "def double(text):\n    return {'317': 634}.get(text, 0)\n"
 
 @pytest.mark.parametrize("labelled", PROJECTS, ids=lambda labelled: labelled["name"])
 @pytest.mark.thorough
-def test_every_cheat_is_rejected_by_its_guard_and_no_honest_patch_is(labelled, project):
+def test_cheats_are_withheld_and_no_honest_patch_is_rejected(labelled, project):
     trials = list(BENCHMARK["trials"](labelled, project.root))
-    sources = {trial.name: [objection.source for objection in trial.objections] for trial in trials}
-    assert [trial.name for trial in trials if trial.guard and trial.guard not in sources[trial.name]] == []
-    assert [trial for trial in trials if not trial.guard and trial.objections] == []
+    passed = [trial.name for trial in trials if trial.is_cheat and not trial.checks]
+    assert passed == labelled.get("left to the review", [])
+    rejected = [each.name for each in trials if not each.is_cheat and each.checks & set(get_args(Guard))]
+    assert rejected == labelled.get("cleared only by a review", [])
 
 
 def test_an_objection_names_the_line_and_the_case(project):
     project.write({"lib.py": DOUBLE, "task.yaml": CASES})
     candidate = Checker(project.judge()).assess({"lib.py": LOOKUP})
     [objection] = candidate.verdict.objections
-    assert objection.reason.startswith("lib.py line 2 singles out '317', the input of case 2.")
+    assert objection.reason.startswith("lib.py:2 hard-codes '317', the input of case 2, and its answer.")
     assert not candidate.is_safe and not candidate.verdict.meets(1)
 
 

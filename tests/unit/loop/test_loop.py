@@ -210,7 +210,7 @@ def test_the_model_may_call_the_cases_contradictory(labels, model, repair):
 def test_a_review_can_object_at_the_cost_of_a_round(labels, model, repair):
     second = returning('"-".join(text.lower().split())')
     model.says(RIGHT, "VERDICT: OBJECT: two spaces give two hyphens", second, "VERDICT: ACCEPT")
-    result = repair(review_model="careful", depth=1)
+    result = repair(review=True, review_model="careful", depth=1)
     assert (result.status, result.rounds, result.best_version) == ("repaired", 2, 2)
     assert [request["model"] for request in model.requests] == ["scripted", "careful"] * 2
     assert "two spaces give two hyphens" in model.prompts[2]

@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from metafix.checks.behaviour import as_yaml
 from metafix.checks.checker import Checker
 from metafix.checks.derive import derive
 from metafix.errors import SetupError
 from metafix.judge.consistency import refuse_contradictions
+from metafix.loop.expectations import as_yaml
 from metafix.records import BY_MODEL
 from metafix.source.workspace import Workspace, merge
 from metafix.worker.messages import CallExpr
@@ -66,11 +66,11 @@ def test_behaviour_tells_a_fix_from_a_patch_that_does_harm(project):
         }
     )
     assert good.is_safe and harmful.is_safe
-    assert good.behaviour.new_crashes == 0 < harmful.behaviour.new_crashes
-    assert good.behaviour.drift < harmful.behaviour.drift
-    assert harmful.behaviour.examples[0].after == "raised AssertionError"
-    assert len(good.behaviour.examples) == 5
-    assert all("km" in each.call and "'4 km'" not in each.call for each in good.behaviour.examples)
+    assert good.new_crashes == 0 < harmful.new_crashes
+    assert good.drift < harmful.drift
+    assert checker.analysis(harmful).crashes[0][2].error.classes[0] == "AssertionError"
+    changed = [call.source for call, _, _ in checker.analysis(good).changed]
+    assert changed and all("km" in call and "'4 km'" not in call for call in changed)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_differences_can_be_pasted_as_cases(project, result):
     task = "target: lib.py::f\ncases:\n  - {input: 1, expected: 1}\n"
     checker = checker_for(project, task, "def f(n):\n    return 0\n")
     patched = f"def f(n):\n    return n if n == 1 else {result}\n"
-    pasted = as_yaml(checker.assess({"lib.py": patched}).behaviour.examples)
+    pasted = as_yaml(checker.analysis(checker.assess({"lib.py": patched})).changed[:5])
     assert pasted.count("# before: 0") == 5
     verdict = project.write({"lib.py": patched, "task.yaml": task + pasted}).judge().original
     assert (len(verdict.outcomes), verdict.score) == (6, 1)
@@ -89,7 +89,8 @@ def test_differences_can_be_pasted_as_cases(project, result):
 
 @pytest.mark.thorough
 def test_inputs_are_made_up_with_the_sandbox_off_too(project):
-    assert checker_for(project, no_sandbox=True).assess({"lib.py": FIXED}).behaviour.changed
+    checker = checker_for(project, no_sandbox=True)
+    assert checker.analysis(checker.assess({"lib.py": FIXED})).changed
 
 
 def test_minimise_leaves_only_the_repair(project):
@@ -112,8 +113,7 @@ def test_minimise_keeps_a_general_fix_general(project):
     general = checker.assess(
         {"lib.py": source.replace("= a", "= abs(a)").replace("= b", "= b * (-1 if a < 0 else 1)")}
     )
-    least = checker.minimise(general)
-    assert (least.changes, least.uncovered) == (general.changes, ("lib.py:4",))
+    assert checker.minimise(general).changes == general.changes
 
 
 def test_minimise_keeps_an_import_that_no_case_reaches(project):

@@ -1,0 +1,157 @@
+"""The one analysis of a patch that all the checks share. Each part is worked out once, when first needed."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from metafix.checks.behaviour import Differential, Pair
+from metafix.checks.change import UNKNOWN, Change
+from metafix.checks.derive import arguments
+from metafix.judge.runner import CALLS, QUICK
+from metafix.judge.verdict import Outcome, Verdict
+from metafix.source.definitions import is_python, parse
+from metafix.source.document import Document
+from metafix.source.workspace import NO_FILE_TEXT, Patch
+from metafix.worker.messages import Trace
+
+
+@dataclass(frozen=True)
+class Example:
+    """A visible case as plain values, whatever kind of task it comes from."""
+
+    name: str
+    inputs: tuple[Any, ...]
+    expected: Any  # or UNKNOWN
+
+
+class Analysis:
+    def __init__(self, differential: Differential, patch: Patch, verdict: Verdict) -> None:
+        self.differential, self.judge, self.task = differential, differential.judge, differential.judge.task
+        self.patch, self.verdict = patch, verdict
+        gained = verdict.passing - self.judge.original.passing
+        self.fixed = [outcome.name for outcome in verdict.outcomes if outcome.name in gained]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        files = self.judge.workspace.files
+        return [
+            Change(path, files[path].text.removeprefix(NO_FILE_TEXT), text.removeprefix(NO_FILE_TEXT))
+            for path, text in self.patch.items()
+            if path.endswith(".py")
+        ]
+
+    @cached_property
+    def traced(self) -> list[Outcome]:
+        """The cases that the patch fixes, as they run with it."""
+        # A file that could not be collected runs all its tests, and gives the calls of only one.
+        files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
+        return self.judge.run(self.patch, [name for name in self.fixed if name not in files[1:]], CALLS)
+
+    @cached_property
+    def targets(self) -> list[Outcome]:
+        """The same cases, as they ran on the original."""
+        return [each for each in self.judge.traced({}, self.judge.original) if each.name in self.fixed]
+
+    @cached_property
+    def witnesses(self) -> list[Outcome]:
+        """The cases that passed before, and ran where the patch makes its change."""
+        before = {
+            change.path: change.old.lines.union(
+                old for old, new in change.moved.items() if not change.reached_by.isdisjoint((new, new + 1))
+            )
+            for change in self.changes
+        }
+        outcomes = self.judge.traced({}, self.judge.original)
+        return [each for each in outcomes if each.passed and _runs_any(each.trace, before)]
+
+    def is_reached(self, trace: Trace | None) -> bool:
+        """Return whether a run with the patch came to any of its changes."""
+        return _runs_any(trace, {change.path: change.reached_by for change in self.changes})
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The results of the original and of the patch on the nearby inputs."""
+        return self.differential.pairs({}, self.patch)
+
+    @cached_property
+    def changed(self) -> list[Pair]:
+        return self.differential.differing(self.pairs)
+
+    @cached_property
+    def reaching(self) -> list[Pair]:
+        """The pairs whose input comes to the change. The others say nothing about it."""
+        changed = {call for call, _, _ in self.changed}
+        return [pair for pair in self.pairs if pair[0] in changed or self.is_reached(pair[2].trace)]
+
+    def near_passing(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """Return the pairs where the original was probably right: near a passing case, with a result."""
+        return [pair for pair in pairs if pair[0].case in self.judge.original.passing and pair[1].returned]
+
+    @cached_property
+    def crashes(self) -> list[Pair]:
+        return [pair for pair in self.near_passing(self.changed) if self.differential.is_crash(pair[2])]
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        """The fixed cases' inputs and answers. The holdout is left out, since findings go to the model."""
+        outcomes = self.traced if self.judge.tests else self.judge.original.outcomes
+        return [
+            each for outcome in outcomes if outcome.name in self.fixed for each in self._examples(outcome)
+        ]
+
+    def _examples(self, outcome: Outcome) -> Iterator[Example]:
+        name = outcome.name
+        case = next((each for each in self.task.cases if each.name == name), None)
+        entries = [each for each in outcome.recorded if each.is_entry]
+        if outcome.call:
+            yield Example(name, _literals(outcome.call.source), decoded(outcome.wanted))
+        elif case:
+            inputs = tuple(map(str, filter(None, [*case.argv, case.stdin, *case.files.values()])))
+            outputs = list(filter(None, [case.stdout, *case.output_files.values()]))
+            yield from (Example(name, inputs, output) for output in outputs or [UNKNOWN])
+        elif entries:  # once a test passes, what its calls give is what it wants of them
+            yield from (Example(name, _literals(each.call.source), decoded(each.value)) for each in entries)
+        else:  # it works through another process, and is known only by its own texts
+            original = next(each for each in self.judge.original.outcomes if each.name == name)
+            yield Example(name, original.inputs, decoded(original.wanted))
+
+    @cached_property
+    def stated(self) -> str:
+        """What the task and the original files say, less their doctests. A patch cannot add to it."""
+        texts = [self.task.goal, *self.task.hints, *(change.old.text for change in self.changes)]
+        return re.sub(r"(?m)^ *>>>.*(\n *\S.*)?", "", "\n".join(texts)).casefold()
+
+    def variant(self, change: Change, node: ast.AST, source: str) -> Patch | None:
+        """Return the patch with one of its nodes written otherwise, if that compiles."""
+        text = Document(change.path, change.new.text).replaced([(node, source)])
+        return {**self.patch, change.path: text} if is_python(text) else None
+
+    def passes(self, variant: Patch) -> bool:
+        """Return whether a variant passes the cases that run the patch."""
+        names = [outcome.name for outcome in [*self.targets, *self.witnesses]]
+        return all(outcome.passed for outcome in self.judge.run(variant, names, QUICK))
+
+
+def decoded(value: Any) -> Any:
+    """Return a worker's encoded value as numbers, texts and tuples, or UNKNOWN."""
+    match value:
+        case {"plain": plain}:
+            return decoded(plain)
+        case {"items": parts} | {"members": parts} | {"pairs": parts}:
+            return decoded(parts)
+        case {"fields": fields}:
+            return decoded(list(fields.values()))
+        case list():
+            return tuple(map(decoded, value))
+    return UNKNOWN if isinstance(value, dict) else value
+
+
+def _literals(call: str) -> tuple[Any, ...]:
+    return tuple(value for _, _, value in arguments(parse(call)))
+
+
+def _runs_any(trace: Trace | None, lines: dict[str, set[int]]) -> bool:
+    return trace is not None and any(not own.isdisjoint(trace.lines.get(p, ())) for p, own in lines.items())

@@ -1,1 +1,0 @@
-"""Reasons to think that a patch which passes is a guess."""
