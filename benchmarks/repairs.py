@@ -5,6 +5,8 @@ Usage: python benchmarks/run.py repairs CORPUS.jsonl [--tool TOOL.py | --as-pyte
 
 --tool TOOL.py    comes with a corpus of whole projects, and has their `make` and `grade`
 --as-pytest       give each record's cases as an ordinary pytest file
+--from-report     leave out the tests that show each bug, and give its report to --issue
+--peer PYTHON     run mini-swe-agent, which that interpreter has, in place of metafix
 --only ID,ID...   take only these bugs
 --results FILE    keep a line of JSON for each bug there, and go on from it after an interrupt
 --against FILE    name the bugs whose right patch was lost or gained since those results
@@ -32,6 +34,7 @@ import slips
 from measure import METAFIX, cost
 
 Row = dict[str, Any]
+PEER = Path(__file__).with_name("support") / "peer.py"
 
 
 class Bug(NamedTuple):
@@ -41,9 +44,13 @@ class Bug(NamedTuple):
     paths: Sequence[str] = ()
 
 
-def from_corpus(records: Path, tool: str | None, as_pytest: bool) -> Iterator[Bug]:
+def from_corpus(records: Path, tool: str | None, as_pytest: bool, from_report: bool) -> Iterator[Bug]:
     functions = runpy.run_path(tool) if tool else vars(corpus)
     make = corpus.make_with_tests if as_pytest else functions["make"]
+
+    def make_with_report(record: corpus.Record, folder: Path) -> None:
+        make(record, folder, with_tests=False)
+        folder.with_name("report.md").write_text(record["report"], encoding="utf-8")
 
     def grade(record: corpus.Record, folder: Path) -> str:
         # A tool may grade in two steps.
@@ -53,7 +60,10 @@ def from_corpus(records: Path, tool: str | None, as_pytest: bool) -> Iterator[Bu
     for record in corpus.read(records):
         # Where a tool examines the project, `tests` are the files that it adds and not the ones to run.
         paths = ["tests"] if as_pytest else [] if "examine" in functions else record.get("tests", [])
-        yield Bug(record["id"], partial(make, record), partial(grade, record), paths)
+        if from_report:
+            paths = ["--issue", "../report.md"]
+        maker = make_with_report if from_report else make
+        yield Bug(record["id"], partial(maker, record), partial(grade, record), paths)
 
 
 def planted(found: Iterator[faults.Fault | slips.Slip], count: int) -> Iterator[Bug]:
@@ -71,10 +81,10 @@ def planted(found: Iterator[faults.Fault | slips.Slip], count: int) -> Iterator[
         yield Bug(f"{number}-{fault.function}-{fault.how}", partial(make, fault), partial(grade, fault))
 
 
-def attempt(bug: Bug, folder: Path, flags: Sequence[str]) -> Row:
+def attempt(bug: Bug, folder: Path, flags: Sequence[str], peer: str | None) -> Row:
     """Run metafix once. A suggestion is graded as what --guess would have written."""
     bug.make(folder)
-    run = cost([METAFIX, "run", *bug.paths, "--json", *flags], folder)
+    run = cost([peer, PEER] if peer else [METAFIX, "run", *bug.paths, "--json", *flags], folder)
     result = run.result
     written = bug.grade(folder) if result["written"] else ""
     suggested = ""
@@ -88,7 +98,9 @@ def attempt(bug: Bug, folder: Path, flags: Sequence[str]) -> Row:
         "suggested": suggested,
         "cpu": round(run.cpu, 1),
         "tokens": result["tokens"],
+        "calls": result["model_calls"],
         "doubts": [doubt["kind"] for doubt in result["doubts"]],
+        "findings": [doubt["text"] for doubt in result["doubts"]],
         "patch": result["diff"] + result["suggestion"],
         "measures": result["measures"],
         "error": result["error"],
@@ -106,6 +118,8 @@ def summary(rows: dict[str, Row]) -> Iterator[str]:
         yield f"{key}: {grades['correct']} correct, {grades['wrong']} wrong"
     if repairs := [row["cpu"] for row in rows.values() if row["written"]]:
         yield f"the median repair took {median(repairs):.1f} s of CPU"
+    cpu, tokens = (sum(row[key] for row in rows.values()) for key in ("cpu", "tokens"))
+    yield f"in all: {cpu:.0f} s of CPU and {tokens:,} tokens"
 
 
 def read_rows(path: Path) -> dict[str, Row]:
@@ -121,12 +135,15 @@ def main() -> None:
     parser.add_argument("--fault-seed", type=int, default=0)
     parser.add_argument("--tool")
     parser.add_argument("--as-pytest", action="store_true")
+    parser.add_argument("--from-report", action="store_true")
+    parser.add_argument("--peer")
     parser.add_argument("--only", type=lambda names: names.split(","))
     parser.add_argument("--results", type=Path, default=Path(os.devnull))
     parser.add_argument("--against", type=Path)
     options, flags = parser.parse_known_args()
+    flags = flags or ["--no-model", "--no-learn"]
     if options.corpus:
-        bugs = from_corpus(options.corpus, options.tool, options.as_pytest)
+        bugs = from_corpus(options.corpus, options.tool, options.as_pytest, options.from_report)
     elif options.slips:
         bugs = planted(slips.slips(options.fault_seed), options.slips)
     else:
@@ -137,7 +154,7 @@ def main() -> None:
             continue
         if not (row := earlier.get(bug.name)):
             with tempfile.TemporaryDirectory() as scratch:
-                row = attempt(bug, Path(scratch, "project").resolve(), flags or ["--no-model", "--no-learn"])
+                row = attempt(bug, Path(scratch, "project").resolve(), flags, options.peer)
             with options.results.open("a", encoding="utf-8") as results:
                 print(json.dumps(row), file=results)
         rows[bug.name] = row
