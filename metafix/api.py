@@ -26,7 +26,15 @@ from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import base_of, changed_since, commit_of
 from metafix.store import trust
 from metafix.store.store import Store
-from metafix.task.load import Request, are_paths, as_before, discover, from_command, holds_only_source
+from metafix.task.load import (
+    Request,
+    are_paths,
+    as_before,
+    discover,
+    from_command,
+    from_issue,
+    holds_only_source,
+)
 from metafix.task.schema import read_project_settings, resolve_options, share_of
 from metafix.task.task import Task, read_command
 
@@ -64,6 +72,14 @@ class Repairer:
             trust.check_files(history, self.root, self.store_folder)
             if not (paths or after_dashes or choice):
                 return [self._as_before(history)]
+        if not self.options.issue:
+            return self._named(paths, after_dashes, choice, stdin)
+        given = self._named(paths, after_dashes, choice, stdin) if paths or after_dashes or choice else []
+        return [from_issue(self.options.issue, given, self.root, self.options.python)]
+
+    def _named(
+        self, paths: Sequence[str], after_dashes: Sequence[str], choice: Sequence[str], stdin: Path | None
+    ) -> list[Request]:
         if not after_dashes or are_paths(after_dashes, self.root, self.options.python):
             return discover([*paths, *after_dashes], self.root, choice, self.options.python)
         if paths:

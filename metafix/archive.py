@@ -7,6 +7,7 @@ from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import Fate, Guard, Listener, Version
+from metafix.source.diff import NO_FILE
 from metafix.source.workspace import Patch
 from metafix.text import counted
 
@@ -105,6 +106,7 @@ class Archive:
         node.candidate, verdict = candidate, candidate.verdict
         self._checker.note_inputs(candidate)  # before any of its values is quoted
         fate, why = self._fate(node)
+        tests = self._checker.judge.task.new_tests if candidate.changes else {}  # they go with any patch
         node.version = replace(
             node.version,
             fate=fate,
@@ -117,8 +119,8 @@ class Archive:
             doubts=[(doubt.kind, doubt.text) for doubt in candidate.doubts],
             is_best=node is self.best,
             origin=candidate.origin,
-            before=self._workspace.before(candidate.changes),
-            after=self._workspace.after(candidate.changes),
+            before=self._workspace.before(candidate.changes) | dict.fromkeys(tests, NO_FILE),
+            after={**self._workspace.after(candidate.changes), **tests},
         )
         self._emit(node.version)
 

@@ -15,6 +15,10 @@ class OutOfTime(Exception):
     """The task's time ran out while code was being run, so that run shows nothing."""
 
 
+class NoCases(SetupError):
+    """A task has no case that can be judged."""
+
+
 class Unusable(Exception):
     """A proposal cannot become a candidate. The message tells the proposer why."""
 

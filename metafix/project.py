@@ -1,6 +1,7 @@
 """Where the user's project is, and which of its files are what."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -75,13 +76,28 @@ def is_test_or_setup(path: Path, within: Path) -> bool:
 
 def is_own_file(name: str, root: Path) -> bool:
     """Return whether a patch may create or delete this path: the project's source, with no link."""
+    if not _is_own_path(name, root):
+        return False
     path = real_path(root) / name
-    if not name.isprintable() or name != relative(real_path(path), real_path(root)):
+    is_source = path.suffix == ".py" or is_in_package(path, real_path(root))
+    return is_source and not is_off_limits(path, real_path(root))
+
+
+def is_test_module(name: str, root: Path) -> bool:
+    """Return whether the test for a bug report may be created at this path."""
+    is_plain = re.fullmatch(r"\w[\w./-]{0,200}", name)  # it becomes an argument of the test runner
+    return bool(is_plain) and any(map(Path(name).match, TEST_FILES)) and _is_own_path(name, root)
+
+
+def _is_own_path(name: str, root: Path) -> bool:
+    if not name.isprintable() or name != relative(real_path(root / name), real_path(root)):
         return False
     # A dot-folder is foreign, and so is `..`.
-    is_foreign = any(_is_foreign(root / folder) for folder in Path(name).parents[:-1])
-    is_source = path.suffix == ".py" or is_in_package(path, real_path(root))
-    return is_source and not is_foreign and not is_off_limits(path, real_path(root))
+    return not any(_is_foreign(root / folder) for folder in Path(name).parents[:-1])
+
+
+def test_files(root: Path) -> list[Path]:
+    return [path for path in walk(root) if any(map(path.match, TEST_FILES)) and os.path.isfile(path)]
 
 
 def is_in_package(path: Path, within: Path) -> bool:

@@ -19,6 +19,7 @@ Stop = Literal[
     "model_error",
     "interrupted",
     "invalid",
+    "not_reproduced",
 ]
 Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
 Author = Literal["model", "search"]
@@ -201,6 +202,7 @@ class Result:
     write_error: str = ""  # why the files could not be written
     blamed: Blamed | None = None  # `cause`, in parts
     refusals: list[dict[str, str]] = field(default_factory=list)  # `objections`, as kind and objection
+    new_tests: list[str] = field(default_factory=list)  # that a model wrote from a bug report
     base: str = ""  # the commit with which `verify` compared the files
     compared: list[ComparedTest] = field(default_factory=list)
     support: str = ""  # why `diff` may be written
@@ -223,6 +225,8 @@ class Started:
     command: list[str] = field(default_factory=list)  # in place of `paths`, what to give `run` after `--`
     folder: str = "."  # in which the command runs
     stdin: str = ""  # the file that it reads
+    issue: str = ""  # the text of the bug report
+    new_tests: dict[str, str] = field(default_factory=dict)  # the model's test for it, by path
     # The store fills in the rest; see `store/trust.py`.
     root: str = ""  # where the project was
     store: str = ""  # where the store was

@@ -2,6 +2,8 @@
 
 import re
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x1b\(B")
+
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _RUN = re.compile(r"(.{1,8}?)\1{100,}")
 
@@ -22,6 +24,10 @@ def legible(text: str) -> str:
     """Return the text with invisible characters escaped, and long repetitions counted."""
     text = _RUN.sub(lambda run: f"{run[1] * 10}[... {len(run[0]) // len(run[1]):,} times in all]", text)
     return _UNUSUAL.sub(lambda each: each[0] if each[0].isprintable() else ascii(each[0])[1:-1], text)
+
+
+def plain(output: str) -> str:
+    return _COLOUR.sub("", output)
 
 
 def counted(number: int, noun: str) -> str:

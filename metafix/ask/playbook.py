@@ -19,7 +19,14 @@ MOST_STRATEGIES, MOST_CANDIDATES, LONGEST_FILE, LONGEST_PART = 8, 4, 6000, 100_0
 PARTS = {"search_pass.py": "propose", "policy.py": "choose", "improver.py": "prompt"}  # and their functions
 FOR_THE_SEARCH, FOR_THE_IMPROVER = {"search_pass.py", "rules.toml"}, {"improver.py", "improve.md"}
 # The review guards patches, and no trial exercises the others.
-_NOT_EVOLVED = ("review.md", "reflect.md", "shorten.md", "prompt_system.md", "prompt_patch.md")
+_NOT_EVOLVED = (
+    "review.md",
+    "reproduce.md",
+    "reflect.md",
+    "shorten.md",
+    "prompt_system.md",
+    "prompt_patch.md",
+)
 
 
 @dataclass(frozen=True)

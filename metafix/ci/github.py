@@ -14,7 +14,7 @@ from typing import Any
 import httpx2
 
 from metafix.errors import SetupError
-from metafix.project import is_own_file
+from metafix.project import is_own_file, is_test_module
 from metafix.report.documents import ProposedPatch, short_digest
 from metafix.text import one_line
 
@@ -22,7 +22,8 @@ PAGE, MOST_PAGES = 100, 10
 AUTHOR, EMAIL = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
 _START_OF_A_FILE = re.compile(rb"^(?=--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/.*|/dev/null)\n@@ )", re.MULTILINE)
 _EDIT_OF_A_REGULAR_FILE = re.compile(r":(100\d+) \1 \w+ \w+ M")
-_NEW_OR_DELETED_FILE = re.compile(r":000000 100644 \w+ \w+ A|:100\d+ 000000 \w+ \w+ D")
+_NEW_FILE = re.compile(r":000000 100644 \w+ \w+ A")
+_NEW_OR_DELETED_FILE = re.compile(rf"{_NEW_FILE.pattern}|:100\d+ 000000 \w+ \w+ D")
 
 
 class Trigger:
@@ -160,7 +161,8 @@ class Remote:
             raise SetupError("the patch changes nothing")
         for change, path in zip(fields[::2], fields[1::2], strict=True):
             comes_or_goes = _NEW_OR_DELETED_FILE.fullmatch(change) and is_own_file(path, Path(self._top))
-            if not (comes_or_goes or _EDIT_OF_A_REGULAR_FILE.fullmatch(change)):
+            is_new_test = _NEW_FILE.fullmatch(change) and is_test_module(path, Path(self._top))
+            if not (comes_or_goes or is_new_test or _EDIT_OF_A_REGULAR_FILE.fullmatch(change)):
                 raise SetupError(f"the patch is refused: it does more to {path} than edit its text")
             if path.startswith(".github/") and not path.endswith(".py"):
                 raise SetupError(f"the patch is refused: it changes {path}, which configures the repository")

@@ -72,7 +72,11 @@ def only(flags: Group, names: str) -> Group:
 
 # The fields of `Options`. Their variables are read in `task/options.py`, so that the library obeys them too.
 OPTIONS = {
-    **group(TARGETS, ("--hint TEXT", list[str], "What you know of the bug, for the model.")),
+    **group(
+        TARGETS,
+        ("--issue FILE", str, "A bug report or CI log; - is standard input."),
+        ("--hint TEXT", list[str], "What you know of the bug, for the model."),
+    ),
     **group(
         RESULTS,
         ("--dry-run", bool, "Write no source; print the patch."),

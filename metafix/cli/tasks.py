@@ -61,6 +61,7 @@ def run(
       metafix run                           the task files, else the pytest suite
       metafix run tests/test_dates.py -k offsets
       metafix run -- make test              any command that fails
+      metafix run --issue report.md         a bug report or a CI log
       metafix run task.yaml --dry-run
       metafix run tasks/ --jobs 4 --total-cost 2 --html report.html
 
@@ -194,7 +195,7 @@ def verify(
 
 
 def _requests(repairer: "Repairer", paths: list[str], command: list[str], choice: Given) -> list["Request"]:
-    stdin = _standard_input() if command else None
+    stdin = _standard_input() if command and repairer.options.issue != "-" else None
     file = stdin if stdin and stdin.is_file() else None
     requests = repairer.requests(paths, command, flags.pytest_words(choice), file)
     if stdin and not file and requests[0].command:

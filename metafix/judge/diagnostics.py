@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from metafix.worker.messages import Frame
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x1b\(B")
 _ON_ONE_LINE = re.compile(r"\s*(?P<path>[^\s:][^:]*):(?P<line>\d+)(?::\d+)*:?\s+(?:- )?(?P<message>\S.*)")
 _UNDER_ITS_MESSAGE = re.compile(r"\s*--> (?P<path>[^:]+):(?P<line>\d+)\S*")  # as ruff and ty print it
 _FRAME = re.compile(r'^ +File "(.+)", line (\d+), in (\S+)', re.MULTILINE)
@@ -26,10 +25,6 @@ class Diagnostic:
     def key(self) -> tuple[str, str]:
         """Return what stays the same when lines move."""
         return self.path, re.sub(r"\b\d+\b", "", self.message)
-
-
-def plain(output: str) -> str:
-    return _COLOUR.sub("", output)
 
 
 def diagnostics(output: str, resolve: Resolve) -> list[Diagnostic]:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from math import inf
 from typing import Self
 
-from metafix.errors import SetupError
+from metafix.errors import NoCases, SetupError
 from metafix.judge.baseline import Baseline, flaky
 from metafix.judge.last_judgement import LastJudgement
 from metafix.judge.locate import traced
@@ -41,7 +41,7 @@ def suite_type(task: Task) -> type[Suite]:
     return next(kind for kind in reversed(SUITES) if kind.applies(task))
 
 
-class NothingToJudge(SetupError):
+class NothingToJudge(NoCases):
     def __init__(self, label: str, set_aside: Sequence[SetAside]) -> None:
         self.set_aside, reason = set_aside, "no test ran"
         if set_aside:
@@ -59,6 +59,7 @@ class Judge:
     ) -> None:
         self.task = task
         self.workspace = workspace or Workspace(task.root, task.edit, task.texts)
+        self.workspace.beside = task.new_tests or self.workspace.beside
         unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]
         for file in unreadable:
             if not self.workspace.files or (task.target and task.root / file.name == task.target.path):
@@ -87,6 +88,9 @@ class Judge:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.workers.close()
 
     def _judge_original(self) -> Baseline:

@@ -41,6 +41,7 @@ def with_original(result: Result, judge: Judge, started: Started, model: str | N
         score_after=verdict.score,
         failed=[{key: text.replace(root, "") for key, text in failure.items()} for failure in failed],
         failed_count=len(verdict.failures),
+        new_tests=list(judge.task.new_tests),
         repeat=_repeat_command(judge.task, started, model),
     )
 
@@ -231,6 +232,10 @@ def _repeat_command(task: Task, started: Started, model: str | None) -> str:
         words += (word for value in values if value for word in (flag, value))
     switches = ("no_model", "no_search", "no_sandbox", "guess")
     words += (f"--{name.replace('_', '-')}" for name in switches if getattr(options, name))
+    if task.issue:
+        words += ["--issue", options.issue or "FILE"]
+    if task.new_tests:
+        return shlex.join(words)
     if task.command:
         move = "" if started.folder == "." else f"cd {shlex.quote(started.folder)} && "
         return f"{move}{shlex.join(words)} -- {task.command.text}"

@@ -21,8 +21,9 @@ from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import Context, Experience, make_client, make_judge
 from metafix.loop.loop import Loop, Team
 from metafix.loop.new_tests import Draft, drafted
+from metafix.loop.reproduce import NotReproduced, reproduce
 from metafix.loop.result import stopped, with_attempts, with_original, with_versions
-from metafix.loop.write import as_it_began, wanted_files, write_files
+from metafix.loop.write import as_it_began, wanted_files, without_new_tests, write_files
 from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.privacy import gate
@@ -80,6 +81,9 @@ class Run:
             if isinstance(error, NothingToJudge):
                 self._result = replace(self._result, set_aside=list(map(asdict, error.set_aside)))
             return self._finish(self._so_far(status="error", stop="invalid", error=str(error), exit_code=2))
+        except NotReproduced as error:
+            ended = Ended("not_reproduced", "no test shows the bug, so nothing was changed")
+            return self._finish(stopped(self._so_far(tried=error.tried), ended))
         except (ModelError, OutOfBudget) as error:
             return self._finish(stopped(self._so_far(), Ended.by(error)))
         except OutOfTime:
@@ -97,8 +101,7 @@ class Run:
         on_disk = Workspace(task.root, task.edit, task.texts)
         workspace, history = self._starting_point(on_disk)
 
-        self._emit(Activity(f"running the {suite_type(task).noun}"))
-        with make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS) as judge:
+        with self._judge(client, workspace) as judge:
             checker = Checker(judge, self._privacy, will_review=bool(client) and options.wants_review)
             run = self._start(checker, client, history)
             loop = self._make_loop(checker, client, experience, history)
@@ -150,12 +153,25 @@ class Run:
     def _client(self, model: str | None = None) -> Client | None:
         return make_client(self._task, self._budget, self._warn, model, self._privacy.secrets)
 
+    def _judge(self, client: Client | None, workspace: Workspace) -> Judge:
+        def judge_of(task: Task) -> Judge:
+            self._emit(Activity(f"running the {suite_type(task).noun}"))
+            return make_judge(task, client, workspace, self._budget.deadline + GRACE_SECONDS)
+
+        if self._task.issue and not self._task.options.resume:
+            self._result = replace(self._result, model=client.name if client else None)
+            judge = reproduce(self._task, client, self._privacy, judge_of, self._emit)
+        else:
+            judge = judge_of(self._task)
+        self._privacy.add_unwritten(judge.task.new_tests)
+        return judge
+
     def _starting_point(self, on_disk: Workspace) -> tuple[Workspace, History | None]:
         """Return the original files, and the stored run to go on with, if there is one."""
         task = self._task
         if not task.options.resume:
             return on_disk.with_changes(task.planted), None
-        history = self._store.history(self._store.find(task.options.resume))
+        history = without_new_tests(self._store.history(self._store.find(task.options.resume)))
         run, earlier = history.started.run, history.result
         if history.started.task != self._privacy.secrets.mask_credentials(task.label):
             raise SetupError(f"run {run} belongs to {history.started.task}, not to {task.label}")
@@ -301,6 +317,8 @@ def _started(judge: Judge, history: History | None) -> Started:
         cases=names,
         digests={path: digest(file.data) for path, file in judge.workspace.files.items()},
         time=history.started.time if history else time.time(),
+        issue=task.issue.excerpt if task.issue else "",
+        new_tests={path: data.decode() for path, data in task.new_tests.items()},
     )
     if command := task.command:
         folder = project.relative(command.folder, task.root)

@@ -15,7 +15,7 @@ from metafix.privacy.gate import published
 from metafix.proposer import Ended
 from metafix.records import History, Result, Stop, Version
 from metafix.source.diff import NO_FILE, with_edits_kept
-from metafix.source.files import UNDECODABLE, write_if_unchanged
+from metafix.source.files import UNDECODABLE, SourceFile, contents, write_if_unchanged
 from metafix.source.workspace import Patch, Workspace
 from metafix.store.store import Store, digest, originals_of
 from metafix.task.task import Task
@@ -35,15 +35,33 @@ def write_files(wanted: Mapping[str, bytes], on_disk: Workspace, store: Store, r
     earlier = store.written_paths(run)
     store.set_written_paths(run, wanted)
     try:
+        files = {path: _as_seen(on_disk, path, data) for path, data in wanted.items()}
         write_if_unchanged(
-            {on_disk.files[path].path: data for path, data in wanted.items()},
-            {on_disk.files[path].path: on_disk.files[path].data for path in wanted},
+            {files[path].path: data for path, data in wanted.items()},
+            {file.path: file.data for file in files.values()},
         )
     except (OSError, SetupError) as error:
         store.set_written_paths(run, earlier)
         if isinstance(error, SetupError):
             raise
         raise SetupError(f"{' and '.join(wanted)}: {error.strerror}") from None
+
+
+def _as_seen(on_disk: Workspace, path: str, wanted: bytes) -> SourceFile:
+    """Return what a file must still hold. A new test must be absent, or as the run wrote it earlier."""
+    if on_disk.files.allows(path):
+        return on_disk.files[path]
+    return SourceFile(on_disk.root / path, wanted if contents(on_disk.root / path) == wanted else NO_FILE)
+
+
+def without_new_tests(history: History) -> History:
+    """Return a run's history with only what its patches did to the code."""
+
+    def code(files: Mapping[str, bytes]) -> dict[str, bytes]:
+        return {path: data for path, data in files.items() if path not in history.started.new_tests}
+
+    versions = [replace(each, before=code(each.before), after=code(each.after)) for each in history.versions]
+    return replace(history, versions=versions)
 
 
 def apply_version(task: Task, store: Store, history: History, version: Version) -> Result:
@@ -56,7 +74,11 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         if source != "review" and source not in task.allow:
             raise Refused(f"it was rejected: {reason}")
     run, on_disk = history.started.run, Workspace(task.root, task.edit, task.texts)
-    wanted = _with_later_edits(on_disk, history, version, store.written_paths(run))
+    code = without_new_tests(history)
+    wanted = _with_later_edits(
+        on_disk, code, code.version(version.number) or version, store.written_paths(run)
+    )
+    tests = {path: data for path, data in version.after.items() if path in task.new_tests}
     with judge_alone(task, log.info, on_disk) as judge:
         if not all(map(on_disk.files.allows, wanted)):
             raise Refused("it changes a file that has become a test, or a test's set-up")
@@ -78,7 +100,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
     )
     log.info("writing")
     with interrupts.uninterrupted():
-        write_files(wanted, on_disk, store, run)
+        write_files(wanted | tests, on_disk, store, run)
         store.record(run, result)
     return result
 

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -45,6 +45,7 @@ class Privacy:
         self._target = task.target and project.relative(task.target.path, task.root)
         self._editable = {project.relative(path, task.root) for path in task.edit}
         self._ignored, self._noted = Ignored(task.root), set[str]()
+        self._unwritten: dict[str, bytes] = {}
         self.why_not = cache(self._why_not)
         words = task.command.words if task.command else task.pytest_args
         given = [*in_command(words, task.folder)[1], *(os.environ.get(n, "") for n in task.options.env)]
@@ -138,7 +139,12 @@ class Privacy:
             if (path := self._root / name).is_file():
                 with path.open("rb") as file:
                     return file.read(LARGEST_READ)
-        return b""
+        return self._unwritten.get(name, b"")
+
+    def add_unwritten(self, files: Mapping[str, bytes]) -> None:
+        """Count these among the project's files, though they are not on disk yet."""
+        self._unwritten.update(files)
+        self.files.extend(name for name in files if not self.exists(name))
 
     def text(self, name: str) -> str:
         """Return a file's text, whose credentials are masked from here on, even without their names."""

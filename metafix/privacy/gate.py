@@ -13,7 +13,7 @@ WITHHELD = "(the values are withheld)"
 # Texts go by the name of their field or key. One that is not named here is taken to quote the cases' values.
 _OWN_WORDS = {"run", "status", "stop", "kind", "found_by", "strategy", "action", "by"}
 _OWN_WORDS |= {"fate", "authors", "flag", "scope", "base"}
-_PATHS = {"path", "files", "tests_written"}
+_PATHS = {"path", "files", "tests_written", "new_tests"}
 _TYPED = {"task", "command", "repeat", "model", "gates"}  # by the user, who may have to type them again
 _CODE = {
     "diff",
@@ -37,7 +37,7 @@ def published(record: Record, privacy: Privacy) -> Record:
     """Return `record` with nothing that a model could not be sent."""
     if isinstance(record, Started):  # the rest says where the run was and on which files, and must stay exact
         typed: dict[str, Any] = {"task": record.task, "command": record.command, "cases": record.cases}
-        return replace(record, **published(typed, privacy))
+        return replace(record, **published(typed, privacy), issue=privacy.secrets.mask(record.issue))
     if isinstance(record, Version):
         record = replace(record, is_private=not all(map(privacy.allows, record.after)))
     if isinstance(record, Result):

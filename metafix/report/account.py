@@ -24,6 +24,7 @@ STATUS_STYLES = {
     "error": "red",
     "interrupted": "yellow",
     "not started": "yellow",
+    "not reproduced": "red",
 }
 SECTION_STYLES = {
     "error": "red",
@@ -99,6 +100,8 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
     left_count = result.cases["total"] - result.cases["passed"]
     if result.error:
         yield "error", [Item("", result.error)]
+    for path in result.new_tests:
+        yield "test", [Item(f"A model wrote {path} from the report. Check that it expects what you do.")]
     if diff:
         left = {failure["name"] for failure in result.failures}
         fixed = [failure for failure in result.failed if failure["name"] not in left]
@@ -123,7 +126,7 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
     yield "doubts", _doubts(result)
     yield "set aside", set_aside_items(result.set_aside)
     yield "warnings", map(Item, result.warnings)
-    if result.run and result.status != "passing":
+    if (result.run or result.model_calls) and result.status != "passing":
         spent = spend([result], result.seconds)
         if has_patch and result.found_by:
             finder = FINDERS.get(result.found_by, f"The model `{result.model}`")
@@ -132,7 +135,7 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
             yield "spent", [Item(spent)]
         if result.repeat and not any("metafix run" in step.block for step in steps):
             yield "repeat", [Item("", result.repeat, "sh")]
-        yield "next", steps
+        yield "next", steps if result.run else ()
 
 
 def _verified(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
@@ -176,7 +179,7 @@ def status_of(result: Result) -> str:
     if result.base:
         return result.status
     if not result.run and result.status != "error":
-        return "not started"
+        return "not reproduced" if result.model_calls or result.tried else "not started"
     if result.stop == "interrupted":
         return "interrupted"
     is_held_up = result.status == "repaired" and result.exit_code and not _still_red(result)
@@ -352,6 +355,8 @@ def _not_checked(result: Result) -> Iterator[Item]:
 
 
 def _tried(result: Result) -> Iterator[Item]:
+    if not result.run:
+        yield from map(Item, result.tried)
     if result.edits_tried:
         yield Item(f"The built-in search tried {counted(result.edits_tried, 'small edit')}.")
     if result.nearest:

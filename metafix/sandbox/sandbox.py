@@ -59,6 +59,7 @@ class Sandbox:
         self._not_on_disk = {
             name: f.data for name, f in workspace.files.items() if f.data != contents(f.path)
         }
+        self._has_new_tests = bool(task.new_tests)  # which are a model's code, like a patch
         # A planted fault is an edit like the search's, so there is no trusted original.
         self._trusted: list[Patch] = [] if task.planted else [{}]
         self.has_namespaces = self.is_on and sys.platform == "linux"
@@ -90,7 +91,7 @@ class Sandbox:
 
     def may_open(self, changes: Patch) -> bool:
         """Return whether this version may run in the open view."""
-        return self.confined or (not changes and self.is_trusted(changes))
+        return self.confined or (not changes and self.is_trusted(changes) and not self._has_new_tests)
 
     def containment(self, folder: str, is_trusted: bool, is_open: bool = False) -> ContainmentRules | None:
         """Return the audit hook's rules, if the hook is needed."""

@@ -56,7 +56,8 @@ def check_files(history: History, root: Path, store: Path) -> None:
     # The project has moved, or the run does not name it, so only the files can tell.
     is_shared = started.root != str(root) and not project.holds(root, store)
     for path in _changed_paths(history):
-        may_be_missing = _creates_or_deletes(history, path) and project.is_own_file(path, root)
+        may_come = project.is_own_file(path, root) or project.is_test_module(path, root)
+        may_be_missing = may_come and _creates_or_deletes(history, path)
         is_missing = not may_be_missing and not os.path.isfile(root / path)
         if is_missing or (is_shared and not _is_same_code(history, path, root)):
             raise SetupError(

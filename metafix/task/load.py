@@ -4,8 +4,8 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from metafix.records import Started
 from metafix.source.history import tracked
 from metafix.source.syntax import accept_syntax_of
 from metafix.task import reader, schema
+from metafix.task.issue import STANDARD_INPUT, Issue, read_issue
 from metafix.task.python import find_python, other_members, version_of
 from metafix.task.reader import nearest, place
 from metafix.task.runners import prefers_unittest, unittest_command
@@ -41,8 +42,14 @@ class Request:
     tests: tuple[str, ...] = ()  # the paths among pytest's arguments, from the root
     pytest_args: tuple[str, ...] = ()
     python: str | None = None  # that was told to run pytest
+    issue: Issue | None = None
+    new_tests: Mapping[str, bytes] = field(default_factory=dict)
 
     def load(self, root: Path, settings: ProjectSettings, options: Options) -> Task:
+        task = replace(self._plain(root, settings, options), label=self.label, issue=self.issue)
+        return with_new_tests(task, self.new_tests) if self.new_tests else task
+
+    def _plain(self, root: Path, settings: ProjectSettings, options: Options) -> Task:
         if self.file:
             return load_task(self.file, root, settings, options)
         if self.command:
@@ -88,11 +95,38 @@ def discover(
     by_label = {project.relative(file.parent.resolve() / file.name, root): file for file in files}
     requests = [Request(label, file) for label, file in by_label.items()]
     if tests or not files:
-        request = _pytest([*tests, *choice], Path.cwd(), root)
-        if not choice and prefers_unittest(root, partial(find_python, python, root)):
-            request = from_command(unittest_command(root, request.tests), root)
-        requests.append(request)
+        requests.append(from_tests(tests, root, choice, python))
     return requests
+
+
+def from_tests(paths: Sequence[str], root: Path, choice: Sequence[str], python: str | None) -> Request:
+    """Return a task for these tests, or else for all, under the project's own runner."""
+    request = _pytest([*paths, *choice], Path.cwd(), root)
+    if not choice and prefers_unittest(root, partial(find_python, python, root)):
+        return from_command(unittest_command(root, request.tests), root)
+    return request
+
+
+def from_issue(name: str, given: Sequence[Request], root: Path, python: str | None) -> Request:
+    """Return a task for a bug report. It starts from the `given` task, or else from the tests it names."""
+    issue = read_issue(name)
+    if given[1:]:
+        raise SetupError(f"--issue goes with one task, and these paths hold {len(given)}")
+    if given:
+        return replace(given[0], issue=issue)
+    tests, label = list(issue.named_tests(root)), "the report" if name == STANDARD_INPUT else Path(name).name
+    return replace(
+        from_tests(tests, root, (), python), label=label, issue=replace(issue, has_start=bool(tests))
+    )
+
+
+def with_new_tests(task: Task, tests: Mapping[str, bytes]) -> Task:
+    """Return the task with these files as its only cases. The last judgement runs the project's others."""
+    root, paths = task.root, tuple(tests)
+    is_unittest = task.unittest or prefers_unittest(root, lambda: task.python)
+    command = unittest_command(root, paths) if is_unittest else None
+    task = replace(task, folder=root, file=None, target=None, cases=(), holdout=(), new_tests=tests)
+    return replace(task, tests=paths, pytest_args=paths, command=command, unittest=command)
 
 
 def from_command(command: Command, root: Path, choice: Sequence[str] = ()) -> Request:
@@ -122,10 +156,19 @@ def holds_only_source(path: Path, root: Path) -> bool:
 
 def as_before(started: Started, root: Path) -> Request:
     """Return the task of a stored run."""
+    tests = {name: text.encode() for name, text in started.new_tests.items()}
+    if not all(project.is_test_module(name, root) for name in tests):
+        raise SetupError(f"run {started.run} would add a file that is not a test of this project's")
     if started.command:
         stdin = root / started.stdin if started.stdin else None
-        return from_command(read_command(started.command, (root / started.folder).resolve(), stdin), root)
-    return discover([os.path.join(root, path) for path in started.paths], root)[0]
+        request = from_command(read_command(started.command, (root / started.folder).resolve(), stdin), root)
+    elif tests:
+        request = _pytest([], root, root)
+    else:
+        request = discover([os.path.join(root, path) for path in started.paths], root)[0]
+    if not started.issue:
+        return request
+    return replace(request, label=started.task, issue=Issue(started.issue), new_tests=tests)
 
 
 def _task_files(folder: Path) -> list[Path]:

@@ -20,7 +20,7 @@ def prefers_unittest(tree: Path, python: Callable[[], Path]) -> bool:
         return False
     if any(_PYTEST_SECTION.search(_read(tree / name)) for name in _SHARED_FILES):
         return False
-    texts = [_read(path) for path in project.walk(tree) if any(map(path.match, project.TEST_FILES))]
+    texts = list(map(_read, project.test_files(tree)))
     if any(map(_PYTEST_STYLE.search, texts)) or not any(b"TestCase" in text for text in texts):
         return False
     # pytest ignores `load_tests`, and by itself does not set Django up.

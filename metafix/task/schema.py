@@ -316,6 +316,7 @@ class Options(Method, Limits):
     python: str | None = None
     snapshots: Path | None = None
     resume: str | None = None
+    issue: str | None = None
     since: str | None = None
     hint: Texts = ()
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from metafix.errors import SetupError
 from metafix.records import Guard
 from metafix.source.history import Change, recent_changes
 from metafix.source.workspace import Patch
+from metafix.task.issue import Issue
 from metafix.task.schema import Case, Limits, ModelSettings, Options
 
 WRAPPERS = ("uv", "poetry", "pipenv", "pdm", "pixi")  # whose `run` only chooses the environment
@@ -190,6 +191,9 @@ class Task:
     texts: tuple[Path, ...] = ()  # that may change beside the code, such as templates
     unittest: Command | None = None  # that runs the tests, in pytest's stead
     variables: dict[str, str] = field(default_factory=dict)  # that the command sets for its tests
+    issue: Issue | None = None
+    # A model's test for the issue. It is on disk only once a patch is written.
+    new_tests: Mapping[str, bytes] = field(default_factory=dict)
     planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk
 
     def recent_changes(self) -> list[Change]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from metafix import project
-from metafix.judge.diagnostics import Diagnostic, diagnostics, last_traceback, plain
+from metafix.judge.diagnostics import Diagnostic, diagnostics, last_traceback
 from metafix.judge.suites import Resources
 from metafix.judge.suites.scripts import ScriptSuite
 from metafix.judge.verdict import LONGEST_VALUE, Objection, Outcome, Verdict
@@ -19,7 +19,7 @@ from metafix.source.definitions import enclosing
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
 from metafix.task.task import Task
-from metafix.text import clip, counted, one_line
+from metafix.text import clip, counted, one_line, plain
 from metafix.worker.failures import FRAMES_KEPT
 from metafix.worker.messages import (
     Conditions,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from metafix import project
-from metafix.errors import SetupError
+from metafix.errors import NoCases, SetupError
 from metafix.judge.differences import Comparison, Equality
 from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
@@ -81,12 +81,12 @@ class PytestSuite(Suite):
     def baseline(self, worker: Worker, how: Conditions) -> list[Outcome]:
         outcomes, task = self.discover(worker, {}, how), self.task
         if not outcomes and self._unittest:
-            raise SetupError(f"{task.label}: unittest found no tests there")
+            raise NoCases(f"{task.label}: unittest found no tests there")
         if not outcomes:
             error = f"{task.label}: pytest found no tests there"
             if task.pytest_args in ((), task.tests):
                 error += f"; to repair a script from its crash, give the command, as in: {EXAMPLE}"
-            raise SetupError(error)
+            raise NoCases(error)
         if copy := self.survey.installed_copy:
             name, origin, own = copy
             raise SetupError(
@@ -269,8 +269,7 @@ class OtherTests(PytestSuite):
             self._unittest = unittest_command(tree)
         if self.task.tests:
             return True
-        paths = project.walk(tree)
-        files = [path for path in paths if any(map(path.match, project.TEST_FILES)) and path.is_file()]
+        files = project.test_files(tree)
         if self.task.command or not files:
             return bool(files)
         stems = "|".join(re.escape(Path(path).stem) for path in patch)
