@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from metafix.ask.excerpt import fenced
+from metafix.ask.feedback import describe_issue
 from metafix.ask.playbook import built_in
 from metafix.ask.reply import answer_of
 from metafix.checks.analysis import Analysis
@@ -70,6 +71,7 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool) -> str
     for outcome in [each for each in judge.original.failures if each.name in analysis.fixed][:FAILURES_SHOWN]:
         if may_quote:
             given = judge.test_source(outcome.name) or f"{outcome.given}\nexpected: {outcome.expected}"
+            given = "(above)" if outcome.file in task.new_tests else given
             failures.append(
                 f"{one_line(outcome.name, 200)}\n{clip(given, 800)}\nbefore: {clip(outcome.actual, 300)}"
             )
@@ -89,11 +91,21 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool) -> str
     return built_in().render(
         "review.md",
         goal="\n".join(f"Goal: {clip(text, 4000)}" for text in [task.goal, *task.hints] if text),
+        issue="\n".join([describe_issue(task), *(_new_test(*each) for each in task.new_tests.items())]),
         failures="It makes these pass:\n" + fenced("\n\n".join(dict.fromkeys(failures)), "")
         if failures
         else "",
         patch=fenced(_in_context(analysis), "diff"),
         findings="\n".join(notes),
+    )
+
+
+def _new_test(path: str, data: bytes) -> str:
+    file = fenced(f"# {path}\n{data.decode()}", "python")
+    return (
+        "A model wrote this test from the report, and it is written with the patch. Object too if it expects "
+        "what the report does not, if it does anything but test, or if the patch leaves out a part of the "
+        f"report.\n{file}"
     )
 
 

@@ -228,7 +228,7 @@ class Run:
         if client and task.options.wants_review:
             reviewer = self._client(name) if (name := task.options.review_model) else client
             team.reviewer = partial(review, reviewer or client, checker)
-            team.reviews_search = task.options.asks_for_review
+            team.reviews_search = task.options.asks_for_review or bool(judge.task.new_tests)
         if not task.options.no_search and judge.suite.can_trace:
             search = Search(checker, experience.rules, experience.weights, cause, experience.search_pass)
             self.edits_tried = search.tried
