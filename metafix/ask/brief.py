@@ -1,5 +1,6 @@
 """Packs what a model is shown of a failure into one budget, the most useful first."""
 
+import ast
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +11,13 @@ from metafix import project
 from metafix.ask.codebase import Codebase
 from metafix.ask.excerpt import Excerpt, choose, fenced, outline
 from metafix.ask.feedback import Feedback, ShownCase, describe_goal, describe_results, is_told_in_full
-from metafix.ask.inputs import describe_inputs, inputs_of
+from metafix.ask.inputs import describe_inputs, inputs_of, is_copy
 from metafix.ask.relevance import names_in_errors
 from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters
-from metafix.source.definitions import Function, enclosing
+from metafix.source.definitions import Definition, Function, enclosing, is_docstring
 from metafix.source.diff import text_diff
 from metafix.source.history import Change
 from metafix.source.index import Located
@@ -71,7 +72,8 @@ class Briefer:
         code = everything if has_all else code
         is_small = has_all and code.size <= SMALL_CODE and len(dict(suspected)) <= 1
         used = list(codebase.used_by(code.chosen))
-        constants = (each for each in used if not isinstance(each[1].node, Function))
+        read = set(suspected)
+        constants = (each for each in used if _is_record(each[1]) or (each in read and _is_constant(each[1])))
         for wanted, share in (
             (chain(codebase.defining(named), codebase.users(named)), USERS),
             (constants, CONSTANTS),
@@ -85,7 +87,10 @@ class Briefer:
         failing = {n for o in failures for n in (o.file, *files_read(o, self.privacy))}
         share = min(HISTORY * 3 if since else HISTORY, left // 2)
         history = _history(feedback.changes, named, code.render(), failing, self.privacy, share, bool(since))
-        others = chain(feedback.ranked[:MOST_LIKELY], used, feedback.ranked, codebase.beside(code.chosen[:1]))
+        called = (each for each in used if isinstance(each[1].node, Function))
+        others = chain(
+            feedback.ranked[: 2 * MOST_LIKELY], called, feedback.ranked, codebase.beside(code.chosen[:1])
+        )
         unshown = (each for each in others if each[0] in codebase and not code.holds(*each))
         names = outline(unshown, min(OUTLINE, left - len(history)))
 
@@ -112,7 +117,8 @@ class Briefer:
         passing = [outcome for outcome in feedback.outcomes if outcome.passed]
         inputs = inputs_of(failures[: feedback.causes], passing, self.privacy, code.render())
         faulty = Excerpt(code.texts, code.chosen[:2]).render()
-        news = [each for each in inputs if f"{each.title} (" not in said]
+        tests = "\n".join(each.input for each in feedback.failures)
+        news = [each for each in inputs if f"{each.title} (" not in said and not is_copy(each.text, tests)]
         return describe_inputs(news, feedback.failures, faulty, characters)
 
     def _sendable(
@@ -154,6 +160,16 @@ class Briefer:
             return ShownCase(shown.name, shown.input, shown.expected, without_values(outcome), frames)
         name = without_parameters(shown.name)
         return ShownCase(name, name, "", without_values(outcome), frames)
+
+
+def _is_constant(found: Definition) -> bool:
+    return not isinstance(found.node, Function | ast.ClassDef)
+
+
+def _is_record(found: Definition) -> bool:
+    """Return whether it is a class of nothing but fields, which never shows in a trace."""
+    fields = [each for each in getattr(found.node, "body", ()) if not is_docstring(each)]
+    return isinstance(found.node, ast.ClassDef) and {type(each) for each in fields} == {ast.AnnAssign}
 
 
 def _crash_sites(failures: Sequence[Outcome], codebase: Codebase) -> Iterator[Located]:

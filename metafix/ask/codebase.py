@@ -22,7 +22,7 @@ from metafix.worker.messages import function_of
 
 MOST_USERS, MOST_NAMESAKES, MOST_FILES_WITH_A_NAME, MOST_ASKED = 8, 3, 30, 30
 # In characters: a test; a class or file that is given whole on request, and the outline of a larger one.
-LONGEST_TEST, LARGEST_SCOPE, SCOPE_OUTLINE = 1600, 6000, 3000
+LONGEST_TEST, LARGEST_SCOPE, SCOPE_OUTLINE = 2400, 6000, 3000
 _SET_UP = ("setUp", "setUpClass", "setup_method", "setup_class")
 _REQUESTED = re.compile(r"(?P<path>[\w./-]+\.py)\b|(?P<name>[\w.]*\w)(?:\.\{(?P<members>[^}]*)\})?")
 
@@ -110,15 +110,14 @@ class Codebase(Mapping[str, str]):
         starts = [node.lineno, *(each.end_lineno + 1 for each in node.body if each.end_lineno)]
         parts = ["".join(lines[start - 1 : end - 1]) for start, end in pairwise(starts)]
         failed = sum(start <= test.test_line for start in starts) - 1
-        if len("".join(parts)) > LONGEST_TEST:
-            # What follows the failure never ran, so it goes first.
-            parts, rest = parts[: failed + 1], parts[failed + 1 :]
-            gap = f"{' ' * node.body[0].col_offset}...\n"
-            while parts[1:] and len("".join(parts)) > LONGEST_TEST:
-                del parts[0]
-            header = [lines[node.lineno - 1], gap] if len(parts) <= failed else []
-            parts = [*header, *parts, gap if rest else ""]
-        return clip(textwrap.dedent("".join(parts)).rstrip(), 2 * LONGEST_TEST)
+        # What follows the failure never ran, but it must pass too.
+        first, last = 0, len(parts) - 1
+        while first < last and sum(map(len, parts[first : last + 1])) > LONGEST_TEST:
+            first, last = (first + 1, last) if failed - first > last - failed else (first, last - 1)
+        gap = f"{' ' * node.body[0].col_offset}...\n"
+        above = lines[node.lineno - 1] + gap if first else ""
+        source = above + "".join(parts[first : last + 1]) + (gap if parts[last + 1 :] else "")
+        return clip(textwrap.dedent(source).rstrip(), LONGEST_TEST + len(above + gap))
 
     def requested(self, request: str, room: int, seen: Sequence[str]) -> tuple[Excerpt, list[str]]:
         """Return the definitions that a model asks for, and remarks on those that it does not get.

@@ -135,14 +135,15 @@ def find(texts: Mapping[str, str], path: str, name: str) -> list[Located]:
 
 
 def _imports(text: str, shown: Sequence[Definition]) -> str:
-    """Return the imports that the shown code uses, or that are among it."""
+    """Return the imports that are among the shown code, and those that it uses if they take one line."""
     classes = (
         found.owner.node for found in shown if found.owner and isinstance(found.owner.node, ast.ClassDef)
     )
     headers = (part for node in classes for part in [*node.decorator_list, *node.bases])
     used = set[str]().union(*map(names_read, [*headers, *(definition.node for definition in shown)]))
     chosen = {definition.node for definition in shown}
-    imports = (node for node in imports_of(text) if node in chosen or used & set(map(bound_name, node.names)))
+    short = {n for n in imports_of(text) if n.lineno == n.end_lineno and used & set(map(bound_name, n.names))}
+    imports = (node for node in imports_of(text) if node in chosen or node in short)
     lines = split_lines(text)
     spans = dict.fromkeys((node.lineno - 1, node.end_lineno) for node in imports)
     return "".join(line for start, end in spans for line in lines[start:end])

@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from math import inf
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -31,7 +30,8 @@ PASSING_NAMED = 10
 SUSPECTS_SHOWN = 5
 GOAL_CHARACTERS = 3000
 CONTRADICTION = "CONTRADICTION:"
-VALUE_CHARACTERS, LOCALS_CHARACTERS, LONGEST_OBJECT, SHORT_TEST = 400, 450, 80, 400
+VALUE_CHARACTERS, LOCALS_CHARACTERS, LONGEST_OBJECT = 400, 450, 80
+_DIFF_GUIDE = re.compile(r"\n *\? [ \t^+-]*$", re.MULTILINE)  # difflib's marks below a line
 _OBJECT = re.compile(r"<|\w\(")
 
 
@@ -125,7 +125,7 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
     history = task.recent_changes() if locates and not task.is_prompt else []
     told = " ".join([task.goal, *task.hints, task.issue.excerpt if task.issue else ""])
     ranked = rank(texts, shown, suspects, told, history) if locates and not task.is_prompt else []
-    likeliest = [*ranked[:1], *(each for cause in causes[1:] for each in _first_run(cause, suspects, ranked))]
+    likeliest = [*ranked[:1], *(each for cause in causes for each in _first_run(cause, suspects, ranked))]
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),
         issue=describe_issue(task),
@@ -209,13 +209,20 @@ def _shown(outcome: Outcome, texts: Mapping[str, str], likeliest: Sequence[Locat
     places = [(frame.path, enclosing(texts[frame.path], frame.line)) for frame in reversed(frames)]
     known = {(path, line): values for path, line, values in outcome.trace.variables} if outcome.trace else {}
     functions = dict.fromkeys((path, found.first_line) for path, found in places or likeliest if found)
-    variables: dict[str, str] = {}
+    own = outcome.trace.test_variables if outcome.trace else {}
+    variables = {
+        f"the test's {name}": value
+        for name, value in own.items()
+        if f"{name}=" not in outcome.parameters
+        and (len(value) < 20 or value not in outcome.actual + outcome.given)
+    }
     for values in list(filter(None, map(known.get, functions)))[:FUNCTIONS_WITH_LOCALS]:
         for name, value in values.items():
             # An argument that was never changed says nothing new.
             if value not in outcome.given and (len(value) < 20 or value not in variables.values()):
                 variables.setdefault(name, value)
-    shown = ShownCase(outcome.name, outcome.given, outcome.expected, outcome.actual, frames, variables)
+    actual = _DIFF_GUIDE.sub("", outcome.actual).rstrip()
+    shown = ShownCase(outcome.name, outcome.given, outcome.expected, actual, frames, variables)
     if outcome.error and outcome.error.cause:
         origin = "".join(f", at {_place(frame)}" for frame in outcome.error.cause_frames[-1:])
         shown = replace(shown, cause=one_line(outcome.error.cause, VALUE_CHARACTERS) + origin)
@@ -269,17 +276,15 @@ def is_told_in_full(case: ShownCase) -> bool:
 
 
 def _example(case: ShownCase, earlier: str = "") -> str:
-    return (
-        f"{_given(case, earlier, SHORT_TEST if earlier else inf)} -> {clip(case.expected, VALUE_CHARACTERS)}"
-    )
+    return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS)}"
 
 
-def _given(case: ShownCase, earlier: str, longest: float = inf) -> str:
+def _given(case: ShownCase, earlier: str) -> str:
     """Describe a case's input. A test goes by its name, and its source is shown once for all parameters."""
     if "::" not in case.name:
         return case.input
     source, _, parameters = case.input.partition("\nwith ")
-    is_new = source != case.name and source not in earlier and len(source) <= longest
+    is_new = source != case.name and source not in earlier
     parts = [clip(case.name, 160), source if is_new else "", parameters and f"with {parameters}"]
     return "\n".join(filter(None, parts))
 
@@ -312,9 +317,9 @@ def _is_object(value: str) -> bool:
 def _repeat(case: ShownCase, earlier: str) -> list[str]:
     """Describe a failure whose cause has been shown. It only adds to what is wanted of the code."""
     actual = "the same" if len(case.actual) > 40 and case.actual in earlier else case.actual
-    lines = [f"Fails likewise: {_given(case, earlier, SHORT_TEST)}"]
+    lines = [f"Fails likewise: {_given(case, earlier)}"]
     lines += (line for line in _expected(case) if "::" not in case.name or line not in earlier)
-    return [*lines, f"  actual: {one_line(case.difference or actual, VALUE_CHARACTERS // 2)}"]
+    return [*lines, f"  actual: {clip(case.difference or actual, VALUE_CHARACTERS)}"]
 
 
 def _objections(feedback: Feedback) -> list[str]:

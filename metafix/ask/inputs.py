@@ -59,13 +59,13 @@ def inputs_of(
     texts = {name: privacy.text(name) for name in islice(filter(privacy.allows, files), MOST_INPUTS)}
     values = {title: text for each in reversed(failures) for title, text in _long_values(each)}
     fed = {name for each in failures if each.trace for name, is_fed in each.trace.opened.items() if is_fed}
-    fed |= {name for name, text in texts.items() for value in values.values() if _is_copy(value, text)}
+    fed |= {name for name, text in texts.items() for value in values.values() if is_copy(value, text)}
     inputs = [
         CaseInput(name, text, FED if name in fed or not fed else BESIDE) for name, text in texts.items()
     ]
     for title, value in values.items():
         is_loaded = texts and "\n" not in value and "temporary" not in title  # most likely from those files
-        if not is_loaded and not any(_is_copy(value, each.text) for each in inputs):
+        if not is_loaded and not any(is_copy(value, each.text) for each in inputs):
             privacy.secrets.learn(value)
             privacy.secrets.add_credentials(in_settings(value))
             inputs.append(CaseInput(title[0].upper() + title[1:], value, FED))
@@ -116,7 +116,7 @@ def _long_values(outcome: Outcome) -> Iterator[tuple[str, str]]:
             yield title, text
 
 
-def _is_copy(value: str, text: str) -> bool:
+def is_copy(value: str, text: str) -> bool:
     return "".join(value[:500].split()) in "".join(text.split())
 
 

@@ -109,6 +109,7 @@ class Trace:
     raised: list[tuple[str, int]] = field(default_factory=list)  # where an error began, even a caught one
     # Each function's file, first line, and variables when it was last left.
     variables: list[tuple[str, int, dict[str, str]]] = field(default_factory=list)
+    test_variables: dict[str, str] = field(default_factory=dict)  # those on the test's line that failed
     calls: list[Recorded] = field(default_factory=list)
     steps: int = 0  # lines run
     opened: dict[str, bool] = field(default_factory=dict)  # files read, and whether by editable code

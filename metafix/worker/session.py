@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 import linecache
 import os
+import re
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
+from types import FrameType
 from typing import Any
 
 from .failures import compared_in
@@ -82,8 +84,10 @@ class Session(ABC):
 
     def note_failure(self, error: BaseException, item: Any, compared: list[Any]) -> None:
         self._result = self.fork.failure(error)
-        statement, line = _statement(error, item)
+        statement, line, frame = _statement(error, item)
         self._result.value = TestRun("failed", statement, compared_in(error, compared), line)
+        if frame and self.fork.tracer:
+            self.fork.tracer.note_test(frame, re.findall(r"\w+", statement))
 
     def _unloadable(self, error: BaseException) -> ItemResult[TestRun]:
         while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error.__cause__:
@@ -132,13 +136,13 @@ def find(collected: dict[str, Any], test: WantedTest) -> Any:
     return siblings[test.position] if test.position < len(siblings) else None
 
 
-def _statement(error: BaseException, item: Any) -> tuple[str, int]:
-    """Return the test's line that failed and its number, or else the line of its fixture."""
-    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+def _statement(error: BaseException, item: Any) -> tuple[str, int, FrameType | None]:
+    """Return the test's line that failed, with its number and frame, or else the line of its fixture."""
+    places = list(traceback.walk_tb(error.__traceback__))
     function = getattr(item, "function", None)
     test = getattr(function and inspect.unwrap(function), "__code__", None)
-    in_test = [(code, line) for code, line in places if code is test]
-    in_file = [(code, line) for code, line in places if code.co_filename == str(item.path)]
-    for code, line in (in_test or in_file)[:1]:
-        return linecache.getline(code.co_filename, line).strip(), line if in_test else 0
-    return "", 0
+    in_test = [(frame, line) for frame, line in places if frame.f_code is test]
+    in_file = [(frame, line) for frame, line in places if frame.f_code.co_filename == str(item.path)]
+    for frame, line in (in_test or in_file)[:1]:
+        return linecache.getline(frame.f_code.co_filename, line).strip(), line if in_test else 0, frame
+    return "", 0, None

@@ -15,7 +15,7 @@ import tempfile
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType
@@ -24,7 +24,7 @@ from typing import Any
 from .inherited import log_lines, paths_read
 from .messages import CallExpr, Conditions, Recorded, Trace
 from .project import Project
-from .values import TooLarge, brief, glimpse
+from .values import TooLarge, brief, glimpse, is_data
 
 FUNCTIONS_KEPT, LOCALS_KEPT, LONGEST_LOCAL = 30, 10, 300
 MOST_FILES, MOST_INPUTS = 200, 3
@@ -32,6 +32,7 @@ SHORTEST_INPUT, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
 MOST_INNER_CALLS = 3  # of one function
 LONGEST_LITERAL, LARGEST_OBJECT = 2000, 20_000
 UNFINISHED = {"type": "", "text": "..."}
+_INSTALLED = re.compile(r"\.(pyc|so)$|\.(dist|egg)-info/")  # what imports read
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -42,6 +43,7 @@ class Tracer:
         self._names, self._most_calls = project.names, how.calls
         self._inputs, self._keeps_values = _Inputs(project), how.values
         self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
+        self._test_variables: dict[str, str] = {}
         self._begin()
         self._is_tracing = False
         threading.settrace(self._on_call)
@@ -62,6 +64,11 @@ class Tracer:
     def resume(self) -> None:
         sys.settrace(self._on_call)
 
+    def note_test(self, frame: FrameType, names: Collection[str]) -> None:
+        """Keep these variables of a test that failed. They may be all that tells a generated test's input."""
+        if self._keeps_values:
+            self._test_variables = _variables({k: v for k, v in frame.f_locals.items() if k in names})
+
     def report(self) -> Trace:
         with suppress(EOFError, FileNotFoundError), open(self.log, "rb") as file:
             os.unlink(self.log)
@@ -79,8 +86,11 @@ class Tracer:
         if not self._keeps_values:
             return trace
         trace.loaded, trace.values = self._inputs.loaded, self._inputs.values()
+        trace.test_variables = self._test_variables
         for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
-            trace.variables.append((self._names[code.co_filename], code.co_firstlineno, _variables(frame)))
+            trace.variables.append(
+                (self._names[code.co_filename], code.co_firstlineno, _variables(frame.f_locals))
+            )
         return trace
 
     def files_so_far(self) -> list[str]:
@@ -90,6 +100,7 @@ class Tracer:
         self._lines: set[tuple[str, int]] = set()
         self._raised: set[tuple[str, int]] = set()
         self._frames: dict[CodeType, FrameType] = {}
+        self._test_variables = {}
         self._steps = 0
         self._error: BaseException | None = None
         self._recorder = _Recorder(self._names, self._most_calls)
@@ -131,9 +142,9 @@ def _ends_an_await(code: CodeType, error: BaseException) -> bool:
     return isinstance(error, StopIteration) and bool(code.co_flags & inspect.CO_COROUTINE)
 
 
-def _variables(frame: FrameType) -> dict[str, str]:
+def _variables(values: Mapping[str, Any]) -> dict[str, str]:
     shown = {}
-    for name, value in list(frame.f_locals.items()):
+    for name, value in list(values.items()):
         if name not in ("self", "cls") and not name.startswith("__") and not callable(value):
             with suppress(Exception):
                 # An object known only by its address tells nothing, and would make each prompt differ.
@@ -163,11 +174,18 @@ class _Inputs:
         for name in inspect.getargs(frame.f_code).args:
             if name not in ("self", "cls") and len(self._arguments) < MOST_INPUTS:
                 value = frame.f_locals.get(name)
+                # Text is input wherever it is found. The code's own tables and objects are its settings.
+                if not (type(value) in (str, bytes) or (is_data(value) and self._is_from_case(frame))):
+                    continue
                 text = value[:LONGEST_TEXT] if type(value) is str else brief(value, LONGEST_OBJECT)
                 if len(text) >= SHORTEST_INPUT and not any(
                     text in other for other in self._arguments.values()
                 ):
                     self._arguments[f"the argument `{name}` of {frame.f_code.co_name}"] = text
+
+    def _is_from_case(self, frame: FrameType) -> bool:
+        callers = traceback.walk_stack(frame.f_back) if frame.f_back else ()
+        return not any(self._project.names[caller.f_code.co_filename] for caller, _ in callers)
 
     def code_files(self) -> list[str]:
         """Return the project's Python files that were run or read."""
@@ -194,7 +212,7 @@ class _Inputs:
     def note_read(self, path: str, is_in_child: bool = False) -> None:
         if path.endswith(".py"):
             self.code[path] = None
-        elif not path.endswith((".pyc", ".so")) and os.path.isfile(path):
+        elif not _INSTALLED.search(path) and os.path.isfile(path):
             self._note(os.path.realpath(path), is_in_child)
 
     def _note(self, path: str, is_in_child: bool) -> None:

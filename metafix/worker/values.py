@@ -59,6 +59,13 @@ def is_whole(glimpsed: Any) -> bool:
     return not isinstance(glimpsed, dict) or glimpsed.get("text") != "..."
 
 
+def is_data(value: Any) -> bool:
+    """Return whether the value is a container, a record or a table, and not a working object."""
+    return (
+        type(value) in (list, tuple, dict, set) or dataclasses.is_dataclass(value) or bool(_table_kind(value))
+    )
+
+
 def brief(value: Any, limit: int) -> str:
     """Return one line of at most `limit` characters for a value that is still needed. It never raises."""
     try:
