@@ -59,6 +59,7 @@ def placed(
     placer = _Placer(texts, shown, edited or {})
     for snippet in snippets:
         placer.replace(snippet)
+    placer.add_set_up()
     placer.add_new()
     placer.add_imports()
     return placer.changed()
@@ -72,6 +73,7 @@ class _Placer:
         self._files = list(dict.fromkeys(path for path, _ in shown)) or list(texts)[:1]
         self._matched: dict[Located, list[Piece]] = {}  # what takes each statement's place, in this snippet
         self._new: list[Piece] = []
+        self._loose: list[Piece] = []  # that replace nothing
         self._imports: list[Piece] = []
         self._edits = self._comparisons = 0
 
@@ -205,8 +207,8 @@ class _Placer:
             rivals = [*self._matched.get(best, []), piece]
             self._matched[best] = [max(rivals, key=lambda each: self._likeness(each, source))]
             return
-        if is_loose(piece.definition):
-            _log.info("the statement on line %d of the reply's code replaces nothing", piece.node.lineno)
+        if is_loose(piece.definition) and not defined:
+            self._loose.append(piece)
         # Of an `if` or a `try` that stands for none in the file, the functions still may.
         for found in statements([piece.node], owner):
             inner = Piece(found, piece.document, piece.path)
@@ -229,6 +231,23 @@ class _Placer:
         if self._comparisons > _MOST_COMPARISONS:
             raise Unusable("the reply holds too many loose statements; give only what changes")
         return _closeness(piece.source, source)
+
+    def add_set_up(self) -> None:
+        """Add the new statements that run on import, unless they only try out the code under repair."""
+        self._count(len(self._loose))
+        is_all = not (self.changed() or self._new)
+        repaired = {name.partition(".")[0] for _, name in self._shown}
+        for piece in reversed(self._loose):  # each goes as high as it can
+            calls = (node.func for node in ast.walk(piece.node) if isinstance(node, ast.Call))
+            called = {unparse(each).rpartition(".")[2] for each in calls}
+            given = {found.name for found in definitions(piece.document.text)}
+            if piece.is_example or not (piece.path or is_all) or called & (repaired | given):
+                _log.info("left out the statement on line %d of the reply's code", piece.node.lineno)
+                continue
+            path = piece.path or self._files[0]
+            lines = split_lines(self._texts[path].removesuffix("\n") + "\n")
+            at = _below_its_needs(self._texts[path], piece)
+            self._set(path, "".join([*lines[:at], "\n" * bool(at), piece.whole_lines(""), *lines[at:]]))
 
     def add_new(self) -> None:
         """Add the definitions that replace nothing. Users go first, so that what they need can go above."""
@@ -400,6 +419,17 @@ def _place_above(text: str, user: Definition, piece: Piece) -> tuple[int, str]:
     while at and lines[at - 1].startswith("#") and earlier:
         at -= 1
     return at, source if is_constant and isinstance(user.node, ast.Assign) else f"{source}\n\n"
+
+
+def _below_its_needs(text: str, piece: Piece) -> int:
+    """Return the number of lines down to the file's imports and what the statement reads."""
+    read = names_read(piece.node)
+    needed = (
+        found
+        for found in definitions(text)
+        if isinstance(found.node, Import) or is_docstring(found.node) or read & set(found.name.split(","))
+    )
+    return max((found.last_line for found in needed if not found.owner), default=0)
 
 
 def _is_whole_file(text: str, pieces: Sequence[Piece]) -> bool:

@@ -410,3 +410,23 @@ def test_a_reply_of_megabytes_is_refused_and_not_kept(labels, model, repair, las
 def test_a_reply_of_countless_definitions_is_refused():
     with pytest.raises(Unusable, match="over 50 definitions"):
         applied(fenced("".join(f"def f{n}():\n    return f{n + 1}()\n" for n in range(1000))))
+
+
+@pytest.mark.parametrize(
+    ("reply", "above", "added"),
+    [
+        ("import csv\n\ncsv.field_size_limit(10**9)", "import re\n", "\ncsv.field_size_limit(10**9)\n"),
+        (
+            "# m.py\nTABLE['b'] = 2\nTABLE.update(c=3)",
+            "TABLE = {}\n",
+            "\nTABLE['b'] = 2\n\nTABLE.update(c=3)\n",
+        ),
+    ],
+)
+def test_a_new_statement_of_the_module_goes_below_what_it_needs(reply, above, added):
+    module = "import re\n\nTABLE = {}\n\n\ndef first(text):\n    return re.split(',', text)\n"
+    assert applied(fenced(reply), module).replace("import csv\n", "") == module.replace(above, above + added)
+
+
+def test_a_call_that_tries_the_fix_out_is_not_added():
+    assert applied(fenced(f"# m.py\n{FIX}\n\nfirst('a b')")) == FIXED
