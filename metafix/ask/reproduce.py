@@ -23,7 +23,7 @@ from metafix.task.task import Task
 from metafix.text import clip, one_line
 
 MOST_CALLS = 8
-SAMPLE_CHARACTERS, FILES_NAMED = 2400, 15
+SAMPLE_LINES, LONGEST_LINE, FILES_NAMED = 60, 200, 12
 IS_IT_THE_BUG = (
     "If each failure is the bug that was reported, and no mistake in the test, reply only `REPRODUCED`. "
     "Otherwise give the whole file again, corrected."
@@ -39,40 +39,34 @@ class TestWriter:
         self._briefer, self._codebase = Briefer(task, privacy, warn), Codebase({}, privacy, task.root)
         self.tried: list[str] = []
 
-    def reproduce(self, judge_with: Callable[[Mapping[str, bytes]], Judge]) -> Judge | None:
-        """Return the judge of a test that fails as the report says, or None if the model writes none.
+    def reproduce(self, judge_with: Callable[[Mapping[str, bytes]], Judge]) -> Mapping[str, bytes]:
+        """Return a test file that fails as the report says, or nothing if the model writes none.
 
-        `judge_with` runs a test file, and raises Unusable unless some of it fails.
+        `judge_with` runs such a file, and raises Unusable unless some of it fails.
         """
-        turns, judge = [self._prompt()], None
-        try:
-            for _ in range(MOST_CALLS):
-                reply = self._client.ask("", turns, self._task.limits.silence_seconds)
-                try:
-                    answer = answer_of(reply)
-                    if asked := [block.text for block in blocks(answer) if block.language == SHOW]:
-                        turns += [answer, self._shown("\n".join(asked), turns)]
-                        continue
-                    said = None if "```" in answer else _CONCLUSION.search(answer)
-                    if said and said[1] == "CANNOT":
-                        self.tried.append(f"The model gave up: {one_line(said[2], 500)}")
-                        break
-                    if said and judge:
-                        accepted, judge = judge, None
-                        return accepted
-                    if judge:
-                        self.tried.append("The model's test failed, but not as the report says.")
-                        judge.close()
-                    judge = None
-                    judge = judge_with(self._file_in(answer))
+        turns, failing = [self._prompt()], dict[str, bytes]()
+        for _ in range(MOST_CALLS):
+            reply = self._client.ask("", turns, self._task.limits.silence_seconds)
+            try:
+                answer = answer_of(reply)
+                said = None if "```" in answer else _CONCLUSION.search(answer)
+                if said and said[1] == "CANNOT":
+                    self.tried.append(f"The model gave up: {one_line(said[2], 500)}")
+                    break
+                if said and failing:
+                    return failing
+                if asked := [block.text for block in blocks(answer) if block.language == SHOW]:
+                    turns += [answer, self._shown("\n".join(asked), turns)]
+                    continue
+                self.tried += ["The model's test failed, but not as the report says."] if failing else []
+                failing = {}
+                with judge_with(tests := self._file_in(answer)) as judge:
                     turns += [answer, f"{self._results(judge, answer)}\n\n{IS_IT_THE_BUG}"]
-                except Unusable as error:
-                    self.tried.append(f"The model's test did not show it: {error}.")
-                    turns += [reply.answer or "...", f"That does not show the bug: {error}. {TRY_AGAIN}"]
-        finally:
-            if judge:
-                judge.close()
-        return None
+                failing = tests
+            except Unusable as error:
+                self.tried.append(f"The model's test did not show it: {error}.")
+                turns += [reply.answer or "...", f"That does not show the bug: {error}. {TRY_AGAIN}"]
+        return {}
 
     def _prompt(self) -> str:
         task, codebase = self._task, self._codebase
@@ -82,7 +76,7 @@ class TestWriter:
         )
         sources = [name for name in codebase if not project.is_test_or_setup(task.root / name, task.root)]
         sources = _most_alike({name: codebase[name] for name in sources}, describe_issue(task))
-        samples = (f"# {name}\n{clip(self._privacy.text(name), SAMPLE_CHARACTERS)}" for name in tests[:1])
+        samples = (f"# {name}\n{_ends(self._privacy.text(name))}" for name in tests[:1])
         return built_in().render(
             "reproduce.md",
             report="\n".join([describe_issue(task), *(f"Hint: {hint}" for hint in task.hints)]),
@@ -116,6 +110,13 @@ class TestWriter:
         if not is_python(text):
             raise Unusable("it does not compile")
         return {name: f"{text.strip()}\n".encode(errors="backslashreplace")}
+
+
+def _ends(text: str) -> str:
+    """Return a file's first and last lines, which have its imports and its newest tests."""
+    lines, half = text.splitlines(), SAMPLE_LINES // 2
+    lines = [*lines[:half], "...", *lines[-half:]] if len(lines) > SAMPLE_LINES else lines
+    return "\n".join(clip(line, LONGEST_LINE) for line in lines)
 
 
 def _most_alike(texts: Mapping[str, str], report: str) -> list[str]:

@@ -52,7 +52,7 @@ def needed(analysis: Analysis, changes: Patch, origin: Origin, stale_uses: Calla
     every = _smallest_hunks(workspace, {}, changes)
     if not 1 < len(every) <= MOST_HUNKS:
         return changes
-    if origin.is_trusted and analysis.task.new_tests:  # they cover a part of the report, and nothing else
+    if origin.is_trusted and analysis.task.new_tests:  # they may cover only a part of the report
         return changes
     # A model has read the code, and may have fixed the same bug where no case shows it.
     if origin.is_trusted and not set(every).difference(_related(analysis, every, [])):

@@ -30,6 +30,7 @@ from metafix.text import counted
 log = logging.getLogger(__name__)
 
 MOST_ADVICE = 3
+FAILS_ALREADY = "fails too, and is not the test for the report", "repair it with `metafix run`"
 MOST_COMPARED = 8  # cases whose lines are counted, to tell whether a patch gets further
 
 # A task may have several, such as its own cases and the project's tests. The last is its main one.
@@ -105,6 +106,9 @@ class Judge:
             self._protect(self.tests.survey.protected)
         if not self.suite.is_paid:
             baseline.sort()
+        if self.task.new_tests:
+            others = (each for each in baseline.targets if each.file not in self.task.new_tests)
+            baseline.drop([SetAside(each.name, *FAILS_ALREADY) for each in others])
         if not baseline.outcomes:
             raise NothingToJudge(self.task.label, list(baseline.set_aside.values()))
         baseline.warnings += self.suites[0].advice(baseline.targets)[:MOST_ADVICE]

@@ -1,7 +1,8 @@
 """Finds the failing cases for a bug report: those that it names, or else a test that a model writes."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from metafix.ask.reproduce import TestWriter
 from metafix.errors import NoCases, Unusable
@@ -44,9 +45,29 @@ def reproduce(
     writer = TestWriter(
         with_new_tests(task, {}), client, privacy, lambda text: emit(Notice(text, is_warning=True))
     )
-    if not (judge := writer.reproduce(lambda tests: _failing(judge_of, with_new_tests(task, tests)))):
-        raise NotReproduced([*tried, *dict.fromkeys(writer.tried)])
-    return judge
+    tests = writer.reproduce(lambda tests: _failing(judge_of, with_new_tests(task, tests, list(tests))))
+    try:
+        if tests:
+            return _among_the_others(task, tests, judge_of, emit)
+    except Unusable as error:
+        writer.tried.append(f"The model's test fails alone, but among the project's others {error}.")
+    raise NotReproduced([*tried, *dict.fromkeys(writer.tried)])
+
+
+def _among_the_others(
+    task: Task, tests: Mapping[str, bytes], judge_of: Callable[[Task], Judge], emit: Listener
+) -> Judge:
+    """Return a judge of the whole suite. The tests that pass show where the fault is, and what to keep."""
+    files: list[str] = []
+    with suppress(NoCases):
+        judge = judge_of(with_new_tests(task, tests))
+        if judge.original.failures:
+            return judge
+        judge.close()
+        files = list(dict.fromkeys(each.file for each in judge.original.outcomes))
+    if tests.keys().isdisjoint(files):
+        emit(Notice(f"the project's settings leave {min(tests)} out of its suite", is_warning=True))
+    return _failing(judge_of, with_new_tests(task, tests, [*files, *(tests.keys() - files)]))
 
 
 def _failing(judge_of: Callable[[Task], Judge], task: Task) -> Judge:

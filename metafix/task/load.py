@@ -47,7 +47,7 @@ class Request:
 
     def load(self, root: Path, settings: ProjectSettings, options: Options) -> Task:
         task = replace(self._plain(root, settings, options), label=self.label, issue=self.issue)
-        return with_new_tests(task, self.new_tests) if self.new_tests else task
+        return with_new_tests(task, self.new_tests, self.pytest_args) if self.new_tests else task
 
     def _plain(self, root: Path, settings: ProjectSettings, options: Options) -> Task:
         if self.file:
@@ -120,13 +120,12 @@ def from_issue(name: str, given: Sequence[Request], root: Path, python: str | No
     )
 
 
-def with_new_tests(task: Task, tests: Mapping[str, bytes]) -> Task:
-    """Return the task with these files as its only cases. The last judgement runs the project's others."""
-    root, paths = task.root, tuple(tests)
-    is_unittest = task.unittest or prefers_unittest(root, lambda: task.python)
-    command = unittest_command(root, paths) if is_unittest else None
+def with_new_tests(task: Task, tests: Mapping[str, bytes], paths: Sequence[str] = ()) -> Task:
+    """Return the task as one for the project's tests at `paths`, or else all, with `tests` among them."""
+    root, paths = task.root, tuple(paths)
+    command = unittest_command(root, paths) if prefers_unittest(root, lambda: task.python) else None
     task = replace(task, folder=root, file=None, target=None, cases=(), holdout=(), new_tests=tests)
-    return replace(task, tests=paths, pytest_args=paths, command=command, unittest=command)
+    return replace(task, tests=paths or (".",), pytest_args=paths, command=command, unittest=command)
 
 
 def from_command(command: Command, root: Path, choice: Sequence[str] = ()) -> Request:
@@ -159,16 +158,15 @@ def as_before(started: Started, root: Path) -> Request:
     tests = {name: text.encode() for name, text in started.new_tests.items()}
     if not all(project.is_test_module(name, root) for name in tests):
         raise SetupError(f"run {started.run} would add a file that is not a test of this project's")
-    if started.command:
+    if tests:
+        paths = (path for path in started.paths if path in tests or os.path.isfile(root / path))
+        request = Request(started.task, pytest_args=tuple(paths), new_tests=tests)
+    elif started.command:
         stdin = root / started.stdin if started.stdin else None
         request = from_command(read_command(started.command, (root / started.folder).resolve(), stdin), root)
-    elif tests:
-        request = _pytest([], root, root)
     else:
         request = discover([os.path.join(root, path) for path in started.paths], root)[0]
-    if not started.issue:
-        return request
-    return replace(request, label=started.task, issue=Issue(started.issue), new_tests=tests)
+    return replace(request, label=started.task, issue=Issue(started.issue)) if started.issue else request
 
 
 def _task_files(folder: Path) -> list[Path]:

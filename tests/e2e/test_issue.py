@@ -47,10 +47,15 @@ def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix):
 
 
 @pytest.mark.thorough
-def test_a_run_goes_on_with_the_same_test(maths, model, metafix):
+@pytest.mark.parametrize("settings", ["", "testpaths = tests/test_maths.py"])
+def test_a_run_goes_on_with_the_same_test_and_leaves_other_failures(maths, model, metafix, settings):
+    red = PROJECT["tests/test_maths.py"] + "def test_red():\n    assert half(0)\n"
+    maths.write({"pytest.ini": f"[pytest]\n{settings}", "tests/test_maths.py": red})
     model.says(WRITTEN, "REPRODUCED", FIX.replace("n / 2", "n // 2 * 1"), FIX, "VERDICT: ACCEPT")
     [first] = metafix(*RUN, "--rounds", "1", "--json").results.values()
     assert not (maths.root / "tests/test_odd.py").exists()
+    assert first["cases"] == {"passed": 1, "total": 2}
+    assert any("out of its suite" in each for each in first["warnings"]) == bool(settings)
     assert metafix("run", "--resume", first["run"], "--no-search").code == 0
     assert maths.read("tests/test_odd.py") == TEST
 
