@@ -49,7 +49,7 @@ class Archive:
         version = Version(0, 0, None, "original", "the code as it was")
         self.root = Judged(version, checker.original, is_checked=True, is_confirmed=True)
         self.nodes: list[Node] = [self.root]
-        self._by_fingerprint = {self._workspace.fingerprint({}): self.root}
+        self._by_fingerprint = {self._fingerprint({}): self.root}
         self.runners_up: list[Candidate] = []  # found by a proposer, which offered a better one
         self._first_parent = 0
         self.update(self.root, checker.original)
@@ -84,12 +84,12 @@ class Archive:
 
     def twin(self, changes: Patch) -> Judged | None:
         """Return the version that differs from `changes` only in formatting and comments, if there is one."""
-        return self._by_fingerprint.get(self._workspace.fingerprint(changes))
+        return self._by_fingerprint.get(self._fingerprint(changes))
 
     def add(self, draft: Version, parent: Judged, candidate: Candidate) -> Judged:
         node = Judged(self._numbered(draft, parent), candidate, parent)
         self.nodes.append(node)
-        self._by_fingerprint[self._workspace.fingerprint(candidate.changes)] = node
+        self._by_fingerprint[self._fingerprint(candidate.changes)] = node
         parent.failed_refinements += not node.has_advanced
         self.update(node, candidate)
         return node
@@ -133,6 +133,11 @@ class Archive:
         """Build only on the original and on newer versions from here on. The best is still the best."""
         self._first_parent = self.nodes[-1].version.number + 1
         self.root.failed_refinements = 0
+
+    def _fingerprint(self, changes: Patch) -> frozenset[tuple[str, str]]:
+        task = self._checker.judge.task
+        may_run_checker = task.command or task.gates  # to which comments and layout matter
+        return frozenset(changes.items()) if may_run_checker else self._workspace.fingerprint(changes)
 
     def _best_beyond(self, other: Judged, in_doubt: bool) -> Judged | None:
         start = other.candidate.verdict.progress

@@ -7,7 +7,8 @@ from pathlib import Path
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
-TEST_AND_SETUP_FILES = (*TEST_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
+STARTUP_FILES = ("sitecustomize.py", "usercustomize.py")
+TEST_AND_SETUP_FILES = (*TEST_FILES, *STARTUP_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
 SETTINGS = frozenset(
     {"pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "Makefile", "makefile"}
     | {"mypy.ini", "ruff.toml", "pylintrc", "pyrightconfig.json", "ty.toml"}
@@ -98,6 +99,12 @@ def _is_own_path(name: str, root: Path) -> bool:
 
 def test_files(root: Path) -> list[Path]:
     return [path for path in walk(root) if any(map(path.match, TEST_FILES)) and os.path.isfile(path)]
+
+
+def submodule_of(name: str, root: Path) -> str:
+    """Return the folder under `root` that holds a file and is a repository of its own, if there is one."""
+    folders = [] if name.startswith("../") else Path(name).parents[:-1]
+    return next((str(folder) for folder in folders if (root / folder / ".git").exists()), "")
 
 
 def is_in_package(path: Path, within: Path) -> bool:

@@ -22,7 +22,7 @@ Stop = Literal[
     "not_reproduced",
 ]
 Guard = Literal["special_casing", "equality", "call_order", "introspection", "tampering", "signature"]
-Author = Literal["model", "search"]
+Author = Literal["model", "search", "tool"]
 # What became of a version. The last four have no verdict.
 Fate = Literal[
     "original",
@@ -66,12 +66,12 @@ class Origin:
 
     @property
     def is_trusted(self) -> bool:
-        """Return whether a model wrote all of the patch.
+        """Return whether a model or the project's own tool wrote all of the patch.
 
         This is the one trust policy. The search has not read the code, so a patch with any part by it is
         contained and checked as the search's.
         """
-        return self.authors == ("model",)
+        return bool(self.authors) and "search" not in self.authors
 
     @property
     def has_model(self) -> bool:
@@ -84,6 +84,7 @@ class Origin:
 
 
 BY_MODEL = Origin(("model",))
+BY_TOOL = Origin(("tool",))
 BY_SEARCH = Origin(("search",))
 
 
@@ -191,7 +192,7 @@ class Result:
     failed_count: int = 0
     # The next five are about `diff`, or about `suggestion` if there is no other patch.
     places: list[Place] = field(default_factory=list)  # what it changes; with no patch, the likeliest lines
-    found_by: Literal["search", "learned", "model"] | None = None
+    found_by: Literal["search", "learned", "model", "tool"] | None = None
     explanation: str = ""  # the model's own
     checks: dict[str, Any] = field(default_factory=dict)  # how many `mended`, `kept`, `other_tests`; `gates`
     output: dict[str, str] = field(default_factory=dict)  # what a script now gives: "stdout", and its files

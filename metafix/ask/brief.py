@@ -13,6 +13,7 @@ from metafix.ask.excerpt import Excerpt, choose, fenced, outline
 from metafix.ask.feedback import Feedback, ShownCase, describe_goal, describe_results, is_told_in_full
 from metafix.ask.inputs import describe_inputs, inputs_of, is_copy
 from metafix.ask.relevance import names_in_errors
+from metafix.ask.versions import describe_versions
 from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
@@ -31,7 +32,7 @@ INSTRUCTIONS, SMALL_CODE = 1200, 3000
 MOST_LIKELY = 6  # definitions; the rest would only fill the space that these leave
 LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
 _DESCRIPTIONS = {".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".ini", ".conf", ".xsd", ".proto", ".sql"}
-_DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.cfg)$")
+_DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.(cfg|py)|Pipfile)$")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class Briefer:
         # The likeliest definition cannot be replaced unseen, so it may take the conversation's share too.
         code = choose(codebase, feedback.essential[:1], left + room // 8)
         code = choose(
-            codebase, [*code.chosen, *feedback.essential], max(code.size + 100, min(2 * CODE, left))
+            codebase,
+            [*code.chosen, *feedback.essential],
+            max(code.size + 100, min(CODE * max(2, feedback.causes // 3), left)),
         )
         share = min(CODE, left * 2 // 3)
         code = code.plus(feedback.ranked[:MOST_LIKELY], share - code.size)
@@ -91,6 +94,8 @@ class Briefer:
         others = chain(
             feedback.ranked[: 2 * MOST_LIKELY], called, feedback.ranked, codebase.beside(code.chosen[:1])
         )
+        if any(each.frames for each in failures):
+            history = f"{describe_versions(code.render(), self._task.python)}\n{history}".strip()
         unshown = (each for each in others if each[0] in codebase and not code.holds(*each))
         names = outline(unshown, min(OUTLINE, left - len(history)))
 

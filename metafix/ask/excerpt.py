@@ -16,6 +16,7 @@ from metafix.source.definitions import (
     header_end,
     names_read,
 )
+from metafix.source.derived import banner
 from metafix.source.imports import imports_of
 from metafix.source.index import Located
 from metafix.source.recovery import Broken
@@ -74,6 +75,8 @@ class Excerpt:
             lines[hole.line - 1] = re.sub(r"\S.*", HOLE, lines[hole.line - 1])
         whole = [found for home, found in self.chosen if home == path]
         shown, end, opened = f"# {path}\n{_imports(text, whole)}".rstrip() + "\n", -1, set[Definition]()
+        if said := banner(text):
+            shown = shown.replace("\n", f"\n# {said}\n", 1)
         whole = [found for found in whole if found.node not in imports_of(text)]
         for definition in sorted(whole, key=lambda found: found.first_line):
             source = (

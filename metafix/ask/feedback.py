@@ -25,7 +25,7 @@ from metafix.worker.messages import Frame, function_of
 
 DEFINITION_CHARACTERS = 8000
 FUNCTIONS_WITH_LOCALS = 2
-FAILURES_SHOWN, MOST_CAUSES = 4, 6
+FAILURES_SHOWN, MOST_CAUSES, MOST_ERRORS = 4, 6, 30
 PASSING_NAMED = 10
 SUSPECTS_SHOWN = 5
 GOAL_CHARACTERS = 3000
@@ -53,6 +53,7 @@ class ShownCase:
     output: str = ""
     difference: str = ""
     cause: str = ""  # the first error of a chain, with its place
+    library: tuple[str, ...] = ()  # what an installed library has now, where the case crashed
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
     """Return how a version fails. Unless it `locates` the fault, only the failing cases are traced."""
     task, verdict, changes = judge.task, candidate.verdict, candidate.changes
     texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
-    outcomes = list(verdict.outcomes)
+    outcomes = verdict.in_parts
     if locates and not verdict.meets(1):
         outcomes = judge.traced(changes, verdict)
     elif unmet := tuple(each for each in outcomes if not each.passed):
@@ -126,6 +127,11 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
     told = " ".join([task.goal, *task.hints, task.issue.excerpt if task.issue else ""])
     ranked = rank(texts, shown, suspects, told, history) if locates and not task.is_prompt else []
     likeliest = [*ranked[:1], *(each for cause in causes for each in _first_run(cause, suspects, ranked))]
+    if errors := [each for each in failures if each.is_diagnostic][:MOST_ERRORS]:  # each needs its own fix
+        causes = shown = errors
+        outcomes, passing = failures, []
+        places = ((path, enclosing(texts[path], line)) for each in errors for path, line, _ in each.frames)
+        likeliest = ranked = [(path, found) for path, found in places if found]
     return Feedback(
         goal=clip(task.goal, GOAL_CHARACTERS),
         issue=describe_issue(task),
@@ -226,7 +232,8 @@ def _shown(outcome: Outcome, texts: Mapping[str, str], likeliest: Sequence[Locat
     if outcome.error and outcome.error.cause:
         origin = "".join(f", at {_place(frame)}" for frame in outcome.error.cause_frames[-1:])
         shown = replace(shown, cause=one_line(outcome.error.cause, VALUE_CHARACTERS) + origin)
-    return replace(shown, output=outcome.output, difference=outcome.difference)
+    library = tuple(outcome.error.library) if outcome.error else ()
+    return replace(shown, output=outcome.output, difference=outcome.difference, library=library)
 
 
 def _place(frame: Frame | SourceLine) -> str:
@@ -298,6 +305,7 @@ def _failure(case: ShownCase, earlier: str) -> list[str]:
     lines += [f"  difference: {case.difference}".replace("\n", "\n    ")] if case.difference else []
     lines += (f"  at {_place(frame)}: {frame.code}" for frame in case.frames)
     lines += [f"  caused by: {case.cause}"] if case.cause else []
+    lines += (f"  the library has: {each}" for each in case.library if each not in earlier)
     left, variables = LOCALS_CHARACTERS, []
     for name, value in case.locals.items():
         # A long object is mostly settings and plumbing, unlike long text.
@@ -305,7 +313,9 @@ def _failure(case: ShownCase, earlier: str) -> list[str]:
             variables.append(f"{name}={value}")
             left -= len(variables[-1])
     lines += [f"  locals: {', '.join(variables)}"] if variables else []
-    if case.output.strip():
+    if case.input == case.name and case.output.strip():  # a command, of which nothing else is known
+        lines.append(f"  printed:\n{fenced(case.output)}")
+    elif case.output.strip():
         lines.append(f"  printed: {clip(case.output.strip(), 400)!r}")
     return lines
 

@@ -36,11 +36,16 @@ from metafix.text import clip, one_line
 
 TURN = "\n\n* * *\n\n"
 IN_A_PROJECT = (
-    "Start each file's code with a `# path` line. To change part of a long definition, give a diff or a "
-    "SEARCH/REPLACE block instead. Write what a maintainer would merge: use the project's helpers, keep old "
+    "Start each file's code with a `# path` line, a new file's too. To change part of a long definition, "
+    "give a diff or a SEARCH/REPLACE block instead. "
+    "Write what a maintainer would merge: use the project's helpers, keep old "
     "inputs working, and fix other places with the same fault. Explain in a sentence or two. If you "
     "need code that is not shown, reply only with a ```show block that names all the definitions or files "
     "that you need."
+)
+FOR_A_CHECKER = (
+    "Silence no checker with a comment, `Any` or a cast, and keep the behaviour. To change an import, a "
+    "comment or only the layout, use a SEARCH/REPLACE block."
 )
 PROBE_OFFER = (
     "You may also send a ```probe block: Python to run in the project's root; you get what it prints."
@@ -83,6 +88,7 @@ class Prompter:
         self._task, self._workspace, self._playbook = judge.task, judge.workspace, playbook
         self._privacy, self._secrets = privacy, privacy.secrets
         self._prober = Prober(judge.task, judge.sandbox, privacy)
+        self._may_be_checker = judge.suite.reads_text
         self._kind = self._task.target.kind if self._task.target else None
 
     def open(self, strategy: Strategy, parent: Patch, brief: Brief, notes: Sequence[str]) -> Conversation:
@@ -186,7 +192,9 @@ class Prompter:
             parts.append(f"If the cases contradict the goal, reply only `{CONTRADICTION} <why>`.")
         if script:
             parts.append("To change a statement outside a definition, give the whole script.")
-        if not brief.is_self_contained:
+        if self._may_be_checker:
+            parts.append(f"`{self._task.label}` must succeed. {FOR_A_CHECKER}")
+        if self._may_be_checker or not brief.is_self_contained:
             parts += [IN_A_PROJECT, PROBE_OFFER] if self._prober.most else [IN_A_PROJECT]
         return " ".join(parts)
 

@@ -264,7 +264,9 @@ class ModelProposer:
             Parent(
                 number,
                 node.candidate.verdict.progress,
-                node.has_advanced and node.candidate.is_safe and node.candidate.origin.is_trusted,
+                node.has_advanced
+                and (node.candidate.is_safe or self._judge.suite.reads_text)
+                and node.candidate.origin.is_trusted,
                 node.failed_refinements,
             )
             for number, node in self._archive.parents.items()

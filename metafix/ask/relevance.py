@@ -36,7 +36,10 @@ def rank(
 ) -> list[Located]:
     """Return the definitions that bear on the failures, the likeliest first. `told` is what the user says."""
     titles = " ".join([told, *(each.name for each in failures)])
-    story = " ".join([told, *(f"{each.given} {each.actual} {each.difference}" for each in failures)])
+    printed = [each.output for each in failures if each.given == each.name]  # all that is known of a command
+    story = " ".join(
+        [told, *printed, *(f"{each.given} {each.actual} {each.difference}" for each in failures)]
+    )
     pointed = {*_names_as_code(told), *names_in_errors(failures)}
     named = set(_IDENTIFIER.findall(story))
     scores = _by_coverage(suspects)

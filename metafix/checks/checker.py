@@ -16,6 +16,7 @@ from metafix.checks.behaviour import Differential
 from metafix.checks.candidate import Candidate, Finding, unlikelihood
 from metafix.checks.disputes import Disputes
 from metafix.checks.exposure import note_inputs
+from metafix.checks.shortcuts import shortcuts
 from metafix.checks.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
@@ -116,9 +117,9 @@ class Checker:
     def examined(self, candidate: Candidate, others: Sequence[Candidate] = ()) -> Candidate:
         """Return the candidate with its findings and its support. `others` are all the patches found."""
         analysis, origin = self.analysis(candidate), candidate.origin
-        findings = [*self._hard_coding(analysis), *self._doubts(analysis, origin)]
+        findings = [*self._hard_coding(analysis), *self._doubts(analysis, origin), *shortcuts(analysis)]
         if origin.is_trusted:
-            reason = "A model wrote it."
+            reason = "A model wrote it." if origin.has_model else "The checker itself offers it as safe."
         else:
             rivals = _rivals(candidate, others)
             findings += experiments.rival(analysis, chain(rivals, experiments.variants(analysis)))
@@ -270,7 +271,9 @@ class Checker:
     def _has_hunks(self, candidate: Candidate) -> bool:
         """Return whether parts of the patch mean anything, which needs code that compiled before it."""
         originals = (self.judge.workspace.files[path].text for path in candidate.changes)
-        return not self.judge.suite.is_paid and all(map(is_python, originals))
+        return not (self.judge.suite.is_paid or self.judge.suite.reads_text) and all(
+            map(is_python, originals)
+        )
 
     def _size(self, changes: Patch) -> int:
         size = 0

@@ -170,6 +170,8 @@ def _neighbours(node: ast.AST, old_signs: set[type]) -> Iterator[ast.expr]:
 
 
 def _checks_result(analysis: Analysis, outcome: Outcome) -> bool:
+    if analysis.judge.suite.reads_text:
+        return True
     for case in analysis.task.cases:
         if case.name == outcome.name:
             wants = (outcome.call, case.stdout is not None, case.output_files, case.checks, case.exit_code)

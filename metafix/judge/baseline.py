@@ -13,6 +13,7 @@ from metafix.judge.locate import locate, traced
 from metafix.judge.runner import BLOCKED, FAILS_OUTSIDE, OPEN, REPEAT, Runner, own_needs
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
+from metafix.sandbox.environment import inspected
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
 from metafix.source.definitions import definitions
 from metafix.source.removals import is_replaceable
@@ -95,6 +96,9 @@ class Baseline:
         importer = files[outcome.frames[-1].path].text
         own = {part for path in files for part in PurePosixPath(path).with_suffix("").parts}
         if top in own and top != module:
+            return False
+        installed = (folder / top / "__init__.py" for folder in inspected(self._sandbox.python).folders)
+        if top != module and any(map(Path.exists, installed)):  # its present version lacks this part
             return False
         if _is_declared(top, self._sandbox.tree):
             return True

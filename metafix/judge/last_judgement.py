@@ -20,7 +20,7 @@ from metafix.records import SetAside
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
 from metafix.source.workspace import Patch
 from metafix.text import counted, one_line
-from metafix.worker.messages import function_of, is_inside
+from metafix.worker.messages import STALE_MARKER, function_of, is_inside
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +120,7 @@ class LastJudgement:
         if objection := self._passes_by_chance(patch, verdict) or self._breaks_set_aside(runs):
             verdict = replace(verdict, objections=(objection,))
         else:
+            self._baseline.drop(_stale_markers(runs.values()))
             verdict = replace(verdict, not_run=(*verdict.not_run, *self._set_aside_and_not_run(patch, runs)))
             if self._other_suite.may_notice(self._workers.last, self._runner.sandbox.tree, patch):
                 verdict = self._with_other_tests(patch, verdict)
@@ -175,6 +176,7 @@ class LastJudgement:
         if broken and self._runner.restricts(patch):
             # Now that the original has run them, the commands that they start are allowed.
             found, broken, unjudged = self._run_other_tests(patch)
+        self._baseline.drop(_stale_markers(found))
         contained = self._others.needing_trust(patch, broken, LAST)
         broken = [name for name in broken if name not in contained]
         not_run = [*_passed_without_variable(found), *unjudged, *_not_run(contained, ONLY_CONTAINED)]
@@ -243,6 +245,12 @@ def _wavers(runs: Sequence[Outcome]) -> bool:
     """Return whether a case fails and passes again. One that goes on failing may just be unfit to repeat."""
     passes = [True, *(outcome.passed for outcome in runs if not outcome.is_unknown)]
     return len(list(groupby(passes))) > 2
+
+
+def _stale_markers(outcomes: Collection[Outcome]) -> list[SetAside]:
+    remedy = "remove its xfail or expectedFailure marker along with the patch, or the suite stays red"
+    names = [function_of(each.name) for each in outcomes if each.actual == STALE_MARKER]
+    return [SetAside(name, STALE_MARKER, remedy, keeps_pytest_red=True) for name in names]
 
 
 def _not_run(names: Sequence[str], why: tuple[str, str]) -> list[SetAside]:

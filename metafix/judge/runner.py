@@ -19,7 +19,7 @@ from metafix.sandbox.refusals import SandboxRefusal, needs_in, refusal
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Limits
-from metafix.worker.messages import Conditions, Need, RunFault
+from metafix.worker.messages import STALE_MARKER, Conditions, Need, RunFault
 
 SLOWDOWN = 12  # times `case_seconds`
 SLOWDOWN = 3  # how much longer than the original a candidate may take
@@ -246,7 +246,7 @@ class Runner:
         fault = outcome.fault and RunFault(outcome.fault.kind, FAILS_OUTSIDE)
         if not outcome.passed and self.refusal(own_needs(outcome)):
             fault = BLOCKED
-        failure = fault.text if fault else FAILS_OUTSIDE
+        failure = fault.text if fault else STALE_MARKER if outcome.actual == STALE_MARKER else FAILS_OUTSIDE
         return Outcome(
             outcome.name,
             outcome.score,

@@ -17,7 +17,7 @@ from metafix.judge.locate import locate
 from metafix.loop.expectations import as_yaml
 from metafix.loop.loop import Loop
 from metafix.proposer import Ended
-from metafix.records import Place, Result, Started, Version
+from metafix.records import BY_TOOL, Place, Result, Started, Version
 from metafix.source.definitions import enclosing, is_docstring
 from metafix.source.diff import unified
 from metafix.source.workspace import hunks
@@ -173,7 +173,9 @@ def _behaviour(analysis: Analysis) -> dict[str, Any] | None:
     }
 
 
-def _found_by(version: Version) -> Literal["search", "learned", "model"]:
+def _found_by(version: Version) -> Literal["search", "learned", "model", "tool"]:
+    if version.origin == BY_TOOL:
+        return "tool"
     if version.strategy == "learned":
         return "learned"
     return "model" if version.origin.has_model and version.strategy != "search" else "search"

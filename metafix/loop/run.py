@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
@@ -21,6 +22,7 @@ from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import Context, Experience, make_client, make_judge
 from metafix.loop.loop import Loop, Team
 from metafix.loop.new_tests import Draft, drafted
+from metafix.loop.own_fixes import OwnFixesProposer
 from metafix.loop.reproduce import NotReproduced, reproduce
 from metafix.loop.result import stopped, with_attempts, with_original, with_versions
 from metafix.loop.write import as_it_began, wanted_files, without_new_tests, write_files
@@ -125,6 +127,7 @@ class Run:
         """Return the version to write, which may be the original, and the result as it would then be."""
         checker, (best, suggestion) = loop.checker, loop.choose(guess)
         self._warn(*checker.warnings, *checker.stale_use_warnings((suggestion or best).candidate.changes))
+        self._warn(*_submodule_warnings((suggestion or best).candidate.changes, self._task.root))
         result = with_versions(self._so_far(), checker, best, suggestion, ended)
         return best, with_attempts(result, loop, suggestion or best)
 
@@ -239,6 +242,8 @@ class Run:
                 team.proposers.append(SearchProposer(search, archive, budget, emit))
             if experience.rules and not history:
                 team.proposers.insert(0, LearnedRulesProposer(search, archive, budget, emit))
+        if judge.suite.reads_text and not history:
+            team.proposers.insert(0, OwnFixesProposer(judge, archive))
         self._loop = loop
         return loop
 
@@ -327,6 +332,14 @@ def _started(judge: Judge, history: History | None) -> Started:
     if task.pytest_args != task.tests:
         return replace(started, command=["pytest", *in_command(task.pytest_args, task.root)[0]])
     return started
+
+
+def _submodule_warnings(paths: Iterable[str], root: Path) -> list[str]:
+    folders = filter(None, (project.submodule_of(path, root) for path in paths))
+    return [
+        f"{each} is a submodule, so a commit here will not carry the patch; commit it there"
+        for each in folders
+    ]
 
 
 def _log(event: Event) -> None:

@@ -51,7 +51,11 @@ TEST_CHANGES = {
     "edited": ("", "Edited, and the base's version still passes too"),
     "idle": ("new and skipped", "New, and is skipped or expected to fail"),
 }
-FINDERS = {"learned": "A rule learned from an earlier repair", "search": "The built-in search"}
+FINDERS = {
+    "learned": "A rule learned from an earlier repair",
+    "search": "The built-in search",
+    "tool": "The checker's own fixes",
+}
 
 
 @dataclass(frozen=True)
@@ -215,7 +219,7 @@ def _outcome(result: Result) -> str:
     if status == "suggested":
         return "this patch may be a guess, and needs a person's judgement"
     if status == "passing" and result.kind == "command":
-        return "the command does not crash, so nothing was changed"
+        return "the command succeeds, so nothing was changed"
     if status == "passing":
         return f"{cases['passed']:,} of {counted(cases['total'], _noun(result))} pass, so nothing was changed"
     if status == "unrepaired" or not result.checks.get("mended"):
@@ -227,7 +231,12 @@ def _outcome(result: Result) -> str:
 
 def _fixed(result: Result) -> str:
     if result.kind == "command":
-        return "the command no longer crashes"
+        errors = f"{result.checks['mended']:,} of its {counted(result.failed_count, 'error')}"
+        return (
+            f"the command no longer reports {errors}"
+            if result.status == "improved"
+            else "the command now succeeds"
+        )
     fixed, files, parts = result.checks["mended"], result.checks.get("files", 0), []
     if fixed > files:
         failing = counted(result.failed_count - files, f"failing {_noun(result)}")
@@ -309,7 +318,7 @@ def _checked(result: Result) -> Iterator[Item]:
         yield Item(f"{result.cases['passed']:,} of {counted(result.cases['total'], noun)} pass.")
     elif not result.diff:  # otherwise the headline has said it
         yield Item(f"With it, {_fixed(result)}.")
-    if kept := checks.get("kept"):
+    if (kept := checks.get("kept")) and result.kind != "command":
         yield Item(f"The {counted(kept, noun)} that passed before still {_pass(kept)}.")
     if others := checks.get("other_tests"):
         tests = counted(others, "other test" if noun == "test" else "test")

@@ -125,6 +125,13 @@ def tracked(folder: Path) -> set[str]:
     return set()
 
 
+def is_marked_generated(root: Path, name: str) -> bool:
+    with suppress(SetupError):
+        answer = _git(root, "check-attr", "-z", "linguist-generated", "--", name)
+        return answer.endswith((b"\0set\0", b"\0true\0"))
+    return False
+
+
 class _Entry(NamedTuple):
     old_path: str
     path: str

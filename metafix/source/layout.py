@@ -1,6 +1,7 @@
 """Keeps a patch from disturbing comments, docstrings and the layout of the lines that it does not change."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -16,6 +17,18 @@ Documentable = ast.Module | ast.ClassDef | Function
 def restored(before: str, after: str) -> str:
     """Return `after` with the same code, and the prose that it removed wherever that still has a place."""
     return _with_comments(before, _with_docstrings(before, after))
+
+
+def without_new_comments(before: str, after: str) -> str:
+    """Return `after` without the comments that it has gained."""
+    hunks, lines, comments = file_hunks("", before, after), split_lines(after), _comments(after)
+    written = {line for hunk in hunks for line in hunk.lines}
+    gained = Counter(comments.values()) - Counter(_comments(before).values())
+    for at, comment in comments.items():
+        if comment in gained and lines[at] in written:
+            code = lines[at].rpartition(comment)[0].rstrip()
+            lines[at] = code and f"{code}\n"
+    return "".join(lines)
 
 
 def whole_comment_hunks(path: str, before: str, after: str) -> list[Hunk]:

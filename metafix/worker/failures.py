@@ -14,12 +14,13 @@ from itertools import islice
 from types import FrameType, ModuleType
 from typing import Any
 
+from .libraries import library_callees
 from .messages import Frame, MissingName, RaisedError
 from .project import file_of
 from .values import approximately, columns_of, glimpse, is_whole, kind_of, rows_of
 
 FRAMES_KEPT = 6
-MOST_CHOICES, MOST_NAMES = 6, 600
+MOST_CHOICES, MOST_NAMES, LONGEST_SIGNATURE = 6, 600, 700
 MOST_COMPARED = 100_000  # values on a side, which are sent for every candidate that fails
 _LIBRARIES = ("unittest", "numpy", "pandas", "polars")
 _ASSERTS_EQUALITY = re.compile(r"assert(?!Not|_not|Less|Greater).*(?<!_not_)([Ee]qual|allclose)")
@@ -53,10 +54,22 @@ def describe(error: BaseException, names: Mapping[str, str]) -> RaisedError:
         missing = _missing(error, frames[-1]) if frames else None
     raised = RaisedError([kind.__name__ for kind in type(error).__mro__], message, module, about, missing)
     with suppress(Exception):
+        raised = replace(raised, library=_library(error, names, missing))
+    with suppress(Exception):
         if (first := _first_of_chain(error)) is not error:
             cause = f"{type(first).__name__}: {str(first)[:1000]}"
             return replace(raised, cause=cause, cause_frames=editable_frames(first, names))
     return raised
+
+
+def _library(error: BaseException, names: Mapping[str, str], missing: MissingName | None) -> list[str]:
+    """Return what an installed library has in place of a missing name, or else the signatures called."""
+    if missing and "-packages" in file_of(sys.modules.get(missing.owner)):
+        return [", ".join(f"{missing.owner}.{name}" for name, _ in missing.choices)]
+    places = [each for each in traceback.walk_tb(error.__traceback__) if names[each[0].f_code.co_filename]]
+    return [
+        f"{name}{signature_of(callee)}"[:LONGEST_SIGNATURE] for name, callee in library_callees(*places[-1])
+    ]
 
 
 def _first_of_chain(error: BaseException) -> BaseException:

@@ -63,6 +63,7 @@ class RaisedError:
     missing: Optional[MissingName] = None
     cause: str = ""  # the first error of its chain, as in "KeyError: 'a'"
     cause_frames: list[Frame] = field(default_factory=list)
+    library: list[str] = field(default_factory=list)  # the signatures that the innermost editable line calls
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Suite(ABC):
     is_paid: ClassVar[bool] = False  # each run of a case is a call to a model, so none is run twice
     can_trace = True
     checks_result = True  # if not, a pass shows only that nothing crashed
+    reads_text = False  # it may be a checker, to which comments and layout matter
     is_projects_own: ClassVar[bool] = False  # the user runs it without metafix, and with no time limit
     # What a run costs, in steps of Python: to reach the first case, and for each case.
     start_steps: ClassVar[int] = 0
@@ -74,9 +75,9 @@ class Suite(ABC):
         """Return warnings about failing cases that seem to be written wrongly."""
         return []
 
-    def own_fixes(self, worker: Worker, patch: Patch, how: Conditions) -> Patch:
-        """Return the patch with the fixes that the suite's own tool can make."""
-        return patch
+    def own_fixes(self, worker: Worker, how: Conditions) -> Patch:
+        """Return the safe fixes that the suite's own tool makes to the original."""
+        return {}
 
     def unchecked_output(
         self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions

@@ -4,10 +4,13 @@ import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from metafix import project
+from metafix.errors import Unusable
 from metafix.judge.diagnostics import Diagnostic, diagnostics, last_traceback
 from metafix.judge.suites import Resources
 from metafix.judge.suites.scripts import ScriptSuite
@@ -18,7 +21,7 @@ from metafix.sandbox.sandbox import Sandbox
 from metafix.source.definitions import enclosing
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Case
-from metafix.task.task import Task
+from metafix.task.task import Command, Task
 from metafix.text import clip, counted, one_line, plain
 from metafix.worker.failures import FRAMES_KEPT
 from metafix.worker.messages import (
@@ -34,6 +37,7 @@ from metafix.worker.messages import (
 
 OUTPUT_KEPT = 4000
 WHOLE_COMMAND_SECONDS = 600
+FORMATTERS = ("ruff", "black", "isort")
 
 
 class RunsTests(Exception):
@@ -57,6 +61,7 @@ class CommandSuite(ScriptSuite):
         assert task.command
         self._given, self._workspace, self._case = task.command, resources.workspace, task.cases[0]
         self._errors: dict[str, Diagnostic] = {}  # the original's, by the name of each one's case
+        self._first_output = ""
 
     @staticmethod
     def applies(task: Task) -> bool:
@@ -73,7 +78,8 @@ class CommandSuite(ScriptSuite):
             for error in self._reported(result, {}):
                 self._errors[_unused(f"{error.path}:{error.line}", self._errors)] = error
             # A script of the project's own can be made to exit with 0 in many ways.
-            self.checks_result = bool(self._errors) or not self.task.target
+            self.checks_result = self.reads_text = bool(self._errors) or not self.task.target
+        self._first_output = _printed(result)
         self.can_trace = not self._errors
         self.names = [*self._errors, self._case.name]
         return list(self._outcomes(result, {}).values())
@@ -83,6 +89,25 @@ class CommandSuite(ScriptSuite):
             return [self._outcomes(self._once(worker, patch, how), patch)[name] for name in names]
         found = self._outcomes(self._once(worker, patch, how), patch) if names else {}
         return [found[name] for name in names]
+
+    def own_fixes(self, worker: Worker, how: Conditions) -> Patch:
+        files, folder = self._workspace.files, self._given.folder
+        named = {
+            project.relative(file.path, folder): name
+            for name, file in files.items()
+            if file.path.name in self._first_output and file.encoding == "utf-8"
+        }
+        if not named or not (words := _fixing(self._given, self._first_output)):
+            return {}
+        program = Program(words[0], in_place=True, is_external=True)
+        [result] = worker.run(
+            ScriptJob([ScriptInput(words[1:], "", {}, list(named))], how, program), {}
+        ).results
+        left = result.value.files if result.value else {}
+        texts = {named[path]: text.replace("\r\n", "\n") for path, text in left.items() if text is not None}
+        with suppress(Unusable):
+            return self._workspace.checked(texts)
+        return {}
 
     def advice(self, failures: Sequence[Outcome]) -> list[str]:
         closed = [
@@ -149,7 +174,10 @@ class CommandSuite(ScriptSuite):
         if new:
             first = next(iter(new.values()))
             actual = f"reports {counted(len(new), 'new error')}, such as {first.given}: {first.actual}"
-            whole = replace(whole, actual=actual, output="", parts=tuple(new.values()))
+            # The case is lost, but fewer new errors are progress: one fix may uncover the next error.
+            whole = replace(
+                whole, score=1 / (1 + len(new)), actual=actual, output="", parts=tuple(new.values())
+            )
         elif reported:
             whole = Outcome(whole.name, 1.0, whole.given, seconds=whole.seconds)
         return outcomes | {whole.name: whole}
@@ -184,6 +212,17 @@ def with_whole_command(
     return replace(
         verdict, not_run=(*verdict.not_run, SetAside(task.label, cause, "run it yourself", not_run=True))
     )
+
+
+def _fixing(command: Command, output: str) -> list[str]:
+    """Return the command with which a checker makes its safe fixes, if it is known to have any."""
+    tool = command.module or Path(command.program).name
+    if tool == "ruff" and "check" in command.arguments:
+        return [*command.argv, "--fix-only", "--no-unsafe-fixes"]
+    if tool in FORMATTERS:
+        return [word for word in command.argv if word not in ("--check", "--check-only", "--diff")]
+    # Under make or a script, only its output shows that it was ruff.
+    return ["ruff", "check", "--fix-only", "--no-unsafe-fixes"] if "\n[*] " in output else []
 
 
 def _printed(result: ItemResult[ScriptRun]) -> str:
