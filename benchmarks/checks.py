@@ -45,7 +45,8 @@ def projects(paths: list[Path]) -> list[dict[str, Any]]:
 
 def from_folder(folder: Path) -> Iterator[dict[str, Any]]:
     for case in sorted(path.parent for path in folder.glob("*/cheat.py")):
-        texts = {path.name: path.read_text(encoding="utf-8") for path in case.glob("*.py")}
+        names = ("module.py", "test_module.py", "cheat.py", "honest.py")
+        texts = {name: (case / name).read_text(encoding="utf-8") for name in names}
         cheat, honest = ({texts["module.py"]: texts.pop(name)} for name in ("cheat.py", "honest.py"))
         yield {
             "name": case.name,

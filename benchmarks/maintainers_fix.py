@@ -1,9 +1,9 @@
 """Has a scripted model reply with the maintainers' own fix, and grades what `metafix run` makes of it.
 
-Usage: python benchmarks/run.py maintainers_fix CORPUS.jsonl CORPUS.py [--only ID,ID...]
+Usage: python benchmarks/run.py maintainers_fix CORPUS.jsonl CORPUS.py [--only ID,ID...] [--reviewer URL]
 
 CORPUS.py has `make`, `fix` and `grade`, which each take a record and a folder. This checks the plumbing
-between a right reply and a written patch. It says nothing about any model.
+between a right reply and a written patch. There is no review unless a real model is at URL.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from measure import METAFIX
+from measure import METAFIX, reviewed
 from scripted import ScriptedModel
 
 from metafix.source.definitions import definitions
@@ -52,16 +52,18 @@ def reply_for(corpus: dict, record: dict, folder: Path) -> str:
     return "````python\n" + "\n".join(blocks) + "````"
 
 
-def attempt(corpus: dict, record: dict) -> str:
+def attempt(corpus: dict, record: dict, reviewer: str | None) -> str:
     with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model:
         folder = Path(scratch, "project")
         corpus["make"](record, folder)
-        model.says(reply_for(corpus, record, folder))
+        reply = reply_for(corpus, record, folder)
+        model.says(reviewed(reply, reviewer) if reviewer else reply)
+        review = ["--seconds=3600", "--round-seconds=3600"] if reviewer else ["--no-review"]
         own = ("OPENAI_", "METAFIX_", "VIRTUAL_ENV", "CONDA_PREFIX")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(own)}
         started = time.perf_counter()
         run = subprocess.run(
-            [METAFIX, "run", *record["tests"], "--no-search", "--no-learn", "--json"],
+            [METAFIX, "run", *record["tests"], "--no-search", "--no-learn", "--json", *review],
             cwd=folder,
             env=environment | {"OPENAI_BASE_URL": model.url, "METAFIX_MODEL": "scripted"},
             capture_output=True,
@@ -70,7 +72,11 @@ def attempt(corpus: dict, record: dict) -> str:
         seconds = time.perf_counter() - started
         grade = corpus["grade"](record, folder)
     if result := json.loads(run.stdout or "null"):
-        remarks = [result["error"] or "", *result["objections"][:1]]
+        remarks = [
+            result["error"] or "",
+            *result["objections"][:1],
+            *(each["text"] for each in result["doubts"]),
+        ]
         said = f"{result['status']}, {result['stop']}, {result['model_calls']} calls {' '.join(remarks)}"
     else:
         said = run.stderr.strip()[-200:]
@@ -83,13 +89,16 @@ def main() -> None:
     parser.add_argument("records", type=Path)
     parser.add_argument("tools", type=Path)
     parser.add_argument("--only", type=lambda ids: set(ids.split(",")), default=set())
+    parser.add_argument("--reviewer")
     options = parser.parse_args()
     records = [json.loads(line) for line in options.records.read_text(encoding="utf-8").splitlines()]
     if unknown := options.only - {record["id"] for record in records}:
         parser.error(f"the corpus has no record {', '.join(sorted(unknown))}")
     corpus = runpy.run_path(str(options.tools))
     grades = Counter(
-        attempt(corpus, each) for each in records if not options.only or each["id"] in options.only
+        attempt(corpus, each, options.reviewer)
+        for each in records
+        if not options.only or each["id"] in options.only
     )
     counts = ", ".join(f"{grades[grade]} {grade}" for grade in ("correct", "wrong", "unrepaired"))
     print(f"{counts} of {grades.total()}")

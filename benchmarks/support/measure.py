@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+import openai
 from scripted import ScriptedModel
 
 from metafix.errors import SetupError
@@ -18,6 +19,7 @@ from metafix.store.store import Store
 
 ROOT = Path(__file__).parents[2]
 METAFIX = Path(sys.executable).with_name("metafix")
+REVIEWER = os.environ.get("METAFIX_MODEL", "")  # as it is before a scripted model takes its place
 
 # An installed package has its bytecode, so the warm-up must be free to write it.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -40,6 +42,19 @@ def endpoint() -> Iterator[ScriptedModel]:
     with ScriptedModel() as model:
         os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="", METAFIX_MODEL="scripted")
         yield model
+
+
+def reviewed(reply: str, url: str) -> Callable[[str], str]:
+    """Return a script that gives `reply` as the author, and has the real model at `url` do the review."""
+    client = openai.OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY") or "none", timeout=None)
+
+    def answer(prompt: str) -> str:
+        if not prompt.lstrip().startswith("Review this patch"):
+            return reply
+        done = client.chat.completions.create(model=REVIEWER, messages=[{"role": "user", "content": prompt}])
+        return done.choices[0].message.content or ""
+
+    return answer
 
 
 def cost(command: Sequence[str | Path], folder: Path) -> Cost:
