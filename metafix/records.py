@@ -246,6 +246,7 @@ class Version:
     note: str  # its fate, and why, in words
     score: float | None = None  # None if there was nothing to judge
     scores: list[float] = field(default_factory=list)  # for each of `Started.cases`
+    tally: dict[str, int] = field(default_factory=dict)  # `passed` and `total`, with a file's tests apart
     holdout: list[bool] = field(default_factory=list)
     failures: list[dict[str, str]] = field(default_factory=list)
     objections: list[tuple[str, str]] = field(default_factory=list)  # source and reason

@@ -109,7 +109,7 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
     """Return how a version fails. Unless it `locates` the fault, only the failing cases are traced."""
     task, verdict, changes = judge.task, candidate.verdict, candidate.changes
     texts = {path: judge.workspace.text(path, changes) for path in judge.workspace.files}
-    outcomes = verdict.in_parts
+    outcomes = list(verdict.in_parts.outcomes)
     if locates and not verdict.meets(1):
         outcomes = judge.traced(changes, verdict)
     elif unmet := tuple(each for each in outcomes if not each.passed):

@@ -31,8 +31,9 @@ class Analysis:
     def __init__(self, differential: Differential, patch: Patch, verdict: Verdict) -> None:
         self.differential, self.judge, self.task = differential, differential.judge, differential.judge.task
         self.patch, self.verdict = patch, verdict
-        gained = verdict.passing - self.judge.original.passing
-        self.fixed = [outcome.name for outcome in verdict.outcomes if outcome.name in gained]
+        # A file of tests that now loads counts, even if some of them fail.
+        pairs = zip(self.judge.original.outcomes, verdict.outcomes, strict=True)
+        self.fixed = [now.name for was, now in pairs if now.score > was.score and (now.passed or now.parts)]
 
     @cached_property
     def changes(self) -> list[Change]:

@@ -197,7 +197,7 @@ class Judge:
 
     def traced(self, patch: Patch, verdict: Verdict) -> list[Outcome]:
         """Return the verdict's outcomes, with traces for enough of them."""
-        return self._traced(patch, verdict.in_parts) if patch else self._traced_original
+        return self._traced(patch, verdict.in_parts.outcomes) if patch else self._traced_original
 
     @cached_property
     def _traced_original(self) -> list[Outcome]:

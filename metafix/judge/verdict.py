@@ -153,8 +153,14 @@ class Verdict:
         return [outcome for outcome in self.outcomes if not outcome.passed and not outcome.is_unknown]
 
     @property
-    def in_parts(self) -> list[Outcome]:
-        return [part for outcome in self.outcomes for part in outcome.parts or [outcome]]
+    def in_parts(self) -> "Verdict":
+        """Return the verdict with what each case stands for in its place."""
+        return Verdict(tuple(part for outcome in self.outcomes for part in outcome.parts or [outcome]))
+
+    @property
+    def tally(self) -> dict[str, int]:
+        parts = self.in_parts.outcomes
+        return {"passed": sum(part.passed for part in parts), "total": len(parts)}
 
     @property
     def unknown(self) -> list[Outcome]:

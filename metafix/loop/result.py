@@ -89,9 +89,9 @@ def with_versions(
     return replace(
         result,
         score_after=verdict.score,
-        cases={"passed": len(verdict.passing), "total": len(verdict.outcomes)},
+        cases=verdict.tally,
         holdout={"passed": sum(holdout), "total": len(holdout)},
-        failures=[describe(outcome) for outcome in verdict.failures[:FAILURES_LISTED]],
+        failures=[describe(outcome) for outcome in verdict.in_parts.failures[:FAILURES_LISTED]],
         set_aside=list(map(asdict, set_aside.values())),
         best_version=shown.version.number,
         files=sorted(best.version.after),

@@ -222,6 +222,8 @@ def _outcome(result: Result) -> str:
         return "the command succeeds, so nothing was changed"
     if status == "passing":
         return f"{cases['passed']:,} of {counted(cases['total'], _noun(result))} pass, so nothing was changed"
+    if status == "improved" and result.kind == "tests" and result.checks.get("mended") == 0:
+        return f"the tests now load, and {cases['passed']:,} of {cases['total']:,} pass"
     if status == "unrepaired" or not result.checks.get("mended"):
         return "" if result.error else why_not_met(result)
     if status == "not written":
@@ -316,7 +318,7 @@ def _checked(result: Result) -> Iterator[Item]:
     checks, noun, behaviour = result.checks, _noun(result), result.behaviour
     if not checks:  # as runs were once stored
         yield Item(f"{result.cases['passed']:,} of {counted(result.cases['total'], noun)} pass.")
-    elif not result.diff:  # otherwise the headline has said it
+    elif not result.diff and checks["mended"]:  # otherwise the headline has said it
         yield Item(f"With it, {_fixed(result)}.")
     if (kept := checks.get("kept")) and result.kind != "command":
         yield Item(f"The {counted(kept, noun)} that passed before still {_pass(kept)}.")

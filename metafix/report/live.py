@@ -143,7 +143,7 @@ class LiveView:
 
 def _news(version: Version) -> str:
     """Return one line on what became of a version. The account has the rest."""
-    passing = f"{version.scores.count(1):,} of {len(version.scores):,} pass"
+    passing = "{passed:,} of {total:,} pass".format(**version.tally) if version.tally else ""
     if not version.number:
         return passing
     if version.objections or version.score is None:

@@ -123,7 +123,7 @@ def _at_hand(frame: FrameType) -> Iterator[Any]:
     variables = [] if frame.f_locals is frame.f_globals else list(frame.f_locals.values())
     for value in [*variables, *(frame.f_globals[name] for name in names if name in frame.f_globals)]:
         yield value
-        with suppress(TypeError):
+        with suppress(Exception):  # a proxy may raise anything
             fields = vars(value)
             yield from (fields[name] for name in names if name in fields)
 

@@ -210,6 +210,7 @@ class PytestSuite(Suite):
             is_test="::" in name,
             score=(is_loaded + len(counted) - len(failures)) / (1 + len(counted)),
             seconds=sum(part.seconds for part in parts),
+            trace=shown.trace and replace(shown.trace, lines=_lines_run(parts)),
             parts=tuple(counted) if [part.name for part in counted] != [name] else (),
         )
 
@@ -279,6 +280,13 @@ class OtherTests(PytestSuite):
         how = Conditions(1, start_seconds=COLLECTING_SECONDS)
         survey = worker.run(replace(self._job([WantedTest("")], how), survey=True), {}).survey
         return survey is not None and not set(patch).isdisjoint(survey.imported)
+
+
+def _lines_run(outcomes: Sequence[Outcome]) -> dict[str, list[int]]:
+    lines: dict[str, set[int]] = defaultdict(set)
+    for path, numbers in (item for each in outcomes if each.trace for item in each.trace.lines.items()):
+        lines[path].update(numbers)
+    return {path: sorted(numbers) for path, numbers in lines.items()}
 
 
 def _with_import_needs(reply: JobReply[TestRun]) -> list[ItemResult[TestRun]]:
