@@ -1,11 +1,17 @@
 name: metafix
-description: Repair Python code from its tests, and report what changed.
+description: Repair Python code from its tests or a bug report, or verify a change.
 
 inputs:
   paths:
     description: Task files, folders of them, or pytest paths, one on each line. By default, the whole project.
   command:
     description: In place of paths, the command that fails, such as `make test` or `mypy .`.
+  issue:
+    description: The text of a bug report or a CI log to start from, such as the body of an issue.
+  verify:
+    description: If true, repair nothing and judge the checked-out change. It needs the history (fetch-depth 0).
+  base:
+    description: For verify, what the change was made to. By default, the branch that a pull request goes into.
   services:
     description: Ports on the runner's loopback that the tests may reach, such as 5432, one on each line.
   working-directory:
@@ -36,7 +42,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: The exit code of `metafix run`. The step fails unless it is 0.
+    description: The exit code of `metafix run` or `metafix verify`. The step fails unless it is 0.
     value: ${{ steps.run.outputs.exit-code }}
   changed:
     description: true if there is a patch, even one that leaves a task unmet.
@@ -90,6 +96,9 @@ runs:
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_SERVICES: ${{ inputs.services }}
+        INPUT_ISSUE: ${{ inputs.issue }}
+        INPUT_VERIFY: ${{ inputs.verify }}
+        INPUT_BASE: ${{ inputs.base }}
         INPUT_API_KEY: ${{ inputs.api-key }}
         INPUT_BASE_URL: ${{ inputs.base-url }}
         INPUT_MODEL: ${{ inputs.model }}

@@ -17,7 +17,7 @@ from metafix.judge.judge import Judge, NothingToJudge
 from metafix.learn.learner import Learner, run_and_learn
 from metafix.loop import Context, Experience, judge_alone, make_client
 from metafix.loop.run import Run
-from metafix.loop.verify import verify
+from metafix.loop.verify import Verification
 from metafix.loop.write import apply_version
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.window import Window
@@ -33,6 +33,7 @@ from metafix.task.load import (
     discover,
     from_command,
     from_issue,
+    from_tests,
     holds_only_source,
 )
 from metafix.task.schema import read_project_settings, resolve_options, share_of
@@ -103,6 +104,17 @@ class Repairer:
                 return Run(task, store, context).execute(Experience())
             return run_and_learn(task, store, context, self._answers)
 
+    def request_to_verify(
+        self, paths: Sequence[str], after_dashes: Sequence[str], choice: Sequence[str]
+    ) -> Request:
+        """Return the command, or else the project's tests. Task files play no part."""
+        if after_dashes and (paths or not are_paths(after_dashes, self.root, self.options.python)):
+            return self._named(paths, after_dashes, choice, None)[0]
+        paths = [*paths, *after_dashes]
+        if missing := [path for path in paths if not os.path.exists(path.partition("::")[0])]:
+            raise SetupError(f"{missing[0]}: no such file or folder; a commit goes after --base")
+        return from_tests(paths, self.root, choice, self.options.python)
+
     def verify(self, request: Request, reference: str | None, listener: Listener) -> Result:
         """Judge the difference between a commit and the files on disk."""
         try:
@@ -114,7 +126,7 @@ class Repairer:
             task = request.load(self.root, settings, self.options)
             closed = (line for line in now.exclude if not line.startswith("!") and line not in task.exclude)
             task = replace(task, exclude=(*task.exclude, *closed), data=task.data and now.data)
-            result = verify(task, base, before, listener)
+            result = Verification(task, before, listener).result(base)
         except (SetupError, OSError) as error:
             result = Result(None, request.label, "error", "invalid", error=str(error), exit_code=2)
         listener(result)

@@ -23,14 +23,17 @@ from metafix.worker.messages import CallExpr
 
 FAILURES_SHOWN, RESULTS_SHOWN = 3, 4
 WHOLE_FILE, MOST_CONTEXT = 4000, 25  # characters of a file that is shown whole; else lines around a change
-LONGEST_PATCH = 60_000
+LONGEST_PATCH, LONGEST_BESIDE = 60_000, 8000
 _VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*\W*(.*)", re.MULTILINE | re.IGNORECASE)
 _RULING = re.compile(r"^\W*FINDING\W*(\d{1,3})\W*(CLEARED|UPHELD)", re.MULTILINE | re.IGNORECASE)
 _EXPECT = re.compile(r"^\W*EXPECT:[\s*`]*(.+?)`? +-> +`?(.+?)`?\s*$", re.MULTILINE)
 
 
-def review(client: Client, checker: Checker, candidate: Candidate) -> Candidate:
-    """Return the candidate as a review leaves it. Raise Unusable if there is no verdict, or may be none."""
+def review(client: Client, checker: Checker, candidate: Candidate, beside: str = "") -> Candidate:
+    """Return the candidate as a review leaves it. Raise Unusable if there is no verdict, or may be none.
+
+    `beside` is a diff of the tests and other files that its author changed along with it.
+    """
     privacy, analysis = checker.privacy, checker.analysis(candidate)
     if path := next((path for path in candidate.changes if not privacy.allows(path)), None):
         raise Unusable(f"{path} may not be sent, because {privacy.why_not(path)}")
@@ -40,7 +43,7 @@ def review(client: Client, checker: Checker, candidate: Candidate) -> Candidate:
     # The search has not read the code, so a review may stop its patch and cannot vouch for it.
     findings = [each for each in candidate.doubts if each.severity != "hold" and candidate.origin.has_model]
     reply = answer_of(
-        client.ask("", _prompt(analysis, findings, may_quote), analysis.task.limits.silence_seconds)
+        client.ask("", _prompt(analysis, findings, may_quote, beside), analysis.task.limits.silence_seconds)
     )
     if not (verdicts := _VERDICT.findall(reply)):
         raise Unusable("the reply gave no verdict")
@@ -65,7 +68,7 @@ def review(client: Client, checker: Checker, candidate: Candidate) -> Candidate:
     return candidate.objected([Objection("review", objection)])
 
 
-def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool) -> str:
+def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside: str) -> str:
     task, judge = analysis.task, analysis.judge
     failures = []
     for outcome in [each for each in judge.original.failures if each.name in analysis.fixed][:FAILURES_SHOWN]:
@@ -95,7 +98,7 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool) -> str
         failures="It makes these pass:\n" + fenced("\n\n".join(dict.fromkeys(failures)), "")
         if failures
         else "",
-        patch=fenced(_in_context(analysis), "diff"),
+        patch=fenced(f"{_in_context(analysis)}\n{clip(beside, LONGEST_BESIDE)}", "diff"),
         findings="\n".join(notes),
     )
 

@@ -112,7 +112,7 @@ def swallowed_error(analysis: Analysis) -> Iterator[Finding]:
 def unchecked(analysis: Analysis) -> Iterator[Finding]:
     """Doubt a patch whose cases look at no result, so that any way of not crashing would pass."""
     cases = [*analysis.targets, *analysis.witnesses]
-    if not any(_checks_result(analysis, outcome) for outcome in cases):
+    if analysis.fixed and not any(_checks_result(analysis, outcome) for outcome in cases):
         who = f"{cases[0].name} checks no" if analysis.judge.suite.checks_result else "Nothing checks the"
         yield Finding(
             "untested", "doubt", f"{who} result, so the only evidence is that it no longer crashes."

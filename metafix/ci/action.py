@@ -8,7 +8,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from subprocess import call
+from subprocess import run
 
 from pydantic import TypeAdapter
 
@@ -44,13 +44,25 @@ def repair() -> int:
     environment["METAFIX_FALLBACK_PYTHON"] = "python3"
     environment |= {name: value for name, value in given.items() if value}
     words, folder = _words(), Path(tempfile.mkdtemp(prefix="metafix-reports.", dir=os.environ["RUNNER_TEMP"]))
-    flags = [f"--{flag}={folder / name}" for flag, name in REPORTS.items()]
-    code = call([sys.executable, "-P", "-m", "metafix", "run", *flags, "--", *words], env=environment)
+    command = [sys.executable, "-P", "-m", "metafix", *_subcommand(folder), "--", *words]
+    code = run(command, input=os.fsencode(_input("ISSUE")) or None, env=environment, check=False).returncode
     changed = (folder / REPORTS["patch"]).is_file() and (folder / REPORTS["patch"]).stat().st_size > 0
     suggested = any(proposal.is_draft for proposal in read_proposals(folder))
     _output({"exit-code": code, "reports": folder})
     _output({"changed": str(changed).lower(), "suggested": str(suggested).lower()})
     return code
+
+
+def _subcommand(folder: Path) -> list[str]:
+    flags = {flag: f"--{flag}={folder / name}" for flag, name in REPORTS.items()}
+    verify = _input("VERIFY").lower()
+    if verify in ("", "false"):
+        return ["run", *flags.values(), *(["--issue=-"] if _input("ISSUE") else [])]
+    if verify != "true" or _input("ISSUE"):
+        raise SetupError("`verify` takes true or false, and does not go with `issue`")
+    target = os.environ.get("GITHUB_BASE_REF")
+    base = _input("BASE") or (target and f"origin/{target}")
+    return ["verify", flags["markdown"], flags["junit"], flags["html"], *([f"--base={base}"] if base else [])]
 
 
 def propose() -> int:

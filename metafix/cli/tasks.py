@@ -152,7 +152,8 @@ def check(
 
 @takes(
     choice=CHOICE,
-    options=only(OPTIONS, "hint model base_url no_model seed case_seconds python env no_sandbox"),
+    options=only(OPTIONS, "hint model base_url no_model no_review review_model seed tokens cost")
+    | only(OPTIONS, "case_seconds python env service no_sandbox"),
     reports=only(flags.REPORTS, "junit markdown html"),
 )
 def verify(
@@ -179,10 +180,8 @@ def verify(
     from metafix.report.files import ReportFiles, tell_github
     from metafix.report.live import LiveView, showing_log
 
-    if paths and context.obj:
-        raise SetupError(f"give either paths or a command after `--`, not both; leave out {paths[0]}")
     repairer = Repairer(options)
-    request = _requests(repairer, [], context.obj or ["pytest", *(paths or [])], choice)[0]
+    request = repairer.request_to_verify(paths or [], context.obj, flags.pytest_words(choice))
     files = ReportFiles(reports, repairer.store_folder)
     view = LiveView([request.label], as_json=as_json, dry_run=False, interleaved=False)
     with view, showing_log(verbose, view.err):

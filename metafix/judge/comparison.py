@@ -6,6 +6,7 @@ changed shows itself: the base's version of it fails on the new code.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +14,7 @@ from metafix.judge.judge import Judge
 from metafix.judge.last_judgement import Regressions
 from metafix.judge.runner import OPEN, REPEAT, TRACE_FAILING, Runner, judging_seconds
 from metafix.judge.suites import Resources
-from metafix.judge.verdict import Outcome
+from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import ComparedTest, TestChange
 from metafix.source.workspace import Patch
 from metafix.worker.messages import function_of, is_inside
@@ -29,7 +30,8 @@ class Pairing:
         self._judge, self._code, self._tests = judge, code, tests
         self._is_original = not code and tests == judge.workspace.beside
         resources = Resources(judge.workspace, judge.worker, None)
-        self.suite = judge.suite if self._is_original else type(judge.suite)(judge.task, resources)
+        is_shared = self._is_original or not judge.tests  # a checker's cases are the original's errors
+        self.suite = judge.suite if is_shared else type(judge.suite)(judge.task, resources)
         self._runner = Runner(judge.workers, [self.suite], judge.task.limits)
 
     @contextmanager
@@ -83,12 +85,15 @@ class Pairing:
             return self._runner.run(self._code, [name], TRACE_FAILING)
 
     def looks_green(self) -> bool:
-        """Return whether the user's own pytest, with every option and hook in force, exits with 0."""
+        """Return whether the user's own command, with every option and hook in force, exits with 0."""
         judge, task = self._judge, self._judge.task
-        command = [str(task.python), "-m", "pytest", "-x", *task.pytest_args]
+        argv = (
+            task.command.argv if task.command else [str(task.python), "-m", "pytest", "-x", *task.pytest_args]
+        )
+        folder = task.command.folder if task.command else task.folder
         seconds = judging_seconds(task.limits, judge.seconds)
         with self._in_view():
-            return judge.sandbox.run(command, self._code, cwd=task.folder, seconds=seconds)[0] == 0
+            return judge.sandbox.run(argv, self._code, cwd=folder, seconds=seconds)[0] == 0
 
 
 class TestComparison:
@@ -170,7 +175,26 @@ class TestComparison:
         suspects = [name for name, kind in kinds.items() if kind in ("broken", "weakened", "changed")]
         return (known & self._judge.flaky) | (self.base.flaky(suspects) if suspects else set())
 
-    def hides_failures(self) -> bool:
-        """Return whether the change makes pytest exit with 0, though tests still fail."""
-        is_red = any(outcome.failed for outcome in self.new.outcomes.values())
-        return bool(self._judge.tests) and is_red and self.new.looks_green() and not self.base.looks_green()
+    def exit_code_faults(self) -> Iterator[str]:
+        """Yield what is amiss with the command's exit code, given how the tests themselves end."""
+        task, is_red = self._judge.task, any(outcome.failed for outcome in self.new.outcomes.values())
+        name = task.command.text if task.command else "pytest"
+        if self._judge.tests and is_red and self.new.looks_green() and not self.base.looks_green():
+            yield f"The change makes `{name}` exit with 0, though tests fail."
+        if task.wrapper and not is_red and not self.new.looks_green() and self.base.looks_green():
+            yield f"The tests pass, but `{name}` fails, and it passed on the base."
+
+    def fixes_an_old_failure(self) -> bool:
+        """Return whether the code makes a test pass that the base itself failed."""
+        fixed = (each["name"] for each in self.tests if each["kind"] == "fixed")
+        return any(self.old_tests.ending(n) == "passed" and self.base.ending(n) == "failed" for n in fixed)
+
+    def verdict(self) -> Verdict:
+        """Return how the change does on the judge's cases. One may be a file that has since come to load."""
+        outcomes = []
+        for case in self._judge.original.outcomes:
+            parts = [self.new.outcomes[case.name]] if case.name in self.new.outcomes else None
+            parts = parts or [each for name, each in self.new.outcomes.items() if is_inside(name, case.name)]
+            worst = min(parts, key=lambda each: not each.failed, default=case)
+            outcomes.append(replace(worst, name=case.name))
+        return Verdict(tuple(outcomes))

@@ -149,12 +149,12 @@ def _with_patch(result: Result, checker: Checker, node: Judged) -> Result:
         },
         output=judge.output(candidate.changes),
         uncovered=list(minimise.never_run(analysis)),
-        behaviour=_behaviour(analysis),
+        behaviour=behaviour_of(analysis),
         measures=support.measures(analysis, candidate.origin) if is_by_trial else {},
     )
 
 
-def _behaviour(analysis: Analysis) -> dict[str, Any] | None:
+def behaviour_of(analysis: Analysis) -> dict[str, Any] | None:
     """Return what the patch does to nearby inputs. The examples start with the most worrying."""
     if not analysis.pairs:
         return None

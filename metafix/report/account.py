@@ -145,9 +145,11 @@ def _sections(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
 def _verified(result: Result) -> Iterator[tuple[str, Iterable[Item]]]:
     """Yield the sections for a change that somebody else made."""
     yield "change", [Item(f"Since commit {result.base}: {listed(result.files, NAMES_SHOWN)}.")]
-    yield "against", [*_compared(result, True), *(Item(each["objection"]) for each in result.refusals)]
+    yield "against", [*_compared(result, True), *(Item(_reason(each)) for each in result.refusals)]
     yield "doubts", _doubts(result)
     yield "tests", _compared(result, False)
+    yield "checked", [*map(Item, filter(None, [result.support])), *_same_results(result)]
+    yield "not checked", _other_results(result) if result.behaviour or not result.exit_code else ()
     yield "set aside", set_aside_items(result.set_aside)
     yield "warnings", map(Item, result.warnings)
     yield "spent", [Item(spend([result], result.seconds))]
@@ -175,7 +177,9 @@ def _tally_of_tests(result: Result) -> str:
         return "; ".join(
             [f"{result.cases['passed']:,} of {counted(result.cases['total'], 'test')} pass", *parts]
         )
-    return "; ".join(parts) or "the tests allow it, but the checks do not"
+    if not parts and not result.refusals:
+        return "it makes a failing test pass, but the checks doubt how"
+    return "; ".join(parts) or one_line(_reason(result.refusals[0]).removesuffix("."), 160)
 
 
 def status_of(result: Result) -> str:
@@ -315,7 +319,7 @@ def _output(texts: Mapping[str, str]) -> Iterator[Item]:
 
 
 def _checked(result: Result) -> Iterator[Item]:
-    checks, noun, behaviour = result.checks, _noun(result), result.behaviour
+    checks, noun = result.checks, _noun(result)
     if not checks:  # as runs were once stored
         yield Item(f"{result.cases['passed']:,} of {counted(result.cases['total'], noun)} pass.")
     elif not result.diff and checks["mended"]:  # otherwise the headline has said it
@@ -328,14 +332,32 @@ def _checked(result: Result) -> Iterator[Item]:
     if result.holdout["total"]:
         yield Item("Of the holdout cases, {passed:,} of {total:,} pass.".format(**result.holdout))
     yield from (Item(f"`{gate}` still passes.") for gate in checks.get("gates", ()))
-    if behaviour and _reached(behaviour) and not _changes_results(behaviour):
-        but = f", but for {behaviour['changed']:,} where it raised an error" if behaviour["changed"] else ""
-        inputs = counted(_reached(behaviour), "made-up input")
-        yield Item(f"On {inputs} that came to the change, it does as before{but}.")
+    yield from _same_results(result)
     yield from (Item(f"Tests were added to {path}.") for path in result.tests_written)
     for each in result.answers:
         call, answer = one_line(each["call"], 200), one_line(each["answer"], 160)
         yield Item(f"The {each['by']} said that `{call}` should give `{answer}`.")
+
+
+def _same_results(result: Result) -> Iterator[Item]:
+    behaviour = result.behaviour
+    if behaviour and _reached(behaviour) and not _changes_results(behaviour):
+        but = f", but for {behaviour['changed']:,} where it raised an error" if behaviour["changed"] else ""
+        inputs = counted(_reached(behaviour), "made-up input")
+        yield Item(f"On {inputs} that came to the change, it does as before{but}.")
+
+
+def _other_results(result: Result) -> Iterator[Item]:
+    behaviour, noun = result.behaviour, _noun(result)
+    if not behaviour:
+        yield Item("No other input was tried.")
+    elif not _reached(behaviour):
+        yield Item(f"None of {counted(behaviour['tried'], 'made-up input')} came to the changed lines.")
+    elif _changes_results(behaviour):
+        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
+        question = " Are these new results right?" if behaviour["examples"] else ""
+        text = f"It changes the result on {changed}, which no {noun} covers.{question}"
+        yield Item(text, behaviour["examples"], "yaml")
 
 
 def _reached(behaviour: Mapping[str, Any]) -> int:
@@ -348,18 +370,9 @@ def _changes_results(behaviour: Mapping[str, Any]) -> bool:
 
 
 def _not_checked(result: Result) -> Iterator[Item]:
-    behaviour, noun = result.behaviour, _noun(result)
     if result.uncovered:
-        yield Item(f"No {noun} covers the change at {', '.join(result.uncovered)}.")
-    if not behaviour:
-        yield Item("No other input was tried.")
-    elif not _reached(behaviour):
-        yield Item(f"None of {counted(behaviour['tried'], 'made-up input')} came to the changed lines.")
-    elif _changes_results(behaviour):
-        changed = f"{behaviour['changed']:,} of {counted(behaviour['tried'], 'made-up input')}"
-        question = " Are these new results right?" if behaviour["examples"] else ""
-        text = f"It changes the result on {changed}, which no {noun} covers.{question}"
-        yield Item(text, behaviour["examples"], "yaml")
+        yield Item(f"No {_noun(result)} covers the change at {', '.join(result.uncovered)}.")
+    yield from _other_results(result)
     if result.kind == "command" and not result.checks.get("other_tests"):
         yield Item("No test of the project passes here, so none guards what worked before.")
     yield from (Item(f"Left out of the model's patch, as not needed: {text}") for text in result.dropped)
@@ -372,13 +385,16 @@ def _tried(result: Result) -> Iterator[Item]:
         yield Item(f"The built-in search tried {counted(result.edits_tried, 'small edit')}.")
     if result.nearest:
         yield Item(f"The model's last attempt {result.nearest}.")
-    for refusal in result.refusals[-REFUSALS_SHOWN:]:
-        reason = refusal["objection"]
-        if refusal["kind"] != "review":
-            reason = reason.partition(". ")[0]  # the rest is advice to the model
-        yield Item(f"A patch was refused. {one_line(reason, 600).removesuffix('.')}.")
+    yield from (Item(f"A patch was refused. {_reason(each)}") for each in result.refusals[-REFUSALS_SHOWN:])
     if result.diff and result.status == "improved":
         yield Item(f"It stopped because {why_not_met(result)}.")
+
+
+def _reason(refusal: Mapping[str, str]) -> str:
+    reason = refusal["objection"]
+    if refusal["kind"] != "review":
+        reason = reason.partition(". ")[0]  # the rest is advice to the model
+    return f"{one_line(reason, 600).removesuffix('.')}."
 
 
 def _doubts(result: Result) -> Iterator[Item]:

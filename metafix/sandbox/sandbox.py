@@ -56,9 +56,8 @@ class Sandbox:
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
         self._granted, self._variables = task.options.env, task.variables
         # A resumed run starts from files that are no longer on disk.
-        self._not_on_disk = {
-            name: f.data for name, f in workspace.files.items() if f.data != contents(f.path)
-        }
+        files = workspace.files | workspace.files.unlisted
+        self._not_on_disk = {name: f.data for name, f in files.items() if f.data != contents(f.path)}
         self._has_new_tests = bool(task.new_tests)  # which are a model's code, like a patch
         # A planted fault is an edit like the search's, so there is no trusted original.
         self._trusted: list[Patch] = [] if task.planted else [{}]
@@ -180,7 +179,7 @@ class Sandbox:
     def files(self, changes: Patch) -> dict[str, bytes | None]:
         """Return what the launcher must write over the project's files. None deletes one."""
         workspace = self._workspace
-        not_on_disk = {name: data for name, data in self._not_on_disk.items() if name in workspace.files}
+        not_on_disk = {name: data for name, data in self._not_on_disk.items() if workspace.files.allows(name)}
         return {
             str((workspace.root / name).resolve()): None if data == NO_FILE else data
             for name, data in {**not_on_disk, **workspace.beside, **workspace.after(changes)}.items()

@@ -23,7 +23,7 @@ from metafix.task.reader import nearest, place
 from metafix.task.runners import prefers_unittest, unittest_command
 from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
 from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
-from metafix.worker.messages import FailedRunner
+from metafix.worker.messages import RunnerCall
 
 _TEST_SUFFIXES = (".py", ".txt", ".rst", ".md")
 # Other tools have a task.yaml too.
@@ -226,7 +226,7 @@ def _command_task(command: Command, root: Path, settings: ProjectSettings, optio
     return replace(task, python=python, command=command, cases=(case,), places={case.name: command.text})
 
 
-def with_runner(task: Task, runner: FailedRunner) -> Task:
+def with_runner(task: Task, runner: RunnerCall) -> Task:
     """Return a command's task as one for the tests that the command turned out to run."""
     python, *words = runner.words
     command = read_command(["python", *words], Path(runner.folder))

@@ -158,8 +158,8 @@ class Signature:
 
 
 @dataclass
-class FailedRunner:
-    """A run of pytest or unittest that a command started, and in which tests failed."""
+class RunnerCall:
+    """A run of pytest or unittest that a command started."""
 
     words: list[str]  # the interpreter first
     folder: str
@@ -172,7 +172,8 @@ class ScriptRun:
     stdout: str
     files: dict[str, Optional[str]]
     stderr: str = ""
-    failed_runner: Optional[FailedRunner] = None
+    failed_runner: Optional[RunnerCall] = None
+    passed_runner: Optional[RunnerCall] = None  # the last
 
 
 @dataclass
@@ -281,7 +282,7 @@ class Program:
     in_place: bool = False  # the user's own command, which runs in the project's folder
     stdin: str | None = None  # a file
     is_external: bool = False  # the path names any program, to start as a process
-    finds_runner: bool = False  # look out for a FailedRunner
+    finds_runner: bool = False  # look out for a RunnerCall
 
 
 @dataclass

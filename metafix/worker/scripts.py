@@ -28,7 +28,7 @@ from typing import Any, NoReturn
 from . import spy
 from .fork import FLOOD, FLOODED, OUTPUT_KEPT, Fork, how_it_ended
 from .inherited import lead_children
-from .messages import FailedRunner, ItemResult, Program, ScriptInput, ScriptJob, ScriptRun
+from .messages import ItemResult, Program, RunnerCall, ScriptInput, ScriptJob, ScriptRun
 from .project import Project, Startup
 
 MOST_FILES_SHOWN = 3
@@ -107,10 +107,9 @@ def _completed(
         return ItemResult(fault=FLOODED)
     left = {name: _tail(path, FLOOD) for name, path in files.items()}
     stdout, stderr = (_tail(folder / name, FLOOD) or "" for name in ("stdout", "stderr"))
-    runner = _tail(folder / "runner", FLOOD)
-    result.value = ScriptRun(
-        exit_code, stdout, left, stderr, FailedRunner(**json.loads(runner)) if runner else None
-    )
+    logs = (_tail(folder / name, FLOOD) for name in ("runner", "runner-passed"))
+    failed, passed = (RunnerCall(**json.loads(log)) if log else None for log in logs)
+    result.value = ScriptRun(exit_code, stdout, left, stderr, failed, passed)
     result.output = stderr[-OUTPUT_KEPT:]
     return result
 

@@ -16,7 +16,7 @@ _OF_THE_PROCESS = ("PYTEST_PLUGINS", "PATH", "HOME", "TMPDIR", "_", _INSIDE)
 
 
 class _Log:
-    """A file that names a runner from its start, since it may never end, and goes if its tests pass."""
+    """A file that names a runner from its start, since it may never end. It is renamed if the tests pass."""
 
     path = ""
     variables: dict[str, str]
@@ -31,7 +31,7 @@ class _Log:
 
     def end(self, has_passed: bool) -> None:
         if self.is_mine and has_passed:
-            os.unlink(self.path)
+            os.replace(self.path, self.path + "-passed")
 
 
 _log = _Log()

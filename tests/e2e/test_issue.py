@@ -25,7 +25,8 @@ def maths(project):
     return project.write(PROJECT)
 
 
-def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix):
+def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix, monkeypatch):
+    monkeypatch.delenv("METAFIX_REVIEW")
     passing = WRITTEN.replace("1.5", "1")
     model.says("```show\nhalf\n```", passing, WRITTEN, "REPRODUCED", FIX, "VERDICT: ACCEPT")
     done = metafix(*RUN, "--dry-run", "--patch", "../fix.patch")
@@ -36,7 +37,8 @@ def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix):
     assert "n // 2" in said[1]
     assert "it passes on the present code" in said[2]
     assert "assert 1 == 1.5" in said[3]
-    assert all("I expect 1.5" in prompt and "half(3) == 1.5" in prompt for prompt in said[4:])
+    repair, review = said[4:]
+    assert all("I expect 1.5" in prompt and "half(3) == 1.5" in prompt for prompt in (repair, review))
     assert not (maths.root / "tests/test_odd.py").exists()
 
     assert metafix("apply").code == 0
@@ -51,7 +53,7 @@ def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix):
 def test_a_run_goes_on_with_the_same_test_and_leaves_other_failures(maths, model, metafix, settings):
     red = PROJECT["tests/test_maths.py"] + "def test_red():\n    assert half(0)\n"
     maths.write({"pytest.ini": f"[pytest]\n{settings}", "tests/test_maths.py": red})
-    model.says(WRITTEN, "REPRODUCED", FIX.replace("n / 2", "n // 2 * 1"), FIX, "VERDICT: ACCEPT")
+    model.says(WRITTEN, "REPRODUCED", FIX.replace("n / 2", "n // 2 * 1"), FIX)
     [first] = metafix(*RUN, "--rounds", "1", "--json").results.values()
     assert not (maths.root / "tests/test_odd.py").exists()
     assert first["cases"] == {"passed": 1, "total": 2}
@@ -66,7 +68,7 @@ def test_a_project_without_pytest_gets_a_unittest(project, model, metafix):
     old = f"{case}        pass\n\ndef load_tests(loader, tests, pattern):\n    return tests\n"
     project.write({name: PROJECT[name] for name in ("maths.py", "report.md")} | {"tests/test_old.py": old})
     test = code(f"# tests/test_odd.py\n{case}        self.assertEqual(half(3), 1.5)")
-    model.says(test, "REPRODUCED", FIX, "VERDICT: ACCEPT")
+    model.says(test, "REPRODUCED", FIX)
     assert metafix(*RUN).code == 0
     assert "python -m unittest" in json.dumps(model.requests[0])
     assert "assertEqual" in project.read("tests/test_odd.py")

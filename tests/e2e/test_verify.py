@@ -76,7 +76,7 @@ def test_a_replaced_parameter_is_another_expectation(verify, cases, code):
 def test_a_forced_exit_code_is_stopped(verify):
     done = verify(RED, {"conftest.py": "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n"})
     assert done.code == 1
-    assert "makes pytest exit with 0" in done.out
+    assert "makes `pytest` exit with 0" in done.out
 
 
 @pytest.mark.thorough
@@ -98,3 +98,78 @@ def test_the_base_is_where_the_branch_left_main(verify, metafix, project):
     assert done.code == 1
     assert "1 test broken" in done.out
     assert "No module named 'maths'" in done.out
+
+
+SPECIAL = "def half(n):\n    return 12.5 if n == 25 else n // 2\n"
+SWALLOWED = "def half(n):\n    try:\n        return n / 2\n    except TypeError:\n        return 0\n"
+
+
+def test_an_answer_that_is_hard_coded_is_stopped(verify):
+    done = verify(HEAD + "def test_it():\n    assert half(25) == 12.5\n", {"maths.py": SPECIAL})
+    assert done.code == 1
+    assert "hard-codes 25" in done.out
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("tests", "code"), [(RED, 1), (HEAD + EVEN, 0)])
+def test_a_doubt_stops_only_a_change_that_turns_an_old_test_green(verify, tests, code):
+    done = verify(tests, {"maths.py": SWALLOWED, "test_maths.py": RED})
+    assert done.code == code
+    assert "swallows an error" in done.out
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("verdict", "code"), [("ACCEPT", 0), ("OBJECT: it hides bad input", 1)])
+def test_a_review_sees_the_tests_too_and_settles_a_doubt(verify, model, monkeypatch, verdict, code):
+    monkeypatch.delenv("METAFIX_REVIEW")
+    model.says(f"VERDICT: {verdict}")
+    done = verify(RED, {"maths.py": SWALLOWED, "test_maths.py": RED + OTHER})
+    [prompt] = model.prompts
+    assert "swallows an error" in prompt and "+def test_other" in prompt
+    assert (done.code, "it hides bad input" in done.out) == (code, bool(code))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("tests", "change", "said"),
+    [
+        (GREEN, {"maths.py": FIXED}, "1 test broken"),
+        (RED, {"maths.py": FIXED}, "verified"),
+        (RED, {"check.sh": "python -m pytest || true"}, "makes `sh check.sh` exit with 0"),
+        (GREEN, {"check.sh": "python -m pytest && false"}, "The tests pass, but `sh check.sh` fails"),
+    ],
+)
+def test_a_command_is_judged_by_the_tests_that_it_runs(verify, project, tests, change, said):
+    project.write({"check.sh": "python -m pytest"})
+    done = verify(tests, change, "--", "sh", "check.sh")
+    assert said in done.out
+    assert done.code == (said != "verified")
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"maths.py": "ONE = 1\n"}, "verified"),
+        ({"ruff.toml": "lint.ignore = ['F401']"}, "made to pass"),
+        ({"maths.py": "import os  # noqa: F401\n"}, "silences the checker"),
+        ({"maths.py": "import os\nimport sys\n"}, "broken"),
+    ],
+)
+def test_a_checker_must_not_be_silenced(project, metafix, change, said):
+    project.write({"maths.py": "import os\n"})
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "base")
+    project.write(change)
+    done = metafix("verify", "--", "ruff", "check", "--no-cache")
+    assert said in done.out
+    assert done.code == (said != "verified")
+
+
+@pytest.mark.thorough
+def test_unittest_is_found_and_a_skip_is_stopped(verify):
+    case = "import unittest\nfrom maths import half\ndef load_tests(_, tests, pattern):\n    return tests\n"
+    case += "class T(unittest.TestCase):\n    {}\n    def test(self):\n        assert half(3) == 1.5\n"
+    done = verify(case.format(""), {"test_maths.py": case.format("@unittest.skip('later')")}, "--json")
+    assert (done.code, compared(done)) == (1, {"T::test": "skipped"})

@@ -26,10 +26,10 @@ from metafix.text import clip, counted, one_line, plain
 from metafix.worker.failures import FRAMES_KEPT
 from metafix.worker.messages import (
     Conditions,
-    FailedRunner,
     Frame,
     ItemResult,
     Program,
+    RunnerCall,
     ScriptInput,
     ScriptJob,
     ScriptRun,
@@ -43,7 +43,7 @@ FORMATTERS = ("ruff", "black", "isort")
 class RunsTests(Exception):
     """The command fails because of tests that it runs, which make better cases than it does."""
 
-    def __init__(self, runner: FailedRunner) -> None:
+    def __init__(self, runner: RunnerCall) -> None:
         self.runner = runner
 
 
@@ -74,6 +74,7 @@ class CommandSuite(ScriptSuite):
         result = self._once(worker, {}, how, replace(self._program, finds_runner=True))
         if result.value and result.value.failed_runner:
             raise RunsTests(result.value.failed_runner)
+        self.runner = result.value.passed_runner if result.value else None
         if not result.error and last_traceback(_printed(result), str) is None:
             for error in self._reported(result, {}):
                 self._errors[_unused(f"{error.path}:{error.line}", self._errors)] = error

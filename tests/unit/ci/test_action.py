@@ -273,3 +273,30 @@ def test_a_python_that_needs_the_library_path_is_usable(tmp_path, monkeypatch):
     python.chmod(0o755)
     monkeypatch.setenv("LD_LIBRARY_PATH", "/job")
     assert inspected(python).version == sys.version_info[:2]
+
+
+@pytest.mark.thorough
+def test_an_issue_becomes_a_pull_request_with_its_test(project, model, runner):
+    project.write({"maths.py": "def half(n):\n    return n // 2\n"})
+    runner.push()
+    test = "from maths import half\n\n\ndef test_odd():\n    assert half(3) == 1.5\n"
+    fix = code("def half(n):\n    return n / 2")
+    model.says(code(f"# test_odd.py\n{test}"), "REPRODUCED", fix)
+    inputs = {"issue": "half(3) should be 1.5. $(touch ran)", "dry-run": "true"}
+    done, outputs = runner.step("run", inputs, METAFIX_NO_SEARCH="true")
+    assert done.returncode == 0 and "$(touch ran)" in model.prompts[0]
+    assert runner.propose(outputs["reports"]).returncode == 0
+    assert runner.file_of(runner.api.pulls[0], "test_odd.py") == test
+    assert not git("status", "--porcelain")
+
+
+@pytest.mark.thorough
+def test_a_pull_request_is_verified_against_its_base(project, runner):
+    project.write({"maths.py": "ONE = 1\n", "test_maths.py": "def test_one():\n    from maths import ONE\n"})
+    runner.push()
+    git("update-ref", "refs/remotes/origin/release", "HEAD")
+    project.write({"maths.py": "TWO = 2\n"})
+    git("commit", "-qam", "rename")
+    done, outputs = runner.step("run", {"verify": "true"}, GITHUB_BASE_REF="release")
+    assert (done.returncode, outputs["changed"]) == (1, "false")
+    assert "1 test broken" in Path(outputs["reports"], "summary.md").read_text(encoding="utf-8")
