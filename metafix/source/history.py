@@ -79,14 +79,20 @@ def base_of(root: Path, reference: str | None) -> str:
 
 
 def changed_since(root: Path, commit: str) -> dict[str, bytes]:
-    """Return what the commit held in each file that differs on disk, less links and submodules."""
-    before = dict.fromkeys(_untracked(root), NO_FILE)
+    """Return what the commit held in each file that differs on disk."""
+    # An untracked link is most often a shortcut of the user's, to their data.
+    names = (name for name in _untracked(root) if name.endswith(".py") or not os.path.islink(root / name))
+    before = dict.fromkeys(names, NO_FILE)
     for entry in _entries(root, commit):
         before.setdefault(entry.path, NO_FILE)
         if entry.old_blob.strip(b"0") and not os.path.isdir(root / entry.old_path):
             before[entry.old_path] = _git(root, "cat-file", "blob", entry.old_blob.decode())
-    names = (name for name in before if not os.path.islink(root / name) and not os.path.isdir(root / name))
-    return {name: before[name] for name in names if before[name] != contents(root / name)}
+    for name in before:
+        if os.path.islink(root / name) or os.path.isdir(root / name):
+            raise SetupError(
+                f"{name} has changed and is a link, a folder or a submodule, so the base cannot be run"
+            )
+    return {name: data for name, data in before.items() if data != contents(root / name)}
 
 
 def _untracked(root: Path) -> list[str]:

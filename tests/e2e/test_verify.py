@@ -98,6 +98,8 @@ def test_the_base_is_where_the_branch_left_main(verify, metafix, project):
     assert done.code == 1
     assert "1 test broken" in done.out
     assert "No module named 'maths'" in done.out
+    (project.root / "conftest.py").symlink_to("sums.py")
+    assert "conftest.py has changed and is a link" in metafix("verify").err
 
 
 SPECIAL = "def half(n):\n    return 12.5 if n == 25 else n // 2\n"
