@@ -222,7 +222,6 @@ class Sandbox:
         return variables | {
             "PATH": os.pathsep.join([str(self.python.parent), variables.get("PATH", os.defpath)]),
             "PYTHONUSERBASE": site.getuserbase(),
-            "MYPY_FORCE_TERMINAL_WIDTH": "1000",  # or it may wrap an error, of which only one line is read
         }
 
 

@@ -20,7 +20,7 @@ from metafix.task import reader, schema
 from metafix.task.issue import STANDARD_INPUT, Issue, read_issue
 from metafix.task.python import find_python, other_members, version_of
 from metafix.task.reader import nearest, place
-from metafix.task.runners import prefers_unittest, unittest_command
+from metafix.task.runners import prefers_unittest, tool_variables, unittest_command
 from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
 from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
 from metafix.worker.messages import RunnerCall
@@ -223,6 +223,7 @@ def _command_task(command: Command, root: Path, settings: ProjectSettings, optio
     if command.is_unittest:
         return replace(task, python=python, command=command, unittest=command, tests=(".",))
     case = Case.model_construct(name=command.text, argv=command.arguments)
+    task = replace(task, variables=tool_variables(root))
     return replace(task, python=python, command=command, cases=(case,), places={case.name: command.text})
 
 
@@ -232,7 +233,9 @@ def with_runner(task: Task, runner: RunnerCall) -> Task:
     command = read_command(["python", *words], Path(runner.folder))
     # An environment that the command has only just made went with its view.
     found = Path(python) if os.path.exists(python) else task.python
-    task = replace(task, python=found, target=None, cases=(), tests=(".",), variables=runner.variables)
+    task = replace(
+        task, python=found, target=None, cases=(), tests=(".",), variables=runner.variables, wrapper=task
+    )
     if not command.is_pytest:
         return replace(task, unittest=command)
     request = _pytest(command.arguments, command.folder, task.root)

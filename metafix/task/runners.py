@@ -1,4 +1,4 @@
-"""Tells a project that runs its tests with unittest or Django from one that uses pytest."""
+"""What metafix knows of test runners: which one a project uses, and how to start it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from metafix.task.task import Command, read_command
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py")
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
 _PYTEST_SECTION = re.compile(rb"^\[(tool[.:])?pytest\b", re.MULTILINE)
+_TOX_PACKAGE = re.compile(rb"^package *=", re.MULTILINE)
 _PYTEST_STYLE = re.compile(rb"^(import pytest|from pytest|(async )?def test)", re.MULTILINE)
 
 
@@ -42,6 +43,16 @@ def unittest_command(tree: Path, paths: Sequence[str] = ()) -> Command:
     if start and len(names) <= 1:
         labels = ["discover", "-s", start, *(["-t", "."] if (tree / start / "__init__.py").exists() else [])]
     return read_command(["python", "-m", "unittest", *labels], tree)
+
+
+def tool_variables(tree: Path) -> dict[str, str]:
+    """Return the settings with which common tools work with no network, and print an error on one line."""
+    variables = {"PIP_RETRIES": "0", "UV_NO_SYNC": "1", "MYPY_FORCE_TERMINAL_WIDTH": "1000"}
+    # By default tox installs a source distribution, for which pip downloads a builder each time.
+    if not any(_TOX_PACKAGE.search(_read(tree / name)) for name in (*_SHARED_FILES, "tox.toml")):
+        sections = ("testenv", "env_run_base", "tool.tox.env_run_base")
+        variables["TOX_OVERRIDE"] = ";".join(f"{section}.package=wheel" for section in sections)
+    return variables
 
 
 def _manage_py(tree: Path) -> Path | None:

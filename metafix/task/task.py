@@ -194,16 +194,12 @@ class Task:
     issue: Issue | None = None
     # A model's test for the issue. It is on disk only once a patch is written.
     new_tests: Mapping[str, bytes] = field(default_factory=dict)
+    wrapper: "Task | None" = None  # of a command like `make test`, which starts these tests and may do more
     planted: Patch = field(default_factory=dict)  # a fault to practise on, which is never on disk
 
     def recent_changes(self) -> list[Change]:
         """Return the latest changes; none for a planted fault, whose answer they would give away."""
         return [] if self.planted else recent_changes(self.root, self.options.since)
-
-    @property
-    def wrapper(self) -> Command | None:
-        """Return the command, if it is one like `make test` that starts the tests and may do more."""
-        return self.command if self.tests and self.command != self.unittest else None
 
     def has_cases_for(self, kind: Kind) -> bool:
         return bool(self.cases and self.target and self.target.kind == kind)

@@ -63,9 +63,11 @@ def describe(error: BaseException, names: Mapping[str, str]) -> RaisedError:
 
 
 def _library(error: BaseException, names: Mapping[str, str], missing: MissingName | None) -> list[str]:
-    """Return what an installed library has in place of a missing name, or else the signatures called."""
+    """Return what an installed library has in place of a missing name, or the signatures that a bad call missed."""
     if missing and "-packages" in file_of(sys.modules.get(missing.owner)):
         return [", ".join(f"{missing.owner}.{name}" for name, _ in missing.choices)]
+    if not isinstance(error, TypeError):
+        return []
     places = [each for each in traceback.walk_tb(error.__traceback__) if names[each[0].f_code.co_filename]]
     return [
         f"{name}{signature_of(callee)}"[:LONGEST_SIGNATURE] for name, callee in library_callees(*places[-1])

@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -199,10 +199,14 @@ def with_whole_command(
     verdict: Verdict, patch: Patch, task: Task, sandbox: Sandbox, workspace: Workspace
 ) -> Verdict:
     """Return a verdict on the tests together with one on the command around them, which may do more."""
-    assert task.wrapper
-    code, output = sandbox.run(
-        task.wrapper.argv, patch, cwd=task.wrapper.folder, seconds=WHOLE_COMMAND_SECONDS
-    )
+    assert task.wrapper and task.command
+    # The tests may have another interpreter than the command, as under tox.
+    with closing(Sandbox(task.wrapper, workspace, time.monotonic() + sandbox.seconds_left())) as outer:
+        if sandbox.is_trusted(patch):
+            outer.trust(patch)
+        code, output = outer.run(
+            task.command.argv, patch, cwd=task.command.folder, seconds=WHOLE_COMMAND_SECONDS
+        )
     if code == 0:
         return verdict
     errors = diagnostics(plain(output), partial(_own_file, task, workspace, patch))
