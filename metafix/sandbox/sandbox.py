@@ -56,7 +56,7 @@ class Sandbox:
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
         self._granted, self._variables = task.options.env, task.variables
         # A resumed run starts from files that are no longer on disk.
-        files = workspace.files | workspace.files.unlisted
+        files = workspace.files.unlisted | workspace.files
         self._not_on_disk = {name: f.data for name, f in files.items() if f.data != contents(f.path)}
         self._has_new_tests = bool(task.new_tests)  # which are a model's code, like a patch
         # A planted fault is an edit like the search's, so there is no trusted original.
