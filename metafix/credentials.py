@@ -23,7 +23,8 @@ _SURE = (
 )
 # Parsers have tokens too, so under the other names a value must look the part.
 _NAME = rf"(?:(?P<sure>{_SURE})|token|credentials?)"
-_HINT = re.compile(r"pass|pwd|secret|token|cred|key|auth|access|api|://|bearer |basic ", re.IGNORECASE)
+# Every match of NAMED holds one of these, which are far quicker to look for.
+HINT = re.compile(r"pass|pwd|secret|token|cred|key|auth|access|api|://|bearer |basic ", re.IGNORECASE)
 _QUOTE = r"\\?[\"']"
 _ASSIGNED = rf"(?:{_QUOTE}\]?)?\s*(?::\s*str\s*=|==?|:|(?P<comma>,)(?<=[\"'],))\s*b?"
 NAMED = [
@@ -66,7 +67,7 @@ def placeholder(number: int) -> str:
 def credentials(text: str) -> Iterator[str]:
     """Yield the credentials in any text, which may be code."""
     lines = text.split("\n")
-    for line in filter(_HINT.search, lines):
+    for line in filter(HINT.search, lines):
         yield from (found["value"] for each in NAMED for found in each.finditer(line) if is_secret(found))
     yield from _by_form(text)
     for block in _PRIVATE_KEY.findall(text):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from metafix.ddmin import ddmin
 from metafix.judge.locate import locate, traced
-from metafix.judge.runner import BLOCKED, FAILS_OUTSIDE, OPEN, REPEAT, Runner, own_needs
+from metafix.judge.runner import BLOCKED, FAILS_OUTSIDE, OPEN, REPEAT, Runner, own_needs, quickest
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
 from metafix.sandbox.environment import inspected
@@ -111,14 +111,13 @@ class Baseline:
 
     def _flaky(self) -> Iterator[SetAside]:
         runner = self._runner
-        quick = [each for each in self.targets if not (each.hung or each.on_import or each.skipped)]
-        sessions = [runner.repeat({}, quick, REPEATS) for _ in range(SESSIONS)]
+        targets = [each for each in self.targets if not (each.hung or each.on_import or each.skipped)]
+        sessions = [runner.repeat({}, quickest(targets), REPEATS) for _ in range(SESSIONS)]
+        slow = [each.name for each in targets if each.name not in sessions[0]]
+        sessions.append({each.name: [each] for each in runner.run({}, slow, REPEAT)})
+        wavering = [name for runs in sessions for name in runs if any(run.passed for run in runs[name])]
         # A case may leave something behind for its own repeat, so only its first run in a process counts.
-        seen = {
-            each.name: {runs[each.name][0].passed for runs in sessions}
-            for each in quick
-            if any(run.passed for runs in sessions for run in runs[each.name])
-        }
+        seen = {name: {runs[name][0].passed for runs in sessions if name in runs} for name in wavering}
         for _ in range(SEPARATE_RUNS):
             for outcome in runner.run({}, [name for name in seen if len(seen[name]) == 1], REPEAT):
                 seen[outcome.name].add(outcome.passed)

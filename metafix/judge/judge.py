@@ -30,6 +30,7 @@ from metafix.text import counted
 log = logging.getLogger(__name__)
 
 MOST_ADVICE = 3
+LONG_SUITE = 400  # tests
 FAILS_ALREADY = "fails too, and is not the test for the report", "repair it with `metafix run`"
 MOST_COMPARED = 8  # cases whose lines are counted, to tell whether a patch gets further
 
@@ -144,6 +145,10 @@ class Judge:
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [self.sandbox.warning, *self._baseline.warnings])))
 
+    @property
+    def has_long_suite(self) -> bool:
+        return self.tests is not None and len(self.original.outcomes) > LONG_SUITE
+
     def test_source(self, name: str) -> str:
         return self._runner.suite_of(name).source_of(name)
 
@@ -157,7 +162,10 @@ class Judge:
         """
         seconds = min(judging_seconds(self.task.limits, self.seconds), deadline - time.monotonic())
         names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
-        runs = {outcome.name: outcome for outcome in self.run(patch, names, seconds=seconds)}
+        # Such a patch will most likely face the last judgement, so one run of the suite serves for both.
+        is_likely = self.tests and not sample and (self.has_long_suite or self.sandbox.is_trusted(patch))
+        ahead = self._last.run_ahead(patch, seconds) if is_likely else None
+        runs = {outcome.name: outcome for outcome in ahead or self.run(patch, names, seconds=seconds)}
         outcomes = [runs.get(outcome.name, outcome) for outcome in self.original.outcomes]
         self._runner.note_times(outcomes)
         if self.suite.is_paid:

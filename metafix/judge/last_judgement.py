@@ -9,11 +9,22 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from math import inf
 from pathlib import Path, PurePosixPath
 
 from metafix import project
 from metafix.judge.baseline import Baseline, fails_only_outside, flaky
-from metafix.judge.runner import FAILS_OUTSIDE, LAST, OPEN, REPEAT, TRACE_FAILING, Mode, Runner, own_needs
+from metafix.judge.runner import (
+    FAILS_OUTSIDE,
+    LAST,
+    OPEN,
+    REPEAT,
+    TRACE_FAILING,
+    Mode,
+    Runner,
+    own_needs,
+    quickest,
+)
 from metafix.judge.suites.pytests import OtherTests
 from metafix.judge.verdict import Objection, Outcome, Verdict
 from metafix.records import SetAside
@@ -46,6 +57,7 @@ class Regressions:
         self._original: dict[Mode, list[Outcome]] = {}
         self._needs_trust: dict[str, bool] = {}
         self._is_flaky: dict[str, bool] = {}
+        self._passes_alone: dict[str, bool] = {}
 
     def original(self, mode: Mode) -> list[Outcome]:
         """Return the original's outcomes from one whole run in that mode."""
@@ -68,6 +80,14 @@ class Regressions:
             self._is_flaky[name] = _wavers(runs)
         return [each for each in cases if not self._is_flaky[each.name]]
 
+    def broken_alone(self, patch: Patch, lost: Sequence[Outcome]) -> set[str]:
+        """Return the cases in `lost` that fail by themselves on the patch, and never so on the original."""
+        failing = [each for each in self._runner.run(patch, [each.name for each in lost]) if each.failed]
+        untried = [self._runner.first[each.name] for each in failing if each.name not in self._passes_alone]
+        for name, runs in self._runner.repeat({}, untried, REPEATS).items():
+            self._passes_alone[name] = all(each.passed for each in runs)
+        return {each.name for each in failing if self._passes_alone[each.name]}
+
     def needing_trust(self, patch: Patch, names: Sequence[str], mode: Mode) -> list[str]:
         """Return those of the cases that the original too fails, when it is contained as the patch is."""
         if not self._runner.restricts(patch):
@@ -89,6 +109,7 @@ class LastJudgement:
         self._other_runner = Runner(runner.workers, [others], others.task.limits)
         self._others = Regressions(self._other_runner, self._other_runner.discover)
         self.others_passed: dict[object, int] = {}  # how many, by patch
+        self._ahead: dict[object, list[Outcome]] = {}  # the last worker's run of the latest likely patch
 
     def excused(
         self, patch: Patch, outcomes: Sequence[Outcome], mode: Mode, is_sampled: bool = False
@@ -98,9 +119,12 @@ class LastJudgement:
         lost = [each for each in outcomes if each.name in kept and not each.passed]
         contained = self._named.needing_trust(patch, [each.name for each in lost], REPEAT)
         excused = set(contained)
-        # This runs the whole original again, which a sample is there to spare, and a useless patch not worth.
+        # This runs the original again, which a sample is there to spare, and a useless patch not worth.
         if not is_sampled and any(each.passed and each.name not in kept for each in outcomes):
             failed = [each for each in lost if not each.is_unknown and each.name not in contained]
+            if 2 * len(failed) < len(outcomes):  # which mostly spares a run of the whole original
+                evident = self._named.broken_alone(patch, failed)
+                failed = [each for each in failed if each.name not in evident]
             unsteady = {each.name for each in failed}.difference(self._named.broken(failed, mode))
             excused |= unsteady
             if mode == LAST:
@@ -111,8 +135,31 @@ class LastJudgement:
             not_run=tuple(_not_run(contained, ONLY_CONTAINED)) if mode == LAST else (),
         )
 
+    def run_ahead(self, patch: Patch, seconds: float) -> list[Outcome] | None:
+        """If a patch fixes the quickest targets, make its last run now, and return what that has changed.
+
+        A failure is returned as the closed view shows it. Return None if only a whole run there can tell.
+        """
+        run, targets = self._runner.run, self._original.failures
+        first = run(patch, [each.name for each in quickest(targets)], seconds=seconds)
+        if not first or not all(each.passed for each in first):
+            return None
+        try:
+            last = self._run_named(patch, LAST, seconds)
+        finally:
+            self._workers.last.restart()
+        if not any(each.is_unknown for each in last):
+            self._ahead = {frozenset(patch.items()): last}
+        judged = {each.name for each in self._original.outcomes}
+        failing = run(patch, [o.name for o in last if o.name in judged and not o.passed], seconds=seconds)
+        if any(each.passed for each in failing):
+            return None
+        fixed = [each for each in last if each.passed and each.name not in self._original.passing]
+        return list({each.name: each for each in [*fixed, *first, *failing]}.values())
+
     def verdict(self, patch: Patch) -> Verdict:
-        runs = {outcome.name: outcome for outcome in self._run_named(patch, LAST)}
+        last = self._ahead.get(frozenset(patch.items())) or self._run_named(patch, LAST)
+        runs = {outcome.name: outcome for outcome in last}
         verdict = self.excused(patch, [runs[each.name] for each in self._original.outcomes], LAST)
         if verdict.breaks(self._original):
             log.info("the patch breaks a kept case in its last judgement")
@@ -130,11 +177,11 @@ class LastJudgement:
         reaching = may_reach(self._other_suite.task.root, self._runner.sandbox.tree, tests, patch)
         return replace(verdict, not_run=tuple(test for name, test in tests.items() if name in reaching))
 
-    def _run_named(self, patch: Patch, mode: Mode) -> list[Outcome]:
+    def _run_named(self, patch: Patch, mode: Mode, seconds: float = inf) -> list[Outcome]:
         """Run the cases that do not count too, since the user's own pytest will."""
         wanted = {each.name for each in self._original.outcomes} | self._baseline.scores_outside.keys()
         names = [name for name, first in self._runner.first.items() if name in wanted or not first.fault]
-        return self._runner.run(patch, names, mode)
+        return self._runner.run(patch, names, mode, seconds=seconds)
 
     def _set_aside(self, unsteady: Sequence[str]) -> None:
         """Set aside kept cases that the original has now failed: by chance, or always in the open view."""
@@ -146,7 +193,7 @@ class LastJudgement:
 
     def _passes_by_chance(self, patch: Patch, verdict: Verdict) -> Objection | None:
         fixed = [each for each in verdict.outcomes if each.passed and each.name not in self._original.passing]
-        for name, runs in self._runner.repeat(patch, fixed, REPEATS // 2).items():
+        for name, runs in self._runner.repeat(patch, quickest(fixed), REPEATS // 2).items():
             if _wavers(runs):
                 return Objection(
                     "confirmation", f"{name} now passes only by chance. It must pass every time."

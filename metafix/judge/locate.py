@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from metafix.judge.runner import TRACE_FAILING, TRACE_HUNG, TRACE_PASSING, Mode
 from metafix.judge.verdict import Outcome
@@ -14,7 +15,8 @@ from metafix.worker.messages import Trace
 
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
-MOST_SECONDS_TRACED = 6  # as they ran without tracing; a backstop, since the sample steers the search
+# Of the suite's time, as the cases ran without tracing. A backstop, since the sample steers the search.
+SHARE_TRACED, LEAST_SECONDS_TRACED = 0.1, 0.5
 MOST_HUNG_TRACED = 4
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
 DECIDER_WEIGHT = 0.98
@@ -37,7 +39,8 @@ def traced(run: Callable[[Sequence[str], Mode], list[Outcome]], outcomes: Sequen
     # The failing cases have a fork to themselves, so that no cache filled by the others hides a line.
     runs = run([outcome.name for outcome in failing if not outcome.hung], TRACE_FAILING)
     runs += run(hung, TRACE_HUNG)
-    sample = _affordable(_sample(outcomes))
+    seconds = SHARE_TRACED * sum(outcome.seconds for outcome in outcomes)
+    sample = _affordable(_sample(outcomes), max(seconds, LEAST_SECONDS_TRACED))
     passing = run([*sample, *sample[:1]], TRACE_PASSING)
     _share_set_up([outcome.trace for outcome in passing if outcome.trace])
     traces = {outcome.name: outcome.trace for outcome in runs + [o for o in passing[:-1] if o.passed]}
@@ -72,12 +75,12 @@ def _sample(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.name in chosen]
 
 
-def _affordable(sample: Sequence[Outcome]) -> list[str]:
+def _affordable(sample: Sequence[Outcome], seconds: float) -> list[str]:
     """Return the names of the quickest, as far as the time for tracing goes."""
     chosen, spent = set(), 0.0
     for outcome in sorted(sample, key=lambda outcome: outcome.seconds):
         spent += outcome.seconds
-        if spent < MOST_SECONDS_TRACED:
+        if spent < seconds:
             chosen.add(outcome.name)
     return [outcome.name for outcome in sample if outcome.name in chosen]
 
@@ -85,7 +88,7 @@ def _affordable(sample: Sequence[Outcome]) -> list[str]:
 def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) -> list[FaultLocation]:
     """Return the suspects that traced outcomes show, the likeliest first."""
     texts = {path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")}
-    code = ProjectIndex(texts)
+    code = _index(tuple(texts.items()))
     reaching, raising = _Spectrum(), _Spectrum()
     ever_ran: set[Line] = set()
     for outcome in outcomes:
@@ -115,6 +118,12 @@ def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) ->
             score *= 1 + CRASH_BONUS if (path, line) in crashes else 1
             suspects.append(FaultLocation(path, line, score, definition, frozenset(cases)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.path, suspect.line))
+
+
+@lru_cache(maxsize=2)
+def _index(texts: tuple[tuple[str, str], ...]) -> ProjectIndex:
+    """Return one index for the search, the prompt and the result, which all ask about the same lines."""
+    return ProjectIndex(dict(texts))
 
 
 class _Spectrum:

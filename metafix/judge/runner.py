@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from math import inf
 from pathlib import PurePosixPath
 from typing import Literal
@@ -41,6 +42,7 @@ class Mode:
     time: Literal["normal", "short", "glimpse"] = "normal"
     view: Literal["warm", "last", "open"] = "warm"  # which of `Workers`
     trace: bool = False
+    is_brief: bool = False  # trace only the start of a long case
     calls: int = 0  # how many to record for each case
     values: bool = False  # keep the long values that each case is given
     is_experiment: bool = False  # contained as a made-up edit is, even if the patch is trusted
@@ -61,7 +63,7 @@ LINES = Mode(trace=True)  # which lines run
 CALLS = Mode(trace=True, calls=200, values=True)  # and all that a few cases call and are given
 # For tracing a whole suite: failing cases, passing ones, and those that never end.
 TRACE_FAILING = Mode(trace=True, calls=30, values=True)
-TRACE_PASSING = Mode(trace=True, calls=4)
+TRACE_PASSING = Mode(trace=True, is_brief=True, calls=4)
 TRACE_HUNG = replace(TRACE_FAILING, time="glimpse")
 QUICK_TRACE = Mode("short", trace=True, calls=4, values=True)
 
@@ -179,7 +181,7 @@ class Runner:
         """Run cases up to `most` times, and twice however slow they are. One process makes that cheap."""
         if not earlier:
             return {}
-        seconds = sum(each.seconds + (RESTART_SECONDS if each.fault else 0.001) for each in earlier)
+        seconds = sum(map(_repeat_seconds, earlier))
         times = max(2, min(most, int(REPEATING_SECONDS / seconds)))
         runs = self.run(patch, [each.name for each in earlier] * times, replace(mode, is_repeat=True))
         return {each.name: runs[index :: len(earlier)] for index, each in enumerate(earlier)}
@@ -211,7 +213,7 @@ class Runner:
         elif mode.time == "glimpse":
             how = replace(how, seconds=GLIMPSE_SECONDS, busy_seconds=None)
         how = replace(how, trace=mode.trace, calls=mode.calls, values=mode.values, watch=mode.view != "warm")
-        return replace(how, is_experiment=mode.is_experiment, days_ago=mode.days_ago)
+        return replace(how, is_brief=mode.is_brief, is_experiment=mode.is_experiment, days_ago=mode.days_ago)
 
     def _run(self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         """Run each case with its suite, after any that it fails only in the wake of."""
@@ -257,6 +259,19 @@ class Runner:
             skipped=outcome.skipped,
             seconds=outcome.seconds,
         )
+
+
+def quickest(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Return, in their order, the cases that can be run twice in the time for repeats, and one at least."""
+    by_time = sorted(outcomes, key=_repeat_seconds)
+    totals = accumulate(map(_repeat_seconds, by_time))
+    count = max(1, sum(2 * total <= REPEATING_SECONDS for total in totals))
+    chosen = {each.name for each in by_time[:count]}
+    return [each for each in outcomes if each.name in chosen]
+
+
+def _repeat_seconds(outcome: Outcome) -> float:
+    return outcome.seconds + (RESTART_SECONDS if outcome.fault else 0.001)
 
 
 def own_needs(outcome: Outcome) -> list[Need]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from math import inf
+from typing import NamedTuple
 
 from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
@@ -25,7 +26,7 @@ from metafix.source.workspace import Patch
 log = logging.getLogger(__name__)
 
 MOST_RESULTS, MOST_ALIKE = 3, 12
-FEW_CASES, LONG_SUITE = 100, 400
+FEW_CASES = 100
 MOST_EDITS = 3  # on top of one another, not counting guesses and those that settle a group of failures
 MOST_FOLLOWED = 4  # of the edits that have the same effect, which are mostly the same idea
 MAKING_WORK = 300  # of an edit, whether or not it is ever screened
@@ -76,10 +77,17 @@ class Plan:
     rules: Sequence[Rule]
     most_work: float
     first_work: float  # within which the rules must find a repair; guesses do not count
+    idle_work: float  # within which some edit must leave fewer cases failing than any before
     cause: Cause | None
     search_pass: Pass | None
     with_guesses: bool
-    is_thorough: bool  # judge each candidate on every test, however many there are
+
+
+class Nearest(NamedTuple):
+    """The one edit that made the most failing cases pass, whatever it broke."""
+
+    fixed: int
+    place: str
 
 
 class BestFirst:
@@ -103,6 +111,8 @@ class BestFirst:
             str
         ] = []  # the rule of each edit that fixes every failing case, whatever it breaks
         self._patient_since = 0, 0
+        self._fewest_failing, self._closer_at = len(failing), 0  # and the work done by then
+        self.nearest = Nearest(0, "")
         self._is_late = threading.Event()
         self._found = [to_beat] if to_beat else []
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
@@ -144,8 +154,11 @@ class BestFirst:
 
     @property
     def _work_left(self) -> float:
-        first_work = inf if self._found else self._plan.first_work + self._guess_work
-        return min(self._plan.most_work, first_work) - self._work
+        plan = self._plan
+        if self._found:
+            return plan.most_work - self._work
+        limits = plan.most_work, plan.first_work + self._guess_work, plan.idle_work + self._closer_at
+        return min(limits) - self._work
 
     @property
     def _least_found(self) -> float:
@@ -180,10 +193,13 @@ class BestFirst:
                 edits.append(edit)
                 effort += 1 if screen.is_fast(edit) else SLOW_EFFORT
                 size = size if screen.is_fast(edit) else SMALLEST_ROUND
+        most_work = self._work_left
         self._work += MAKING_WORK * (queue.made - made)
         lead.effort += effort
         self._effort += effort
-        return self._pool.send(screen.round(edits, self._witnesses), edits[0].is_guess) if edits else None
+        if not edits:
+            return None
+        return self._pool.send(screen.round(edits, self._witnesses, most_work), edits[0].is_guess)
 
     def _open(self, lead: Lead) -> tuple[EditQueue, Screen]:
         """Trace a lead, and queue its edits."""
@@ -244,9 +260,14 @@ class BestFirst:
             lead.cost = parent.cost + cost + (FURTHER_EDIT if parent.rules else 0)
             lead.priority += _promise(cost, parent.failing, failing, is_settled)
             lead.open_edits = 0 if is_settled else parent.open_edits + 1
+        fixed = len(parent.failing - failing)
+        if parent is self._root and edit.lines and fixed > self.nearest.fixed:
+            self.nearest = Nearest(fixed, "{}:{}".format(*min(edit.lines)))
         if not failing:
             self._repairs.append(lead)
             return
+        if len(failing) < self._fewest_failing:
+            self._fewest_failing, self._closer_at = len(failing), self._work
         if is_settled and lead.cost <= DEAREST_PARTIAL * len(lead.rules):
             self._partial_repairs.append(lead)
         alike = self._followed[failing, symptoms]
@@ -262,6 +283,9 @@ class BestFirst:
         while leads and len(self._found) < wanted and verdicts < 2 * MOST_RESULTS:
             if leads[0].cost > self._least_found + MARGIN:
                 return
+            # Once screening has misled, its other finds are worth no more than any edit.
+            if self._witnesses and self._work_left <= 0 and verdicts:
+                return
             lead = leads.pop(0)
             why = None if self._is_late.is_set() else self._why_needless(lead)
             if not why:
@@ -273,7 +297,7 @@ class BestFirst:
     def _why_needless(self, lead: Lead) -> str | None:
         """Return a reason to spare the lead a verdict, which would take far longer."""
         is_long = len(self._base.verdict.outcomes) >= FEW_CASES
-        if self._witnesses and is_long and self._work <= self._plan.most_work:
+        if self._witnesses and is_long and self._work_left > 0:
             outcomes = self._judge.run(lead.patch, self._witnesses)
             self._work += work_of(self._judge, outcomes)
             if not all(outcome.passed for outcome in outcomes):
@@ -297,8 +321,25 @@ class BestFirst:
             return "it was assessed already"
         self._assessed.add(fingerprint)
         candidate = self._checker.assess(patch, sample=self._sample())
+        why = self._why_unfit(lead, candidate)
+        # The first faces every test at once: the search should not go on from one that the rest refute.
+        if not why and candidate.verdict.is_sampled and not self._found:
+            candidate = self._checker.assess(patch)
+            why = self._why_unfit(lead, candidate)
+        if why:
+            return why
+        cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
+        rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
+        undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
+        origin = Origin(("search",), rules, cost, not lead.has_trial or UNDO_SLIP in rules, undoes)
+        self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
+        return None
+
+    def _why_unfit(self, lead: Lead, candidate: Candidate) -> str | None:
+        """Book the work of a verdict, and return what it has against the lead."""
         verdict, before = candidate.verdict, self._base.verdict
-        self._work += work_of(self._judge, verdict.outcomes[:FEW_CASES])
+        is_whole = self._judge.has_long_suite and not verdict.is_sampled
+        self._work += work_of(self._judge, verdict.outcomes if is_whole else verdict.outcomes[:FEW_CASES])
         self._witnesses += [name for name in verdict.broken_since(before)[:2] if name not in self._witnesses]
         if not candidate.is_safe:
             return "a guard or a gate objects to it" if verdict.objections else "it breaks a passing case"
@@ -307,19 +348,13 @@ class BestFirst:
         # There are many ways to hide a failure, and most are cheaper than fixing it.
         if lead.has_trial and only_hides(self._checker.analysis(candidate)):
             return "it only hides the failure"
-        cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
-        rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
-        undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
-        origin = Origin(("search",), rules, cost, not lead.has_trial or UNDO_SLIP in rules, undoes)
-        self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
         return None
 
     def _sample(self) -> set[str]:
-        """Return the tests of a long suite to judge by. Only the run's choice need face them all."""
-        is_long = self._judge.tests and len(self._base.verdict.outcomes) > LONG_SUITE
-        if self._plan.is_thorough or self._base.changes or not is_long:
+        """Return the tests of a long suite to compare candidates by."""
+        if self._base.changes or not self._judge.has_long_suite:
             return set()
-        return {
+        return set(self._witnesses) | {
             each.name for each in self._judge.traced({}, self._base.verdict) if each.trace or not each.passed
         }
 

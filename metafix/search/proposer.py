@@ -17,10 +17,10 @@ from metafix.judge.runner import judging_seconds
 from metafix.model.budget import Budget
 from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import Activity, Limit, Listener, Version
-from metafix.search.best_first import BestFirst, Plan
+from metafix.search.best_first import BestFirst, Nearest, Plan
 from metafix.search.queue import Pass
 from metafix.search.rules import RULES
-from metafix.search.screening import work_of
+from metafix.search.screening import is_slow, work_of
 from metafix.search.site import Rule
 from metafix.text import counted
 
@@ -31,6 +31,8 @@ SLOWDOWN = 6  # how many times slower than an idle one a machine may be before t
 SUITE_RUNS = 15  # or the clock allows this many, for a suite so slow that they take longer
 FINISHING_RUNS = 8  # of the suite, left before a task's deadline to check and confirm what was found
 SIDE_TURN = 0.3  # of the search's budget, for learned rules and for a model's near miss
+IDLE_SECONDS = 5  # of work in which nothing gets closer, after which a search gives up
+SHORT_SHARE = 0.25  # of a run of the cases, for screening; making the edits and starting up take the rest
 LEAST_SHORT_WORK = 2_500_000  # what pytest takes to start, for cases that run in no time
 
 
@@ -64,7 +66,8 @@ class Search:
         self.tried: Counter[str] = Counter()  # edits screened, by rule
         self.is_timed = "search_seconds" in checker.judge.task.limits.model_fields_set
         self.seconds, self._clock_seconds = _budget(checker.judge, self.is_timed)
-        self.ran_out = self.is_thorough = False
+        self.ran_out = False
+        self.nearest = Nearest(0, "")  # to a repair of the original
 
     def find_by_extra_rules(self, seconds: float, deadline: float = inf) -> list[Candidate]:
         """Search the original with the extra rules alone. Return nothing if a built-in edit does better."""
@@ -87,6 +90,8 @@ class Search:
         extra_rules = self._extra_rules if base.changes else self._promising
         walk = self._explore([*extra_rules, *RULES], base, seconds, deadline)
         self.ran_out |= not walk.is_complete
+        if not base.changes:
+            self.nearest = walk.nearest
         return walk.ranked()
 
     def find_quickly(self, base: Candidate, deadline: float = inf) -> list[Candidate]:
@@ -94,8 +99,9 @@ class Search:
 
         A repair that turns up gets the whole budget, since it cannot be believed until its rivals are known.
         """
-        work = max(LEAST_SHORT_WORK, work_of(self._checker.judge, base.verdict.outcomes))
-        return self._explore(RULES, base, self.seconds, deadline, first_work=work).ranked()
+        work = max(LEAST_SHORT_WORK, SHORT_SHARE * work_of(self._checker.judge, base.verdict.outcomes))
+        rules = () if all(map(is_slow, base.verdict.failures)) else RULES
+        return self._explore(rules, base, self.seconds, deadline, first_work=work).ranked()
 
     def _explore(
         self,
@@ -110,7 +116,8 @@ class Search:
         weighted = [replace(rule, cost=rule.cost + self._weights.get(rule.name, 0.0)) for rule in rules]
         search_pass = self._pass if with_guesses else None
         most_work = seconds * WORK_PER_SECOND
-        plan = Plan(weighted, most_work, first_work, self._cause, search_pass, with_guesses, self.is_thorough)
+        idle_work = inf if self.is_timed else IDLE_SECONDS * WORK_PER_SECOND
+        plan = Plan(weighted, most_work, first_work, idle_work, self._cause, search_pass, with_guesses)
         walk = BestFirst(self._checker, base, plan, self.tried, to_beat)
         log.info("searching with %d rules, for %.3g s of work", len(rules), seconds)
         now = time.monotonic()
@@ -134,13 +141,12 @@ class SearchProposer:
         if self._next_base():
             return None
         if not self._search.ran_out:
-            return Ended("exhausted", "the search found no small edit that fixes it")
+            return Ended("exhausted", f"the search found no small edit that fixes it{self._learned()}")
         reason = "the search found no small edit that fixes it in the time that it had"
         if self._search.is_timed:
             reason = f"the limit --search-seconds {self._search.seconds:.3g} was reached"
-        return Ended(
-            "budget", reason, Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
-        )
+        limit = Limit(flag="--search-seconds", value=self._search.seconds, scope="search")
+        return Ended("budget", reason + self._learned(), limit)
 
     def propose(self, round: int) -> Batches:
         while base := self._next_base():
@@ -149,9 +155,6 @@ class SearchProposer:
             started = time.monotonic()
             found = self._find(base)
             yield from self._offered(found, base, Version(0, round, None, "search", ""), started)
-            if self._were_refuted(found):
-                self._search.is_thorough = True
-                self._searched.remove(base)
 
     def effort(self) -> list[str]:
         edits = self._search.tried.total()
@@ -172,10 +175,13 @@ class SearchProposer:
             (base for base in (root, best if is_near_miss else root) if base not in self._searched), None
         )
 
-    def _were_refuted(self, found: list[Candidate]) -> bool:
-        """Return whether the rest of a long suite has refused all that a sample of it let through."""
-        nodes = [self._archive.twin(each.changes) for each in found if each.verdict.is_sampled]
-        return any(nodes) and not any(node.candidate.is_safe for node in nodes if node)
+    def _learned(self) -> str:
+        """Return a clause on the edit that came nearest, which shows where the failing cases are decided."""
+        fixed, place = self._search.nearest
+        if not fixed or self._archive.best is not self._archive.root:
+            return ""
+        failing = counted(len(self._archive.root.candidate.verdict.failures), "failing case")
+        return f"; an edit at {place} made {fixed} of {failing} pass, but did not stand up"
 
     def _offered(self, found: list[Candidate], base: Judged, draft: Version, started: float) -> Batches:
         """Yield the best, and then the runners-up one by one, in case it does not stand up."""

@@ -67,7 +67,8 @@ class EditQueue:
         self._within: dict[ast.stmt, list[FaultLocation]] = {}
         for suspect, cost in _line_costs(self._suspects, blamed):
             self._within.setdefault(suspect.definition.node, []).append(suspect)
-            self._push(cost + self._rules[0].cost, partial(self._unfold, suspect, cost))
+            if rules:
+                self._push(cost + self._rules[0].cost, partial(self._unfold, suspect, cost))
 
     @property
     def next_cost(self) -> float:

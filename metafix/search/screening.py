@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from math import inf
 from typing import NamedTuple
 
 from metafix.background import cores, in_background
@@ -44,7 +45,7 @@ MOST_RETRACED = 30  # of the failing cases, and again of the passing ones
 
 MOST_WORKERS = 8
 FIRST_ROUNDS = 3  # most repairs take no more, and are over before a worker of their own could start
-QUICK_SECONDS = 0.1
+QUICK_SECONDS, SLOW_SECONDS = 0.1, 0.5  # of a failing case
 
 ROUND_WORK = 15_000_000
 # Work that takes no steps which could be counted: compiling an edited regex, and a fork that hangs or dies.
@@ -64,6 +65,7 @@ class Helped(NamedTuple):
 @dataclass
 class Screened:
     limits: dict[Units, ScreenLimits | None]  # None where edits cannot be tried in place
+    most_work: int  # for each fork that screens in place
     tried: list[Edit] = field(default_factory=list)
     helped: list[Helped] = field(default_factory=list)
     put_off: list[Edit] = field(default_factory=list)  # the round's work ran out, or they need the judge
@@ -75,6 +77,10 @@ def work_of(judge: Judge, outcomes: Sequence[Outcome]) -> int:
     return judge.suite.start_steps + sum(
         LOST_FORK if each.hung else judge.suite.case_steps for each in outcomes
     )
+
+
+def is_slow(outcome: Outcome) -> bool:
+    return outcome.seconds > SLOW_SECONDS and not outcome.hung
 
 
 class Screen:
@@ -94,14 +100,17 @@ class Screen:
         is_unsound = self._limits.get(edit.units, True) is None
         return not edit.is_guess and not is_unsound and edit.cases <= self._warm
 
-    def round(self, edits: Sequence[Edit], witnesses: Sequence[str] = ()) -> Callable[[Worker], Screened]:
+    def round(
+        self, edits: Sequence[Edit], witnesses: Sequence[str] = (), most_work: float = inf
+    ) -> Callable[[Worker], Screened]:
         """Return the work of screening some edits. It goes by what is known now, on whichever thread it runs.
 
         `witnesses` are cases that earlier edits broke. All edits face them, whatever they reach.
         """
         fast, slow = ([edit for edit in edits if self.is_fast(edit) == wanted] for wanted in (True, False))
         passing = [name for name in witnesses if self._outcomes[name].passed]
-        return partial(self._run, fast, slow, passing, Screened(dict(self._limits)))
+        screened = Screened(dict(self._limits), int(min(most_work, ROUND_WORK)))
+        return partial(self._run, fast, slow, passing, screened)
 
     def take_up(self, screened: Screened) -> None:
         self._limits |= screened.limits
@@ -134,16 +143,15 @@ class Screen:
         items = [
             EditBatch(
                 plans.index(batch[0].units),
-                numbered([name for name in self._failing if name in batch[0].cases]),
+                numbered(self._targets(batch[0])),
                 numbered(self._kept(batch, witnesses)),
                 [(edit.sources(), "\n".join(edit.imports)) for edit in batch],
             )
             for batch in batches
         ]
         names, again = list(numbers), []
-        job = self._job(
-            items, names, [replace(self._plan(each), limits=screened.limits.get(each)) for each in plans]
-        )
+        limited = [replace(self._plan(each), limits=screened.limits.get(each)) for each in plans]
+        job = self._job(items, names, limited, screened.most_work)
         screened.work += self._judge.suite.start_steps
         for batch, result in zip(batches, worker.run(job, self._patch).results, strict=True):
             if result.fault and result.fault.kind == "unrun":
@@ -152,9 +160,11 @@ class Screen:
                 screened.limits[batch[0].units] = None
                 screened.put_off += batch
             elif result.value:
-                screened.tried += batch
+                tried = batch[: result.value.tried]
+                screened.tried += tried
+                screened.put_off += batch[len(tried) :]
                 screened.work += result.value.work + PATTERN_WORK * sum(
-                    "regex" in each.rule for each in batch
+                    "regex" in each.rule for each in tried
                 )
                 screened.limits.setdefault(batch[0].units, result.value.limits)
                 untouched = frozenset(self._failing) - batch[0].cases
@@ -168,11 +178,11 @@ class Screen:
                     screened.tried += batch
         return again
 
-    def _job(self, items: list[EditBatch], names: list[str], plans: list[ReplayPlan]) -> ScreenJob:
+    def _job(self, items: list[EditBatch], names: list[str], plans: list[ReplayPlan], work: int) -> ScreenJob:
         calls, tests, seconds = self._judge.calls, self._judge.tests, self._judge.conditions.busy_seconds or 0
         how = Conditions(BATCH_SECONDS + seconds, memory=MEMORY, is_experiment=True)
         hung = [index for index, name in enumerate(names) if self._outcomes[name].hung]
-        rest = plans, list(map(self._case, names)), seconds, ROUND_WORK, hung, calls.module if calls else None
+        rest = plans, list(map(self._case, names)), seconds, work, hung, calls.module if calls else None
         if not tests:
             return ScreenJob(items, how, *rest)
         how = replace(how, start_seconds=BATCH_SECONDS, memory=MEMORY_WITH_TESTS)
@@ -184,6 +194,11 @@ class Screen:
             return WantedTest(name, tests.survey.tests[name].position)
         assert calls
         return GradedCall(calls.calls[name].call, calls.calls[name].expectation)
+
+    def _targets(self, edit: Edit) -> list[str]:
+        """Return the failing cases to try an edit on. Where quick ones reach it, they speak for the slow."""
+        own = [name for name in self._failing if name in edit.cases]
+        return [name for name in own if not is_slow(self._outcomes[name])] or own
 
     def _kept(self, edits: Sequence[Edit], witnesses: list[str]) -> list[str]:
         """Return the passing cases to try edits of one definition on: all calls, and tests that reach it."""
@@ -208,7 +223,7 @@ class Screen:
         except Unusable:
             return "it does not compile"
         screened.tried.append(edit)
-        own = [name for name in self._failing if name in edit.cases]
+        own = self._targets(edit)
         if edit.is_guess:  # no trace says which cases it reaches, so the passing ones are left to the verdict
             first, failing, passing = own[:SAMPLE], self._failing, []
         else:
@@ -226,7 +241,8 @@ class Screen:
                 return "it fixes nothing"
             if failed.intersection(passing):
                 return "it breaks a passing case"
-        screened.helped.append(Helped(edit, frozenset(self._failing).difference(outcomes) | failed, symptoms))
+        untouched = frozenset(self._failing).difference(outcomes, edit.cases)
+        screened.helped.append(Helped(edit, untouched | failed, symptoms))
         return None
 
 

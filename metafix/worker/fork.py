@@ -73,7 +73,7 @@ class Fork:
 
         result = self._timed(traced, self._how.seconds, self._how.busy_seconds or self._how.seconds)
         result.needs += self._needs()
-        result.trace = self.tracer.report() if self.tracer else None
+        result.trace = self.tracer.report(bool(result.fault)) if self.tracer else None
         return result
 
     def failure(self, error: BaseException) -> ItemResult[Any]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+READING_EVENTS = frozenset(["open", "sqlite3.connect", "subprocess.Popen", "os.system"])
+
 
 def redirect(prefix: str, areas: "list[str]") -> None:
     """Lead imports to the copy of the project, since an editable install points at the user's files."""

@@ -26,6 +26,7 @@ class Conditions:
     start_seconds: float = 30  # to import or collect
     total_seconds: float = float("inf")  # items not reached by then are not run
     trace: bool = False
+    is_brief: bool = False  # trace only the start of a long item
     calls: int = 0  # how many to record for each traced item
     values: bool = False  # keep the long values that each traced item is given
     watch: bool = False  # note what the code needs, and which libraries it imports
@@ -210,6 +211,8 @@ class ScreenLimits:
     install_steps: int
     steps: int  # of a slow case
     seconds: float
+    install_work: int
+    case_work: int  # of the first case, which most edits get no further than
 
 
 @dataclass
@@ -219,6 +222,7 @@ class Screening:
     helpful: list[tuple[int, list[int]]]
     limits: ScreenLimits
     work: int  # in steps
+    tried: int  # how many of the batch, before the job's work ran out
 
 
 @dataclass

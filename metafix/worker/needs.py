@@ -35,6 +35,7 @@ class Watcher:
         self._needs: dict[Need, None] = {}
         self._bound: set[object] = set()  # ports, and the paths of Unix sockets
         self._reported: set[str] = set()
+        self._module_count = 0
         self._unswayed: set[str] | None = None  # the modules from before the project set a variable
         self._is_busy = self._has_seen_network = False
         self._refused = self._network_refusals()
@@ -79,6 +80,9 @@ class Watcher:
 
     def new_libraries(self) -> list[str]:
         """Return the modules, loaded since last time, that a worker could import before it forks."""
+        if len(sys.modules) == self._module_count:
+            return []
+        self._module_count = len(sys.modules)
         names = [name for name in list(sys.modules) if name not in self._reported]
         self._reported.update(names)
         return [

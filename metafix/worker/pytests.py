@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Generator
@@ -182,6 +183,7 @@ class PytestSession(Session):
         self.run_wanted(
             collected, pytest_survey(self.project, session.config, collected) if self.job.survey else None
         )
+        gc.freeze()  # pytest ends with several collections of garbage, which no test's result depends on
         return True
 
     def run_test(self, item: Any, following: Any) -> Any:

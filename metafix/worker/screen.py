@@ -45,6 +45,8 @@ COUNTED_STEP_SECONDS = 2e-6  # generous: the clock only stops what takes no step
 WAITING_SECONDS = 2.0
 # Work that takes no steps, as if it did.
 PER_EDIT, PER_CHARACTER, PER_CASE, PER_COUNTED_STEP = 2000, 4, 300, 3
+PER_CALL = 6  # beside its own step: a library's lines are not counted, and calls are dear
+LEAST_PER_SECOND = 4_000_000  # of CPU, for code that spends its time in C
 
 CaseCheck = Callable[[], bool]
 EditText = tuple[list[str], str]  # the text for each hole, and any imports that it needs
@@ -109,12 +111,17 @@ class _PlanTrial:
         self._is_telling: dict[int, bool] = {}  # by kept case: it passes with no edit
 
     def screen(self, batch: EditBatch) -> Screening:
-        started = self._shared.work
+        shared = self._shared
+        started, started_at = shared.work, cpu_seconds()
         try:
             self._limits = self._plan.limits = self._plan.limits or self._measure(batch)
             # State that has only now been seen to change may have misled some candidates.
             for _ in range(2):
-                found = [self._try(edit, batch) for edit in batch.edits]
+                found = []
+                for edit in batch.edits:
+                    found.append(self._try(edit, batch))
+                    if shared.work >= shared.job.most_work:
+                        break
                 self._patcher.undo()
                 if not self._rewind.notice():
                     break
@@ -122,7 +129,8 @@ class _PlanTrial:
             self._patcher.undo()
             self._rewind.restore()
         helpful = [(at, failed) for at, failed in enumerate(found) if failed is not None]
-        return Screening(helpful, self._limits, self._shared.work - started)
+        shared.work = max(shared.work, started + int((cpu_seconds() - started_at) * LEAST_PER_SECOND))
+        return Screening(helpful, self._limits, shared.work - started, len(found))
 
     def _install(self, edit: EditText) -> None:
         self._rewind.restore()
@@ -132,7 +140,7 @@ class _PlanTrial:
         """Run the unedited code, to see what it takes, and that patching alone changes no result."""
         meter, patcher, usual = self._meter, self._patcher, self._shared.usual
         meter.counted(partial(self._install, self._unedited), MOST_STEPS, self._seconds)
-        entered, installing = meter.entered, meter.steps
+        entered, installing, install_work = meter.entered, meter.steps, meter.work
         failing = [case for case in batch.failing[:MOST_MISSES] if case not in self._shared.job.hung]
         if any(self._passes_unedited(case) for case in failing if case not in usual):
             raise _Unsound
@@ -146,15 +154,15 @@ class _PlanTrial:
             raise _Unsound
         usages = [usual[case] for case in failing + passing] or [_Usage()]
         steps, longest = max(each.steps for each in usages), max(each.seconds for each in usages)
-        return ScreenLimits(installing, steps, longest)
+        return ScreenLimits(installing, steps, longest, install_work, usages[0].work)
 
     def _passes_unedited(self, case: int) -> bool:
         self._install(self._unedited)
         started = cpu_seconds()
         passed = self._meter.counted(self._shared.cases[case], MOST_STEPS, self._seconds)
         # Counting makes it about twice as slow.
-        self._shared.usual[case] = _Usage(self._meter.steps, (cpu_seconds() - started) / 2)
-        self._shared.work += PER_COUNTED_STEP * self._meter.steps
+        self._shared.usual[case] = _Usage(self._meter.steps, (cpu_seconds() - started) / 2, self._meter.work)
+        self._shared.work += PER_COUNTED_STEP * self._meter.work
         self._patcher.undo()
         self._rewind.notice()
         return bool(passed)
@@ -170,7 +178,7 @@ class _PlanTrial:
     def _try(self, edit: EditText, batch: EditBatch) -> list[int] | None:
         """Return the cases that an edit fails, if it fixes some and breaks few."""
         install, steps = partial(self._install, edit), self._limits.install_steps
-        self._shared.work += PER_EDIT + PER_CHARACTER * sum(map(len, edit[0])) + steps
+        self._shared.work += PER_EDIT + PER_CHARACTER * sum(map(len, edit[0])) + self._limits.install_work
         failed: list[int] = []
         fixed = broken = 0
         misses = min(len(batch.failing), MOST_MISSES if self._limits.steps < SLOW_CASE else MOST_MISSES // 2)
@@ -200,14 +208,14 @@ class _PlanTrial:
 
     def _passes(self, case: int, trust: int, install: Callable[[], None]) -> bool:
         shared, limits = self._shared, self._limits
-        own = shared.usual.get(case, _Usage(limits.steps))
+        own = shared.usual.get(case, _Usage(limits.steps, work=limits.case_work))
         usual = _Usage(max(own.steps, limits.steps), max(own.seconds, limits.seconds))
         try:
             passed = self._meter.within(shared.cases[case], usual, trust, install)
         except TimeLimitHit:
-            shared.work += PER_COUNTED_STEP * self._meter.steps
+            shared.work += PER_COUNTED_STEP * self._meter.work
             raise
-        shared.work += PER_CASE + own.steps
+        shared.work += PER_CASE + own.work
         return bool(passed)
 
 
@@ -230,6 +238,7 @@ def call_case(case: GradedCall, target: TargetModule, module: ModuleType) -> Cas
 class _Usage(NamedTuple):
     steps: int = 0
     seconds: float = 0.0
+    work: int = 0
 
 
 class Meter:
@@ -243,7 +252,7 @@ class Meter:
         self._names = names
         self._end = self._last_moment = float("inf")
         self._has_expired = False
-        self.steps = 0  # of the last counted action
+        self.steps = self.work = 0  # of the last counted action
         self.entered: set[CodeType] = set()  # the editable code that it ran
         signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
 
@@ -257,11 +266,11 @@ class Meter:
         return self.counted(action, most, most * COUNTED_STEP_SECONDS + trust * SLOWDOWN * usual.seconds)
 
     def counted(self, action: Callable[[], Any], most: int, seconds: float) -> Any:
-        names, steps, entered = self._names, 0, set()
+        names, steps, calls, entered = self._names, 0, 0, set()
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-            nonlocal steps
-            steps += 1
+            nonlocal steps, calls
+            steps, calls = steps + 1, calls + 1
             if not names[frame.f_code.co_filename]:
                 return None
             entered.add(frame.f_code)
@@ -288,6 +297,7 @@ class Meter:
             return self.timed(traced, seconds)
         finally:
             self.steps, self.entered = min(steps, most), entered
+            self.work = self.steps + PER_CALL * calls
 
     def timed(self, action: Callable[[], Any], seconds: float) -> Any:
         # CPU timers tick too coarsely for this, so a real one says when to look. It repeats because

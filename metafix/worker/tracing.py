@@ -15,13 +15,13 @@ import tempfile
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from .inherited import log_lines, paths_read
+from .inherited import READING_EVENTS, log_lines, paths_read
 from .messages import CallExpr, Conditions, Recorded, Trace
 from .project import Project
 from .values import TooLarge, brief, glimpse, is_data
@@ -31,9 +31,55 @@ MOST_FILES, MOST_INPUTS = 200, 3
 SHORTEST_INPUT, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
 MOST_INNER_CALLS = 3  # of one function
 LONGEST_LITERAL, LARGEST_OBJECT = 2000, 20_000
+MOST_STEPS = 100_000  # of one function in one case; a busier one is no longer followed line by line
+BRIEF_CALLS = 5000  # after which a brief trace ends
 UNFINISHED = {"type": "", "text": "..."}
 _INSTALLED = re.compile(r"\.(pyc|so)$|\.(dist|egg)-info/")  # what imports read
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+class _Function:
+    """What one function has done in one case."""
+
+    def __init__(
+        self, code: CodeType, path: str, on_error: Callable[[FrameType, BaseException], None]
+    ) -> None:
+        self.code, self.path, self._on_error = code, path, on_error
+        self.lines: set[int] = set()
+        self.steps = 0
+        self.last_call = 0  # its number among all the case's calls
+        self.last_frame: FrameType | None = None
+
+    def on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+        self.lines.add(frame.f_lineno)
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            frame.f_trace_lines = False
+        if event == "exception" and not _ends_an_await(self.code, argument[1]):
+            self._on_error(frame, argument[1])
+        return frame.f_trace
+
+    def recording(self, recorded: Recorded) -> Callable[[FrameType, str, Any], Any]:
+        """Return a tracer for one call, which also notes how that ends."""
+        error: BaseException | None = None
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal error
+            self.on_event(frame, event, argument)
+            if event == "exception" and not _ends_an_await(self.code, argument[1]):
+                error = argument[1]
+            elif event == "return":
+                _finish(recorded, frame, argument, error)
+            return on_event
+
+        return on_event
+
+    def possible_lines(self) -> set[int]:
+        """Return the lines that it may have run. Once it is no longer followed, that is all of them."""
+        if self.steps <= MOST_STEPS:
+            return self.lines
+        starts = (line for _, line in dis.findlinestarts(self.code))
+        return self.lines.union(line for line in starts if line and line != self.code.co_firstlineno)
 
 
 class Tracer:
@@ -41,6 +87,7 @@ class Tracer:
 
     def __init__(self, project: Project, how: Conditions) -> None:
         self._names, self._most_calls = project.names, how.calls
+        self._is_brief = how.is_brief
         self._inputs, self._keeps_values = _Inputs(project), how.values
         self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
         self._test_variables: dict[str, str] = {}
@@ -69,39 +116,45 @@ class Tracer:
         if self._keeps_values:
             self._test_variables = _variables({k: v for k, v in frame.f_locals.items() if k in names})
 
-    def report(self) -> Trace:
+    def report(self, was_stopped: bool) -> Trace:
+        """Return the case's trace. One that `was_stopped` is taken not to have left its busy loop."""
+        lines = {
+            (each.path, line)
+            for each in list(self._functions.values())
+            for line in list(each.lines if was_stopped or self._is_brief else each.possible_lines())
+        }
         with suppress(EOFError, FileNotFoundError), open(self.log, "rb") as file:
             os.unlink(self.log)
             while True:
                 name, line = marshal.load(file)
                 if line:
-                    self._lines.add((name, line))
+                    lines.add((name, line))
                 else:
                     self._inputs.note_read(name, is_in_child=True)
-        trace = Trace(raised=list(self._raised), calls=self._recorder.calls, steps=self._steps)
+        functions = sorted(self._functions.values(), key=lambda each: each.last_call)
+        trace = Trace(raised=list(self._raised), calls=self._recorder.calls)
+        trace.steps = sum(each.steps for each in functions)
         trace.opened, trace.code = dict(self._inputs.opened), self._inputs.code_files()
         self._inputs.code.clear()
-        for name, line in sorted(entry for entry in list(self._lines) if entry[1]):
+        for name, line in sorted(entry for entry in lines if entry[1]):
             trace.lines.setdefault(name, []).append(line)
         if not self._keeps_values:
             return trace
         trace.loaded, trace.values = self._inputs.loaded, self._inputs.values()
         trace.test_variables = self._test_variables
-        for code, frame in list(self._frames.items())[-FUNCTIONS_KEPT:]:
-            trace.variables.append(
-                (self._names[code.co_filename], code.co_firstlineno, _variables(frame.f_locals))
-            )
+        called = [(each, each.last_frame) for each in functions if each.last_frame]
+        for each, frame in called[-FUNCTIONS_KEPT:]:
+            trace.variables.append((each.path, each.code.co_firstlineno, _variables(frame.f_locals)))
         return trace
 
     def files_so_far(self) -> list[str]:
         return [*self._inputs.opened, *self._inputs.code_files()]
 
     def _begin(self) -> None:
-        self._lines: set[tuple[str, int]] = set()
+        self._functions: dict[tuple[str, int, str], _Function] = {}
         self._raised: set[tuple[str, int]] = set()
-        self._frames: dict[CodeType, FrameType] = {}
         self._test_variables = {}
-        self._steps = 0
+        self._calls = 0
         self._error: BaseException | None = None
         self._recorder = _Recorder(self._names, self._most_calls)
 
@@ -115,27 +168,26 @@ class Tracer:
             return None
         if frame.f_trace:  # it is being resumed
             return frame.f_trace
-        if not code.co_name.startswith("<"):
-            if not self._frames.pop(code, None) and self._keeps_values:
+        self._calls += 1
+        if self._is_brief and self._calls > BRIEF_CALLS:
+            sys.settrace(None)
+            return None
+        key = name, code.co_firstlineno, code.co_name  # far quicker to hash than the code
+        if not (function := self._functions.get(key)):
+            function = self._functions[key] = _Function(code, name, self._on_error)
+        if self._keeps_values and not code.co_name.startswith("<"):
+            if not function.last_frame:
                 self._inputs.note_arguments(frame)
-            self._frames[code] = frame
-        recorded = self._recorder.begin(frame)
-        error: BaseException | None = None
+            function.last_call, function.last_frame = self._calls, frame
+        if function.steps > MOST_STEPS:
+            return None
+        recorded = self._recorder.begin(frame, function)
+        return function.recording(recorded) if recorded else function.on_event
 
-        def on_line(frame: FrameType, event: str, argument: Any) -> Any:
-            nonlocal error
-            self._lines.add((name, frame.f_lineno))
-            self._steps += 1
-            if event == "exception" and not _ends_an_await(code, argument[1]):
-                error = argument[1]
-                if error is not self._error:  # or it is only passing through
-                    self._error = error
-                    self._raised.add((name, frame.f_lineno))
-            elif recorded and event == "return":
-                _finish(recorded, frame, argument, error)
-            return on_line
-
-        return on_line
+    def _on_error(self, frame: FrameType, error: BaseException) -> None:
+        if error is not self._error:  # or it is only passing through
+            self._error = error
+            self._raised.add((self._names[frame.f_code.co_filename], frame.f_lineno))
 
 
 def _ends_an_await(code: CodeType, error: BaseException) -> bool:
@@ -205,7 +257,7 @@ class _Inputs:
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self.code[getattr(arguments[0], "co_filename", "")] = None
-        else:
+        elif event in READING_EVENTS:  # tracing itself raises an event for every call
             for path in paths_read(event, arguments):
                 self.note_read(path)
 
@@ -238,18 +290,18 @@ class _Recorder:
     def __init__(self, names: Mapping[str, str], most: int) -> None:
         self.calls: list[Recorded] = []
         self._names, self._most = names, most
-        self._begun: Counter[CodeType | bool] = Counter()
+        self._begun: Counter[_Function | bool] = Counter()
         self._thread = threading.get_ident()
 
-    def begin(self, frame: FrameType) -> Recorded | None:
+    def begin(self, frame: FrameType, function: _Function) -> Recorded | None:
         """Record a call as it begins, before the function can change its arguments."""
-        code, begun = frame.f_code, self._begun
+        code, begun = function.code, self._begun
         if begun[True] >= self._most or code.co_name.startswith("<"):
             return None
         is_entry = self._is_entry(frame)
-        if not is_entry and (begun[code] >= MOST_INNER_CALLS or begun[False] >= self._most):
+        if not is_entry and (begun[False] >= self._most or begun[function] >= MOST_INNER_CALLS):
             return None
-        begun.update([code, is_entry])
+        begun.update([function, is_entry])
         with suppress(Exception):
             self.calls.append(Recorded(_call(frame, self._names[code.co_filename]), is_entry, UNFINISHED))
             return self.calls[-1]

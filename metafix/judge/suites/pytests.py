@@ -269,7 +269,7 @@ class OtherTests(PytestSuite):
         if self.task.unittest or prefers_unittest(tree, lambda: self.task.python):
             self._unittest = unittest_command(tree)
         if self.task.tests:
-            return True
+            return bool(self.task.pytest_args or self.task.unittest)  # or else the task names them all
         files = project.test_files(tree)
         if self.task.command or not files:
             return bool(files)

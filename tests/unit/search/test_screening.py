@@ -8,7 +8,7 @@ import metafix
 from metafix.api import Repairer
 from metafix.checks.checker import Checker
 from metafix.judge.judge import Judge
-from metafix.search import Rewrite, Rule, Search, best_first
+from metafix.search import Rewrite, Rule, Search
 from metafix.search.queue import EditQueue
 from metafix.search.screening import Screen
 from metafix.worker.screen import SPARE_STEPS
@@ -190,8 +190,8 @@ def test_the_same_budget_tries_the_same_edits(project):
 
 
 def test_what_a_sample_of_a_long_suite_lets_through_is_not_written(project, monkeypatch):
-    monkeypatch.setattr(best_first, "LONG_SUITE", 1)
-    monkeypatch.setattr("metafix.judge.locate._affordable", lambda sample: [])
+    monkeypatch.setattr("metafix.judge.judge.LONG_SUITE", 1)
+    monkeypatch.setattr("metafix.judge.locate._affordable", lambda *_: [])
     tests = (
         "from shop import f\n\ndef test_a():\n    assert f(2) == 4\n\ndef test_b():\n    assert f(0) == 0\n"
     )
