@@ -99,11 +99,11 @@ class ModelProposer:
     def propose(self, round: int) -> Batches:
         if self._fruitless >= self._limits.patience:
             self._reflect(round - 1)
-        self._emit(Activity(f"round {round}: asking {self._client.name}"))
+        self._emit(Activity(f"round {round}: writing the prompt"))
         choice = self._method.policy(self._turn())
         parent = self._archive.parents[choice.parent]
         for _ in range(1 + OVERFLOWS_RETRIED):  # each overflow teaches the client how much fits
-            exchanges, errors = self._ask(choice, parent)
+            exchanges, errors = self._ask(round, choice, parent)
             if errors or any(each.replies[0].finish != "overflow" for each in exchanges):
                 break
         if exchanges:
@@ -125,9 +125,10 @@ class ModelProposer:
     def effort(self) -> list[str]:
         return [f"{strategy} ({counted(times, 'call')})" for strategy, times in self._calls.items()]
 
-    def _ask(self, choice: Choice, parent: Judged) -> tuple[list[Exchange], list[BaseException]]:
+    def _ask(self, round: int, choice: Choice, parent: Judged) -> tuple[list[Exchange], list[BaseException]]:
         self._has_recalled = choice.recalls
         plans = self._plans(choice, parent)
+        self._emit(Activity(f"round {round}: asking {self._client.name}"))
         ask = partial(self._prompter.ask, self._client, share=len(plans))
         calls = [in_background(partial(ask, each, parent.candidate.changes, start)) for each, start in plans]
         errors = [error for call in calls if (error := call.exception())]

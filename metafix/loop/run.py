@@ -125,6 +125,7 @@ class Run:
 
     def _choose(self, loop: Loop, ended: Ended, guess: bool) -> tuple[Judged, Result]:
         """Return the version to write, which may be the original, and the result as it would then be."""
+        self._emit(Activity("running the holdout" if self._task.holdout else "summing up"))
         checker, (best, suggestion) = loop.checker, loop.choose(guess)
         self._warn(*checker.warnings, *checker.stale_use_warnings((suggestion or best).candidate.changes))
         self._warn(*_submodule_warnings((suggestion or best).candidate.changes, self._task.root))
@@ -190,6 +191,7 @@ class Run:
     def _start(self, checker: Checker, client: Client | None, history: History | None) -> str:
         """Record that the run has started, and return its id."""
         judge, options = checker.judge, self._task.options
+        self._emit(Activity("tracing what fails"))
         checker.note_inputs(checker.original)
         self._warn(*checker.warnings)
         if not client and not judge.original.reaches(self._task.limits.threshold):
