@@ -13,7 +13,7 @@ from metafix.ask.excerpt import Excerpt, choose, fenced, outline
 from metafix.ask.feedback import Feedback, ShownCase, describe_goal, describe_results, is_told_in_full
 from metafix.ask.inputs import describe_inputs, inputs_of, is_copy
 from metafix.ask.relevance import names_in_errors
-from metafix.ask.versions import describe_versions
+from metafix.ask.surroundings import describe_migrations, describe_versions
 from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
@@ -94,8 +94,10 @@ class Briefer:
         others = chain(
             feedback.ranked[: 2 * MOST_LIKELY], called, feedback.ranked, codebase.beside(code.chosen[:1])
         )
-        if any(each.frames for each in failures):
-            history = f"{describe_versions(code.render(), self._task.python)}\n{history}".strip()
+        has_crashed = any(each.frames for each in failures)
+        versions = describe_versions(code.render(), self._task.python) if has_crashed else ""
+        migrations = describe_migrations(codebase.editable, code.render())
+        history = "\n".join(filter(None, [versions, migrations, history]))
         unshown = (each for each in others if each[0] in codebase and not code.holds(*each))
         names = outline(unshown, min(OUTLINE, left - len(history)))
 

@@ -160,6 +160,9 @@ def _essential(judge: Judge, candidate: Candidate, texts: Mapping[str, str]) -> 
     errors = dict.fromkeys((o.error.about, o.error.message) for o in candidate.verdict.failures if o.error)
     for path, message in list(errors)[:FAILURES_SHOWN]:
         yield from ((path, found) for found in _nearest(texts.get(path, ""), message))
+    for hunk in judge.blamed:
+        if found := enclosing(judge.workspace.files[hunk.path].text, hunk.start + 1):
+            yield from find(texts, hunk.path, found.name) if found.name else ()
     for path, text in candidate.changes.items():
         before = {ast.dump(found.node) for found in definitions(judge.workspace.files[path].text)}
         changed = (found for found in definitions(text) if ast.dump(found.node) not in before)

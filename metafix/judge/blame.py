@@ -56,7 +56,8 @@ def blame(judge: Judge) -> Cause | None:
         own = {path: old for path, (old, _) in change.files.items() if old and path in workspace.files}
         earlier |= own
         if own and (mended := mended_by(earlier)):
-            return Cause(change, tuple(fewest(list(undoing(workspace, change)), mended)))
+            judge.blamed = tuple(fewest(list(undoing(workspace, change)), mended))
+            return Cause(change, judge.blamed)
     return None
 
 

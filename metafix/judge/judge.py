@@ -23,6 +23,7 @@ from metafix.judge.suites.scripts import ScriptSuite
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.records import SetAside
 from metafix.sandbox.sandbox import Sandbox
+from metafix.source.diff import Hunk
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.task import Task
 from metafix.text import counted
@@ -60,6 +61,7 @@ class Judge:
         self, task: Task, ask: Ask | None = None, workspace: Workspace | None = None, deadline: float = inf
     ) -> None:
         self.task = task
+        self.blamed: Sequence[Hunk] = ()  # whose undoing makes targets pass, once `blame` has found them
         self.workspace = workspace or Workspace(task.root, task.edit, task.texts)
         self.workspace.beside = task.new_tests or self.workspace.beside
         unreadable = [SetAside(name, *why) for name, why in self.workspace.unreadable.items()]

@@ -206,7 +206,7 @@ class Run:
         return started.run
 
     def _blame(self, judge: Judge) -> Cause | None:
-        if not judge.original.failures or judge.suite.is_paid:
+        if not judge.original.failures or not judge.suite.can_trace:
             return None
         self._emit(Activity("looking for the change that broke it"))
         if cause := blame(judge):

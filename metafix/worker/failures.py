@@ -63,7 +63,7 @@ def describe(error: BaseException, names: Mapping[str, str]) -> RaisedError:
 
 
 def _library(error: BaseException, names: Mapping[str, str], missing: MissingName | None) -> list[str]:
-    """Return what an installed library has in place of a missing name, or the signatures that a bad call missed."""
+    """Return what an installed library has in place of a missing name, or the signatures of a bad call."""
     if missing and "-packages" in file_of(sys.modules.get(missing.owner)):
         return [", ".join(f"{missing.owner}.{name}" for name, _ in missing.choices)]
     if not isinstance(error, TypeError):

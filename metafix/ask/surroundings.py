@@ -1,13 +1,16 @@
-"""Names the installed version of each library that some code imports."""
+"""Facts that a fix may depend on and its code does not show: installed versions, and migrations."""
 
 import re
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
 from metafix.sandbox.environment import inspected
+from metafix.source.derived import is_migration
 
+MOST_FOLDERS = 5
 _IMPORTED = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
 _TOP_LEVEL = re.compile(r"^(\w+)(?:/__init__)?\.py,", re.MULTILINE)
 
@@ -17,6 +20,17 @@ def describe_versions(code: str, python: Path) -> str:
     known = dict.fromkeys(filter(None, (_installed(python).get(name) for name in imported)))
     version = "Python {}.{}".format(*inspected(python).version)
     return f"Installed: {', '.join([*known, version])}." if known else ""
+
+
+def describe_migrations(texts: Mapping[str, str], code: str) -> str:
+    """Name the last migrations of each package that `code` is from, since a new one must follow them."""
+    folders: dict[str, list[str]] = {}
+    for path in sorted(path for path, text in texts.items() if is_migration(path, text)):
+        folder, _, name = path.rpartition("/")
+        if f"# {folder.rpartition('/')[0]}" in code:
+            folders.setdefault(folder, []).append(name)
+    lines = [f"{folder}/ ends with {', '.join(names[-2:])}." for folder, names in folders.items()]
+    return " ".join([*lines[:MOST_FOLDERS], "Change no migration; add one if it is needed."]) if lines else ""
 
 
 @cache
