@@ -27,9 +27,9 @@ from metafix.text import clip
 
 # In characters. Every later call of a conversation pays for its first prompt again, so that is kept small.
 RESULTS, INPUTS, HISTORY = 5000, 3000, 1500
-CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 4500, 2500, 500, 900, 1600
-INSTRUCTIONS, SMALL_CODE = 1200, 3000
-MOST_LIKELY = 6  # definitions; the rest would only fill the space that these leave
+CODE, ALL_CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 7500, 4500, 2500, 900, 900, 1600
+INSTRUCTIONS, SMALL_CODE, EACH_CAUSE = 1200, 3000, 1500
+MOST_LIKELY, NEXT_LIKELY = 3, 12  # definitions that are shown, and that head the outline
 LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
 _DESCRIPTIONS = {".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".ini", ".conf", ".xsd", ".proto", ".sql"}
 _DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.(cfg|py)|Pipfile)$")
@@ -63,14 +63,11 @@ class Briefer:
 
         # The likeliest definition cannot be replaced unseen, so it may take the conversation's share too.
         code = choose(codebase, feedback.essential[:1], left + room // 8)
-        code = choose(
-            codebase,
-            [*code.chosen, *feedback.essential],
-            max(code.size + 100, min(CODE * max(2, feedback.causes // 3), left)),
-        )
+        share = min(max(CODE, EACH_CAUSE * feedback.causes), left)
+        code = choose(codebase, [*code.chosen, *feedback.essential], max(code.size + 100, share))
         share = min(CODE, left * 2 // 3)
         code = code.plus(feedback.ranked[:MOST_LIKELY], share - code.size)
-        everything = code.plus(suspected, share - code.size)
+        everything = code.plus(suspected, min(share, ALL_CODE) - code.size)
         has_all = all(everything.holds(*each) for each in suspected if each[0] in codebase)
         code = everything if has_all else code
         is_small = has_all and code.size <= SMALL_CODE and len(dict(suspected)) <= 1
@@ -92,7 +89,11 @@ class Briefer:
         history = _history(feedback.changes, named, code.render(), failing, self.privacy, share, bool(since))
         called = (each for each in used if isinstance(each[1].node, Function))
         others = chain(
-            feedback.ranked[: 2 * MOST_LIKELY], called, feedback.ranked, codebase.beside(code.chosen[:1])
+            feedback.ranked[:NEXT_LIKELY],
+            called,
+            feedback.alike,
+            feedback.ranked,
+            codebase.beside(code.chosen[:1]),
         )
         has_crashed = any(each.frames for each in failures)
         versions = describe_versions(code.render(), self._task.python) if has_crashed else ""
@@ -112,7 +113,7 @@ class Briefer:
         feedback, failures = self._sendable(feedback, codebase, min(RESULTS, room // 3))
         failures = failures[: feedback.causes]
         crashes = [each for each in _crash_sites(failures, codebase) if (each[0], each[1].name) not in shown]
-        code = Excerpt(codebase).plus(crashes, min(CODE, room // 3))
+        code = Excerpt(codebase).plus(crashes, min(ALL_CODE, room // 3))
         inputs = self._inputs(feedback, failures, code, min(INPUTS, room // 4), said)
         return Brief(feedback, *codebase.split(code), inputs)
 

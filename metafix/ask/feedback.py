@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from metafix.ask.excerpt import choose, fenced, find
-from metafix.ask.relevance import rank
+from metafix.ask.relevance import Ranking, rank
 from metafix.checks.candidate import Candidate
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
@@ -73,6 +73,7 @@ class Feedback:
     texts: Mapping[str, str]  # of the editable files
     essential: tuple[Located, ...]  # what must be shown, such as the likeliest definition for each cause
     ranked: tuple[Located, ...]  # all that a patch may have to change, the likeliest first
+    alike: tuple[Located, ...]  # that did not run, and share words with the failures
     changes: Sequence[Change]  # the latest in the project's history
     outcomes: tuple[Outcome, ...]  # with their traces
 
@@ -125,7 +126,9 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
     shown = _varied(causes, failures)
     history = task.recent_changes() if locates and not task.is_prompt else []
     told = " ".join([task.goal, *task.hints, task.issue.excerpt if task.issue else ""])
-    ranked = rank(texts, shown, suspects, told, history) if locates and not task.is_prompt else []
+    ranked, alike = (
+        rank(texts, shown, suspects, told, history) if locates and not task.is_prompt else Ranking()
+    )
     likeliest = [*ranked[:1], *(each for cause in causes for each in _first_run(cause, suspects, ranked))]
     if errors := [each for each in failures if each.is_diagnostic][:MOST_ERRORS]:  # each needs its own fix
         causes = shown = errors
@@ -148,6 +151,7 @@ def gather(judge: Judge, candidate: Candidate, locates: bool = True) -> Feedback
         texts=texts,
         essential=(*likeliest, *_essential(judge, candidate, texts)),
         ranked=tuple(ranked),
+        alike=tuple(alike),
         changes=history,
         outcomes=tuple(outcomes),
     )

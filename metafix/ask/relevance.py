@@ -7,17 +7,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from metafix.judge.locate import FaultLocation
 from metafix.judge.verdict import Outcome
-from metafix.source.definitions import Function, Import, definitions, enclosing, is_docstring
+from metafix.source.definitions import Import, definitions, enclosing, is_docstring
 from metafix.source.history import Change
 from metafix.source.index import Located
 from metafix.source.syntax import split_lines
 
 # The weight of each kind of evidence, which is itself from 0 to 1.
-COVERAGE, SHARED_WORDS, TRACEBACK, NAMED, POINTED_AT, CHANGED, WORK = 1.0, 1.0, 0.6, 0.3, 1.5, 0.8, 0.5
+COVERAGE, SHARED_WORDS, TRACEBACK, NAMED, CHANGED, WORK = 1.0, 1.0, 0.6, 1.5, 0.8, 0.5
 MOST_FILES_NAMED = 12  # that did not run, and are parsed only because the failure names them
+MOST_ALIKE = 8
 AMPLE_WORK = 30  # lines
 STEM = 6  # letters
 _ABOUT_NAMES = frozenset({"NameError", "AttributeError", "ImportError", "TypeError"})
@@ -27,14 +29,19 @@ _DEFINED = re.compile(r"\b(?:def|class) (\w+)")
 _WRITTEN_AS_CODE = re.compile(r"`([\w.]+)`|'([\w.]+)'|([\w.]+)\(|(\w+(?:[._]|[a-z][A-Z])[\w.]*\w)")
 
 
+class Ranking(NamedTuple):
+    likely: Sequence[Located] = ()  # that ran or are named, the likeliest first
+    alike: Sequence[Located] = ()  # a few others that only share words with the failures
+
+
 def rank(
     texts: Mapping[str, str],
     failures: Sequence[Outcome],
     suspects: Sequence[FaultLocation],
     told: str,
     changes: Sequence[Change],
-) -> list[Located]:
-    """Return the definitions that bear on the failures, the likeliest first. `told` is what the user says."""
+) -> Ranking:
+    """Rank the definitions that bear on the failures. `told` is what the user says."""
     titles = " ".join([told, *(each.name for each in failures)])
     printed = [each.output for each in failures if each.given == each.name]  # all that is known of a command
     story = " ".join(
@@ -53,15 +60,16 @@ def rank(
     for place, source in sources.items():
         path, found = place
         name = found.owner.short_name if found.owner and found.short_name == "__init__" else found.short_name
-        score = SHARED_WORDS * likeness[place]
-        if (name in named and isinstance(found.node, Function)) or name in pointed:
-            rivals = 1 if found.owner and found.owner.short_name in named else namesakes[name] or 1
-            score += (POINTED_AT if name in pointed else NAMED) / rivals
         if place in scores:
             ages = (age for age, each in enumerate(changes, 1) if _has_changed(each, path, source))
-            score += CHANGED / next(ages, math.inf)
-        scores[place] = scores.get(place, 0) + score
-    return sorted(filter(scores.get, scores), key=lambda place: -scores[place])
+            scores[place] += CHANGED / next(ages, math.inf)
+        if name in pointed:
+            rivals = 1 if found.owner and found.owner.short_name in named else namesakes[name] or 1
+            scores[place] = scores.get(place, 0) + NAMED / rivals
+    likely = sorted(scores, key=lambda place: -scores[place] - SHARED_WORDS * likeness.get(place, 0))
+    others = (place for place in sources if likeness[place] and place not in scores)
+    alike = sorted(others, key=lambda place: -likeness[place])[:MOST_ALIKE]
+    return Ranking(likely, alike) if likely else Ranking(alike)
 
 
 def names_in_errors(failures: Iterable[Outcome]) -> list[str]:

@@ -85,7 +85,7 @@ def test_code_that_is_named_and_never_ran_is_found_without_parsing_the_rest(monk
     texts = {f"shop/m{n}.py": f"def price_{n}():\n    return {n}\n" for n in range(1000)}
     parsed = []
     monkeypatch.setattr("metafix.ask.relevance.definitions", lambda t: parsed.append(t) or definitions(t))
-    [(path, found), *_] = rank(texts, [Outcome("test_it", 0, given=test)], [], hint, [])
+    [(path, found), *_] = rank(texts, [Outcome("test_it", 0, given=test)], [], hint, []).likely
     assert (path, found.name) == ("shop/m700.py", "price_700") and len(parsed) < 20
 
 
