@@ -17,7 +17,7 @@ from metafix.source.index import Located
 from metafix.source.syntax import split_lines
 
 # The weight of each kind of evidence, which is itself from 0 to 1.
-COVERAGE, SHARED_WORDS, TRACEBACK, NAMED, CHANGED, WORK = 1.0, 1.0, 0.6, 1.5, 0.8, 0.5
+COVERAGE, SHARED_WORDS, TRACEBACK, NAMED, CHANGED, WORK = 1.0, 0.5, 0.6, 1.5, 0.8, 0.5
 MOST_FILES_NAMED = 12  # that did not run, and are parsed only because the failure names them
 MOST_ALIKE = 8
 AMPLE_WORK = 30  # lines
