@@ -188,7 +188,7 @@ def _one_of_each_cause(failures: Sequence[Outcome], suspects: Sequence[FaultLoca
     causes: dict[object, Outcome] = {}
     for outcome in failures:
         own = ((each.path, each.definition) for each in suspects if outcome.name in each.cases)
-        cause = outcome.frames[-1] if outcome.frames else next(own, None) or function_of(outcome.name)
+        cause = outcome.frames[-1] if outcome.frames else next(own, None) or _test_of(outcome)
         causes.setdefault((cause, outcome.error and outcome.error.classes[0]), outcome)
     return list(causes.values())[:MOST_CAUSES]
 
@@ -198,10 +198,15 @@ def _varied(causes: Sequence[Outcome], failures: Sequence[Outcome]) -> list[Outc
     tests: dict[str, Outcome] = {}
     paths: dict[object, Outcome] = {}
     for outcome in [*causes, *failures]:
-        tests.setdefault(function_of(outcome.name) if outcome.is_test else "", outcome)
+        tests.setdefault(_test_of(outcome), outcome)
         paths.setdefault(outcome.trace and repr(outcome.trace.lines), outcome)
     ordered = {each.name: each for each in [*causes, *tests.values(), *paths.values(), *failures]}
     return list(ordered.values())[: max(FAILURES_SHOWN, len(causes))]
+
+
+def _test_of(case: Outcome) -> str:
+    """Return a test's id without its parameters, or a file of tests. Other cases all try the same code."""
+    return function_of(case.name) if case.file else ""
 
 
 def _first_run(case: Outcome, suspects: Sequence[FaultLocation], ranked: Sequence[Located]) -> list[Located]:
@@ -268,7 +273,10 @@ def describe_results(feedback: Feedback, said: str = "") -> str:
     lines = [f"{passed} of {feedback.total} cases pass.{needs if feedback.threshold < 1 else ''}"]
     for index, failure in enumerate(feedback.failures):
         earlier = "\n".join([said, *lines])
-        lines += _failure(failure, earlier) if index < feedback.causes else _repeat(failure, earlier)
+        told = _failure(failure, earlier) if index < feedback.causes else _repeat(failure, earlier)
+        title = failure.name if "::" in failure.name else failure.input
+        is_old = title in said and "\n".join([*told[1:], ""]) in said
+        lines += [f"Fails as before: {one_line(title, 100)}"] if is_old else told
     if more := feedback.total - passed - len(feedback.failures):
         lines.append(f"Not shown: {counted(more, 'more failure')}.")
     if feedback.similar and not said:

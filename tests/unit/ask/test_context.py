@@ -89,7 +89,7 @@ def test_a_first_step_is_built_upon_and_check_prints_what_is_sent(books, model, 
     result = repair("tests")
     first, second = model.prompts
     assert printed == first + "\n" and len(first) < 6000
-    for part in ("day,amount,state", "2026-03-30,5,open", "9,void", "def to_pence", "def ledger()"):
+    for part in ("day,amount,state", "2026-03-30,5,open", "9,void", "money.py: to_pence", "def ledger()"):
         assert part in first
     assert '"%Y-%m-%d"]' in second and "28434" in second and "got further" in second
     assert result.status == "repaired" and result.files == ["books/days.py", "books/reader.py"]
@@ -165,12 +165,12 @@ def test_the_prompt_fits_a_small_window(books, metafix):
         {"books/reader.py": books.read("books/reader.py").replace("    with", calls + "    with") + helpers}
     )
     sizes = []
-    for window in (128_000, 4096):
+    for window in (128_000, 2048):
         books.write({"pyproject.toml": f"[tool.metafix]\nmodel = {{ window = {window} }}\n"})
         prompt = json.loads(metafix("check", "tests", "--prompt", "--json").out)["prompt"]
         assert "def parse_day" in prompt and "2026-03-30,5,open" in prompt
         sizes.append(len(prompt))
-    assert sizes[1] < min(4096 * 2, sizes[0])
+    assert sizes[1] < 2048 * 1.75 < sizes[0]
 
 
 def test_a_minified_input_is_cut_too():

@@ -175,13 +175,13 @@ def test_a_fault_in_another_file_is_shown_and_repaired(project, model, repair):
 
 
 @pytest.mark.thorough
-def test_prompts_do_not_grow_with_cases_or_rounds(labels, model, repair):
+def test_prompts_do_not_grow_with_cases_and_a_round_adds_only_its_news(labels, model, repair):
     many = "".join(f"  - {{input: {'W' * 2000}{n}, expected: {'w' * 2000}{n}}}\n" for n in range(500))
     labels.write({"task.yaml": TASK + many})
     model.says(*map(useless, range(8)))
     repair(depth=1, patience=8)
     sizes = list(map(len, model.prompts))
-    assert len(sizes) == 8 and max(sizes) < 10_000 and sizes[7] <= 1.5 * sizes[0]
+    assert len(sizes) == 8 and sizes[0] < 2500 and sizes[7] - sizes[6] < 800
 
 
 def test_holdout_is_judged_but_never_shown(labels, model, repair):
