@@ -181,7 +181,7 @@ def test_prompts_do_not_grow_with_cases_and_a_round_adds_only_its_news(labels, m
     model.says(*map(useless, range(8)))
     repair(depth=1, patience=8)
     sizes = list(map(len, model.prompts))
-    assert len(sizes) == 8 and sizes[0] < 2500 and sizes[7] - sizes[6] < 800
+    assert len(sizes) == 8 and sizes[0] < 2500 and sizes[7] - sizes[6] < sizes[0] / 2
 
 
 def test_holdout_is_judged_but_never_shown(labels, model, repair):
