@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from metafix import project
 from metafix.ask.excerpt import Excerpt, find, members, outline
+from metafix.ask.inputs import CaseInput
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.source.definitions import Definition, Function, definitions, enclosing, is_loose, names_read
@@ -120,11 +121,18 @@ class Codebase(Mapping[str, str]):
         return clip(textwrap.dedent(source).rstrip(), LONGEST_TEST + len(above + gap))
 
     def requested(self, request: str, room: int, seen: Sequence[str]) -> tuple[Excerpt, list[str]]:
-        """Return the definitions that a model asks for, and remarks on those that it does not get.
+        """Return the definitions that a model asks for, and remarks: other files, and what it does not get.
 
         Of namesakes, those in the files that it has `seen` mentioned come first.
         """
         code, remarks = Excerpt(self), []
+        for word in list(dict.fromkeys(re.findall(r"[\w./-]+\w", request)))[:MOST_ASKED]:
+            files = [] if word.endswith(".py") or "." not in word else self._privacy.named(word)
+            for path in islice(filter(self._privacy.allows, files), 1):
+                remarks.append(
+                    CaseInput(path, self._privacy.text(path), 0).render([], min(LARGEST_SCOPE, room // 2))
+                )
+                request, room = request.replace(word, ""), room - len(remarks[-1])
         for ending, name in islice(_names_in(request), MOST_ASKED):
             paths = [path for path in dict.fromkeys([*seen, *self]) if f"/{path}".endswith(f"/{ending}")]
             paths = paths if ending else [*dict.fromkeys([*seen, *self])]

@@ -14,6 +14,8 @@ STEPS = "".join(f"def step{n}(text):\n    total = 0\n{PADDING}    return total\n
 SHOP = {
     "shop/__init__.py": "",
     "shop/steps.py": STEPS,
+    "shop/price-list.txt": "apples 3",
+    "shop/.costs.txt": "apples 2",
     "shop/tax.py": "def with_tax(net):\n    return net * 2\n",
     "shop/till.py": """
         from shop.steps import step0, step1, step2
@@ -42,12 +44,14 @@ SHOP = {
 def test_the_model_asks_for_code_and_keeps_it_after_a_failed_patch(project, model, repair):
     project.write(SHOP)
     wrong, right = (code(f"def price(text):\n    return {each}") for each in ("7", "3 * (ord(text[0]) - 96)"))
-    model.says("```show\nshop/steps.py: step0, step1, step2\nshop.tax.with_tax\nrebate\n```", wrong, right)
+    names = "shop/steps.py: step0, step1, step2\nshop.tax.with_tax\nrebate\nprice-list.txt\nshop/.costs.txt"
+    model.says(f"```show\n{names}\n```", wrong, right)
     repair("test_shop.py", rounds=2, dry_run=True)
     first, shown, last = ([each["content"] for each in sent["messages"]] for sent in model.requests[:3])
     assert first[1].count(PADDING) < 3 and "shop/steps.py: step" in first[1].partition("Not shown")[2]
     assert "the test's text='a'" in first[1] and "The argument" not in first[1]
     assert shown[-1].count(PADDING) == 3 and "def with_tax" in shown[-1] and "no `rebate`" in shown[-1]
+    assert "apples 3" in shown[-1] and "apples 2" not in shown[-1]
     assert last[:-1] == [*shown, wrong] and "7 == " in last[-1] and len(last[-1]) < 600
 
 
