@@ -68,10 +68,10 @@ class Learner:
     def learn(self, result: Result, tried: Mapping[str, int], answer: bool | None) -> None:
         """Learn from a run, given the search rules that it tried and what a person said to its patch."""
         is_withheld = result.stop == "declined" and answer is None  # by a batch, not by a person
-        if result.status == "passing" or was_cut_short(result) or is_withheld or self._task.is_prompt:
+        says_nothing = result.status == "passing" or was_cut_short(result) or is_withheld
+        if not result.run or says_nothing or self._task.is_prompt:
             return
         with self._harmless("nothing was learned from this run"):
-            assert result.run
             history = replace(self._store.history(result.run), result=result)
             with self._database.transaction():
                 # A resumed run counts once.

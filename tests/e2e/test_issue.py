@@ -102,6 +102,7 @@ def test_a_command_in_the_report_is_shown_and_not_run(maths, metafix):
     assert done.code == 1
     assert "--issue report.md -- python 'show.py;' touch ran" in " ".join((done.out + done.err).split())
     assert not (maths.root / "ran").exists()
+    assert done.err.count("warning") == 1
 
 
 @pytest.mark.parametrize(("name", "why"), [("none.md", "No such file"), ("conftest.py", "is empty")])
