@@ -6,7 +6,9 @@ import shutil
 
 import pytest
 import typer
+from commandline import git
 from places import ROOT
+from scripted import code
 
 from metafix.cli import app
 from metafix.task.schema import Case, TaskFile
@@ -48,18 +50,47 @@ def test_the_commands_run(block, examples, metafix):
         assert done.code in ((0, 1) if command == "check" else (0,)), f"{line}\n{done.out}{done.err}"
 
 
-def test_the_walk_through_goes_as_told(project, metafix):
+@pytest.fixture
+def follow(project, metafix):
+    """Does as a page says, in the example project. A block is saved if a file is given for its language."""
     shutil.copytree(ROOT / "examples/orders", project.root, dirs_exist_ok=True)
-    page = PAGES[ROOT / "docs/walkthrough.md"]
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.S | re.M):
-        if language == "python":
-            project.write({"tests/test_november.py": block})
-        for command, *excerpts in map(str.splitlines, block.split("$ metafix ")[1:]):
-            done = metafix(*shlex.split(command))
-            assert done.code in (0, 1) and re.search(".*".join(map(re.escape, excerpts)), done.out, re.S), (
-                done
-            )
+
+    def run(page, **files):
+        for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGES[ROOT / page], re.S | re.M):
+            project.write({files[language]: block} if language in files else {})
+            for command, *excerpts in map(str.splitlines, block.split("$ metafix ")[1:]):
+                done = metafix(*shlex.split(command))
+                assert done.code in (0, 1), done
+                assert re.search(".*".join(map(re.escape, excerpts)), done.out, re.S), done
+
+    return run
+
+
+def test_the_walk_through_goes_as_told(follow, project):
+    follow("docs/walkthrough.md", python="tests/test_november.py")
     assert "%d.%m.%Y" in project.read("pull-request.md") and "%d.%m.%Y" not in project.read("orders.py")
+
+
+@pytest.mark.thorough
+def test_the_example_of_a_report_goes_as_told(follow, project, model, monkeypatch):
+    monkeypatch.delenv("METAFIX_REVIEW")
+    monkeypatch.setenv("METAFIX_NO_SEARCH", "1")
+    test = "# tests/test_padded_dates.py\nfrom orders import parse_date\ndef test_spaces():\n"
+    test += '    assert parse_date(" 2026-10-05 ") == parse_date("2026-10-05")'
+    fix = project.read("orders.py").replace("strptime(text", "strptime(text.strip()")
+    model.says(code(test), "REPRODUCED", code(fix), "VERDICT: ACCEPT")
+    follow("docs/issues.md", text="report.md")
+
+
+@pytest.mark.thorough
+def test_the_example_of_verify_goes_as_told(follow, project):
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "base")
+    tests = project.read("tests/test_orders.py").replace("def test_sl", "@pytest.mark.skip\ndef test_sl")
+    orders = project.read("orders.py").replace(' "%Y/%m/%d"', "")
+    project.write({"orders.py": orders, "tests/test_orders.py": tests})
+    follow("docs/verify.md")
 
 
 @pytest.mark.parametrize("block", blocks("python", lambda block: block.startswith("import metafix")))
