@@ -49,9 +49,7 @@ class Origin:
     cost: float = 0.0  # how unlikely the search thinks its edits are
     is_named: bool = False  # the history or an error gave every edit, so none was found by trial
     undoes: str = ""  # a change that may have been deliberate
-    # How many edits the search found to fix the failing cases, and whether merely deleting code does.
-    fixers: int = 0
-    deletion_fixes: bool = False
+    margin: float | None = None  # how much more the cheapest edit costs that fits as well and acts otherwise
 
     def __or__(self, other: "Origin") -> "Origin":
         return Origin(
@@ -60,8 +58,7 @@ class Origin:
             cost=self.cost + other.cost,
             is_named={each.is_named for each in (self, other) if each.authors} == {True},
             undoes=self.undoes or other.undoes,
-            fixers=self.fixers + other.fixers,
-            deletion_fixes=self.deletion_fixes or other.deletion_fixes,
+            margin=min((each.margin for each in (self, other) if each.margin is not None), default=None),
         )
 
     @property

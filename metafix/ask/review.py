@@ -88,7 +88,7 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside
     results = {call: (before, now) for call, before, now in analysis.changed}
     for call in changed[:RESULTS_SHOWN] if may_quote else ():
         notes.append(
-            f"Changed: {brief(call)} gave {brief(results[call][0])}, and now {brief(results[call][1])}"
+            f"Changed: {brief(call)}. Before: {brief(results[call][0])}. Now: {brief(results[call][1])}"
         )
     # Always the built-in checklist: nothing that learns may soften it.
     return built_in().render(

@@ -126,7 +126,7 @@ class Checker:
             if origin.is_named:
                 reason = "The history or the error names this edit."
             else:
-                reason = "The tests pin it: an edit that is this likely and fits this well is seldom wrong."
+                reason = "The tests pin it: an edit that is this small and fits this well is seldom wrong."
                 findings += filter(None, [support.unpinned(analysis, origin)])
         if origin.undoes:
             findings.append(

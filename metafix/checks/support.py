@@ -1,45 +1,50 @@
 """The fitted rule for when the tests pin an edit of the search's. `benchmarks/pinning.py` fits it."""
 
-from math import log2
+from math import exp, log1p
 
 from metafix.checks.analysis import Analysis
 from metafix.checks.candidate import Finding
-from metafix.checks.change import UNKNOWN
-from metafix.checks.literals import leaves
 from metafix.records import Origin
+from metafix.text import counted
+
+# A logistic model of whether the edit is right.
+INTERCEPT = -0.5
+WEIGHTS = {"margin": 0.61, "cost": -0.3, "inputs": 1.3, "lines": -0.19, "reaching": 0.12, "drift": -0.15}
+LEAST_CHANCE = 0.88
+WIDEST_MARGIN = 4.0  # the search does not look for rivals much beyond this
 
 
 def measures(analysis: Analysis, origin: Origin) -> dict[str, float]:
-    settled = analysis.near_passing(analysis.reaching)
-    drifted = analysis.near_passing(analysis.changed)
-    answers = {repr(each.expected): each.expected for each in analysis.examples}
+    """Return what the rule weighs. Evidence that is missing counts as the worst."""
+    inputs, lines = _evidence(analysis)
+    settled, drifted = analysis.near_passing(analysis.reaching), analysis.near_passing(analysis.changed)
     return {
+        "margin": WIDEST_MARGIN if origin.margin is None else min(origin.margin, WIDEST_MARGIN),
         "cost": origin.cost,
-        "edits": len(origin.rules),
-        "fixers": origin.fixers,
-        "deletion_fixes": origin.deletion_fixes,
-        "fixed": len(analysis.fixed),
-        "inputs": len({repr(each.inputs) for each in analysis.examples}),
-        "witnesses": len(analysis.witnesses),
-        "answers": len(answers),
-        "bits": sum(map(_bits, answers.values())),
-        "reaching": len(analysis.reaching),
-        "changed": len(analysis.changed),
-        "settled": len(settled),
-        "drifted": len(drifted),
-        "pairs": len(analysis.pairs),
+        "inputs": log1p(inputs),
+        "lines": log1p(lines),
+        "reaching": log1p(len(analysis.reaching)),
+        "drift": len(drifted) / len(settled) if settled else 1.0,
     }
 
 
-def _bits(answer: object) -> float:
-    return (
-        sum(
-            1 if leaf is UNKNOWN or leaf is None or isinstance(leaf, bool) else log2(10) * len(str(leaf))
-            for leaf in leaves(answer)
-        )
-        or 1
-    )
-
-
 def unpinned(analysis: Analysis, origin: Origin) -> Finding | None:
-    return None
+    """Return a doubt unless the tests pin the edit."""
+    score = INTERCEPT + sum(WEIGHTS[name] * value for name, value in measures(analysis, origin).items())
+    if 1 / (1 + exp(-score)) >= LEAST_CHANCE:
+        return None
+    inputs, lines = _evidence(analysis)
+    text = (
+        f"The tests do not pin this edit. The search fitted it to {counted(inputs, 'failing input')}, "
+        f"with {counted(lines, 'line')} to choose from"
+    )
+    if origin.margin is not None and origin.margin < WIDEST_MARGIN:
+        text += ", and found another that fits as well"
+    return Finding("arbitrary", "hold", f"{text}. More failing cases would settle it.")
+
+
+def _evidence(analysis: Analysis) -> tuple[int, int]:
+    """Return how many distinct inputs the patch fixes, and how many lines they run."""
+    traces = [outcome.trace for outcome in analysis.targets if outcome.trace]
+    lines = {(path, line) for trace in traces for path, numbers in trace.lines.items() for line in numbers}
+    return max(len({repr(example.inputs) for example in analysis.examples}), 1), len(lines)

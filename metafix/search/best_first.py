@@ -15,7 +15,7 @@ from metafix.checks.experiments import only_hides
 from metafix.errors import Unusable
 from metafix.judge.blame import Cause
 from metafix.records import Origin
-from metafix.search.errors import from_errors
+from metafix.search.errors import LIKE_NAME, from_errors
 from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
 from metafix.search.rules import DELETING_RULES
@@ -58,7 +58,7 @@ class Lead:
     open_edits: int = 0  # those since it last settled a group of failures
     owed: frozenset[str] = frozenset()  # the failures that its edits must fix
     has_guess: bool = False
-    has_trial: bool = False  # an edit by a rule, which only the cases speak for
+    has_trial: bool = False  # an edit which only the cases speak for
     takes_guesses: bool = False  # only until a rule has edited it, since a rule's own errors teach nothing
     opened: tuple[EditQueue, Screen] | None = None
     effort: int = 0
@@ -107,9 +107,7 @@ class BestFirst:
         self._assessed: set[object] = set()
         self._witnesses: list[str] = []  # passing cases that screening left out, and that a patch broke
         self._work = self._guess_work = self._effort = self._alike = 0
-        self._fixers: list[
-            str
-        ] = []  # the rule of each edit that fixes every failing case, whatever it breaks
+        self._fitting: list[Lead] = []  # every repair and partial repair, assessed or not
         self._patient_since = 0, 0
         self._fewest_failing, self._closer_at = len(failing), 0  # and the work done by then
         self.nearest = Nearest(0, "")
@@ -140,12 +138,24 @@ class BestFirst:
         self._assess(self._partial_repairs, wanted=1)
 
     def ranked(self) -> list[Candidate]:
-        """Return the candidates, the best first, each with what the search learned of the alternatives."""
-        fixers, deletion_fixes = len(self._fixers), not DELETING_RULES.isdisjoint(self._fixers)
+        """Return the candidates, the best first, each with its margin over the alternatives."""
         return [
-            replace(each, origin=replace(each.origin, fixers=fixers, deletion_fixes=deletion_fixes))
+            replace(each, origin=replace(each.origin, margin=self._margin(each)))
             for each in sorted(self._found, key=rank, reverse=True)
         ]
+
+    def _margin(self, found: Candidate) -> float | None:
+        """Return how much dearer the first edit is that fits as well and is not seen to do the same."""
+        if found.origin.is_named:
+            return None
+        failing = {outcome.name for outcome in found.verdict.failures}
+        others = [lead for lead in self._fitting if lead.failing <= failing and lead.patch != found.changes]
+        differential = self._checker.differential
+        for lead in sorted(others, key=lambda lead: lead.cost)[:MOST_ALIKE]:
+            pairs = [] if self._is_late.is_set() else differential.pairs(found.changes, lead.patch)
+            if not pairs or differential.differing(pairs):
+                return lead.cost - found.origin.cost
+        return None
 
     def wind_up(self) -> None:
         """Screen no more, but assess what has been found."""
@@ -246,16 +256,16 @@ class BestFirst:
         is_settled = not failing & owed and failing < self._root.failing
         lead = Lead(edit.applied_to(parent.patch), failing, parent.priority, owed=owed)
         lead.has_guess = parent.has_guess or edit.is_guess
-        lead.takes_guesses, lead.has_trial = edit.is_guess, parent.has_trial
-        if not failing & self._root.failing:
-            self._fixers.append(edit.rule)
+        lead.takes_guesses = edit.is_guess
+        lead.has_trial = parent.has_trial or not edit.is_guess or edit.rule == LIKE_NAME
+        if not failing or is_settled:
+            self._fitting.append(lead)
         if edit.is_guess:
             lead.rules = tuple(dict.fromkeys([*parent.rules, edit.rule]))
             lead.cost = parent.cost + edit.cost + (FURTHER_GUESS if parent.rules else 0)
             lead.priority += FURTHER_GUESS + GUESS_WEIGHT * edit.cost
         else:
             cost = edit.cost + (DELETION_COST if edit.rule in DELETING_RULES else 0)
-            lead.has_trial = True
             lead.rules = (*parent.rules, edit.rule)
             lead.cost = parent.cost + cost + (FURTHER_EDIT if parent.rules else 0)
             lead.priority += _promise(cost, parent.failing, failing, is_settled)

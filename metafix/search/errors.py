@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import ndiff
 from importlib import import_module
 from itertools import islice
 
@@ -30,6 +31,7 @@ from metafix.worker.messages import Frame, MissingName
 
 # The rules that these guesses go by.
 NEAR_NAME, IMPORT, REMOVAL, SYNTAX = "near-name", "import", "removal", "syntax"
+LIKE_NAME = "like-name"  # more than a slip of the pen away, so the error does not name it
 
 MOST_ERRORS, MOST_HOMES, MOST_NAMES = 3, 3, 6
 LEAST_LIKENESS = 0.6
@@ -103,16 +105,15 @@ def _elsewhere(texts: Texts, missing: MissingName, path: str) -> _Guesses:
         others += sorted(each for each in sys.stdlib_module_names if not each.startswith("_"))
     choices = [*missing.choices, *((other, name_likeness(name, other)) for other in others if other != name)]
     for new, cost in _nearest(choices, LEAST_LIKENESS):
-        yield NEAR_NAME, cost, moved(texts, old, f"{home}.{new}".lstrip("."))
+        yield _rule(name, new), cost, moved(texts, old, f"{home}.{new}".lstrip("."))
 
 
 def _respelt(texts: Texts, missing: MissingName, frame: Frame, members: Mapping[str, str]) -> _Guesses:
     """Yield other names for an attribute, a variable, a keyword or a key: at all like uses, then fewer."""
     old, kind = missing.name, missing.kind
     # A column may have been given any new name, but other names are only misspelt.
-    choices = [
-        (NEAR_NAME, *each) for each in _nearest(missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
-    ]
+    nearest = _nearest(missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
+    choices = [(_rule(old, new), new, cost) for new, cost in nearest]
     for rule, names in ((CARRY, members), (REMOVAL, removals.METHODS)):
         if kind == "attribute" and old in names:
             choices.insert(0, (rule, names[old], 0.0))
@@ -168,6 +169,12 @@ def _nearest(choices: Iterable[tuple[str, float]], least: float) -> list[tuple[s
     """Return the names that are most alike, with their costs."""
     ranked = sorted(choices, key=lambda choice: -choice[1])[:MOST_NAMES]
     return [(name, 4 * (1 - score)) for name, score in ranked if score >= least]
+
+
+def _rule(old: str, new: str) -> str:
+    """Tell a misspelling, which takes out and puts in two letters at most, from another name."""
+    letters = ndiff(*(list(name.lower().replace("_", "").replace(" ", "")) for name in (old, new)))
+    return NEAR_NAME if sum(mark[0] in "+-" for mark in letters) <= 2 else LIKE_NAME
 
 
 def syntax_fixes(text: str) -> list[tuple[str, float]]:

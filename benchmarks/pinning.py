@@ -1,0 +1,78 @@
+"""Fits the rule for when the tests pin an edit of the search's, and prints the constants of checks/support.py.
+
+Usage: python benchmarks/run.py pinning RESULTS.jsonl...
+
+Each file is the --results of a `repairs` run with no model. The least chance is the lowest at which, in every
+file, at most 3% of the patches that would be written are wrong.
+"""
+
+import json
+import sys
+from math import exp
+from pathlib import Path
+from typing import NamedTuple
+
+from metafix.checks.support import WEIGHTS
+
+MOST_WRONG = 0.03
+STEPS, RATE, SHRINKAGE = 6000, 0.2, 0.3
+
+
+class Patch(NamedTuple):
+    measures: list[float]  # with 1 first, for the intercept
+    is_right: bool
+    is_doubted: bool  # by another check
+
+
+def read(path: Path) -> list[Patch]:
+    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    return [
+        Patch(
+            [1.0, *(row["measures"][name] for name in WEIGHTS)],
+            (row["written"] or row["suggested"]) == "correct",
+            any(not text.startswith("The tests do not pin") for text in row["findings"]),
+        )
+        for row in rows
+        if row["measures"]
+    ]
+
+
+def chance(weights: list[float], patch: Patch) -> float:
+    return 1 / (1 + exp(-sum(weight * value for weight, value in zip(weights, patch.measures, strict=True))))
+
+
+def fit(patches: list[Patch]) -> list[float]:
+    """Return the weights of a logistic regression, by gradient ascent."""
+    weights = [0.0] * (len(WEIGHTS) + 1)
+    for _ in range(STEPS):
+        errors = [patch.is_right - chance(weights, patch) for patch in patches]
+        for index, weight in enumerate(weights):
+            slope = sum(error * patch.measures[index] for error, patch in zip(errors, patches, strict=True))
+            weights[index] += RATE * (slope - SHRINKAGE * weight) / len(patches)
+    return weights
+
+
+def written(patches: list[Patch], weights: list[float], least: float) -> list[bool]:
+    """Return whether each patch that would be written is right."""
+    return [each.is_right for each in patches if not each.is_doubted and chance(weights, each) >= least]
+
+
+def main(*paths: str) -> None:
+    sets = {path: read(Path(path)) for path in paths}
+    weights = [round(weight, 2) for weight in fit([each for patches in sets.values() for each in patches])]
+    for percent in range(50, 101):
+        grades = {path: written(patches, weights, percent / 100) for path, patches in sets.items()}
+        if all(each.count(False) <= MOST_WRONG * len(each) for each in grades.values()):
+            break
+    print(f"INTERCEPT = {weights[0]}")
+    print(f"WEIGHTS = {dict(zip(WEIGHTS, weights[1:], strict=True))}")
+    print(f"LEAST_CHANCE = {percent / 100}")
+    for path, patches in sets.items():
+        right, kept = sum(each.is_right for each in patches), grades[path]
+        print(
+            f"{path}: writes {sum(kept)} of {right} right, {kept.count(False)} of {len(patches) - right} wrong"
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
