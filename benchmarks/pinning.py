@@ -1,4 +1,4 @@
-"""Fits the rule for when the tests pin an edit of the search's, and prints the constants of checks/support.py.
+"""Fits the rule for when the tests pin a search's edit, and prints the constants of checks/support.py.
 
 Usage: python benchmarks/run.py pinning RESULTS.jsonl...
 
@@ -69,9 +69,8 @@ def main(*paths: str) -> None:
     print(f"LEAST_CHANCE = {percent / 100}")
     for path, patches in sets.items():
         right, kept = sum(each.is_right for each in patches), grades[path]
-        print(
-            f"{path}: writes {sum(kept)} of {right} right, {kept.count(False)} of {len(patches) - right} wrong"
-        )
+        wrong = len(patches) - right
+        print(f"{path}: writes {sum(kept)} of {right} right, and {kept.count(False)} of {wrong} wrong")
 
 
 if __name__ == "__main__":

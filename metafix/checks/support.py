@@ -39,7 +39,7 @@ def unpinned(analysis: Analysis, origin: Origin) -> Finding | None:
         f"with {counted(lines, 'line')} to choose from"
     )
     if origin.margin is not None and origin.margin < WIDEST_MARGIN:
-        text += ", and found another that fits as well"
+        text += ", and could not rule out another"
     return Finding("arbitrary", "hold", f"{text}. More failing cases would settle it.")
 
 

@@ -148,11 +148,13 @@ class BestFirst:
         """Return how much dearer the first edit is that fits as well and is not seen to do the same."""
         if found.origin.is_named:
             return None
+        if self._is_late.is_set():  # it has not finished looking
+            return 0.0
         failing = {outcome.name for outcome in found.verdict.failures}
         others = [lead for lead in self._fitting if lead.failing <= failing and lead.patch != found.changes]
         differential = self._checker.differential
         for lead in sorted(others, key=lambda lead: lead.cost)[:MOST_ALIKE]:
-            pairs = [] if self._is_late.is_set() else differential.pairs(found.changes, lead.patch)
+            pairs = differential.pairs(found.changes, lead.patch)
             if not pairs or differential.differing(pairs):
                 return lead.cost - found.origin.cost
         return None

@@ -173,8 +173,8 @@ def _nearest(choices: Iterable[tuple[str, float]], least: float) -> list[tuple[s
 
 def _rule(old: str, new: str) -> str:
     """Tell a misspelling, which takes out and puts in two letters at most, from another name."""
-    letters = ndiff(*(list(name.lower().replace("_", "").replace(" ", "")) for name in (old, new)))
-    return NEAR_NAME if sum(mark[0] in "+-" for mark in letters) <= 2 else LIKE_NAME
+    before, after = (list(re.sub(r"[\s_]", "", name).lower()) for name in (old, new))
+    return NEAR_NAME if sum(mark[0] in "+-" for mark in ndiff(before, after)) <= 2 else LIKE_NAME
 
 
 def syntax_fixes(text: str) -> list[tuple[str, float]]:
