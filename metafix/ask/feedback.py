@@ -32,6 +32,7 @@ GOAL_CHARACTERS = 3000
 CONTRADICTION = "CONTRADICTION:"
 VALUE_CHARACTERS, LOCALS_CHARACTERS, LONGEST_OBJECT = 400, 450, 80
 _DIFF_GUIDE = re.compile(r"\n *\? [ \t^+-]*$", re.MULTILINE)  # difflib's marks below a line
+_CUT_TEXT = re.compile(r"b?['\"].* \(length [\d,]+\)")
 _OBJECT = re.compile(r"<|\w\(")
 
 
@@ -323,8 +324,9 @@ def _failure(case: ShownCase, earlier: str) -> list[str]:
     lines += (f"  the library has: {each}" for each in case.library if each not in earlier)
     left, variables = LOCALS_CHARACTERS, []
     for name, value in case.locals.items():
-        # A long object is mostly settings and plumbing, unlike long text.
-        if len(value) <= (min(left, LONGEST_OBJECT) if _is_object(value) else left):
+        # A long object is mostly settings and plumbing. A document is shown as input, and not by its head.
+        is_bulky = _is_object(value) or _CUT_TEXT.fullmatch(value)
+        if len(value) <= (min(left, LONGEST_OBJECT) if is_bulky else left):
             variables.append(f"{name}={value}")
             left -= len(variables[-1])
     lines += [f"  locals: {', '.join(variables)}"] if variables else []
