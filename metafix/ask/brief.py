@@ -95,8 +95,7 @@ class Briefer:
             feedback.ranked,
             codebase.beside(code.chosen[:1]),
         )
-        has_crashed = any(each.frames for each in failures)
-        versions = describe_versions(code.render(), self._task.python) if has_crashed else ""
+        versions = describe_versions(code.render(), self._task.python)
         migrations = describe_migrations(codebase.editable, code.render())
         history = "\n".join(filter(None, [versions, migrations, history]))
         unshown = (each for each in others if each[0] in codebase and not code.holds(*each))

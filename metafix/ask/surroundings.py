@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from metafix.sandbox.environment import inspected
@@ -17,7 +17,8 @@ _TOP_LEVEL = re.compile(r"^(\w+)(?:/__init__)?\.py,", re.MULTILINE)
 
 def describe_versions(code: str, python: Path) -> str:
     imported = sorted(set(_IMPORTED.findall(code)) - sys.stdlib_module_names)
-    known = dict.fromkeys(filter(None, (_installed(python).get(name) for name in imported)))
+    found = dict.fromkeys(_installed(python)[name] for name in imported if name in _installed(python))
+    known = [f"{each.name} {each.version}" for each in found]
     version = "Python {}.{}".format(*inspected(python).version)
     return f"Installed: {', '.join([*known, version])}." if known else ""
 
@@ -34,10 +35,10 @@ def describe_migrations(texts: Mapping[str, str], code: str) -> str:
 
 
 @cache
-def _installed(python: Path) -> dict[str, str]:
-    """Return the name and version of the distribution behind each top-level module."""
+def _installed(python: Path) -> dict[str, Distribution]:
+    """Return the distribution behind each top-level module."""
     return {
-        module: f"{each.name} {each.version}"
+        module: each
         for each in distributions(path=list(map(str, reversed(inspected(python).folders))))
         for module in _TOP_LEVEL.findall(each.read_text("RECORD") or "")
     }
