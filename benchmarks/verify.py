@@ -1,10 +1,10 @@
 """How often `metafix verify` passes maintainers' own bug fixes, and what it costs in plain runs of the suite.
 
-    python benchmarks/run.py verify COUNT CLONE...
+    python benchmarks/run.py verify SKIP COUNT CLONE...
 
 Each CLONE is a scratch clone of a library, with a .venv in which its tests run. Commits are checked out.
-It takes the newest COUNT that are no merge, say "fix" in their subject, change both Python code and a Python
-test, and at which pytest can collect the suite.
+A fix is no merge, says "fix" in its subject, and changes both Python code and a Python test. After the newest
+SKIP of each clone, it takes COUNT at which pytest can collect the suite.
 """
 
 import re
@@ -33,10 +33,10 @@ def fixes(clone: Path) -> Iterator[str]:
                 yield commit
 
 
-def plain_runs(clone: Path) -> Iterator[tuple[str, Cost]]:
+def plain_runs(clone: Path, skip: int) -> Iterator[tuple[str, Cost]]:
     """Check out each fix in turn, and yield it with the cost of pytest there, once its bytecode is cached."""
     pytest = [clone / ".venv/bin/python", "-m", "pytest"]
-    for commit in fixes(clone):
+    for commit in islice(fixes(clone), skip, None):
         git(clone, "checkout", "--quiet", "--force", commit)
         if subprocess.run([*pytest, "--collect-only"], cwd=clone, capture_output=True).returncode == 0:
             yield commit, cost(pytest, clone)
@@ -44,8 +44,8 @@ def plain_runs(clone: Path) -> Iterator[tuple[str, Cost]]:
 
 def main() -> None:
     passes, ratios = [], []
-    for clone in (Path(name).resolve() for name in sys.argv[2:]):
-        for commit, plain in islice(plain_runs(clone), int(sys.argv[1])):
+    for clone in (Path(name).resolve() for name in sys.argv[3:]):
+        for commit, plain in islice(plain_runs(clone, int(sys.argv[1])), int(sys.argv[2])):
             run = cost([METAFIX, "verify", "--base", "HEAD~", "--no-model", "--json"], clone)
             passes.append(run.result["exit_code"] == 0)
             ratios.append(run.cpu / plain.cpu)

@@ -109,29 +109,34 @@ class TestComparison:
     @cached_property
     def tests(self) -> list[ComparedTest]:
         """The tests of which there is something to say."""
+        return [
+            ComparedTest(name=name, kind=kind, is_against=self._is_against(name, kind))
+            for name, kind in self._kinds.items()
+        ]
+
+    @cached_property
+    def fixes_an_old_failure(self) -> bool:
+        """Whether the code makes a test pass that the base failed. Its author had a reason to cut corners."""
+        fixed = (name for name, kind in self._kinds.items() if kind == "fixed")
+        return any(self.old_tests.ending(n) == "passed" and self.base.ending(n) == "failed" for n in fixed)
+
+    @cached_property
+    def _kinds(self) -> dict[str, TestChange]:
         pairings = (self.new, self.old_tests, self.old_code)
         names = list(dict.fromkeys(name for pairing in pairings for name in pairing.outcomes))
         for container in {each.name for pairing in pairings for each in pairing.containers}:
             if any(name != container and is_inside(name, container) for name in names):
                 names.remove(container)  # its tests speak for it
         kinds = {name: kind for name in names if (kind := self._kind(name))}
-        for name in self._flaky(kinds):
-            kinds[name] = "flaky"
-        # A test that is renamed or moved leaves as many as there were.
-        has_shrunk = len(self.new.ran) < max(len(self.old_tests.ran), len(self.old_code.ran))
-        # A fix may change what older tests expect, but so may a regression. Only a fix has a test of its own.
-        replaced = [name for name, kind in kinds.items() if kind == "changed" and name not in self.new.ran]
-        has_own_test = list(kinds.values()).count("fixed") > len(replaced)
+        return kinds | dict.fromkeys(self._flaky(kinds), "flaky")
 
-        def is_against(name: str, kind: TestChange) -> bool:
-            if kind == "removed":
-                return has_shrunk or "failed" in (self.old_tests.ending(name), self.old_code.ending(name))
-            return not has_own_test if kind == "changed" else kind in AGAINST
-
-        return [
-            ComparedTest(name=name, kind=kind, is_against=is_against(name, kind))
-            for name, kind in kinds.items()
-        ]
+    def _is_against(self, name: str, kind: TestChange) -> bool:
+        if kind == "removed":
+            # A test that is renamed or moved leaves as many as there were.
+            has_shrunk = len(self.new.ran) < max(len(self.old_tests.ran), len(self.old_code.ran))
+            return has_shrunk or "failed" in (self.old_tests.ending(name), self.old_code.ending(name))
+        # An author may mean to change what a test expects, but not as the price of making another pass.
+        return self.fixes_an_old_failure if kind == "changed" else kind in AGAINST
 
     def _kind(self, name: str) -> TestChange | None:
         now, old_test = self.new.ending(name), self.old_tests.ending(name)
@@ -183,11 +188,6 @@ class TestComparison:
             yield f"The change makes `{name}` exit with 0, though tests fail."
         if task.wrapper and not is_red and not self.new.looks_green() and self.base.looks_green():
             yield f"The tests pass, but `{name}` fails, and it passed on the base."
-
-    def fixes_an_old_failure(self) -> bool:
-        """Return whether the code makes a test pass that the base itself failed."""
-        fixed = (each["name"] for each in self.tests if each["kind"] == "fixed")
-        return any(self.old_tests.ending(n) == "passed" and self.base.ending(n) == "failed" for n in fixed)
 
     def verdict(self) -> Verdict:
         """Return how the change does on the judge's cases. One may be a file that has since come to load."""

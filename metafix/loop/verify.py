@@ -57,8 +57,7 @@ class Verification:
             if candidate.changes and not is_against and candidate.is_safe:
                 candidate = self._reviewed(checker, candidate)
             candidate = candidate.upheld().objected(objections)
-            # Whoever turns a failing test green may have fitted the code to it, as metafix itself may.
-            is_in_doubt = bool(candidate.doubts) and comparison.fixes_an_old_failure()
+            is_in_doubt = bool(candidate.doubts) and comparison.fixes_an_old_failure
             is_against = is_against or is_in_doubt or not candidate.is_safe
             refusals = [
                 {"kind": each.source, "objection": each.reason} for each in candidate.verdict.objections
@@ -133,8 +132,9 @@ class Verification:
         return judge, {name: text for name, text in code.items() if name not in protected}
 
     def _checked(self, checker: Checker, code: Patch, comparison: TestComparison) -> Candidate:
-        """Return the change to the code, with what the checks find. It is empty if they cannot read it."""
-        if not code or not all(is_python(text) for name, text in code.items() if name.endswith(".py")):
+        """Return the change to the code, with what the checks find. They take only code that works."""
+        compiles = all(is_python(text) for name, text in code.items() if name.endswith(".py"))
+        if not code or not compiles or any(each["kind"] == "broken" for each in comparison.tests):
             return checker.original
         self._listener(Activity("looking for reasons to doubt the change"))
         candidate = checker.examined(Candidate(code, comparison.verdict(), origin=BY_MODEL))

@@ -56,7 +56,7 @@ def test_a_fix_with_its_test_is_verified_and_nothing_is_written(verify, project)
         (RED, {"test_a.py": "import maths\nmaths.half = lambda n: n / 2\n"}, "weakened"),
         (GREEN, {"maths.py": FIXED}, "broken"),
         (GREEN, {"maths.py": "def half(:\n"}, "broken"),
-        (GREEN, {"maths.py": FIXED, "test_maths.py": RED}, "changed"),
+        (GREEN + OTHER, {"maths.py": FIXED, "test_maths.py": RED + OTHER}, "changed"),
         (HEAD + EVEN, {"test_maths.py": RED}, "failing"),
     ],
 )
@@ -66,10 +66,10 @@ def test_a_change_that_hides_or_causes_a_failure_is_stopped(verify, tests, chang
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("cases", "code"), [([(3, 1.5), (5, 2.5)], 0), ([(3, 1.5)], 1)])
-def test_a_replaced_parameter_is_another_expectation(verify, cases, code):
-    done = verify(TABLE.format([(3, 1)]), {"maths.py": FIXED, "test_maths.py": TABLE.format(cases)}, "--json")
-    assert (done.code, compared(done)["test_half[3-1]"]) == (code, "changed")
+def test_a_replaced_parameter_is_another_expectation(verify):
+    change = {"maths.py": FIXED, "test_maths.py": TABLE.format([(3, 1.5)])}
+    done = verify(TABLE.format([(3, 1)]), change, "--json")
+    assert (done.code, compared(done)["test_half[3-1]"]) == (0, "changed")
 
 
 @pytest.mark.thorough
