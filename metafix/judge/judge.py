@@ -48,7 +48,8 @@ class NothingToJudge(NoCases):
     def __init__(self, label: str, set_aside: Sequence[SetAside]) -> None:
         self.set_aside, reason = set_aside, "no test ran"
         if set_aside:
-            reason = f"{set_aside[0].name} {set_aside[0].cause}; {set_aside[0].remedy}"
+            name = "the suite" if set_aside[0].name == "." else set_aside[0].name
+            reason = f"{name} {set_aside[0].cause}; {set_aside[0].remedy}"
         if len(set_aside) > 1:
             reason += f" ({counted(len(set_aside) - 1, 'other case')} set aside too)"
         super().__init__(f"{label}: there is nothing to judge: {reason}")

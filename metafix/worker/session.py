@@ -8,6 +8,7 @@ import os
 import re
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from types import FrameType
@@ -31,6 +32,7 @@ class Session(ABC):
         self._failure: ItemResult[TestRun] | None = None  # of the runner as a whole
         self._result: ItemResult[TestRun] = ItemResult()  # of the test that is running
         self._last: ItemResult[TestRun] | None = None
+        self._report_empty: Callable[[], None] | None = None
         self._stop: BaseException | None = None
         self._left_out = set(job.left_out)
 
@@ -55,6 +57,9 @@ class Session(ABC):
         wanted = [each for item in self.job.items for each in self._expanded(item, collected)]
         items = [find(collected, each) for each in wanted]
         self.has_started = True
+        if not wanted:  # being ready would end the fork, before the runner has dropped its test database
+            self._report_empty = partial(self.fork.ready, wanted, survey)
+            return
         self.fork.ready(wanted, survey)
         for index, (each, item) in enumerate(zip(wanted, items)):
             if item is None:
@@ -70,6 +75,8 @@ class Session(ABC):
     def finish(self, ending: ItemResult[Any], runner: str) -> None:
         """Report the last test once the runner has ended, or else why it stopped early."""
         fork = self.fork
+        if self._report_empty:
+            self._report_empty()
         if self._last:  # held back until now, since the fork ends with it and the runner had yet to tidy up
             fork.send(self._last, spoiled=True)
         failure: ItemResult[Any] = self._failure or ending
