@@ -11,7 +11,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ ROWS = 1_000_000  # of 50 bytes
 
 
 class Project(NamedTuple):
-    files: dict[str, str]  # as they should be
+    files: dict[str, Iterable[str]]  # as they should be; a large one in parts
     faulty: str  # which of them has the bug
     right: str
     wrong: str
@@ -80,15 +80,20 @@ def many_failures() -> Project:
     return Project(zones(1, range(550)), "shop/zone_0.py", "+=", "-=")
 
 
+def payments(count: int) -> Iterator[str]:
+    """Yield the rows one by one, since a child's peak memory is never less than its parent's."""
+    yield "id,account,cents,note\n"
+    yield from (f"{n:08},account {n % 2},{n % 100:02},{'a payment':27}\n" for n in range(count))
+
+
 def large_input(has_small_test: bool = False) -> Project:
     """The one failing test reads 50 MB."""
-    rows = "".join(f"{n:08},account {n % 2},{n % 100:02},{'a payment':27}\n" for n in range(ROWS))
     test = "def test_{name}():\n    assert list(totals('tests/{name}.csv').values()) == [{0}, {1}]\n"
-    header, tests = "id,account,cents,note\n", ["from shop.ledger import totals\n"]
-    files = {"shop/__init__.py": "", "shop/ledger.py": LEDGER, "tests/year.csv": header + rows}
+    tests = ["from shop.ledger import totals\n"]
+    files = {"shop/__init__.py": "", "shop/ledger.py": LEDGER, "tests/year.csv": payments(ROWS)}
     tests.append(test.format(49 * ROWS // 2, 50 * ROWS // 2, name="year"))
     if has_small_test:
-        files["tests/day.csv"] = header + rows[: 100 * 50]
+        files["tests/day.csv"] = payments(100)
         tests.append(test.format(49 * 50, 50 * 50, name="day"))
     return Project(files | {"tests/test_ledger.py": "\n\n".join(tests)}, "shop/ledger.py", "+=", "-=")
 
@@ -109,12 +114,13 @@ def write(project: Project, folder: Path) -> str:
     files = project.files | {project.faulty: fixed.replace(project.right, project.wrong, 1)}
     for name, text in {**files, "pyproject.toml": ""}.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
+        with (folder / name).open("w") as file:
+            file.writelines([text] if isinstance(text, str) else text)
     return code(f"# {project.faulty}\n{fixed}")
 
 
 def measure(name: str, options: argparse.Namespace) -> str:
-    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     command = [options.metafix, "run", "--dry-run", "--json", "--no-learn"]
     command.append("--no-model" if options.no_model else "--no-search")
     asked = []

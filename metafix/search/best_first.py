@@ -19,7 +19,7 @@ from metafix.search.errors import LIKE_NAME, from_errors
 from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
 from metafix.search.rules import DELETING_RULES
-from metafix.search.screening import Helped, Screen, Screened, WorkerPool, work_of
+from metafix.search.screening import ROUND_WORK, Helped, Screen, Screened, WorkerPool, work_of
 from metafix.search.site import Rule
 from metafix.source.workspace import Patch
 
@@ -123,7 +123,8 @@ class BestFirst:
             while self._root.failing and not self._is_late.is_set():
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()
-                if has_more and self._work_left > 0 and len(rounds) < self._pool.width:
+                has_room = len(rounds) < self._pool.width and len(rounds) * ROUND_WORK < self._work_left
+                if has_more and has_room:
                     if sent := self._send(lead):
                         rounds.append((lead, sent))
                 elif rounds:

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from .containment import is_local, refusal_log
@@ -73,9 +74,7 @@ class Watcher:
             if self._project.setup.prefix:
                 return os.path.getsize(refusal_log(os.path.dirname(self._project.setup.prefix)))
             with open("/proc/net/snmp") as file:  # of the view's own network
-                rows = [line.split() for line in file]
-            counts = dict(pair for names, values in zip(rows[::2], rows[1::2]) for pair in zip(names, values))
-            return sum(int(counts.get(name, 0)) for name in ("OutNoRoutes", "AttemptFails"))
+                return _count_refusals(file.read())
         return 0
 
     def new_libraries(self) -> list[str]:
@@ -178,6 +177,13 @@ class Watcher:
                 return
         if site and len(self._needs) < MOST_NEEDS:
             self._needs[need] = None
+
+
+@lru_cache(maxsize=1)
+def _count_refusals(statistics: str) -> int:
+    rows = [line.split() for line in statistics.splitlines()]
+    counts = dict(pair for names, values in zip(rows[::2], rows[1::2]) for pair in zip(names, values))
+    return sum(int(counts.get(name, 0)) for name in ("OutNoRoutes", "AttemptFails"))
 
 
 def _is_writable(path: str) -> bool:

@@ -52,8 +52,6 @@ class _ScreeningSession(PytestSession):
         os._exit(0)
 
     def _passes(self, item: Any) -> bool:
-        # Describing a failure takes far longer than finding it.
-        item.repr_failure = lambda *_, **__: ""
         item._report_sections = []
         self._endings: list[bool] = []
         self.run_test(item, None)

@@ -192,6 +192,8 @@ class PytestSession(Session):
             sys.settrace(None)
         # A test's own fixtures would outlive a repeat.
         following = item.parent if following is item else following
+        if not hasattr(item, "dtest"):  # pytest's account of a failure is not read, and takes long to write
+            item.repr_failure = lambda error, *_, **__: error.typename
         names = dict(item.dtest.globs) if hasattr(item, "dtest") else {}
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         if names:  # a doctest forgets them once it has run
