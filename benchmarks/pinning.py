@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/run.py pinning RESULTS.jsonl...
 
-Each file is the --results of a `repairs` run with no model. The least chance is the lowest at which, in every
-file, at most 3% of the patches that would be written are wrong.
+Each file is the --results of a `repairs` run with no model. It also prints what some choices of the least
+chance would write.
 """
 
 import json
@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from metafix.checks.support import WEIGHTS
 
-MOST_WRONG = 0.03
-STEPS, RATE, SHRINKAGE = 6000, 0.2, 0.3
+CHANCES = (0.8, 0.84, 0.86, 0.88, 0.9, 0.92)
+STEPS, RATE, SHRINKAGE = 3000, 0.4, 0.3
 
 
 class Patch(NamedTuple):
@@ -60,17 +60,14 @@ def written(patches: list[Patch], weights: list[float], least: float) -> list[bo
 def main(*paths: str) -> None:
     sets = {path: read(Path(path)) for path in paths}
     weights = [round(weight, 2) for weight in fit([each for patches in sets.values() for each in patches])]
-    for percent in range(50, 101):
-        grades = {path: written(patches, weights, percent / 100) for path, patches in sets.items()}
-        if all(each.count(False) <= MOST_WRONG * len(each) for each in grades.values()):
-            break
     print(f"INTERCEPT = {weights[0]}")
     print(f"WEIGHTS = {dict(zip(WEIGHTS, weights[1:], strict=True))}")
-    print(f"LEAST_CHANCE = {percent / 100}")
     for path, patches in sets.items():
-        right, kept = sum(each.is_right for each in patches), grades[path]
-        wrong = len(patches) - right
-        print(f"{path}: writes {sum(kept)} of {right} right, and {kept.count(False)} of {wrong} wrong")
+        right = sum(each.is_right for each in patches)
+        print(f"{path}: {right} right and {len(patches) - right} wrong")
+        for least in CHANCES:
+            grades = written(patches, weights, least)
+            print(f"  at {least:.2f}, it writes {sum(grades)} right and {grades.count(False)} wrong")
 
 
 if __name__ == "__main__":

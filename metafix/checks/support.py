@@ -8,9 +8,9 @@ from metafix.records import Origin
 from metafix.text import counted
 
 # A logistic model of whether the edit is right.
-INTERCEPT = -0.5
-WEIGHTS = {"margin": 0.61, "cost": -0.3, "inputs": 1.3, "lines": -0.19, "reaching": 0.12, "drift": -0.15}
-LEAST_CHANCE = 0.88
+INTERCEPT = -0.83
+WEIGHTS = {"margin": 0.57, "cost": -0.26, "inputs": 1.76, "lines": -0.23, "drift": -0.23}
+LEAST_CHANCE = 0.86  # the lowest tried at which no wrong patch of the fitting data is written
 WIDEST_MARGIN = 4.0  # the search does not look for rivals much beyond this
 
 
@@ -23,7 +23,6 @@ def measures(analysis: Analysis, origin: Origin) -> dict[str, float]:
         "cost": origin.cost,
         "inputs": log1p(inputs),
         "lines": log1p(lines),
-        "reaching": log1p(len(analysis.reaching)),
         "drift": len(drifted) / len(settled) if settled else 1.0,
     }
 
