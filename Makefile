@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, every process that a test starts would compile metafix anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install test test-all lint demo picture lock
+.PHONY: install test test-all lint demo lock
 
 install: .venv/installed
 
@@ -33,9 +33,6 @@ lint: install
 
 demo: install
 	$(BIN)/metafix run tasks/durations/task.yaml --dry-run --no-model --no-learn
-
-picture: install
-	$(BIN)/python docs/picture.py
 
 # Needs uv.
 lock:

@@ -66,6 +66,10 @@ def follow(project, metafix):
     return run
 
 
+def test_the_readme_shows_a_real_repair(follow, examples):
+    follow("README.md")
+
+
 def test_the_walk_through_goes_as_told(follow, project):
     follow("docs/walkthrough.md", python="tests/test_november.py")
     assert "%d.%m.%Y" in project.read("pull-request.md") and "%d.%m.%Y" not in project.read("orders.py")
