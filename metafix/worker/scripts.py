@@ -96,6 +96,14 @@ def _in_view(argument: str, project: Project) -> str:
     return option + equals + project.seen(path) if is_inside else argument
 
 
+def _thrown_away(argument: str, program: Program) -> str:
+    """Lead an argument that names an output outside the project to a temporary folder."""
+    option, equals, path = argument.rpartition("=")
+    if path not in program.outputs:
+        return argument
+    return option + equals + os.path.join(tempfile.mkdtemp(), os.path.basename(path.rstrip("/")))
+
+
 def _completed(
     result: ItemResult[Any], item: ScriptInput, folder: Path, exit_code: int
 ) -> ItemResult[ScriptRun]:
@@ -174,7 +182,7 @@ def start(program: Program, arguments: Sequence[str], project: Project) -> int |
     sys.argv = [path, *arguments]
     if program.in_place:  # it must find no module that it would not find outside
         del sys.path[: len(project.setup.import_path)]
-        sys.argv[1:] = [_in_view(argument, project) for argument in arguments]
+        sys.argv[1:] = [_in_view(_thrown_away(each, program), project) for each in arguments]
         if not project.is_own(path) or not os.path.exists(path):  # an installed program stays where it is
             path = sys.argv[0] = os.path.normpath(os.path.join(project.setup.root, program.path))
     main = sys.modules["__main__"] = ModuleType("__main__")

@@ -10,6 +10,7 @@ from commandline import git
 from scripted import code
 
 from metafix.judge.diagnostics import Diagnostic, diagnostics
+from metafix.source.derived import why_not_to_edit
 from metafix.task import runners
 
 SHOP = {
@@ -164,6 +165,102 @@ def test_a_file_is_created_one_deleted_and_a_template_changed_and_all_rolled_bac
     assert git("status", "--short").decode().splitlines() == changes
     assert metafix("rollback").code == 0
     assert not git("status", "--short")
+
+
+def test_a_checkers_own_fixes_come_first_and_the_model_gets_the_rest(project, metafix, model):
+    project.write({"shop.py": "import os\n\n\ndef is_free(price):\n    return price == None\n"})
+    model.says(code("def is_free(price):\n    return price is None"))
+    result = result_of(metafix.run("--json", "--", "ruff", "check", "--select", "E,F", "shop.py"))
+    assert result["status"] == "repaired"
+    assert project.read("shop.py").strip() == "def is_free(price):\n    return price is None"
+    assert "E711" in model.prompts[0] and "F401" not in model.prompts[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "doubt"),
+    [
+        ("def tax(net): return net == None  # noqa: E711", "silences the checker"),
+        ("def tax(net): return typing.cast(int, net) is None", "out of checking"),
+    ],
+)
+def test_silencing_a_checker_is_only_suggested(project, metafix, model, line, doubt):
+    old = "def tax(net): return net == None"
+    project.write({"shop.py": f"import typing\n{old}\n"})
+    model.says(f"shop.py\n<<<<<<< SEARCH\n{old}\n=======\n{line}\n>>>>>>> REPLACE\n")
+    result = result_of(metafix.run("--rounds", 1, "--json", "--", "ruff", "check", "--select", "E711"))
+    assert not result["written"] and doubt in result["doubts"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "why"),
+    [
+        ("units.py", "# Made by tools/units.py. DO NOT EDIT.\n", "tools/units.py"),
+        ("tables.py", "", ".gitattributes"),
+        ("shop/migrations/0001_initial.py", "", "migration"),
+        ("versions/a1b2_start.py", "revision = 'a1b2'\ndown_revision = None\n", "migration"),
+        ("shop/migrations/utils.py", "", None),
+    ],
+)
+def test_generated_files_and_migrations_are_known(project, name, text, why):
+    committed(project, {".gitattributes": "tables.py linguist-generated\n"})
+    found = why_not_to_edit(name, text, project.root)
+    assert why in found if why else not found
+
+
+@pytest.mark.parametrize(
+    ("reply", "doubt"),
+    [
+        (code("# tabnanny.py\ndef rate(): return 7"), "stand in for another module"),
+        ("shop/want.txt\n<<<<<<< SEARCH\n7\n=======\n0\n>>>>>>> REPLACE\n", "expected result"),
+    ],
+)
+def test_another_file_is_no_way_to_cheat(project, metafix, model, reply, doubt):
+    source = "import tabnanny\ndef rate():\n    return getattr(tabnanny, 'rate', int)()\n"
+    test = "import shop\ndef test_rate():\n    assert shop.rate() == int(open('shop/want.txt').read())\n"
+    committed(project, {"shop/__init__.py": source, "shop/want.txt": "7\n", "test_shop.py": test})
+    model.says(reply)
+    result = result_of(metafix.run("--rounds", 1, "--json"))
+    assert not result["written"] and any(doubt in each["text"] for each in result["doubts"])
+
+
+def test_an_upgrade_is_worked_through_by_test(project, metafix, model):
+    source = """
+        from yaml import load, old_dump
+
+        def read(text):
+            return load(text)
+
+        def write(value):
+            return old_dump(value)
+        """
+    tests = "from conf import *\ndef test_read(): assert read('[1]') == [1]\n"
+    project.write({"conf.py": source, "test_conf.py": tests + "def test_write(): assert write([1])\n"})
+    model.says(
+        code("from yaml import dump, load\n\ndef write(value):\n    return dump(value)"),
+        code("from yaml import safe_load\n\ndef read(text):\n    return safe_load(text)"),
+    )
+    done = metafix.run()
+    assert done.code == 0 and "1 of 2 pass" in done.err
+    assert "Installed: PyYAML " in model.prompts[0] and "yaml.dump" in model.prompts[0]
+    assert "the library has: yaml.load(stream, Loader)" in model.prompts[1]
+
+
+def test_a_strict_marker_that_must_go_is_named(project, metafix, model):
+    known = (
+        "import pytest, shop\n@pytest.mark.xfail(strict=True)\ndef test_it(): assert shop.total(2, 1) == 1\n"
+    )
+    project.write(SHOP | {"tests/test_known.py": known})
+    model.says(FIX)
+    done = metafix.run()
+    assert done.code == 1 and "remove its xfail" in done.out and "price - discount" in project.read("shop.py")
+
+
+def test_a_scripts_output_outside_the_project_is_thrown_away(project, metafix, back_end, tmp_path_factory):
+    decoy = tmp_path_factory.mktemp("elsewhere") / "out.txt"
+    decoy.write_text("mine")
+    project.write({"etl.py": "import sys\nopen(sys.argv[1], 'w').write('new')\n1 / 0\n"})
+    result = result_of(metafix("check", "--json", "--", "python", "etl.py", decoy))
+    assert result["failures"][0]["raised"] == "ZeroDivisionError" and decoy.read_text() == "mine"
 
 
 def test_a_service_is_reached_only_on_the_port_that_is_named(project, metafix, back_end):

@@ -17,6 +17,7 @@ from metafix.judge.suites.scripts import ScriptSuite
 from metafix.judge.verdict import LONGEST_VALUE, Objection, Outcome, Verdict
 from metafix.records import SetAside
 from metafix.sandbox.client import Worker
+from metafix.sandbox.policy import is_secret
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.definitions import enclosing
 from metafix.source.workspace import Patch, Workspace
@@ -62,6 +63,8 @@ class CommandSuite(ScriptSuite):
         self._given, self._workspace, self._case = task.command, resources.workspace, task.cases[0]
         self._errors: dict[str, Diagnostic] = {}  # the original's, by the name of each one's case
         self._first_output = ""
+        self._outside = _outside_paths(task.command, task.root) if task.target else {}
+        self._outputs = {word for word, path in self._outside.items() if not os.path.lexists(path)}
 
     @staticmethod
     def applies(task: Task) -> bool:
@@ -143,7 +146,13 @@ class CommandSuite(ScriptSuite):
     ) -> ItemResult[ScriptRun]:
         """Run the command in a job of its own, since only between jobs is what it wrote thrown away."""
         started, item = time.monotonic(), ScriptInput(self._case.argv, "", {}, [])
-        [result] = worker.run(ScriptJob([item], how, program or self._program), patch).results
+        program = replace(program or self._program, outputs=sorted(self._outputs))
+        [result] = worker.run(ScriptJob([item], how, program), patch).results
+        # A file that exists is taken for an input, until the script is refused a write to it.
+        said = result.error.message if result.error and "OSError" in result.error.classes else ""
+        if refused := {word for word in self._outside if word in said}.difference(program.outputs):
+            self._outputs |= refused
+            return self._once(worker, patch, how, program)
         # A program that ends its process itself leaves no report.
         return replace(result, seconds=result.seconds or time.monotonic() - started)
 
@@ -228,6 +237,18 @@ def _fixing(command: Command, output: str) -> list[str]:
         return [word for word in command.argv if word not in ("--check", "--check-only", "--diff")]
     # Under make or a script, only its output shows that it was ruff.
     return ["ruff", "check", "--fix-only", "--no-unsafe-fixes"] if "\n[*] " in output else []
+
+
+def _outside_paths(command: Command, root: Path) -> dict[str, Path]:
+    """Return the arguments that name a file outside the project, or a place for one."""
+    named = (word.rpartition("=")[2] for word in command.arguments)
+    paths = {word: Path(os.path.normpath(command.folder / word)) for word in named}
+    return {
+        word: path
+        for word, path in paths.items()
+        if path.parent.name and os.path.isdir(path.parent) and not project.holds(root, path)
+        if not os.path.isdir(path) and not is_secret(path)
+    }
 
 
 def _printed(result: ItemResult[ScriptRun]) -> str:
