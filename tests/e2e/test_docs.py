@@ -87,6 +87,12 @@ def test_the_example_of_a_report_goes_as_told(follow, project, model, monkeypatc
 
 
 @pytest.mark.thorough
+def test_the_example_of_a_build_goes_as_told(follow, project):
+    project.write({"orders.py": project.read("orders.py").replace("import sys", "import os\nimport sys")})
+    follow("docs/builds.md")
+
+
+@pytest.mark.thorough
 def test_the_example_of_verify_goes_as_told(follow, project):
     git("init", "-q")
     git("add", ".")
