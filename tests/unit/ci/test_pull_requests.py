@@ -10,7 +10,7 @@ from github import TOKEN, Api, Runner
 from metafix.ci import action
 from metafix.ci.github import Remote
 from metafix.errors import SetupError
-from metafix.source.diff import unified
+from metafix.source.diff import NO_FILE, unified
 
 SOURCE = b"def fee():\n    # Flat.\n    return 0\n"
 BOT = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
@@ -154,9 +154,17 @@ def test_a_commit_keeps_the_repositorys_line_endings(project, repository, attrib
         assert repository.runner.file_of(repository.pulls[0], name) == data.decode().replace("0", "1")
 
 
+def test_a_pull_request_can_create_and_delete_files(repository):
+    before, after = {"fees.py": SOURCE, "rates.py": NO_FILE}, {"fees.py": NO_FILE, "rates.py": SOURCE}
+    assert repository.propose(patch=unified(before, after).decode()) == 0
+    names = git("-C", repository.runner.origin, "ls-tree", "--name-only", repository.tip(repository.pulls[0]))
+    assert b"rates.py" in names and b"fees.py" not in names
+
+
 @pytest.mark.parametrize(
     "fields",
     [
+        {"patch": unified({"conftest.py": NO_FILE}, {"conftest.py": SOURCE}).decode()},
         {"paths": [".github/workflows/ci.yml"]},
         {"patch": "diff --git a/fees.py b/fees.py\nold mode 100644\nnew mode 100755\n"},
         {"patch": "diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+..\n"},
