@@ -53,7 +53,7 @@ from metafix.store.store import Store, digest
 from metafix.task.task import Task
 
 log = logging.getLogger(__name__)
-GRACE_SECONDS = 2  # past the limit on time, in which a patch that was found may still be confirmed
+GRACE_SECONDS = 1  # past the limit on time, in which a patch that was found may still be confirmed
 NO_MODEL = (
     "Using the built-in search alone. To add a model, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one."
 )
