@@ -54,6 +54,8 @@ def main() -> None:
             }
             why = why or [*run.result["objections"], *run.result["doubts"]]
             print(f"{clone.name} {commit} {run.result['status']} {run.cpu:.1f} s / {plain.cpu:.1f} s: {why}")
+    if not passes:
+        sys.exit("there is no such fix at which pytest can collect the suite")
     print(f"{sum(passes)} of {len(passes)} pass, at a median of {median(ratios):.1f} plain runs")
 
 
