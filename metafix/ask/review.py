@@ -24,7 +24,7 @@ from metafix.worker.messages import CallExpr
 FAILURES_SHOWN, RESULTS_SHOWN = 3, 4
 WHOLE_FILE, MOST_CONTEXT = 4000, 25  # characters of a file that is shown whole; else lines around a change
 LONGEST_PATCH, LONGEST_BESIDE = 60_000, 8000
-_VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*\W*(.*)", re.MULTILINE | re.IGNORECASE)
+_VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*[\s:*.,-]*(.*)", re.MULTILINE | re.IGNORECASE)
 _RULING = re.compile(r"^\W*FINDING\W*(\d{1,3})\W*(CLEARED|UPHELD)", re.MULTILINE | re.IGNORECASE)
 _EXPECT = re.compile(r"^\W*EXPECT:[\s*`]*(.+?)`? +-> +`?(.+?)`?\s*$", re.MULTILINE)
 

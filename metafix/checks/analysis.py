@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from metafix.checks.behaviour import Differential, Pair
 from metafix.checks.change import UNKNOWN, Change
 from metafix.checks.derive import arguments
-from metafix.judge.runner import CALLS, QUICK
+from metafix.judge.runner import CALLS, LINES, QUICK
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python, parse
 from metafix.source.document import Document
@@ -67,6 +67,14 @@ class Analysis:
         }
         outcomes = self.judge.traced({}, self.judge.original)
         return [each for each in outcomes if each.passed and _runs_any(each.trace, before)]
+
+    def unrun(self, path: str, lines: set[int]) -> set[int]:
+        """Return those of a patched file's lines that neither the fixed cases nor the witnesses run."""
+        lines = lines - lines_run(path, (each.trace for each in self.traced))
+        if lines and self.witnesses:
+            again = self.judge.run(self.patch, [each.name for each in self.witnesses], LINES)
+            lines -= lines_run(path, (each.trace for each in again))
+        return lines
 
     def is_reached(self, trace: Trace | None) -> bool:
         """Return whether a run with the patch came to any of its changes."""
@@ -148,6 +156,10 @@ def decoded(value: Any) -> Any:
         case list():
             return tuple(map(decoded, value))
     return UNKNOWN if isinstance(value, dict) else value
+
+
+def lines_run(path: str, traces: Iterable[Trace | None]) -> set[int]:
+    return {line for trace in traces if trace for line in trace.lines.get(path, ())}
 
 
 def _literals(call: str) -> tuple[Any, ...]:

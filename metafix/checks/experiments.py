@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from metafix.checks.analysis import Analysis
+from metafix.checks.analysis import Analysis, lines_run
 from metafix.checks.candidate import Finding, Question
 from metafix.checks.change import callee, constant, quoted
 from metafix.checks.literals import new_literals
-from metafix.judge.runner import LINES
 from metafix.judge.verdict import Outcome, told
 from metafix.source.definitions import Function, enclosing, is_python, parse
 from metafix.source.syntax import expression_of, split_lines, undefined_names, unparse
 from metafix.source.workspace import Patch
 from metafix.text import one_line
-from metafix.worker.messages import CallExpr, ItemResult, Trace
+from metafix.worker.messages import CallExpr, ItemResult
 
 MOST_CONSTANTS = 2  # that are varied, since each takes up to two runs of the cases that reach it
 
@@ -62,23 +61,18 @@ def stopped_code(analysis: Analysis) -> Iterator[Finding]:
     """Doubt a patch after which a line that it left in a changed function is no longer run."""
     for change in analysis.changes:
         lines, functions = split_lines(change.new.text), {each.name for each in change.new.definitions}
-        ran = _lines(change.path, (each.trace for each in [*analysis.witnesses, *analysis.targets]))
-        left = set()
+        # A line that only the failing cases ran may be the very way in which they went wrong.
+        ran, left = lines_run(change.path, (each.trace for each in analysis.witnesses)), set()
         for line in ran & change.moved.keys():
             home = enclosing(change.old.text, line)
             if home and isinstance(home.node, Function) and home.name in functions:
                 left.add(change.moved[line])
-        running = _lines(change.path, (each.trace for each in analysis.traced))
-        running |= _lines(change.path, (now.trace for _, _, now in analysis.pairs))
-        if left - running and analysis.witnesses:
-            again = analysis.judge.run(analysis.patch, [each.name for each in analysis.witnesses], LINES)
-            running |= _lines(change.path, (each.trace for each in again))
-        # A line that only the failing cases ran may be the very way in which they went wrong.
-        wanted = _lines(change.path, (each.trace for each in analysis.witnesses))
-        left &= {change.moved[line] for line in wanted & change.moved.keys()}
+        nearby = lines_run(change.path, (now.trace for _, _, now in analysis.pairs))
+        stopped = analysis.unrun(change.path, left - nearby)
         # Code that has moved runs under another number.
-        texts = {lines[line - 1].strip() for line in running if line <= len(lines)}
-        for line in [line for line in sorted(left) if lines[line - 1].strip() not in texts][:1]:
+        running = change.new.lines - analysis.unrun(change.path, change.new.lines - nearby) if stopped else ()
+        texts = {lines[line - 1].strip() for line in [*running, *(left - stopped)]}
+        for line in [line for line in sorted(stopped) if lines[line - 1].strip() not in texts][:1]:
             text = f"Passing tests ran {change.path}:{line}, and now neither they nor nearby inputs do."
             yield Finding("disables", "doubt", text)
 
@@ -127,7 +121,7 @@ def only_hides(analysis: Analysis) -> bool:
     for path, line, _ in (outcome.frames[-1] for outcome in analysis.targets if outcome.frames):
         text = split_lines(analysis.judge.workspace.files[path].text)[line - 1]
         now = changes[path].moved.get(line) if path in changes else line
-        is_run = now in _lines(path, (each.trace for each in analysis.traced))
+        is_run = now in lines_run(path, (each.trace for each in analysis.traced))
         if now and not is_run and not text.lstrip().startswith("raise "):
             return True
     drops_work = not any(isinstance(node, ast.expr) for change in analysis.changes for node in change.added)
@@ -193,10 +187,6 @@ def _checks_result(analysis: Analysis, outcome: Outcome) -> bool:
 
 def _raises(node: ast.AST) -> bool:
     return isinstance(node, ast.Raise | ast.Assert)
-
-
-def _lines(path: str, traces: Iterable[Trace | None]) -> set[int]:
-    return {line for trace in traces if trace for line in trace.lines.get(path, ())}
 
 
 def _question(call: CallExpr, *results: ItemResult[Any]) -> Question:

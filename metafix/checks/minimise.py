@@ -11,7 +11,7 @@ from metafix.checks.candidate import Candidate
 from metafix.ddmin import ddmin
 from metafix.judge.judge import Judge
 from metafix.records import Origin
-from metafix.source.definitions import Definition, Function, enclosing, names_read
+from metafix.source.definitions import Definition, Function, enclosing, is_docstring, names_read
 from metafix.source.diff import Hunk
 from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.syntax import split_lines, tokens, tree_of, undefined_names
@@ -95,15 +95,15 @@ def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
 
 
 def never_run(analysis: Analysis) -> Iterator[str]:
-    """Yield the first changed line of each function that no fixed case runs."""
-    traces = [each.trace for each in analysis.traced if each.trace] if analysis.differential.may_run else []
-    for change in analysis.changes if len(traces) == len(analysis.fixed) else ():
-        ran = {line for trace in traces for line in trace.lines.get(change.path, ())}
-        for home in change.new.definitions:
-            if isinstance(home.node, Function):
-                body = range(home.node.body[0].lineno, home.last_line + 1)
-                if ran.isdisjoint(body):
-                    yield f"{change.path}:{min(line for line in change.new.lines if line >= home.first_line)}"
+    """Yield each changed statement of a function that no case runs, but not those inside another such."""
+    is_traced = analysis.differential.may_run and all(each.trace for each in analysis.traced)
+    for change in analysis.changes if is_traced else ():
+        new = change.new
+        inner = [node for node in change.added if isinstance(node, ast.stmt) and not is_docstring(node)]
+        inner = [node for node in inner if any(isinstance(up, Function) for up in new.ancestors(node))]
+        unrun = analysis.unrun(change.path, {node.lineno for node in inner})
+        missed = [node for node in inner if node.lineno in unrun]
+        yield from (change.place(node) for node in missed if new.parents[node] not in missed)
 
 
 def left_out(workspace: Workspace, kept: Patch, proposed: Patch) -> tuple[str, ...]:

@@ -19,10 +19,12 @@ PAGES = {
 MANUAL = "\n".join(PAGES.values())
 
 TASK = "target: dates.py::offset\ncases:\n  - {input: 2, expected: 120}\n"
+TASK += "  - {input: 5, expected: 300}\n  - {input: 7, expected: 420}\n"
 PROJECT = {
     "dates.py": "def offset(hours):\n    return hours + 60\n",
     "dates.task.yaml": TASK,
-    "tests/test_dates.py": "from dates import offset\n\ndef test_offsets():\n    assert offset(3) == 180\n",
+    "tests/test_dates.py": "from dates import offset\n\ndef test_offsets():\n"
+    "    assert [offset(1), offset(3), offset(4)] == [60, 180, 240]\n",
 } | dict.fromkeys(["sizes.py", "clean.py", "prompt.txt", "src/shop/dates.py"], "")
 
 

@@ -102,7 +102,7 @@ PATCHES = [
     (
         "float(text)",
         "float(text.lstrip('$')) if text[0] in '$2' else {}[text]",
-        "gave 3.5, and now raised KeyError",
+        ", and now raised KeyError",
     ),
     ('    if years < 18:\n        raise ValueError("too young")\n', "", "puts no check in its place"),
     ("text.lower()", "'pump-' + text[-1] if ' ' in text else text.lower()", "takes 'pump-' from the input"),

@@ -340,5 +340,5 @@ def test_calls_are_recorded_with_their_objects(project):
     judge = project.judge()
     [made, asked] = judge.traced({}, judge.original)[1].recorded
     assert (made.call.source, asked.call.source, asked.value) == ("Meter(2)", "self.fare(4, tip=1)", 7)
-    behaviour = Checker(judge).assess({"cabs.py": project.read("cabs.py").replace("-", "+")}).behaviour
-    assert ("self.fare(5, tip=1)", "9", "11") in [(e.call, e.before, e.after) for e in behaviour.examples]
+    pairs = Checker(judge).differential.pairs({}, {"cabs.py": project.read("cabs.py").replace("-", "+")})
+    assert ("self.fare(5, tip=1)", 9, 11) in [(call.source, was.value, now.value) for call, was, now in pairs]

@@ -43,7 +43,7 @@ TESTS = """
         assert [discounted(20, n) for n in (9, 10, 11)] == [20, 15, 15]
 
     def test_label():
-        assert label(" tea pot ") == "Tea Pot"
+        assert [label(" tea pot "), label("cup "), label(" a b")] == ["Tea Pot", "Cup", "A B"]
 """
 DOUBLE = {
     "m.py": "def double(x):\n    return x + x\n",

@@ -30,6 +30,7 @@ SIBLING = {
         cases:
           - {input: {title: news}, expected: NEWS}
           - {input: {title: "caf&eacute;"}, expected: CAFÉ}
+          - {input: {title: "salt &amp; lime"}, expected: SALT & LIME}
           - {input: {title: "&quot;no&quot; &gt; yes"}, expected: '"NO" > YES'}
     """,
 }
@@ -67,7 +68,7 @@ def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, lear
     cases = [{"input": "&amp;".join(word), "expected": "&".join(word)} for word in ("a", "ab", "abc", "wxyz")]
     task = {"target": "m.py::f", "cases": cases}
     taught.write({"m.py": source, "task.yaml": json.dumps(task)})
-    assert learn(no_search=False, no_model=True).status == "repaired"
+    assert learn(no_search=False, no_model=True, guess=True).status == "repaired"
     assert "unescape" not in taught.read("m.py")
 
 

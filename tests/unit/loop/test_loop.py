@@ -233,7 +233,7 @@ def test_the_full_search_gets_its_turn_when_the_endpoint_fails(labels, model, re
 
 def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
     model.says(returning('text.strip().lower().replace(" ", "_")'))
-    result = repair(no_search=False, search_seconds=3, rounds=1)
+    result = repair(no_search=False, search_seconds=3, rounds=1, guess=True)
     assert (result.status, result.model_calls) == ("repaired", 1)
     assert labels.read("labels.py") == REPAIRED
     assert last_run().version(result.best_version).strategy == "search"
@@ -299,5 +299,5 @@ def test_an_undo_of_a_deliberate_commit_stays_in_doubt_when_merged_with_a_models
     result = repair(no_search=False, rounds=1, search_seconds=1)
     suggested = last_run().version(result.suggestion_version)
     assert (suggested.strategy, suggested.origin.authors) == ("merge", ("model", "search"))
-    assert any("looks deliberate" in doubt["text"] for doubt in result.doubts)
+    assert any("may be deliberate" in doubt["text"] for doubt in result.doubts)
     assert "weight * 25" in project.read("shop.py")

@@ -280,7 +280,7 @@ def test_a_commands_credentials_and_ignored_rows_are_not_published(project, mode
     project.write(
         {"etl.py": ETL, "private/c.csv": "Quenneville,7\nOyelaran,8123.75\n", ".gitignore": "private/"}
     )
-    model.says(code('def amount(row):\n    return float(row.split(",")[1])'), *["ANSWER: UNSURE"] * 2)
+    model.says(code('def amount(row):\n    return float(row.split(",")[1])'))
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     command = ["python", "etl.py", "--password", "open sesame", "--api-key=plainkey", "private/c.csv"]
     run = metafix.run("--dry-run", "--rounds", 1, *REPORTS, "--", *command)
@@ -296,7 +296,6 @@ def test_a_commands_credentials_and_ignored_rows_are_not_published(project, mode
     monkeypatch.setenv("MASKED_SECRET_2_", "plainkey")
     monkeypatch.setattr(live, "is_attended", lambda: True)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(live.LiveView, "answer", lambda *asked: None)
     resumed = metafix.run("--resume", "last", "--dry-run", "--rounds", 1)
     assert resumed.out.count("float(row") == 1 and "afresh" not in resumed.err
     assert "8123" in resumed.out and "sesame" not in resumed.out

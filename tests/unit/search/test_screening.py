@@ -197,7 +197,8 @@ def test_what_a_sample_of_a_long_suite_lets_through_is_not_written(project, monk
     )
     project.write({"shop.py": "def f(n):\n    return n * 3\n", "test_shop.py": tests})
     monkeypatch.setattr("metafix.search.proposer.RULES", [Rule("given", 0, two_ways)])
-    assert metafix.repair("test_shop.py", no_model=True, no_learn=True).diff.endswith("+    return n * 2\n")
+    result = metafix.repair("test_shop.py", no_model=True, no_learn=True, guess=True)
+    assert result.diff.endswith("+    return n * 2\n")
 
 
 def two_ways(site):

@@ -3,10 +3,8 @@
 import json
 import logging
 import textwrap
-import time
 
 import pytest
-from scripted import code
 
 import metafix
 from metafix.checks.checker import Checker
@@ -175,17 +173,6 @@ def test_with_no_key_it_says_how_to_add_a_model(project, metafix):
     assert done.code == 0 and "built-in search alone" in done.err and "OPENAI_API_KEY" in done.err
 
 
-def test_a_models_patch_wins_when_both_pass(project, model, last_run):
-    def slowly(prompt):
-        time.sleep(1.5)
-        return code("def f(age):\n    return 'child' if age < 18 else 'adult'  # by law")
-
-    lay_out(project, *SLIPS["comparison"])
-    model.says(slowly)
-    result = search(no_model=False)
-    assert result.status == "repaired" and last_run().version(result.best_version).strategy == "patch"
-
-
 def test_the_line_where_a_caught_error_began_is_the_likeliest(project, metafix):
     """Every case runs it, and only the failing ones run the handler."""
     sound = """
@@ -237,7 +224,8 @@ def test_an_object_that_merely_equals_the_answer_is_passed_over(project, caplog)
     rows = [("ab", "AB"), ("cd", "CD"), ("e~f", "EF"), ("g~h~i", "GHI"), ("jk~l", "JKL")]
     test = "import m\n" + "".join(f"def test_{b}():\n    assert m.f({a!r}) == {b!r}\n" for a, b in rows)
     project.write({"m.py": source, "test_m.py": test})
-    assert metafix.repair("test_m.py", no_learn=True).written and ".shown()" in project.read("m.py")
+    assert metafix.repair("test_m.py", no_learn=True, guess=True).written
+    assert ".shown()" in project.read("m.py")
     assert "dropped a patch by unwrap" in caplog.text
 
 

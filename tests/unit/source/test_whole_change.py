@@ -103,7 +103,7 @@ def test_an_untested_caller_is_mended_or_named(project, model, repair):
     model.says(
         search("tested.py", "scale(n)", "scale(n, 10)") + search("mended.py", "scale(n)", "scale(n, 12)")
     )
-    result = repair()
+    result = repair(guess=True)  # no test settles the 12
     assert "scale(n, 12)" in project.read("mended.py") and result.uncovered == ["mended.py:5"]
     [warning] = [each for each in result.warnings if "stale" in each]
     assert "forgotten.py:5" in warning and "'factor'" in warning

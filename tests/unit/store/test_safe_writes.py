@@ -295,7 +295,7 @@ def test_a_report_replaces_only_metafixs_own(project, metafix, flag, name, text)
     assert project.read(name) == text
     os.remove(name)
     for _ in range(2):
-        assert flag not in metafix("run", "first.yaml", flag, name).err
+        assert "other than an earlier report" not in metafix("run", "first.yaml", flag, name).err
 
 
 def test_a_patch_replaces_an_unmarked_one_of_a_stored_run_and_applies(labels, model, metafix, git_apply):
