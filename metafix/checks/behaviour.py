@@ -35,7 +35,7 @@ class Differential:
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         self.judge, self._privacy = judge, privacy or Privacy(judge.task)
         self.may_run = judge.suite.can_trace
-        self._results = lru_cache(maxsize=64)(lambda key: self.evaluate(dict(key), self._baseline[0], True))
+        self._results = lru_cache(maxsize=64)(lambda key: self._traced(dict(key)))
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 
     def pairs(self, one: Patch, other: Patch) -> list[Pair]:
@@ -88,6 +88,14 @@ class Differential:
                 how = replace(LIMITS, total_seconds=seconds, trace=trace)
                 results = evaluate(self.judge.worker, patch, inputs, how, task.imports)
         return results
+
+    def _traced(self, patch: Patch) -> list[ItemResult[Any]]:
+        """Return a patch's results on the nearby inputs. Tracing is slow, so an overrun is tried without."""
+        inputs = self._baseline[0]
+        results = self.evaluate(patch, inputs, trace=True)
+        overran = [call for call, result in zip(inputs, results, strict=True) if result.fault]
+        again = iter(self.evaluate(patch, overran))
+        return [next(again) if result.fault else result for result in results]
 
     def is_crash(self, result: ItemResult[Any]) -> bool:
         """Return whether the result is an error other than one that some case asks for."""

@@ -4,13 +4,17 @@ from math import exp, log1p
 
 from metafix.checks.analysis import Analysis
 from metafix.checks.candidate import Finding
+from metafix.checks.change import callee
+from metafix.judge.verdict import Outcome
 from metafix.records import Origin
+from metafix.source.syntax import expression_of
 from metafix.text import counted
 
 # A logistic model of whether the edit is right.
 INTERCEPT = -0.83
 WEIGHTS = {"margin": 0.57, "cost": -0.26, "inputs": 1.76, "lines": -0.23, "drift": -0.23}
 LEAST_CHANCE = 0.86  # the lowest tried at which no wrong patch of the fitting data is written
+MOST_CASES = 12  # whose inputs are counted, which is about the most in the fitting data
 WIDEST_MARGIN = 4.0  # the search does not look for rivals much beyond this
 
 
@@ -46,4 +50,18 @@ def _evidence(analysis: Analysis) -> tuple[int, int]:
     """Return how many distinct inputs the patch fixes, and how many lines they run."""
     traces = [outcome.trace for outcome in analysis.targets if outcome.trace]
     lines = {(path, line) for trace in traces for path, numbers in trace.lines.items() for line in numbers}
-    return max(len({repr(example.inputs) for example in analysis.examples}), 1), len(lines)
+    inputs = {call for outcome in analysis.traced[:MOST_CASES] for call in _fixed_calls(analysis, outcome)}
+    return max(len(inputs), 1), len(lines)
+
+
+def _fixed_calls(analysis: Analysis, outcome: Outcome) -> list[str]:
+    """Return the inputs that a case speaks for. A test's other calls only prepare or read the result."""
+    if outcome.call:
+        return [outcome.call.source]
+    differential = analysis.differential
+    calls = [each.call for each in outcome.recorded if each.is_entry]
+    results = (differential.evaluate(patch, calls) for patch in ({}, analysis.patch))
+    by_function: dict[str, list[str]] = {}
+    for call, _, _ in differential.differing(zip(calls, *results, strict=True)):
+        by_function.setdefault(callee(expression_of(call.source)), []).append(call.source)
+    return max(by_function.values(), key=len, default=[outcome.name])

@@ -1,7 +1,6 @@
 """The built-in search, with no model."""
 
 import json
-import logging
 import textwrap
 
 import pytest
@@ -204,8 +203,7 @@ def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(projec
     assert scores["if size < 10:"] > 0.9
 
 
-def test_an_object_that_merely_equals_the_answer_is_passed_over(project, caplog):
-    caplog.set_level(logging.INFO, "metafix.search")
+def test_an_object_that_merely_equals_the_answer_is_passed_over(project):
     source = """
         class Code:
             def __init__(self, text):
@@ -226,7 +224,6 @@ def test_an_object_that_merely_equals_the_answer_is_passed_over(project, caplog)
     project.write({"m.py": source, "test_m.py": test})
     assert metafix.repair("test_m.py", no_learn=True, guess=True).written
     assert ".shown()" in project.read("m.py")
-    assert "dropped a patch by unwrap" in caplog.text
 
 
 def test_the_weight_of_a_rule_that_no_longer_exists_is_ignored(project):

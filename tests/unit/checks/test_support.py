@@ -1,0 +1,40 @@
+"""When an edit of the search's is written, and when it is only suggested."""
+
+import math
+
+import pytest
+
+import metafix
+
+AREA = "def area(width, height):\n    return width - height\n"
+
+
+def search(project, source, *assertions):
+    test = "from m import *\n\ndef test_it():\n" + "".join(f"    assert {each}\n" for each in assertions)
+    project.write({"m.py": source, "test_m.py": test})
+    return metafix.repair("test_m.py", no_model=True, no_learn=True)
+
+
+def test_a_wrong_operator_with_three_assertions_is_written(project):
+    result = search(project, AREA, "area(2, 3) == 6", "area(5, 4) == 20", "area(7, 1) == 7")
+    assert result.written and "width * height" in project.read("m.py")
+    assert result.support.startswith("The tests pin it")
+
+
+def test_one_assertion_that_several_edits_fit_is_only_suggested(project):
+    result = search(project, AREA, "area(2, 2) == 4")
+    assert result.suggestion and not result.written and not result.support
+    assert any("do not pin" in doubt["text"] for doubt in result.doubts)
+
+
+def test_calls_whose_results_do_not_change_are_no_evidence(project):
+    source = AREA + "\ndef half(n):\n    return n // 2\n"
+    result = search(project, source, "half(4) == 2", "half(8) == 4", "area(0, 0) == 0", "area(2, 2) == 4")
+    assert result.measures["inputs"] == pytest.approx(math.log1p(1))
+
+
+@pytest.mark.parametrize("name, is_written", [("tootal", True), ("total_due", False)])
+def test_the_error_names_a_misspelling_and_not_another_name(project, name, is_written):
+    result = search(project, f"def f(total):\n    return bool({name})\n", "f(3)")
+    assert "bool(total)" in result.diff + result.suggestion
+    assert result.support.startswith("The history or the error") == is_written
