@@ -86,13 +86,16 @@ class UnittestSession(Session, unittest.TestResult):
         frames = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
         named = (path for path in frames if path.endswith(f"/{stem}.py"))
         path = next(filter(os.path.exists, [*named, *paths]), None)
-        self._uncollected[os.path.relpath(path, self.project.root) if path else module] = self._unloadable(
-            error
-        )
-        return make(module, *rest)
+        name = os.path.relpath(path, self.project.root) if path else module
+        suite, message = make(module, *rest)
+        # The loader tries each dotted name as a module first, so only what reaches the runner has failed.
+        next(_flat(suite)).unloadable = {name: self._unloadable(error)}
+        return suite, message
 
     def _take_over(self, suite: Any) -> unittest.TestResult:
         unittest.TextTestRunner.run = self._run_by_text  # type: ignore[method-assign]
+        for test in _flat(suite):
+            self._uncollected.update(getattr(test, "unloadable", {}))
         items = [_Item(test) for test in _flat(suite) if type(test).__module__ != "unittest.loader"]
         for item in items:
             if not hasattr(item, "dtest"):

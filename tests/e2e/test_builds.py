@@ -60,6 +60,12 @@ def test_the_search_repairs_under_unittest_where_there_is_no_pytest(project, met
     assert "price - discount" in project.read("shop.py")
 
 
+def test_unittest_takes_the_name_of_a_class(project, metafix):
+    project.write(SHOP)
+    result = result_of(metafix("check", "--json", "--", "python", "-m", "unittest", "tests.test_shop.Totals"))
+    assert [each["name"] for each in result["failures"]] == [FAILING] and not result["set_aside"]
+
+
 def test_unittest_reports_what_cannot_be_loaded_or_set_up(project, metafix):
     unready = """
         import unittest
