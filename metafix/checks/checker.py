@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from math import inf
 
 from metafix import project
@@ -121,8 +120,7 @@ class Checker:
         if origin.is_trusted:
             reason = "A model wrote it." if origin.has_model else "The checker itself offers it as safe."
         else:
-            rivals = _rivals(candidate, others)
-            findings += experiments.rival(analysis, chain(rivals, experiments.variants(analysis)))
+            findings += experiments.rival(analysis, _rivals(candidate, others))
             if origin.is_named:
                 reason = "The history or the error names this edit."
             else:

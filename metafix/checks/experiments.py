@@ -9,11 +9,11 @@ from typing import Any
 
 from metafix.checks.analysis import Analysis, lines_run
 from metafix.checks.candidate import Finding, Question
-from metafix.checks.change import callee, constant, quoted
+from metafix.checks.change import callee, quoted
 from metafix.checks.literals import new_literals
 from metafix.judge.verdict import Outcome, told
 from metafix.source.definitions import Function, enclosing, is_python, parse
-from metafix.source.syntax import expression_of, split_lines, undefined_names, unparse
+from metafix.source.syntax import expression_of, split_lines, undefined_names
 from metafix.source.workspace import Patch
 from metafix.text import one_line
 from metafix.worker.messages import CallExpr, ItemResult
@@ -35,7 +35,7 @@ def loose_constant(analysis: Analysis) -> Iterator[Finding]:
             variant = analysis.variant(change, node, repr(other))
             if variant and analysis.passes(variant):
                 text = f"{change.place(node)} has {value!r} in {quoted(change.new.parents[node])}"
-                apart = analysis.differential.differences(analysis.patch, variant)
+                apart = analysis.differential.differing(analysis.differential.pairs(analysis.patch, variant))
                 asked = _question(*apart[0]) if apart else None
                 yield Finding("arbitrary", "doubt", f"{text}, and {other!r} passes too.", asked)
                 return
@@ -138,29 +138,8 @@ def rival(analysis: Analysis, others: Iterable[Patch]) -> Iterator[Finding]:
             return
 
 
-def variants(analysis: Analysis) -> Iterator[Patch]:
-    """Yield the patch with one of its own numbers or bounds moved by one, where that passes too."""
-    for change in analysis.changes:
-        old_signs = {type(node.ops[0]) for node in change.removed if isinstance(node, ast.Compare)}
-        for node in change.added:
-            for other in _neighbours(node, old_signs):
-                variant = analysis.variant(change, node, unparse(other))
-                if variant and analysis.passes(variant):
-                    yield variant
-
-
 def brief(thing: CallExpr | ItemResult[Any]) -> str:
     return one_line(thing.source, 160) if isinstance(thing, CallExpr) else one_line(told(thing), 80)
-
-
-def _neighbours(node: ast.AST, old_signs: set[type]) -> Iterator[ast.expr]:
-    bounds = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
-    if isinstance(node, ast.Constant) and type(number := constant(node)) is int:
-        yield from (ast.Constant(number + 1), ast.Constant(number - 1))
-    elif isinstance(node, ast.Compare) and len(node.ops) == 1:
-        sign = type(node.ops[0])
-        if sign in bounds and sign not in old_signs:
-            yield ast.Compare(node.left, [bounds[sign]()], node.comparators)
 
 
 def _checks_result(analysis: Analysis, outcome: Outcome) -> bool:

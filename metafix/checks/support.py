@@ -33,7 +33,8 @@ def measures(analysis: Analysis, origin: Origin) -> dict[str, float]:
 
 def unpinned(analysis: Analysis, origin: Origin) -> Finding | None:
     """Return a doubt unless the tests pin the edit."""
-    score = INTERCEPT + sum(WEIGHTS[name] * value for name, value in measures(analysis, origin).items())
+    found = measures(analysis, origin)
+    score = INTERCEPT + sum(WEIGHTS[name] * value for name, value in found.items())
     if 1 / (1 + exp(-score)) >= LEAST_CHANCE:
         return None
     inputs, lines = _evidence(analysis)
@@ -41,7 +42,7 @@ def unpinned(analysis: Analysis, origin: Origin) -> Finding | None:
         f"The tests do not pin this edit. The search fitted it to {counted(inputs, 'failing input')}, "
         f"with {counted(lines, 'line')} to choose from"
     )
-    if origin.margin is not None and origin.margin < WIDEST_MARGIN:
+    if found["margin"] < WIDEST_MARGIN:
         text += ", and could not rule out another"
     return Finding("arbitrary", "hold", f"{text}. More failing cases would settle it.")
 

@@ -38,7 +38,7 @@ TEST_CHANGES = {
     "broken": ("broken", "Passed on the base, and fails now"),
     "failing": ("new and failing", "New or edited, and fails"),
     "weakened": (
-        "made to pass",
+        "weakened",
         "Passes because the tests changed; the base's version fails on the new code",
     ),
     "changed": ("given another expectation", "Passed on the base, and now expects something else"),
@@ -342,7 +342,11 @@ def _checked(result: Result) -> Iterator[Item]:
 def _same_results(result: Result) -> Iterator[Item]:
     behaviour = result.behaviour
     if behaviour and _reached(behaviour) and not _changes_results(behaviour):
-        but = f", but for {behaviour['changed']:,} where it raised an error" if behaviour["changed"] else ""
+        but = (
+            f", but for {behaviour['changed']:,} where the original raised an error"
+            if behaviour["changed"]
+            else ""
+        )
         inputs = counted(_reached(behaviour), "made-up input")
         yield Item(f"On {inputs} that came to the change, it does as before{but}.")
 

@@ -15,7 +15,7 @@ from metafix.checks.experiments import only_hides
 from metafix.errors import Unusable
 from metafix.judge.blame import Cause
 from metafix.records import Origin
-from metafix.search.errors import LIKE_NAME, from_errors
+from metafix.search.errors import LIKE_NAME, NEAR_NAME, from_errors
 from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
 from metafix.search.rules import DELETING_RULES
@@ -344,7 +344,9 @@ class BestFirst:
         cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
         rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
         undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
-        origin = Origin(("search",), rules, cost, not lead.has_trial or UNDO_SLIP in rules, undoes)
+        # A name that leaves cases failing may not be misspelt at all, but have lost its definition.
+        is_trial = lead.has_trial or (bool(lead.failing) and NEAR_NAME in rules)
+        origin = Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
         self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
         return None
 

@@ -153,7 +153,7 @@ def test_a_command_is_judged_by_the_tests_that_it_runs(verify, project, tests, c
     ("change", "said"),
     [
         ({"maths.py": "ONE = 1\n"}, "verified"),
-        ({"ruff.toml": "lint.ignore = ['F401']"}, "made to pass"),
+        ({"ruff.toml": "lint.ignore = ['F401']"}, "weakened"),
         ({"maths.py": "import os  # noqa: F401\n"}, "silences the checker"),
         ({"maths.py": "import os\nimport sys\n"}, "broken"),
     ],

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 
@@ -60,7 +61,14 @@ def number(site: Site) -> Rewrites:
         if new not in (old, _identity(site)) and abs(new) < 1e30:
             new = float(f"{new:.12g}") if isinstance(new, float) else new
             new = type(old)(new) if new == int(new) else new
+            # Each further digit is more for the search to have fitted, and less for a slip to have lost.
+            cost += max(0, _digits(new) - _digits(old))
             yield site.becomes(hex(new) if is_hex and isinstance(new, int) else repr(new), cost)
+
+
+def _digits(number: float) -> int:
+    """Return how many significant digits a number has."""
+    return len(Decimal(repr(number)).normalize().as_tuple().digits)
 
 
 def _identity(site: Site) -> int | None:
