@@ -52,12 +52,16 @@ class Differential:
             if not _is_unrun(first) and not _is_unrun(second) and not (are_stale and derived.objects)
         ]
 
+    def further_pairs(self, one: Patch, other: Patch) -> list[Pair]:
+        """Return both versions' results on inputs that are two changes away from a case."""
+        results = (self._further_results(frozenset(side.items())) for side in (one, other))
+        return list(zip(self._further, *results, strict=True))
+
     def differences(self, one: Patch, other: Patch) -> list[Pair]:
         """Return the inputs that tell two patches apart, looking further if no nearby one does."""
         if near := self.differing(self.pairs(one, other)):
             return near
-        results = (self._further_results(frozenset(side.items())) for side in (one, other))
-        further = zip(self._further, *results, strict=True)
+        further = self.further_pairs(one, other)
         return self.differing(pair for pair in further if pair[1].returned and pair[2].returned)
 
     def differing(self, pairs: Iterable[Pair]) -> list[Pair]:

@@ -38,10 +38,8 @@ def unpinned(analysis: Analysis, origin: Origin) -> Finding | None:
     if 1 / (1 + exp(-score)) >= LEAST_CHANCE:
         return None
     inputs, lines = _evidence(analysis)
-    text = (
-        f"The tests do not pin this edit. The search fitted it to {counted(inputs, 'failing input')}, "
-        f"with {counted(lines, 'line')} to choose from"
-    )
+    fitted = f"{counted(inputs, 'failing input')}, with {counted(lines, 'line')} to choose from"
+    text = f"The tests do not pin this edit. The search fitted it to {fitted}"
     if found["margin"] < WIDEST_MARGIN:
         text += ", and could not rule out another"
     return Finding("arbitrary", "hold", f"{text}. More failing cases would settle it.")

@@ -342,11 +342,8 @@ def _checked(result: Result) -> Iterator[Item]:
 def _same_results(result: Result) -> Iterator[Item]:
     behaviour = result.behaviour
     if behaviour and _reached(behaviour) and not _changes_results(behaviour):
-        but = (
-            f", but for {behaviour['changed']:,} where the original raised an error"
-            if behaviour["changed"]
-            else ""
-        )
+        mended = behaviour["changed"]
+        but = f", but for {mended:,} where the original raised an error" if mended else ""
         inputs = counted(_reached(behaviour), "made-up input")
         yield Item(f"On {inputs} that came to the change, it does as before{but}.")
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
 from metafix.checks.experiments import only_hides
+from metafix.checks.support import unpinned
 from metafix.errors import Unusable
 from metafix.judge.blame import Cause
 from metafix.records import Origin
@@ -113,6 +114,7 @@ class BestFirst:
         self.nearest = Nearest(0, "")
         self._is_late = threading.Event()
         self._found = [to_beat] if to_beat else []
+        self._may_be_written = False  # if no rival turns up; a short search goes on only then
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
@@ -168,7 +170,7 @@ class BestFirst:
     @property
     def _work_left(self) -> float:
         plan = self._plan
-        if self._found:
+        if self._found and (plan.first_work == inf or self._may_be_written):
             return plan.most_work - self._work
         limits = plan.most_work, plan.first_work + self._guess_work, plan.idle_work + self._closer_at
         return min(limits) - self._work
@@ -348,6 +350,7 @@ class BestFirst:
         is_trial = lead.has_trial or (bool(lead.failing) and NEAR_NAME in rules)
         origin = Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
         self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
+        self._may_be_written |= origin.is_named or not unpinned(self._checker.analysis(candidate), origin)
         return None
 
     def _why_unfit(self, lead: Lead, candidate: Candidate) -> str | None:

@@ -97,7 +97,7 @@ class Search:
     def find_quickly(self, base: Candidate, deadline: float = inf) -> list[Candidate]:
         """Try the guesses, and then edits for about as long as one run of the cases.
 
-        A repair that turns up gets the whole budget, since it cannot be believed until its rivals are known.
+        A repair that could be written gets the whole budget, since its rivals must be known first.
         """
         work = max(LEAST_SHORT_WORK, SHORT_SHARE * work_of(self._checker.judge, base.verdict.outcomes))
         rules = () if all(map(is_slow, base.verdict.failures)) else RULES

@@ -33,6 +33,12 @@ def test_calls_whose_results_do_not_change_are_no_evidence(project):
     assert result.measures["inputs"] == pytest.approx(math.log1p(1))
 
 
+def test_a_number_costs_more_for_each_digit_that_the_search_adds(project):
+    source = "def f(n):\n    return n * 1000000\n"
+    result = search(project, source, "f(1) == 1000001", "f(2) == 2000002")
+    assert "1000001" in result.suggestion and not result.written
+
+
 @pytest.mark.parametrize("name, is_written", [("tootal", True), ("total_due", False)])
 def test_the_error_names_a_misspelling_and_not_another_name(project, name, is_written):
     result = search(project, f"def f(total):\n    return bool({name})\n", "f(3)")
