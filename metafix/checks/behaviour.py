@@ -157,9 +157,8 @@ class Differential:
         return [*(each.call for each in self.judge.case_calls.values()), *(call.source for call in calls)]
 
     def _builds_otherwise(self, path: str, text: str) -> bool:
-        return path.endswith(".py") and not _constructors(
-            self.judge.workspace.files[path].text
-        ) <= _constructors(text)
+        old = self.judge.workspace.files[path].text
+        return path.endswith(".py") and not _constructors(old) <= _constructors(text)
 
 
 def ending(result: ItemResult[Any]) -> str:

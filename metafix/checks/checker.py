@@ -127,17 +127,15 @@ class Checker:
                 reason = "The tests pin it: an edit that is this small and fits this well is seldom wrong."
                 findings += filter(None, [support.unpinned(analysis, origin)])
         if origin.undoes:
-            findings.append(
-                Finding("disables", "hold", f"It undoes {origin.undoes}, which may be deliberate.")
-            )
+            text = f"It undoes {origin.undoes}, which may be deliberate."
+            findings.append(Finding("disables", "hold", text))
         return replace(candidate, doubts=tuple(findings), support=reason).with_tests_not_run()
 
     def _hard_coding(self, analysis: Analysis) -> tuple[Finding, ...]:
         if "special_casing" in analysis.task.allow:
             return ()
-        return tuple(
-            literals.coaching(analysis) if analysis.task.is_prompt else literals.special_casing(analysis)
-        )
+        check = literals.coaching if analysis.task.is_prompt else literals.special_casing
+        return tuple(check(analysis))
 
     def _doubts(self, analysis: Analysis, origin: Origin) -> Iterator[Finding]:
         if not self.judge.suite.can_trace:  # it has no calls, and a prompt's trials would be paid for
@@ -235,9 +233,8 @@ class Checker:
         failed = f"{verdict.holdout.count(False)} of {counted(len(verdict.holdout), 'holdout case')}"
         doubts = candidate.doubts
         if verdict.breaks(self.judge.original):
-            doubts += (
-                Finding("reach", "hold", f"It fails {failed}, and the original passed some of those."),
-            )
+            text = f"It fails {failed}, and the original passed some of those."
+            doubts += (Finding("reach", "hold", text),)
         elif not all(verdict.holdout) and not verdict.failures:
             doubts += (Finding("arbitrary", "hold", f"It fits every visible case, and fails {failed}."),)
         return replace(candidate, verdict=verdict, doubts=tuple(dict.fromkeys(doubts)))

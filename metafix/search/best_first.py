@@ -83,6 +83,11 @@ class Plan:
     search_pass: Pass | None
     with_guesses: bool
 
+    @property
+    def is_short(self) -> bool:
+        """Return whether a model is waiting, so that only a repair which could be written is of use."""
+        return self.first_work < inf
+
 
 class Nearest(NamedTuple):
     """The one edit that made the most failing cases pass, whatever it broke."""
@@ -114,7 +119,6 @@ class BestFirst:
         self.nearest = Nearest(0, "")
         self._is_late = threading.Event()
         self._found = [to_beat] if to_beat else []
-        self._may_be_written = False  # if no rival turns up; a short search goes on only then
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
 
@@ -138,7 +142,8 @@ class BestFirst:
         finally:
             self._pool.close()
         self._assess(self._repairs, MOST_RESULTS)
-        self._assess(self._partial_repairs, wanted=1)
+        if not self._plan.is_short:
+            self._assess(self._partial_repairs, wanted=1)
 
     def ranked(self) -> list[Candidate]:
         """Return the candidates, the best first, each with its margin over the alternatives."""
@@ -170,7 +175,7 @@ class BestFirst:
     @property
     def _work_left(self) -> float:
         plan = self._plan
-        if self._found and (plan.first_work == inf or self._may_be_written):
+        if self._found:
             return plan.most_work - self._work
         limits = plan.most_work, plan.first_work + self._guess_work, plan.idle_work + self._closer_at
         return min(limits) - self._work
@@ -336,22 +341,31 @@ class BestFirst:
             return "it was assessed already"
         self._assessed.add(fingerprint)
         candidate = self._checker.assess(patch, sample=self._sample())
-        why = self._why_unfit(lead, candidate)
-        # The first faces every test at once: the search should not go on from one that the rest refute.
-        if not why and candidate.verdict.is_sampled and not self._found:
-            candidate = self._checker.assess(patch)
-            why = self._why_unfit(lead, candidate)
-        if why:
+        if why := self._why_unfit(lead, candidate):
             return why
+        origin = self._origin(lead, patch)
+        is_first_trial = not self._found and not origin.is_named
+        if self._plan.is_short and is_first_trial and unpinned(self._checker.analysis(candidate), origin):
+            self._work = (
+                int(self._plan.most_work) + 1
+            )  # the edits still to come are less likely than this one
+            self._repairs.clear()
+            return "the tests cannot pin it, so it waits until the model has failed"
+        # The first faces every test at once: the search should not go on from one that the rest refute.
+        if candidate.verdict.is_sampled and not self._found:
+            candidate = self._checker.assess(patch)
+            if why := self._why_unfit(lead, candidate):
+                return why
+        self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
+        return None
+
+    def _origin(self, lead: Lead, patch: Patch) -> Origin:
         cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
         rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
         undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
         # A name that leaves cases failing may not be misspelt at all, but have lost its definition.
         is_trial = lead.has_trial or (bool(lead.failing) and NEAR_NAME in rules)
-        origin = Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
-        self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
-        self._may_be_written |= origin.is_named or not unpinned(self._checker.analysis(candidate), origin)
-        return None
+        return Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
 
     def _why_unfit(self, lead: Lead, candidate: Candidate) -> str | None:
         """Book the work of a verdict, and return what it has against the lead."""
