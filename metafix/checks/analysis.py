@@ -17,6 +17,8 @@ from metafix.source.document import Document
 from metafix.source.workspace import NO_FILE_TEXT, Patch
 from metafix.worker.messages import Trace
 
+FEW_WITNESSES = 12  # mostly enough to run every line, and far quicker to trace than all
+
 
 @dataclass(frozen=True)
 class Example:
@@ -71,9 +73,10 @@ class Analysis:
     def unrun(self, path: str, lines: set[int]) -> set[int]:
         """Return those of a patched file's lines that neither the fixed cases nor the witnesses run."""
         lines = lines - lines_run(path, (each.trace for each in self.traced))
-        if lines and self.witnesses:
-            again = self.judge.run(self.patch, [each.name for each in self.witnesses], LINES)
-            lines -= lines_run(path, (each.trace for each in again))
+        names = [each.name for each in self.witnesses]
+        for batch in (names[:FEW_WITNESSES], names[FEW_WITNESSES:]):
+            if lines and batch:
+                lines -= lines_run(path, (each.trace for each in self.judge.run(self.patch, batch, LINES)))
         return lines
 
     def is_reached(self, trace: Trace | None) -> bool:

@@ -94,7 +94,7 @@ def swallowed_error(analysis: Analysis) -> Iterator[Finding]:
             body = node.body if isinstance(node, ast.ExceptHandler) else []
             parts = [part for statement in body for part in ast.walk(statement)]
             works = any(
-                isinstance(part, ast.Raise | ast.Call | ast.Import | ast.ImportFrom) for part in parts
+                isinstance(each, ast.Raise | ast.Call | ast.Import | ast.ImportFrom) for each in parts
             )
             function = next((each for each in change.new.ancestors(node) if isinstance(each, Function)), None)
             # In a loop over several ways, it is still an error if none of them works.
@@ -108,9 +108,8 @@ def unchecked(analysis: Analysis) -> Iterator[Finding]:
     cases = [*analysis.targets, *analysis.witnesses]
     if analysis.fixed and not any(_checks_result(analysis, outcome) for outcome in cases):
         who = f"{cases[0].name} checks no" if analysis.judge.suite.checks_result else "Nothing checks the"
-        yield Finding(
-            "untested", "doubt", f"{who} result, so the only evidence is that it no longer crashes."
-        )
+        text = f"{who} result, so the only evidence is that it no longer crashes."
+        yield Finding("untested", "doubt", text)
 
 
 def only_hides(analysis: Analysis) -> bool:

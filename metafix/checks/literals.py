@@ -134,9 +134,7 @@ def coaching(analysis: Analysis) -> Iterator[Finding]:
     given = _words("\n".join([analysis.judge.workspace.files[path].text, task.goal, *task.hints]))
     for case in task.cases:
         if _passages(case, new) - _passages(case, given):
-            text = (
-                f"The prompt quotes the input of {case.name}. It must work for any input, so say what to do."
-            )
+            text = f"The prompt quotes the input of {case.name}. Say what to do for any input."
             yield Finding("special_casing", "objection", text)
     for term, case in _own_terms(task.cases):
         if _mentions(new, term) and not _mentions(given, term):
