@@ -19,7 +19,7 @@ from metafix.records import Origin
 from metafix.search.errors import LIKE_NAME, NEAR_NAME, from_errors
 from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
-from metafix.search.rules import DELETING_RULES
+from metafix.search.rules import DELETING_RULES, RULES
 from metafix.search.screening import ROUND_WORK, Helped, Screen, Screened, WorkerPool, work_of
 from metafix.search.site import Rule
 from metafix.source.workspace import Patch
@@ -43,6 +43,7 @@ LONG_PATIENCE = 6000  # for edits cheaper than it
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
 FURTHER_EDIT, FURTHER_GUESS = 2.5, 0.1
 BROKEN_EXAMPLE = 6.0
+OTHER_NAME_COST = next(rule.cost for rule in RULES if rule.name == "variable")
 DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
 DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 
@@ -343,7 +344,7 @@ class BestFirst:
         candidate = self._checker.assess(patch, sample=self._sample())
         if why := self._why_unfit(lead, candidate):
             return why
-        origin = self._origin(lead, patch)
+        origin = self._origin(lead, candidate)
         is_first_trial = not self._found and not origin.is_named
         if self._plan.is_short and is_first_trial and unpinned(self._checker.analysis(candidate), origin):
             self._work = (
@@ -359,12 +360,16 @@ class BestFirst:
         self._found.append(replace(candidate, origin=origin, is_indivisible=lead.has_guess))
         return None
 
-    def _origin(self, lead: Lead, patch: Patch) -> Origin:
+    def _origin(self, lead: Lead, candidate: Candidate) -> Origin:
+        patch = candidate.changes
         cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
         rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
         undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
         # A name that leaves cases failing may not be misspelt at all, but have lost its definition.
-        is_trial = lead.has_trial or (bool(lead.failing) and NEAR_NAME in rules)
+        is_other_name = LIKE_NAME in rules or (NEAR_NAME in rules and bool(candidate.verdict.failures))
+        # A guess is cheap so that it is tried early. As evidence, another name is an edit like any other.
+        cost += OTHER_NAME_COST if is_other_name else 0
+        is_trial = lead.has_trial or is_other_name
         return Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
 
     def _why_unfit(self, lead: Lead, candidate: Candidate) -> str | None:

@@ -43,4 +43,4 @@ def test_a_number_costs_more_for_each_digit_that_the_search_adds(project):
 def test_the_error_names_a_misspelling_and_not_another_name(project, name, is_written):
     result = search(project, f"def f(total):\n    return bool({name})\n", "f(3)")
     assert "bool(total)" in result.diff + result.suggestion
-    assert result.support.startswith("The history or the error") == is_written
+    assert result.written == is_written
