@@ -120,7 +120,7 @@ SLIPS = {
 @pytest.mark.thorough
 def test_a_slip_is_undone_and_nothing_else_changes(project, slip):
     sound = lay_out(project, *SLIPS[slip])
-    result = search(case_seconds=0.5)
+    result = search(case_seconds=0.5, guess=True)
     assert (result.status, result.model_calls) == ("repaired", 0)
     assert project.read("m.py") == sound
 
