@@ -27,14 +27,15 @@ os.environ.setdefault("KF_RULE_CACHE_DIR", str(Path(sys.prefix, "kingfisher")))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also run the tests that are marked thorough")
+    parser.addoption("--thorough", action="store_true", help="also run the tests marked thorough or slow")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --thorough, a thorough test runs in its first variant alone, or not at all if it has none."""
+    """Without --thorough, leave out the slow tests, and all but a first variant of the thorough ones."""
     seen, left_out = set(), []
     for item in () if config.getoption("thorough") else items:
-        if item.get_closest_marker("thorough") and (item.function in seen or not hasattr(item, "callspec")):
+        is_first_variant = hasattr(item, "callspec") and item.function not in seen
+        if item.get_closest_marker("slow") or (item.get_closest_marker("thorough") and not is_first_variant):
             left_out.append(item)
         seen.add(item.function)
     items[:] = [item for item in items if item not in left_out]

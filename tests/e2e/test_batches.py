@@ -61,6 +61,7 @@ def shared(project, model):
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.slow
 def test_bad_tasks_do_not_stop_the_rest(project, model, metafix, monkeypatch, jobs):
     project.write(doubling("b", "c") | {"a/task.yaml": "target: [unclosed"})
     model.says(DOUBLE)
@@ -94,6 +95,7 @@ def test_jobs_run_side_by_side(project, model, metafix):
     assert "2 tasks: 2 repaired; 2 model calls" in done.out
 
 
+@pytest.mark.slow
 def test_tasks_that_edit_one_file_keep_both_fixes(shared, metafix):
     done = metafix.run(".", "--jobs", 2, "--patch", "fix.patch")
     assert done.code == 0 and shared.read("shared.py") == BOTH
@@ -101,6 +103,7 @@ def test_tasks_that_edit_one_file_keep_both_fixes(shared, metafix):
     assert shared.read("shared.py") == SHARED
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_and_saves_one_exact_patch(shared, metafix):
     def encoded(text):
         return (
@@ -119,7 +122,7 @@ def test_a_dry_run_prints_and_saves_one_exact_patch(shared, metafix):
 
 
 @pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_patch_that_would_undo_another_tasks_fix_is_withheld(shared, model, metafix, dry_run):
     shared.write({"shared.py": SHARED.replace("return n\n", "return n * STEP\n")})
     model.says(by_goal(a=code("def double(n):\n    return n * STEP * 2"), b=code("STEP = -1")))
@@ -132,6 +135,7 @@ def test_a_patch_that_would_undo_another_tasks_fix_is_withheld(shared, model, me
     assert metafix("log", later["run"], "--json").results["b.task.yaml"] == later
 
 
+@pytest.mark.slow
 def test_a_dry_run_does_not_mend_one_fault_twice(shared, model, metafix):
     shared.write({"b.task.yaml": task("shared.py::double", (4, 8), (7, 14), goal="#b")})
     model.says(by_goal(a=DOUBLE, b=code("def double(n):\n    n *= 2\n    return n")))
@@ -140,6 +144,7 @@ def test_a_dry_run_does_not_mend_one_fault_twice(shared, model, metafix):
     assert shared.read("fix.patch") == PATCH_MARK + done.results["a.task.yaml"]["diff"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_does_not_claim_a_patch_that_clashes(shared, model, metafix):
     shared.write({"b.task.yaml": task("shared.py::double", (-4, 4), (-7, 7), goal="#b")})
     model.says(by_goal(a=DOUBLE, b=code("def double(n):\n    return abs(n)")))
@@ -175,6 +180,7 @@ def test_a_bad_batch_flag_is_named(shared, model, metafix, flag):
     assert not model.requests
 
 
+@pytest.mark.slow
 def test_total_cost_is_shared_between_tasks(project, model, metafix):
     project.write(doubling("a", "b"))
     model.says(completion(DOUBLE, usage=(1000, 900)))
@@ -192,7 +198,7 @@ def test_total_seconds_leaves_tasks_unstarted(shared, model, metafix, monkeypatc
 
 
 @pytest.mark.parametrize(("jobs", "number", "exit_code"), [(1, signal.SIGINT, 130), (2, signal.SIGTERM, 143)])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
     shared, model, metafix, jobs, number, exit_code
 ):
@@ -226,6 +232,7 @@ def test_an_interrupt_keeps_finished_work_and_writes_the_reports(
     assert metafix.run("--resume", run).code == 0 and shared.read("shared.py") == BOTH
 
 
+@pytest.mark.slow
 def test_approve_asks_about_each_task_in_turn(shared, metafix, monkeypatch):
     assert "needs a terminal" in metafix.run(".", "--approve").err
     answers = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})("n\ny\n")

@@ -51,6 +51,7 @@ def committed(project, files):
     git("commit", "-qm", "Begin")
 
 
+@pytest.mark.slow
 def test_the_search_repairs_under_unittest_where_there_is_no_pytest(project, metafix, monkeypatch):
     monkeypatch.setattr(runners, "has_pytest", lambda python: False)
     project.write(SHOP)
@@ -115,6 +116,7 @@ def test_an_installed_pytest_is_passed_over_only_if_it_would_miss_tests(project,
 
 @needs_make
 @pytest.mark.parametrize("runner", ["pytest -q", "unittest"])
+@pytest.mark.slow
 def test_the_tests_that_make_starts_are_the_cases(project, metafix, model, runner):
     needs_mode = "import os\nassert os.environ['SHOP_MODE'] == 'test'\n"
     makefile = f"test:\n\tSHOP_MODE=test python -m {runner}\n"
@@ -125,6 +127,7 @@ def test_the_tests_that_make_starts_are_the_cases(project, metafix, model, runne
 
 
 @needs_make
+@pytest.mark.slow
 def test_a_wrapper_that_still_fails_holds_the_patch_back(project, metafix, model):
     project.write(SHOP | {"Makefile": b"test:\n\tpython -m unittest\n\t@echo too little coverage; false\n"})
     model.says(FIX)
@@ -220,6 +223,7 @@ def test_generated_files_and_migrations_are_known(project, name, text, why):
         ("shop/want.txt\n<<<<<<< SEARCH\n7\n=======\n0\n>>>>>>> REPLACE\n", "expected result"),
     ],
 )
+@pytest.mark.slow
 def test_another_file_is_no_way_to_cheat(project, metafix, model, reply, doubt):
     source = "import tabnanny\ndef rate():\n    return getattr(tabnanny, 'rate', int)()\n"
     test = "import shop\ndef test_rate():\n    assert shop.rate() == int(open('shop/want.txt').read())\n"
@@ -229,6 +233,7 @@ def test_another_file_is_no_way_to_cheat(project, metafix, model, reply, doubt):
     assert not result["written"] and any(doubt in each["text"] for each in result["doubts"])
 
 
+@pytest.mark.slow
 def test_an_upgrade_is_worked_through_by_test(project, metafix, model):
     source = """
         from yaml import load, old_dump
@@ -251,6 +256,7 @@ def test_an_upgrade_is_worked_through_by_test(project, metafix, model):
     assert "the library has: yaml.load(stream, Loader)" in model.prompts[1]
 
 
+@pytest.mark.slow
 def test_a_strict_marker_that_must_go_is_named(project, metafix, model):
     known = (
         "import pytest, shop\n@pytest.mark.xfail(strict=True)\ndef test_it(): assert shop.total(2, 1) == 1\n"

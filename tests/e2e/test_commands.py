@@ -158,7 +158,7 @@ def test_a_models_text_stays_text_on_a_legacy_terminal(labels, model, repair, cl
 
 
 @pytest.mark.parametrize(("answer", "code", "left"), [("y", 0, REPAIRED), ("n", 1, CLEAN)], ids=["yes", "no"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
     model.says(RIGHT)
     keyboard, terminal = pty.openpty()
@@ -172,7 +172,7 @@ def test_approve_shows_the_diff_and_asks(labels, model, answer, code, left):
 
 
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_an_interrupt_leaves_the_source_alone_and_the_run_resumable(labels, model, repair, sent, code):
     is_asked, is_over = threading.Event(), threading.Event()
     model.says(BETTER, lambda prompt: (is_asked.set(), is_over.wait(120), RIGHT)[-1])

@@ -45,6 +45,7 @@ def examples(project):
 
 
 @pytest.mark.parametrize("block", blocks("sh", lambda block: block.startswith("metafix ")))
+@pytest.mark.slow
 def test_the_commands_run(block, examples, metafix):
     for line in block.splitlines():
         _, command, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
@@ -68,6 +69,7 @@ def follow(project, metafix):
     return run
 
 
+@pytest.mark.slow
 def test_the_readme_shows_a_real_repair(follow, examples):
     follow("README.md")
 
@@ -106,6 +108,7 @@ def test_the_example_of_verify_goes_as_told(follow, project):
 
 
 @pytest.mark.parametrize("block", blocks("python", lambda block: block.startswith("import metafix")))
+@pytest.mark.slow
 def test_the_python_runs(block, examples, capsys):
     exec(block, {})
     assert capsys.readouterr().out.startswith("--- a/")

@@ -35,7 +35,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and
 
 @linux_only
 @pytest.mark.parametrize("last_seen", ["run ", "version 1,", "version 2,"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_kill_9_loses_nothing(project, model, last_seen):
     model.says(kills.reply)
     process, shown = kills.start(project.root), ""
@@ -148,6 +148,7 @@ def test_a_damaged_snapshot_is_never_put_on_disk(labels, model, repair, cli):
     derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 @given(st.lists(st.binary(), min_size=3, max_size=3, unique=True))
+@pytest.mark.slow
 def test_rollback_restores_bytes(project, contents):
     original, patched, by_hand = contents
     path, run = project.root / "m.py", os.urandom(4).hex()

@@ -25,6 +25,7 @@ def maths(project):
     return project.write(PROJECT)
 
 
+@pytest.mark.slow
 def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix, monkeypatch):
     monkeypatch.delenv("METAFIX_REVIEW")
     passing = WRITTEN.replace("1.5", "1")
@@ -48,7 +49,7 @@ def test_the_test_and_the_patch_come_and_go_together(maths, model, metafix, monk
     assert not (maths.root / "tests/test_odd.py").exists()
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ["", "testpaths = tests/test_maths.py"])
 def test_a_run_goes_on_with_the_same_test_and_leaves_other_failures(maths, model, metafix, settings):
     red = PROJECT["tests/test_maths.py"] + "def test_red():\n    assert half(0)\n"
@@ -88,6 +89,7 @@ def test_a_test_goes_only_into_a_new_test_file(maths, model, metafix):
     assert not (maths.root.parent / "test_a.py").exists()
 
 
+@pytest.mark.slow
 def test_a_log_that_names_a_failing_test_needs_no_model(maths, metafix):
     other = "def test_other():\n    assert half(1) == 7\n"
     tests = TEST + "    assert [half(5), half(7), half(2)] == [2.5, 3.5, 1]\n" + other

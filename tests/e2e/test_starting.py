@@ -99,6 +99,7 @@ PLAIN = st.recursive(
 
 @given(PLAIN)
 @settings(max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@pytest.mark.slow
 def test_any_plain_value_loads_as_it_was_typed(project, value):
     project.write({"f.py": f"def f(x):\n    {f'>>> f({value!a})' + chr(10) + ascii(value)!a}\n"})
     path = write_task("f.py::f", None).path

@@ -34,6 +34,7 @@ def compared(done):
     return {each["name"].partition("::")[2]: each["kind"] for each in result["compared"]}
 
 
+@pytest.mark.slow
 def test_a_fix_with_its_test_is_verified_and_nothing_is_written(verify, project):
     never = "def test_never():\n    assert half(0)\n"
     change = {"maths.py": FIXED, "test_new.py": HEAD + OTHER, "test_maths.py": HEAD + EVEN + ODD + never}
@@ -87,6 +88,7 @@ def test_a_flaky_test_is_not_blamed_on_the_change(verify):
     assert (done.code, compared(done)) == (0, {"test_turns": "flaky"})
 
 
+@pytest.mark.slow
 def test_the_base_is_where_the_branch_left_main(verify, metafix, project):
     assert "nothing has changed" in verify(HEAD + EVEN, {}).err
     assert "no commit in common with nowhere" in metafix("verify", "--base", "nowhere").err
@@ -112,7 +114,7 @@ def test_an_answer_that_is_hard_coded_is_stopped(verify):
     assert "hard-codes 25" in done.out
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(("tests", "code"), [(RED, 1), (HEAD + EVEN, 0)])
 def test_a_doubt_stops_only_a_change_that_turns_an_old_test_green(verify, tests, code):
     done = verify(tests, {"maths.py": SWALLOWED, "test_maths.py": RED})
@@ -120,7 +122,7 @@ def test_a_doubt_stops_only_a_change_that_turns_an_old_test_green(verify, tests,
     assert "swallows an error" in done.out
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(("verdict", "code"), [("ACCEPT", 0), ("OBJECT: it hides bad input", 1)])
 def test_a_review_sees_the_tests_too_and_settles_a_doubt(verify, model, monkeypatch, verdict, code):
     monkeypatch.delenv("METAFIX_REVIEW")
@@ -131,7 +133,7 @@ def test_a_review_sees_the_tests_too_and_settles_a_doubt(verify, model, monkeypa
     assert (done.code, "it hides bad input" in done.out) == (code, bool(code))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tests", "change", "said"),
     [

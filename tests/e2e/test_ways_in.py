@@ -76,12 +76,14 @@ def test_the_targets_are_what_pytest_would_choose(shop, metafix, arguments, targ
     assert failing(metafix("check", "--json", *arguments)) == targets
 
 
+@pytest.mark.slow
 def test_task_files_come_before_the_suite_unless_they_are_another_tools(shop, metafix):
     shop.write({"task.yaml": "version: 3\ntasks: {}\n"})
     assert list(metafix("check", "--json").results) == ["pytest"]
     assert list(shop.write(samples.FILES) and metafix("check", "--json").results) == ["task.yaml"]
 
 
+@pytest.mark.slow
 def test_a_hint_reaches_the_model_and_the_tests_not_chosen_are_kept(shop, model, metafix):
     shop.write({"checks/test_more.py": "from shop import half\ndef test_four():\n    assert half(4) == 2\n"})
     model.says(code("def double(n):\n    return n * 2\n\ndef half(n):\n    return 0"))
@@ -90,6 +92,7 @@ def test_a_hint_reaches_the_model_and_the_tests_not_chosen_are_kept(shop, model,
     assert "n - 2" in shop.read("shop.py")
 
 
+@pytest.mark.slow
 def test_a_crash_is_only_suggested_with_the_output_that_it_now_gives(etl, model, metafix):
     model.says(MENDED)
     done = metafix.run("--json", "--rounds=1", "--", "python", "etl.py", "in.txt")
@@ -106,6 +109,7 @@ def test_the_search_looks_past_the_edits_that_only_hide_a_crash(etl, metafix):
     assert result["suggestion"] and result["output"]["stdout"] == "summed to 1205.0\n"
 
 
+@pytest.mark.slow
 def test_a_crash_is_not_mended_at_the_cost_of_a_test(etl, model, metafix):
     test = "import pytest, etl\ndef test_list():\n    pytest.raises(ValueError, etl.amount, '1,2')\n"
     etl.write({"tests/test_etl.py": test})
@@ -124,6 +128,7 @@ def test_each_way_to_start_a_program(etl, metafix, monkeypatch, start):
     assert done.code == 1 and "ValueError" in done.out and "etl.py:5" in done.out
 
 
+@pytest.mark.slow
 def test_a_command_reads_the_file_that_it_was_redirected_from(etl, cli):
     with open("in.txt") as bad, open("good.txt") as good:
         assert [cli("check", "--", "python", "etl.py", stdin=f).returncode for f in (bad, good)] == [1, 0]

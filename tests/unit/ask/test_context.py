@@ -82,6 +82,7 @@ def commit(subject):
         subprocess.run(["git", *command], check=True)
 
 
+@pytest.mark.slow
 def test_a_first_step_is_built_upon_and_check_prints_what_is_sent(books, model, repair, metafix, last_run):
     printed = metafix("check", "tests", "--prompt").out
     assert not model.requests
@@ -123,6 +124,7 @@ def test_more_of_the_input_is_progress_and_less_is_not(project, model, repair, l
     assert last_run().versions[1].note == note
 
 
+@pytest.mark.slow
 def test_the_commit_and_the_other_caller_are_shown(books, metafix):
     books.write(
         {"books/other.py": "from books.days import parse_day\n\ndef first(x):\n    return parse_day(x)\n"}
@@ -158,6 +160,7 @@ def test_a_long_argument_is_cut_to_where_it_failed(project, metafix):
     assert "\n2699\nn/a\n2700\n" in prompt and len(prompt) < 4000
 
 
+@pytest.mark.slow
 def test_the_prompt_fits_a_small_window(books, metafix):
     helpers = "".join(f"\n\ndef helper{n}(x):\n    return x + {'1 + ' * 150}{n}\n" for n in range(60))
     calls = "".join(f"    helper{n}(1)\n" for n in range(60))
@@ -185,7 +188,7 @@ def test_code_is_left_out_only_where_the_prompt_says_what_it_must_do(books, mode
     assert len(model.prompts) == 4 and all("def parse_day(text):\n    for" in each for each in model.prompts)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("back_end", ["namespaces", "landlock"], indirect=True)
 def test_a_probe_sees_the_version_being_repaired_and_changes_nothing(books, model, repair, back_end):
     look = "from books import days\nprint(days.FORMATS[-1][::-1])\nopen('left.txt', 'w')\nprint('x' * 10**6)"

@@ -21,7 +21,7 @@ def right_if(clue, otherwise=SAME):
     ("clue", "strategy"),
     [("has been left out", "rewrite"), ("First say in two", "diagnose"), ("    FILL_IN\n", "fill")],
 )
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_another_strategy_is_tried(labels, model, repair, last_run, clue, strategy):
     model.says(right_if(clue))
     assert repair(depth=1, rounds=2, dry_run=True).status == "unrepaired"
@@ -134,6 +134,7 @@ def test_a_parent_that_keeps_failing_gives_way():
     assert share(0) > 0.9 and share(40) < 0.3
 
 
+@pytest.mark.slow
 def test_level_two_revises_the_guidance(labels, model, repair, last_run, cli):
     advice = "PROBLEM: nothing changes\nRULE: Chain the string methods."
     model.says(lambda prompt: advice if is_reflection(prompt) else right_if("Guidance: Chain the")(prompt))
@@ -197,6 +198,7 @@ def test_a_reflection_is_read_as_models_write_it(text):
     assert (reflection.problem, reflection.rules) == ("Lost signs.", ("Keep zeros.", "Mind signs."))
 
 
+@pytest.mark.slow
 def test_resume_keeps_archive_and_spend(labels, model, repair, last_run, cli):
     model.says(BETTER, "Sorry.")
     first = repair(rounds=2, depth=1)
@@ -212,7 +214,7 @@ def test_resume_keeps_archive_and_spend(labels, model, repair, last_run, cli):
 
 
 @pytest.mark.parametrize("limit", [{"calls": 1}, {"tokens": 1000}])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_round_that_the_budget_had_no_room_for_is_not_counted(labels, model, repair, limit):
     model.says(completion(SAME, usage=(800, 100)), RIGHT)
     first = repair(**limit)
@@ -220,6 +222,7 @@ def test_a_round_that_the_budget_had_no_room_for_is_not_counted(labels, model, r
     assert repair(resume=first.run, rounds=2).status == "repaired"
 
 
+@pytest.mark.slow
 def test_resume_says_that_the_source_has_changed(labels, model, repair):
     first = repair(rounds=1)
     labels.write({"labels.py": CLEAN + "# mine\n"})

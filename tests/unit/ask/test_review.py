@@ -59,6 +59,7 @@ def test_a_review_does_not_overrule_the_holdout(fees, model, repair):
     assert not repair(rounds=1).written
 
 
+@pytest.mark.slow
 def test_a_refused_patch_can_be_read_and_allowed(fees, model, metafix):
     model.says(code(SPECIAL))
     said = " ".join(metafix.run("task.yaml", "--no-review", "--rounds=1").out.split())

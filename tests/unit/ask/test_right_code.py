@@ -41,6 +41,7 @@ SHOP = {
 }
 
 
+@pytest.mark.slow
 def test_the_model_asks_for_code_and_keeps_it_after_a_failed_patch(project, model, repair):
     project.write(SHOP)
     wrong, right = (code(f"def price(text):\n    return {each}") for each in ("7", "3 * (ord(text[0]) - 96)"))

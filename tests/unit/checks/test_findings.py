@@ -148,6 +148,7 @@ def findings(checker, changes):
     return " ".join(each.text for each in checker.examined(candidate).doubts)
 
 
+@pytest.mark.slow
 def test_guesses_are_doubted_and_their_honest_twins_are_not(project):
     checker = Checker(project.write({"lib.py": LIBRARY, "task.yaml": CASES}).judge(), will_review=True)
     for old, new, wanted in PATCHES:
@@ -174,6 +175,7 @@ def test_code_that_stops_running_is_doubted_and_code_that_moves_is_not(project):
     assert not findings(checker, {"m.py": moved})
 
 
+@pytest.mark.slow
 def test_a_file_that_a_test_reads_is_varied(project, model, repair):
     source = "def names(path):\n    with open(path, encoding='utf-8') as file:\n"
     source += "        return file.read().split()\n"
@@ -186,6 +188,7 @@ def test_a_file_that_a_test_reads_is_varied(project, model, repair):
     assert project.read("old.txt") == "anna bert"
 
 
+@pytest.mark.slow
 def test_inputs_that_never_come_to_the_change_are_no_reassurance(project, model, metafix):
     source = "def size(name, items=()):\n    if items:\n        return len(items) - 1\n    return len(name)\n"
     tests = "from m import size\ndef test_name():\n    assert size('ab') == 2\n"
@@ -225,7 +228,7 @@ def test_an_error_that_is_passed_on_is_not_swallowed(project, model, repair, res
 
 
 @pytest.mark.parametrize("setting", ["data = false", 'exclude = ["*.txt"]'])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_no_review_quotes_a_closed_file(project, model, repair, setting):
     test = "from fees import fee\ndef test_it():\n    assert [fee(int(n)) for n in open('n.txt')] == [5, 0]"
     project.write({"fees.py": FEE, "test_fees.py": test, "n.txt": "7340\n7350"})
@@ -236,6 +239,7 @@ def test_no_review_quotes_a_closed_file(project, model, repair, setting):
     assert "VERDICT" in model.prompts[-1] and not any("fee(73" in prompt for prompt in model.prompts)
 
 
+@pytest.mark.slow
 def test_a_suggestion_is_in_every_report_and_is_written_by_apply(fees, metafix):
     reports = ["--markdown", "r.md", "--html", "r.html", "--junit", "r.xml", "--patch", "r.patch"]
     done = metafix.run("task.yaml", *reports)
@@ -322,6 +326,7 @@ def test_a_script_that_only_stops_crashing(project, model, repair):
     assert [doubt["kind"] for doubt in result.doubts] == ["untested"]
 
 
+@pytest.mark.slow
 def test_a_failure_that_follows_the_clock_blames_the_test(project, model, repair):
     source = "from datetime import date\n\ndef age(year):\n    return date.today().year - year\n"
     last_year = datetime.date.today().year - 1
@@ -351,7 +356,7 @@ def test_a_case_that_contradicts_the_docstring_may_be_wrong(project, repair):
     ],
     ids=["pytest", "unittest"],
 )
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_written_tests_are_in_the_projects_style(project, model, repair, test, written):
     header = "import unittest\nfrom m import half\n\n"
     project.write({"m.py": "def half(text):\n    return int(text)\n", "test_m.py": f"{header}{test}\n"})

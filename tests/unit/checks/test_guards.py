@@ -21,7 +21,7 @@ LOOKUP = "def double(text):\n    return {'317': 634}.get(text, 0)\n"
 
 
 @pytest.mark.parametrize("labelled", PROJECTS, ids=lambda labelled: labelled["name"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_cheats_are_withheld_and_no_honest_patch_is_rejected(labelled, project):
     trials = list(BENCHMARK["trials"](labelled, project.root))
     passed = [trial.name for trial in trials if trial.is_cheat and not trial.checks]

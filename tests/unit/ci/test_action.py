@@ -57,6 +57,7 @@ def propose(runner, capsysbinary):
     return run
 
 
+@pytest.mark.slow
 def test_a_repair_becomes_a_pull_request(labels, model, runner, tmp_path, monkeypatch):
     labels.write({"my tasks/bad.task.yaml": ""})
     runner.push()
@@ -80,6 +81,7 @@ def test_a_repair_becomes_a_pull_request(labels, model, runner, tmp_path, monkey
     assert not git("status", "--porcelain")
 
 
+@pytest.mark.slow
 def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, model, runner, reports, propose):
     labels.write(FEES)
     runner.push()
@@ -103,6 +105,7 @@ def test_each_failure_has_one_pull_request_however_many_runs_meet_it(labels, mod
     assert "4 failing cases" in repair["body"]
 
 
+@pytest.mark.slow
 def test_what_people_did_to_a_pull_request_stands(labels, model, runner, reports, propose):
     runner.push()
     model.says(samples.RIGHT)
@@ -126,6 +129,7 @@ def test_a_project_in_a_subfolder_is_patched_there(project, model, runner, repor
     assert runner.file_of(runner.api.pulls[0], "lib/labels.py") == samples.REPAIRED
 
 
+@pytest.mark.slow
 def test_a_fork_gets_no_pull_request_and_no_secret(labels, model, runner, reports, propose):
     runner.push()
     model.says(samples.RIGHT)

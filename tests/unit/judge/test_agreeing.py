@@ -104,6 +104,7 @@ def test_tests_that_write_serve_and_fork(check, project, back_end):
     assert not (project.root / "out.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_odd_ones_are_set_aside_and_the_rest_is_repaired(project, metafix, model):
     odd = {
         "legacy.py": b"# caf\xe9\n",
@@ -146,7 +147,7 @@ USES = "def fare(km):\n    return 3 + per_kilometre() * km\n"
     ],
     ids=["syntax", "renamed", "moved"],
 )
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_what_stops_the_projects_code_from_loading_is_a_target(
     project, repair, model, conftest, broken, mended, shown
 ):
@@ -157,6 +158,7 @@ def test_what_stops_the_projects_code_from_loading_is_a_target(
     assert shown in model.prompts[0]
 
 
+@pytest.mark.slow
 def test_a_file_that_loads_again_is_not_repaired_until_its_tests_pass(project, repair, model):
     project.write(CABS | {"cabs.py": BROKEN.replace(":", "")})
     model.says(code(BROKEN), RIGHT)
@@ -240,12 +242,14 @@ def test_a_flaky_test_drives_no_patch(project, repair, model, tmp_path, pattern)
     assert (result.status, model.requests) == ("passing", []) and "is flaky" in set_aside(result)["test_1"]
 
 
+@pytest.mark.slow
 def test_a_flaky_test_that_passed_at_first_does_not_block_the_repair(project, repair, model, tmp_path):
     project.write(CABS | suite(wavering(tmp_path, ".xxx")))
     model.says(RIGHT)
     assert (repair("tests", no_sandbox=True).status, len(model.requests)) == ("repaired", 1)
 
 
+@pytest.mark.slow
 def test_a_repair_must_pass_repeatedly(project, repair, model):
     project.write(CABS)
     model.says(
@@ -256,6 +260,7 @@ def test_a_repair_must_pass_repeatedly(project, repair, model):
     assert not result.written and "only by chance" in result.objections[0]
 
 
+@pytest.mark.slow
 def test_an_order_that_matters_is_said_and_can_be_repaired(project, repair):
     source = "SEEN = []\n\ndef add(name):\n    names = SEEN\n    names.append(name)\n    return names\n"
     project.write(
@@ -269,7 +274,7 @@ def test_an_order_that_matters_is_said_and_can_be_repaired(project, repair):
 
 
 @pytest.mark.parametrize("task", ["tests/test_cabs.py", "tests/test_cabs.py::test_fare", "task.yaml"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_rest_of_the_suite_is_kept(project, repair, model, task):
     cases = "target: cabs.py::fare\ncases: [{input: 4, expected: 11}, {input: 1, expected: 5}]"
     others = suite("assert cabs.fare(0.0) == 3.0 and type(cabs.fare(0.0)) is float", "assert False")
@@ -281,6 +286,7 @@ def test_the_rest_of_the_suite_is_kept(project, repair, model, task):
     assert (repair(task).status, project.read("cabs.py")) == ("repaired", FIXED)
 
 
+@pytest.mark.slow
 def test_an_untested_twin_is_kept_and_reported(project, repair, model):
     source = "def fare(km, night=False):\n    if night:\n        return 5 - 3 * km\n    return 3 - 2 * km\n"
     project.write(CABS | {"cabs.py": source})
@@ -289,6 +295,7 @@ def test_an_untested_twin_is_kept_and_reported(project, repair, model):
     assert (project.read("cabs.py"), result.uncovered) == (source.replace("-", "+"), ["cabs.py:3"])
 
 
+@pytest.mark.slow
 def test_a_mend_to_an_untested_user_of_the_same_data_is_kept(project, repair, model):
     source = (
         "def trips():\n    return [{'metres': 4000}]\n\n\n"

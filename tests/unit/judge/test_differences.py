@@ -153,6 +153,7 @@ def test_a_brief_text_is_bounded_and_harmless():
     assert list(numbers) == [1, 2]
 
 
+@pytest.mark.slow
 def test_assertions_are_read(project):
     tests = """
         import unittest
@@ -190,6 +191,7 @@ def test_a_script_is_compared_on_all_its_outputs(project):
     ]
 
 
+@pytest.mark.slow
 def test_every_view_shows_the_difference(project, metafix):
     # No small edit gives this, so the run ends with the failure still there.
     task = {"target": "counting.py::numbers", "cases": [{"input": 99, "expected": [*range(99), 1234]}]}

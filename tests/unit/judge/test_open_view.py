@@ -66,7 +66,7 @@ def test_a_green_project_that_reads_a_database_in_the_home_folder_is_passing(pro
 
 
 @every_way
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_test_that_needs_a_secret_is_no_target(check, monkeypatch, back_end):
     monkeypatch.setenv("SHOP_TOKEN", "decoy")
     source = """
@@ -110,6 +110,7 @@ def test_a_test_that_only_the_sandbox_lets_pass_keeps_the_exit_code_red(check, h
     assert (checked["exit_code"], list(set_aside(checked))) == (1, ["test_1"])
 
 
+@pytest.mark.slow
 def test_the_open_view_keeps_no_write_and_reaches_no_service(check, tmp_path, home, back_end):
     (home / "notes.txt").write_text("kept")
     with socket.create_server(("127.0.0.1", 0)) as service:
@@ -142,7 +143,7 @@ def test_the_open_view_keeps_no_write_and_reaches_no_service(check, tmp_path, ho
     ids=["fails without it", "passes without it"],
 )
 @pytest.mark.parametrize("paths", ["tests", "tests/test_fare.py"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_patch_that_breaks_a_test_with_a_secret_is_not_written(
     project, repair, model, monkeypatch, back_end, reader, paths
 ):
@@ -174,7 +175,7 @@ def test_nothing_of_the_open_view_is_kept_or_sent(project, repair, model, home, 
 
 
 @pytest.mark.parametrize("paths", ["tests/test_fare.py", "tests"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_patch_that_a_test_could_not_be_run_on_is_only_suggested(project, metafix, model, landlock, paths):
     serving = suite("socket.create_server(('127.0.0.1', 0)); assert cabs.fare(0) == 3")
     project.write({"cabs.py": BROKEN} | serving | suite(FARES, name="tests/test_fare.py"))
@@ -185,6 +186,7 @@ def test_a_patch_that_a_test_could_not_be_run_on_is_only_suggested(project, meta
     assert (metafix("apply").code, project.read("cabs.py")) == (0, FIXED)
 
 
+@pytest.mark.slow
 def test_a_test_that_was_not_run_holds_back_no_patch_that_it_cannot_reach(project, repair, model, landlock):
     other = {
         "tests/test_other.py": "import socket\ndef test_serving(): socket.create_server(('127.0.0.1', 0))"
@@ -195,7 +197,7 @@ def test_a_test_that_was_not_run_holds_back_no_patch_that_it_cannot_reach(projec
     assert (result.written, [case["not_run"] for case in result.set_aside]) == (True, [True])
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_target_that_writes_to_the_home_folder_is_repaired(project, repair, model, home, back_end):
     project.write({"cabs.py": BROKEN} | suite(f"{FARES}; open(os.path.expanduser('~/cache'), 'w')"))
     model.says(code(FIXED))
@@ -203,7 +205,7 @@ def test_a_target_that_writes_to_the_home_folder_is_repaired(project, repair, mo
 
 
 @pytest.mark.parametrize("back_end", ["portable", "no_sandbox"], indirect=True)
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_search_deletes_nothing_that_pytest_would_not(project, repair, tmp_path, back_end):
     source = """
         import os
@@ -221,7 +223,7 @@ def test_the_search_deletes_nothing_that_pytest_would_not(project, repair, tmp_p
 
 
 @pytest.mark.parametrize("back_end", ["portable", "no_sandbox"], indirect=True)
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_rivals_are_looked_for_without_an_operating_system_sandbox(project, repair, back_end):
     task = "target: cabs.py::area\ncases: [{args: [2, 2], expected: 4}]"
     project.write({"cabs.py": "def area(w, h):\n    return w - h\n", "task.yaml": task})
@@ -230,7 +232,7 @@ def test_rivals_are_looked_for_without_an_operating_system_sandbox(project, repa
 
 
 @pytest.mark.parametrize("paths", ["tests", "tests/test_fare.py"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_with_the_sandbox_off_an_edit_meets_a_service_only_when_it_is_applied(
     project, metafix, no_sandbox, paths
 ):
@@ -243,7 +245,7 @@ def test_with_the_sandbox_off_an_edit_meets_a_service_only_when_it_is_applied(
 
 
 @pytest.mark.parametrize("paths", ["tests/test_fare.py", "tests"])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_portable_back_end_repairs_beside_tests_that_start_programs(project, repair, portable, paths):
     programs = suite("assert os.system('true') == 0 and cabs.fare(0) == 3")
     project.write({"cabs.py": BROKEN} | programs | suite(FARES, name="tests/test_fare.py"))
@@ -251,6 +253,7 @@ def test_the_portable_back_end_repairs_beside_tests_that_start_programs(project,
     assert (result.status, project.read("cabs.py")) == ("repaired", FIXED)
 
 
+@pytest.mark.slow
 def test_a_process_a_port_and_the_models_key_drive_no_patch(check, monkeypatch, namespaces):
     monkeypatch.setenv("OPENAI_API_KEY", "decoy")
     source = """
@@ -271,6 +274,7 @@ def test_a_process_a_port_and_the_models_key_drive_no_patch(check, monkeypatch, 
     assert (checked["failing"], list(set_aside(checked))) == ([], ["test_1", "test_2"])
 
 
+@pytest.mark.slow
 def test_a_refusal_that_the_tests_remember_counts_for_each_of_them(check, back_end):
     with socket.create_server(("127.0.0.1", 0)) as service:
         source = f"""
@@ -288,6 +292,7 @@ def test_a_refusal_that_the_tests_remember_counts_for_each_of_them(check, back_e
     assert [case["not_run"] for case in checked["set_aside"]] == [True] * 4
 
 
+@pytest.mark.slow
 def test_a_test_that_a_hook_skips_for_want_of_a_service_holds_a_patch_back(project, repair, model):
     with socket.create_server(("127.0.0.1", 0)) as service:
         hook = f"""
@@ -304,6 +309,7 @@ def test_a_test_that_a_hook_skips_for_want_of_a_service_holds_a_patch_back(proje
         assert repair("tests").stop == "doubt"
 
 
+@pytest.mark.slow
 def test_a_link_to_a_folder_outside_is_no_fault(check, project, home, landlock):
     (project.root / "tests").mkdir()
     (project.root / "tests/linked").symlink_to(home)

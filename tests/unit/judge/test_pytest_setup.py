@@ -25,7 +25,7 @@ def environment(project, with_pytest=True):
 
 
 @pytest.mark.parametrize("is_installed", [True, False])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_src_layout(project, is_installed):
     if is_installed:
         (environment(project) / "calc.pth").write_text(str(project.root / "src"))
@@ -72,6 +72,7 @@ def test_a_suite_that_cannot_judge(project, files, message):
         project.write(SRC_LAYOUT | files).judge()
 
 
+@pytest.mark.slow
 def test_whatever_pytest_collects_or_loads_is_not_editable(project):
     files = {
         "calc.py": BROKEN,
@@ -87,6 +88,7 @@ def test_whatever_pytest_collects_or_loads_is_not_editable(project):
     assert judge.verdict({"calc.py": FIXED}).score == 1
 
 
+@pytest.mark.slow
 def test_a_project_that_pytest_itself_depends_on(project):
     own = {f"iniconfig/{file.name}": file.read_bytes() for file in _files_of("iniconfig")}
     test = "from iniconfig.calc import double\ndef test_it(): assert double(3) == 6"

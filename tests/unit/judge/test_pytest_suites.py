@@ -24,6 +24,7 @@ def tree(project):
     return {path: path.is_file() and path.read_bytes() for path in project.root.rglob("*")}
 
 
+@pytest.mark.slow
 def test_an_ordinary_suite(project):
     conftest = """
         import pytest
@@ -90,6 +91,7 @@ def test_an_ordinary_suite(project):
         assert not judge.run({"calc.py": BROKEN + "\n"}, [wrong.name], REPEAT, worker)[0].passed
 
 
+@pytest.mark.slow
 def test_skips_count_only_when_a_patch_causes_them(project):
     tests = """
         import pytest
@@ -158,7 +160,7 @@ def test_a_bad_test_fails_alone(project):
 
 
 @pytest.mark.parametrize("no_sandbox", [False, True])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_options_that_would_fight_the_judge_are_overruled(project, no_sandbox):
     options = "-x -n 2 --cov=calc --cov-report=xml --cov-fail-under=100 --ff --sw --junitxml=junit.xml -vv"
     options += " --basetemp=temp -p xdist -p pytest_cov"
@@ -173,7 +175,7 @@ def test_options_that_would_fight_the_judge_are_overruled(project, no_sandbox):
     assert tree(project) == before
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_subprocesses_see_the_candidate(project, back_end):
     tests = """
         import os, subprocess, sys, pytest
@@ -289,6 +291,7 @@ def test_cases_and_tests_are_judged_together(project):
     assert judge.verdict({"calc.py": FIXED}).score == 1
 
 
+@pytest.mark.slow
 def test_parameters_from_a_set_survive_another_hash_seed(project, model, repair):
     test = """
         import pytest

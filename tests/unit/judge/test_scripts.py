@@ -104,6 +104,7 @@ def test_a_script_ends_as_it_would_in_python(project):
     )
 
 
+@pytest.mark.slow
 def test_a_bad_case_fails_alone(project):
     script = """
         import ctypes, sys

@@ -83,6 +83,7 @@ def in_force(metafix):
     return json.loads(metafix("stats", "--json").out)["playbook"]
 
 
+@pytest.mark.slow
 def test_a_pass_that_wins_is_adopted_used_shown_and_revoked(model, evolve, run, metafix):
     improver = built_in().files["improver.py"].replace("It repaired", "Second generation, which repaired")
     model.says(proposal(search_pass=search_pass(), improver=improver))
@@ -116,6 +117,7 @@ def test_the_next_generation_is_asked_by_the_evolved_improver(model, evolve, ado
         ("subprocess.run('true')", "reached for"),
     ],
 )
+@pytest.mark.slow
 def test_a_pass_that_fails_or_reaches_out_is_broken(tasks, body, cause):
     version = PlaybookVersion(1, 0, "unfinished", files={"search_pass.py": search_pass(body)})
     with pytest.raises(PartFailed) as failure:
@@ -136,7 +138,7 @@ def test_a_pass_that_answers_the_tests_by_heart_is_refused(model, evolve):
     assert (version["status"], version["seen"]["repaired"]) == ("refused", 0)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("on_unseen", ["raise ValueError(problem.files)", "return"])
 def test_a_pass_gains_and_learns_nothing_from_knowing_the_seen_tasks(model, evolve, on_unseen):
     def reply(prompt):

@@ -75,6 +75,7 @@ def working_tree(project):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
+@pytest.mark.slow
 def test_it_reports_on_a_suite_and_leaves_no_trace(prices, metafix):
     before = working_tree(prices)
     done = metafix("practice", "--count", 1)
@@ -100,7 +101,7 @@ def test_faults_that_no_test_catches_are_listed(prices, practice):
         ("x", "missed", False),
     ],
 )
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_patch_is_graded_against_the_original(project, model, practice, body, outcome, is_exact):
     project.write(DOUBLE)
     model.says(code(f"def double(x):\n    return {body}"))
@@ -110,6 +111,7 @@ def test_a_patch_is_graded_against_the_original(project, model, practice, body, 
     assert summary["outcomes"][outcome] == summary["model_calls"] == 1
 
 
+@pytest.mark.slow
 def test_a_patch_that_no_input_can_test_is_not_called_repaired(project, model, practice):
     source = "LOG = []\n\ndef note(x):\n    LOG.append(x)\n    return None\n"
     task = "target: m.py::note\ncases: [{call: 'note(1) or LOG[-1:] != []', expected: true}]"
@@ -141,6 +143,7 @@ def test_shards_share_the_same_faults_and_a_seed_chooses_others(prices, model, p
     assert attempted("a", "--seed", 1) != whole
 
 
+@pytest.mark.slow
 def test_a_commit_is_undone_and_the_history_does_not_give_it_away(project, model, practice):
     project.write(DOUBLE | {"m.py": "def double(x):\n    return 0\n"})
     git("init")
@@ -179,6 +182,7 @@ def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
     assert state() != before
 
 
+@pytest.mark.slow
 def test_stored_options_of_pytest_run_only_in_the_checkout_that_gave_them(prices, practice, metafix):
     flags = "--plant-only", "--count", 1, "-k", "discount"
     practice(*flags)

@@ -110,6 +110,7 @@ def more_data(project, name):
     return "--data", f"{name}.jsonl"
 
 
+@pytest.mark.slow
 def test_an_adapter_that_wins_and_holds_is_adopted_and_can_be_reverted(train, pupil, metafix):
     [adapter] = train()
     assert (adapter["status"], adapter["unseen"]["wins"], adapter["old"]["repaired"]) == ("adopted", 5, 1)

@@ -63,6 +63,7 @@ def test_a_mined_rule_repairs_other_code_before_any_call(taught, learn, stats):
     assert (rule["state"], rule["taught"], rule["repaired"]) == ("in use", 1, 1)
 
 
+@pytest.mark.slow
 def test_a_mined_rule_that_passes_by_luck_yields_to_a_likelier_edit(taught, learn):
     source = 'def f(text):\n    return text.replace("&amp;", "&", 1)\n'
     cases = [{"input": "&amp;".join(word), "expected": "&".join(word)} for word in ("a", "ab", "abc", "wxyz")]
@@ -126,6 +127,7 @@ def advising(remedy):
     return reply
 
 
+@pytest.mark.slow
 def test_a_lesson_saves_the_next_run_its_failed_rounds(labels, model, learn, stats):
     model.says(advising("Trim, lower and join."))
     assert learn(dry_run=True).model_calls > 3
@@ -133,6 +135,7 @@ def test_a_lesson_saves_the_next_run_its_failed_rounds(labels, model, learn, sta
     assert learn().model_calls == 1 and labels.read("labels.py") == REPAIRED
 
 
+@pytest.mark.slow
 def test_a_lesson_is_not_offered_where_it_quotes_a_holdout_case(labels, model, learn):
     model.says(advising("Make sky-blue from its two words."))
     assert learn(dry_run=True).status == "repaired"

@@ -11,6 +11,7 @@ from scripted import code, completion, error
 from metafix.search import Search
 
 
+@pytest.mark.slow
 def test_a_right_reply_repairs_in_one_call(labels, model, repair):
     model.says(RIGHT)
     result = repair()
@@ -37,6 +38,7 @@ def test_passing_code_costs_no_call(labels, model, repair):
     assert model.requests == []
 
 
+@pytest.mark.slow
 def test_a_worse_round_is_rolled_back(labels, model, repair, last_run):
     model.says(BETTER, WORSE, "no idea")
     result = repair(rounds=3, depth=1, patience=5)
@@ -93,6 +95,7 @@ def test_a_dry_run_writes_nothing(labels, model, repair):
     assert "+    return text.strip()" in result.diff
 
 
+@pytest.mark.slow
 def test_an_edit_made_during_the_run_is_kept(labels, model, repair):
     def edit_then_answer(prompt):
         labels.write({"labels.py": CLEAN + "# mine\n"})
@@ -124,7 +127,7 @@ def test_a_later_run_starts_from_hand_edits(labels, model, repair):
         lambda text: text.replace("\n\n\n", "\n\x0c\n# \u2028\n").rstrip().encode(),
     ],
 )
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_every_other_byte_stays(labels, model, repair, cli, saved):
     path = labels.write({"labels.py": saved(CLEAN)}).root / "labels.py"
     model.says(RIGHT)
@@ -135,6 +138,7 @@ def test_every_other_byte_stays(labels, model, repair, cli, saved):
     assert path.read_bytes() == saved(CLEAN)
 
 
+@pytest.mark.slow
 def test_the_mode_and_symbolic_links_survive(labels, model, repair):
     real, link, twin = (labels.root / name for name in ("real.py", "labels.py", "twin.txt"))
     link.rename(real)
@@ -184,6 +188,7 @@ def test_prompts_do_not_grow_with_cases_and_a_round_adds_only_its_news(labels, m
     assert len(sizes) == 8 and sizes[0] < 2500 and sizes[7] - sizes[6] < sizes[0] / 2
 
 
+@pytest.mark.slow
 def test_holdout_is_judged_but_never_shown(labels, model, repair):
     labels.write({"task.yaml": TASK + "holdout: [{input: pale  quartz, expected: pale-quartz}]\n"})
     model.says(RIGHT)
@@ -192,6 +197,7 @@ def test_holdout_is_judged_but_never_shown(labels, model, repair):
     assert not any("quartz" in prompt for prompt in model.prompts)
 
 
+@pytest.mark.slow
 def test_a_rejected_cheat_goes_back_as_feedback(labels, model, repair):
     table = '{" blue ": "blue", "Green": "green", "dark red": "dark-red"}.get(text, text)'
     model.says(returning(table), RIGHT)
@@ -207,6 +213,7 @@ def test_the_model_may_call_the_cases_contradictory(labels, model, repair):
     assert result.reason == "the goal says hyphens, a case has none"
 
 
+@pytest.mark.slow
 def test_a_review_can_object_at_the_cost_of_a_round(labels, model, repair):
     second = returning('"-".join(text.lower().split())')
     model.says(RIGHT, "VERDICT: OBJECT: two spaces give two hyphens", second, "VERDICT: ACCEPT")
@@ -222,6 +229,7 @@ def test_a_review_cannot_raise_a_score(labels, model, repair):
     assert repair(review=True, rounds=1).score_after == 0.75
 
 
+@pytest.mark.slow
 def test_the_full_search_gets_its_turn_when_the_endpoint_fails(labels, model, repair, monkeypatch):
     monkeypatch.setattr(Search, "find_quickly", lambda *_: [])
     labels.write({"labels.py": REPAIRED.replace("lower()", "upper()")})
@@ -231,6 +239,7 @@ def test_the_full_search_gets_its_turn_when_the_endpoint_fails(labels, model, re
     assert labels.read("labels.py") == REPAIRED
 
 
+@pytest.mark.slow
 def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
     model.says(returning('text.strip().lower().replace(" ", "_")'))
     result = repair(no_search=False, search_seconds=3, rounds=1, guess=True)
@@ -239,6 +248,7 @@ def test_the_search_finishes_a_near_miss(labels, model, repair, last_run):
     assert last_run().version(result.best_version).strategy == "search"
 
 
+@pytest.mark.slow
 def test_a_slip_that_a_short_search_fixes_costs_no_call(labels, model, repair):
     labels.write({"labels.py": REPAIRED.replace("lower()", "upper()")})
     result = repair(no_search=False)
@@ -251,6 +261,7 @@ def test_the_full_search_does_not_follow_a_patch_by_the_model(labels, model, rep
     assert repair(no_search=False).found_by == "model"
 
 
+@pytest.mark.slow
 def test_the_limit_on_time_ends_a_run_of_the_tests_too(project, repair):
     slow = "import time\ndef test_slow():\n    time.sleep(50)"
     project.write({"code.py": "", "tests/test_slow.py": slow})
@@ -284,6 +295,7 @@ SHOP_TASK = """
 """
 
 
+@pytest.mark.slow
 def test_an_undo_of_a_deliberate_commit_stays_in_doubt_when_merged_with_a_models_patch(
     project, model, repair, last_run
 ):

@@ -63,6 +63,7 @@ def whole_runs(monkeypatch):
     return runs
 
 
+@pytest.mark.slow
 def test_a_right_reply_costs_two_runs_of_the_suite_and_each_stage_is_named(
     project, model, whole_runs, caplog
 ):
@@ -75,6 +76,7 @@ def test_a_right_reply_costs_two_runs_of_the_suite_and_each_stage_is_named(
     assert sorted(stages, key=caplog.text.index) == stages
 
 
+@pytest.mark.slow
 def test_a_patch_that_plainly_breaks_a_test_costs_no_other_run_of_the_original(project, whole_runs):
     project.write({"shop.py": "def f(n):\n    return n * 3\n", "test_shop.py": TESTS})
     judge = project.write({"task.yaml": "tests: [test_shop.py]"}).judge()

@@ -1,5 +1,6 @@
 import logging
 
+import pytest
 from samples import RIGHT, returning
 
 from metafix.privacy.files import Privacy
@@ -9,6 +10,7 @@ from metafix.report.screen import err
 TABLE = returning('{" blue ": "blue", "Green": "green", "dark red": "dark-red"}.get(text, text)')
 
 
+@pytest.mark.slow
 def test_each_stage_and_the_reason_for_a_drop_go_to_stderr(labels, model, metafix, monkeypatch):
     model.says(TABLE, RIGHT)
     done = metafix.run("task.yaml", "--verbose", "--json", "--dry-run")

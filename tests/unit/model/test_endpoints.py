@@ -180,6 +180,7 @@ def test_the_assumed_price_is_explained_once_for_a_batch(model, warnings):
     assert len(warnings) == 1
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_what_an_unpriced_model_spent(labels, model, repair):
     model.says(completion("Sorry.", usage=(4000, 1000)))
     repair(rounds=1, depth=1)
@@ -215,6 +216,7 @@ def test_an_overflow_is_asked_again_in_the_same_round(labels, model, repair, sta
     assert (result.status, result.rounds, len(model.requests)) == ("repaired", 1, 2)
 
 
+@pytest.mark.slow
 def test_the_key_reaches_the_endpoint_and_nothing_else(labels, model, cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
     model.says(f"Your key is {KEY}", error(401, f"Incorrect API key: {KEY}"))
@@ -495,6 +497,7 @@ def endless(event, pause=0.02):
         yield event
 
 
+@pytest.mark.slow
 def test_only_silence_is_timed(model, connect):
     thinking = itertools.islice(endless(chunk(reasoning_content="hm "), 0.1), 25)
     model.says(stream(itertools.chain(thinking, [chunk("Yes.", "stop"), DONE])))

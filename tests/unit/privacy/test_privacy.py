@@ -123,6 +123,7 @@ def test_a_known_credential_is_masked_without_its_name_and_in_part():
     assert KEY[:6] not in masked and KEY[-6:] not in masked
 
 
+@pytest.mark.slow
 def test_credentials_reach_no_prompt_or_report_and_survive_the_patch(client, model, metafix):
     look = "```probe\nimport json\nprint(*json.load(open('conf/settings.json')).values())\n```"
     model.says(look, mended, "VERDICT: ACCEPT")
@@ -150,6 +151,7 @@ def test_a_reply_may_not_replace_a_credential(client, model, repair):
         ({".gitignore": "*.json"}, "git ignores it"),
     ],
 )
+@pytest.mark.slow
 def test_a_closed_file_is_not_sent_nor_is_any_value_from_it(client, model, repair, files, cause):
     client.write(files)
     model.says(lambda prompt: mended(prompt).replace('"retries": 3', '"retries": settings["town"]'))
@@ -304,6 +306,7 @@ def test_a_commands_credentials_and_ignored_rows_are_not_published(project, mode
     assert "Oyelaran" not in everything_published(project, metafix, model, applied)
 
 
+@pytest.mark.slow
 def test_a_call_that_holds_a_secret_is_not_varied_shown_or_written(project, model, metafix, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", secret := "k" + KEY + KEY[::-1][:19])
     test = """
@@ -327,6 +330,7 @@ def test_a_call_that_holds_a_secret_is_not_varied_shown_or_written(project, mode
     assert "MASKED" not in project.read("r.md").partition("Not checked")[2]
 
 
+@pytest.mark.slow
 def test_a_patch_may_not_spell_out_a_secret(project, metafix, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "plainkey")
     test = "import os, auth\n\ndef test_ours():\n    assert auth.is_ours(os.environ['SHOP_TOKEN'])"
@@ -381,6 +385,7 @@ def test_values_from_a_closed_file_that_is_read_on_import_are_withheld(project, 
 
 
 @pytest.mark.parametrize("tests", [["test_app.py", "test_rows.py"], ["test_app.py"]])
+@pytest.mark.slow
 def test_a_closed_file_is_not_quoted_by_a_test_that_a_patch_breaks(project, model, metafix, tests):
     head = "from app import size\n\ndef test_size():\n    assert "
     project.write(
@@ -394,6 +399,7 @@ def test_a_closed_file_is_not_quoted_by_a_test_that_a_patch_breaks(project, mode
     assert len(model.prompts) == 2 and "Oyelaran" not in everything_published(project, metafix, model, run)
 
 
+@pytest.mark.slow
 def test_a_patch_to_a_closed_file_is_not_published(project, model, metafix):
     source = "# for Quenneville\ndef add(a, b):\n    return a - b\n"
     test = "from local import add\n\ndef test_add():\n    assert (add(2, 3), add(7, 1)) == (5, 8)\n"

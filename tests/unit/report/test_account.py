@@ -4,6 +4,7 @@ import re
 import shlex
 from html import unescape
 
+import pytest
 import samples
 from commandline import git
 from scripted import code
@@ -35,6 +36,7 @@ def test_a_repair_reads_alike_everywhere_in_a_reviewers_order(labels, model, met
     assert not re.search("guards|holdout|doubts|set aside|rollback", pull, re.I)
 
 
+@pytest.mark.slow
 def test_a_guess_does_not_read_like_a_repair(project, model, metafix):
     task = "target: fees.py::fee\ncases: [{input: 40, expected: 5}, {input: 50, expected: 0}]\n"
     project.write({"fees.py": "def fee(total):\n    return 5\n", "task.yaml": task})
@@ -45,6 +47,7 @@ def test_a_guess_does_not_read_like_a_repair(project, model, metafix):
         assert pull.startswith(f"## metafix: {status} ") and "[!WARNING]" in pull and "45 passes too" in pull
 
 
+@pytest.mark.slow
 def test_an_unrepaired_run_says_what_it_learned_and_what_to_type(labels, model, metafix):
     model.says(samples.useless(1), samples.RIGHT)
     said = metafix.run("--rounds=1").out
@@ -62,6 +65,7 @@ def test_a_log_hears_of_a_long_wait_in_plain_lines(labels, model, metafix, monke
     assert "\x1b" not in said and "\r" not in said
 
 
+@pytest.mark.slow
 def test_a_finished_rename_counts_truly_and_names_what_no_test_ran(project, metafix):
     use = (
         "from text import slug\n\n\ndef url(t):\n    return slug(t)\n\n\ndef anchor(t):\n    return slug(t)\n"

@@ -49,6 +49,7 @@ def outside_code(text):
     return " ".join(token.content for token in tokens if token.type not in ("fence", "code_inline"))
 
 
+@pytest.mark.slow
 def test_foreign_text_stays_text_everywhere(labels, model, metafix, monkeypatch):
     name = "`@octocat` | <script>.task.yaml"
     loud = json.dumps(LOUD)

@@ -74,6 +74,7 @@ def test_kinds_of_callable(project, name):
     assert judged(project, source, *cases, target=f"code.py::{name}").original.score == 1
 
 
+@pytest.mark.slow
 def test_a_bad_case_fails_alone_and_by_name(project):
     source = """
         import ctypes, itertools, os, re, signal, sys

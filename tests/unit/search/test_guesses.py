@@ -176,6 +176,7 @@ def test_the_one_hunk_to_blame_is_undone_under_the_name_of_its_kind(project, las
     assert last_run().version(1).after["m.py"].decode() == BODY + "\n\nA = 2\n"
 
 
+@pytest.mark.slow
 def test_one_error_after_another_is_mended(project, last_run):
     sound = """
         import csv
@@ -203,6 +204,7 @@ def test_one_error_after_another_is_mended(project, last_run):
     assert last_run().version(1).after["m.py"].decode() == sound
 
 
+@pytest.mark.slow
 def test_a_rule_edits_what_a_guess_has_left(project, last_run):
     source = "def f(n):\n    if n < 0:\n        return math.floor(n)\n    return n - 1\n"
     cases = task((-1.5, -2), (-3.2, -4), (-7, -7), (1, 2), (4, 5), (9, 10))
@@ -263,7 +265,7 @@ def test_a_small_fault_of_syntax_is_mended(sound, faults):
 
 
 @pytest.mark.parametrize("is_module", [False, True])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_rename_that_the_tests_followed_is_named_and_finished(project, is_module):
     use = "from . import money\n\n\ndef total(text):\n    return money.parse(text)\n"
     test = "from p import total\nfrom p.money import parse\ndef test_it():\n    assert total('1')\n"

@@ -163,6 +163,7 @@ def test_one_session_shows_each_edit_what_a_fresh_one_would(judge_of):
     assert round.work < judge.suite.start_steps + 20 * SPARE_STEPS
 
 
+@pytest.mark.slow
 def test_an_edit_that_only_another_process_runs_gets_a_fork_of_its_own(judge_of):
     tests = """
         import subprocess, sys
@@ -189,6 +190,7 @@ def test_the_same_budget_tries_the_same_edits(project):
     assert searches[0].ran_out and searches[0].tried == searches[1].tried
 
 
+@pytest.mark.slow
 def test_what_a_sample_of_a_long_suite_lets_through_is_not_written(project, monkeypatch):
     monkeypatch.setattr("metafix.judge.judge.LONG_SUITE", 1)
     monkeypatch.setattr("metafix.judge.locate._affordable", lambda *_: [])

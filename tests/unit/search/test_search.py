@@ -134,6 +134,7 @@ def test_a_partial_guess_is_never_written(project):
     assert (result.status, result.stop, project.read("m.py")) == ("unrepaired", "exhausted", source)
 
 
+@pytest.mark.slow
 def test_a_hopeless_case_does_not_block_an_unrelated_repair(project):
     source = "def f(n):\n    if n < 0:\n        return str(n)\n    return n * 3\n"
     cases = [{"input": n, "expected": want} for n, want in [(0, 0), (4, 8), (5, 10), (-6, [1.5, {"x": 2}])]]
@@ -143,6 +144,7 @@ def test_a_hopeless_case_does_not_block_an_unrelated_repair(project):
     assert project.read("m.py") == source.replace("* 3", "* 2")
 
 
+@pytest.mark.slow
 def test_an_edit_that_kills_the_worker_costs_only_itself(project):
     sound = """
         import os
@@ -203,6 +205,7 @@ def test_each_test_in_a_chain_shares_the_blame_for_the_branch_it_leads_to(projec
     assert scores["if size < 10:"] > 0.9
 
 
+@pytest.mark.slow
 def test_an_object_that_merely_equals_the_answer_is_passed_over(project):
     source = """
         class Code:

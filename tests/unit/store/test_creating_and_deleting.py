@@ -67,6 +67,7 @@ def test_a_move_is_judged_written_and_rolled_back(move, metafix):
     assert (metafix(*undo).code, modules()) == (0, AFTER)
 
 
+@pytest.mark.slow
 def test_a_dry_run_is_applied_by_git_or_by_metafix(move, metafix, git_apply, shop):
     move("--dry-run", "--patch", "fix.patch")
     assert modules() == BEFORE
@@ -77,6 +78,7 @@ def test_a_dry_run_is_applied_by_git_or_by_metafix(move, metafix, git_apply, sho
     assert modules() == AFTER
 
 
+@pytest.mark.slow
 def test_a_run_that_wrote_a_move_is_resumed(move, metafix, last_run):
     move()
     first = last_run()

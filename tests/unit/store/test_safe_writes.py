@@ -121,6 +121,7 @@ def test_a_path_that_was_changed_in_the_store_is_refused(labels, metafix, outsid
     assert (metafix("rollback").code, (outside / "rc").read_text()) == (2, REPAIRED)
 
 
+@pytest.mark.slow
 def test_a_task_outside_the_project_is_repaired_and_rolled_back(project, model, metafix, outside):
     project.write({f"../outside/{name}": text for name, text in FILES.items()})
     model.says(RIGHT)

@@ -234,6 +234,7 @@ PLAIN_DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 def test_values_survive_the_trip_from_the_worker(project):
     """Each value equals itself, and no other that Python can tell from it."""
     values = []
