@@ -22,7 +22,7 @@ from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Limits
 from metafix.worker.messages import STALE_MARKER, Conditions, Need, RunFault
 
-SLOWDOWN = 12  # times `case_seconds`
+PATIENCE = 12  # times `case_seconds`
 SLOWDOWN = 3  # how much longer than the original a candidate may take
 IMPORT_SECONDS = 30
 NOTICEABLE_SECONDS = 0.02  # below this, a case's time on the wall clock is mostly noise
@@ -72,8 +72,8 @@ def patient_conditions(limits: Limits, is_projects_own: bool) -> Conditions:
     """Return the limits for a first run. pytest has none, so a test may compute longer than a task's case."""
     seconds = limits.case_seconds
     return Conditions(
-        seconds if "case_seconds" in limits.model_fields_set else seconds * SLOWDOWN,
-        busy_seconds=seconds * SLOWDOWN if is_projects_own else seconds,
+        seconds if "case_seconds" in limits.model_fields_set else seconds * PATIENCE,
+        busy_seconds=seconds * PATIENCE if is_projects_own else seconds,
         looping_seconds=seconds,
         start_seconds=max(IMPORT_SECONDS, seconds),
     )
