@@ -233,6 +233,7 @@ class Repairer:
             "warnings": warnings,
             "failures": [described[each["name"]] | each for each in checked["failures"]],
             "met": is_met,
+            "cases": verdict.tally,
             "exit_code": int(not is_met or any(each.keeps_pytest_red for each in judge.set_aside)),
             "set_aside": list(map(asdict, judge.set_aside)),
             "failing": [outcome.name for outcome in verdict.failures],

@@ -207,6 +207,7 @@ class Result:
     measures: dict[str, float] = field(default_factory=dict)  # of how well the tests pin a search's edit
     refused: str = ""  # with no other patch, the diff of one that passes and that a check objects to
     refused_version: int | None = None
+    rolled_back: bool = False  # `rollback` has since taken the patch off the disk
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,7 +1,6 @@
 """Evidence from outside the cases that disputes a test or a patch: the clock, and docstrings' examples."""
 
 import ast
-import doctest
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -122,6 +121,10 @@ class Disputes:
 
 
 def _doctests(docstring: str) -> Iterator[tuple[str, str]]:
+    if ">>>" not in docstring:
+        return
+    import doctest  # slow to load
+
     with suppress(ValueError):
         for example in doctest.DocTestParser().get_examples(docstring):
             with suppress(SyntaxError):

@@ -160,6 +160,8 @@ class Verdict:
     @property
     def tally(self) -> dict[str, int]:
         parts = self.in_parts.outcomes
+        if any(part.is_diagnostic for part in parts):  # that the command reports nothing else is no test
+            parts = tuple(part for part in parts if part.is_diagnostic or not part.passed)
         return {"passed": sum(part.passed for part in parts), "total": len(parts)}
 
     @property

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-import yaml
-
 from metafix.checks.behaviour import Pair
 from metafix.judge.verdict import told
 from metafix.text import one_line
@@ -69,6 +67,8 @@ def _is_literal(source: str) -> bool:
 
 
 def _quoted(text: str) -> str:
+    import yaml  # slow to load
+
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
 
 

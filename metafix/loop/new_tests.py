@@ -10,8 +10,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from metafix.checks.analysis import Analysis
 from metafix.checks.candidate import Candidate
 from metafix.checks.change import callee
@@ -142,6 +140,8 @@ def _short(calls: Sequence[CallExpr]) -> list[CallExpr]:
 
 def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
     """Return a task file with the tests at the end of its cases, and all else as it was typed."""
+    import yaml  # slow to load
+
     text = saved.decode(errors="surrogateescape")
     try:
         [cases] = (value for key, value in getattr(yaml.compose(text), "value", ()) if key.value == "cases")
@@ -168,6 +168,8 @@ def _with_cases(saved: bytes, tests: Sequence[Pinned]) -> bytes | None:
 
 def _only_adds(before: str, after: str, number: int) -> bool:
     """Return whether only `number` cases were added. An alias, for one, does not end where it seems to."""
+    import yaml
+
     try:
         old, new = (yaml.load(text, yaml.BaseLoader) for text in (before, after))
     except yaml.YAMLError:

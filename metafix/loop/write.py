@@ -95,7 +95,9 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         ended = Ended(stop, f"version {version.number} was written by `metafix apply`")
         result = with_versions(history.result, checker, Judged(version, candidate), None, ended)
     result = published(
-        replace(result, written=True, support="You chose it.", refused="", refused_version=None),
+        replace(
+            result, written=True, rolled_back=False, support="You chose it.", refused="", refused_version=None
+        ),
         checker.privacy,
     )
     log.info("writing")

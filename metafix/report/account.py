@@ -25,6 +25,7 @@ STATUS_STYLES = {
     "interrupted": "yellow",
     "not started": "yellow",
     "not reproduced": "red",
+    "rolled back": "yellow",
 }
 SECTION_STYLES = {
     "error": "red",
@@ -186,6 +187,8 @@ def status_of(result: Result) -> str:
     """Return the account's first word: `result.status`, except where that alone would mislead."""
     if result.base:
         return result.status
+    if result.rolled_back:
+        return "rolled back"
     if not result.run and result.status != "error":
         return "not reproduced" if result.model_calls or result.tried else "not started"
     if result.stop == "interrupted":
@@ -430,11 +433,11 @@ def _next_steps(result: Result) -> Iterator[Item]:
         )
         command = f"metafix apply {result.run} {result.refused_version}"
         yield Item(f"If the refused patch is right after all{allow}:", command, "sh")
-    if result.written:
+    if result.written and not result.rolled_back:
         yield Item("The patch is on disk. To undo it:", f"metafix rollback {result.run}", "sh")
     elif result.diff:
         command = f"metafix apply {result.run} {result.best_version}"
-        yield Item("Nothing was written. To write the patch:", command, "sh")
+        yield Item("The patch is not on disk. To write it:", command, "sh")
 
 
 def _ways_on(result: Result) -> Iterator[tuple[str, str]]:
@@ -494,6 +497,11 @@ def percent(score: float | None) -> str:
 
 
 def scores(result: Result) -> str:
+    if result.kind == "command" and result.cases["total"]:  # its score would count the command as a case
+        left = result.cases["total"] - result.cases["passed"]
+        return ("" if left == result.failed_count else f"{result.failed_count:,} -> ") + counted(
+            left, "error"
+        )
     before, after = percent(result.score_before), percent(result.score_after)
     return before if before == after else f"{before} -> {after}"
 

@@ -59,9 +59,8 @@ def _status(result: Result) -> Part:
 
 def show_check(screen: Screen, checked: dict[str, Any]) -> None:
     """Show what `check --json` would print."""
-    passed, total, holdout = len(checked["passing"]), checked["total"], checked["holdout"]
-    counts = f"{passed:,} of {total:,} pass"
-    if checked["score"] != passed / total:
+    counts, holdout = "{passed:,} of {total:,} pass".format(**checked["cases"]), checked["holdout"]
+    if checked["score"] != len(checked["passing"]) / checked["total"]:
         counts += f", for a score of {percent(checked['score'])}"
     if holdout["total"]:
         counts += "; of the holdout, {passed} of {total}".format(**holdout)

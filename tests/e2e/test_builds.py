@@ -305,3 +305,9 @@ def test_a_service_is_reached_only_on_the_port_that_is_named(project, metafix, b
 def test_a_service_must_be_a_port(project, metafix, port):
     done = metafix("check", "--service", port)
     assert done.code == 2 and "--service takes a port" in done.err
+
+
+def test_one_error_of_a_checker_counts_as_one(project, metafix):
+    project.write({"shop.py": "import os\n"})
+    done = metafix("run", "--no-model", "--", "ruff", "check", "--no-cache", ".")
+    assert "0 of 1 pass" in done.err and "1 -> 0 errors" in metafix("log").out

@@ -102,8 +102,9 @@ def test_rollback_keeps_hand_edits_and_says_how_to_undo_it(repaired, labels, met
     labels.write({"labels.py": f"# Mine.\n{REPAIRED}# Mine too.\n"})
     said = metafix("rollback").out
     assert labels.read("labels.py") == f"# Mine.\n{CLEAN}# Mine too.\n" and "Kept your later edits" in said
-    assert "Nothing to restore" in metafix("rollback").err
+    assert "Nothing to restore" in metafix("rollback").err and "rolled back" in metafix("log").out
     metafix(*said.rpartition("metafix ")[2].split())
+    assert "rolled back" not in metafix("log").out
     assert labels.read("labels.py") == f"# Mine.\n{REPAIRED}# Mine too.\n"
 
 

@@ -174,7 +174,9 @@ class CommandSuite(ScriptSuite):
         for error in reported:
             left[error.key].append(error)
         outcomes = {
-            name: self._failure(name, left[was.key].popleft(), patch) if left[was.key] else Outcome(name, 1.0)
+            name: self._failure(name, left[was.key].popleft(), patch)
+            if left[was.key]
+            else Outcome(name, 1.0, is_diagnostic=True)
             for name, was in self._errors.items()
         }
         new: dict[str, Outcome] = {}
