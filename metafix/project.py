@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TEST_FOLDERS = frozenset({"test", "tests"})
-TEST_FILES = ("test_*.py", "*_test.py", "test.py", "tests.py")
+TEST_FILE = re.compile(r"(test_.*|.*_test|tests?)\.py", re.DOTALL)
 STARTUP_FILES = ("sitecustomize.py", "usercustomize.py")
-TEST_AND_SETUP_FILES = (*TEST_FILES, *STARTUP_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
+SETUP_FILES = (*STARTUP_FILES, "conftest.py", "setup.py", "noxfile.py", "manage.py")
 SETTINGS = frozenset(
     {"pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "Makefile", "makefile"}
     | {"mypy.ini", "ruff.toml", "pylintrc", "pyrightconfig.json", "ty.toml"}
@@ -71,8 +71,9 @@ def is_task_file(path: Path) -> bool:
 
 
 def is_test_or_setup(path: Path, within: Path) -> bool:
-    folders = Path(relative(path, within)).parts[:-1]
-    return any(map(path.match, TEST_AND_SETUP_FILES)) or not TEST_FOLDERS.isdisjoint(folders)
+    if TEST_FILE.fullmatch(path.name) or path.name in SETUP_FILES:
+        return True
+    return not TEST_FOLDERS.isdisjoint(os.path.relpath(path, within).split(os.sep)[:-1])
 
 
 def is_own_file(name: str, root: Path) -> bool:
@@ -87,7 +88,7 @@ def is_own_file(name: str, root: Path) -> bool:
 def is_test_module(name: str, root: Path) -> bool:
     """Return whether the test for a bug report may be created at this path."""
     is_plain = re.fullmatch(r"\w[\w./-]{0,200}", name)  # it becomes an argument of the test runner
-    return bool(is_plain) and any(map(Path(name).match, TEST_FILES)) and _is_own_path(name, root)
+    return bool(is_plain and TEST_FILE.fullmatch(Path(name).name)) and _is_own_path(name, root)
 
 
 def _is_own_path(name: str, root: Path) -> bool:
@@ -98,7 +99,7 @@ def _is_own_path(name: str, root: Path) -> bool:
 
 
 def test_files(root: Path) -> list[Path]:
-    return [path for path in walk(root) if any(map(path.match, TEST_FILES)) and os.path.isfile(path)]
+    return [path for path in walk(root) if TEST_FILE.fullmatch(path.name) and os.path.isfile(path)]
 
 
 def submodule_of(name: str, root: Path) -> str:

@@ -1,6 +1,8 @@
 """Bounding text that came from a user, a candidate or a model."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x1b\(B")
 
@@ -32,6 +34,12 @@ def plain(output: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return the end of an error message that names the nearest choice, or nothing if none is near."""
+    guesses = get_close_matches(word.strip().lower(), list(choices), n=1)
+    return f"; did you mean '{guesses[0]}'?" if guesses else ""
 
 
 def storable(text: str) -> str:

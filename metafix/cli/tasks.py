@@ -236,13 +236,11 @@ def init(
         for step in workflow.steps:
             out().line(f"- {step}")
     elif target and not ci and not context.obj:
-        written = write_task(target, output)
-        found = f"{counted(written.cases, 'case')} from doctests" if written.cases else "no cases yet"
-        skipped = (
-            f"; a comment lists {counted(written.skipped, 'doctest')} left out" if written.skipped else ""
-        )
-        out().line(f"Wrote {written.path}, with {found}{skipped}.")
-        out().line(f"Add the cases that go wrong, then: metafix run {shlex.quote(str(written.path))}")
+        path, cases, skipped = write_task(target, output)
+        found = f"{counted(cases, 'case')} from doctests" if cases else "no cases yet"
+        rest = f"; a comment lists {counted(skipped, 'doctest')} left out" if skipped else ""
+        out().line(f"Wrote {path}, with {found}{rest}.")
+        out().line(f"Add the cases that go wrong, then: metafix run {shlex.quote(str(path))}")
     else:
         raise SetupError("give either a function, as in `metafix init dates.py::parse`, or `--ci github`")
 

@@ -16,19 +16,31 @@ from metafix.errors import SetupError
 from metafix.records import Started
 from metafix.source.history import tracked
 from metafix.source.syntax import accept_syntax_of
-from metafix.task import reader, schema
 from metafix.task.issue import STANDARD_INPUT, Issue, read_issue
 from metafix.task.python import find_python, other_members, version_of
-from metafix.task.reader import nearest, place
 from metafix.task.runners import prefers_unittest, tool_variables, unittest_command
-from metafix.task.schema import Case, Limits, ModelSettings, Options, ProjectSettings, TaskFile, validated
+from metafix.task.schema import (
+    Case,
+    Limits,
+    ModelSettings,
+    Options,
+    ProjectSettings,
+    TaskFile,
+    place,
+    validated,
+)
 from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
 from metafix.worker.messages import RunnerCall
 
 _TEST_SUFFIXES = (".py", ".txt", ".rst", ".md")
 # Other tools have a task.yaml too.
 _TASK_KEY = re.compile(rb"^(target|tests|cases) *:|^\{|^\xff\xfe", re.MULTILINE)
-_KEYS_BY_KIND = {"function": schema.CALL_KEYS, "script": schema.SCRIPT_KEYS, "prompt": schema.PROMPT_KEYS}
+_INPUTS, _EXPECTATIONS = ("input", "args", "kwargs", "call"), ("expected", "expected_py", "raises", "checks")
+_KEYS_BY_KIND = {
+    "function": {*_INPUTS, *_EXPECTATIONS, "name", "tolerance"},
+    "script": {"name", "argv", "stdin", "files", "stdout", "exit_code", "output_files", "checks"},
+    "prompt": {"name", "input", "expected", "checks"},
+}
 _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
 
 
@@ -76,14 +88,10 @@ def discover(
             tests += [] if found else [given]
         elif path.suffix.lower() in (".yaml", ".yml"):
             files.append(path)
-        elif not os.path.exists(path):
-            error = f"{given}: no such file or folder"
-            if given == paths[0] and re.fullmatch(r"pytest|python[\d.]*|uv|poetry", given):
-                error += f"; a command goes after two dashes: metafix run -- {shlex.join(paths)}"
-            raise SetupError(error)
-        elif is_program(path):
-            command = shlex.join(["python", *paths[paths.index(given) :]])
-            raise SetupError(f"{given} holds no tests; to repair it from a crash: metafix run -- {command}")
+        elif not os.path.exists(path) or is_program(path):
+            cause = "holds no tests" if os.path.exists(path) else "no such file or folder"
+            command = shlex.join(["python", *paths] if is_program(Path(paths[0])) else paths)
+            raise SetupError(f"{given}: {cause}; a command goes after two dashes: metafix run -- {command}")
         elif path.suffix in _TEST_SUFFIXES:
             tests.append(given)
         else:
@@ -186,26 +194,22 @@ def _pytest(words: Sequence[str], folder: Path, root: Path, python: str | None =
         elif file.endswith(".py") and not option:
             raise SetupError(f"{word}: no such file or folder")
         arguments.append(word)
-    label = (
-        " ".join(tests)
-        if tests and tests == arguments
-        else shlex.join(["pytest", *in_command(arguments, root)[0]])
-    )
+    label = shlex.join(["pytest", *in_command(arguments, root)[0]])
+    if tests and tests == arguments:
+        label = " ".join(tests)
     return Request(label, tests=tuple(tests), pytest_args=tuple(arguments), python=python)
 
 
 def load_task(path: Path, root: Path, settings: ProjectSettings, options: Options) -> Task:
+    from metafix.task import reader  # slow to load, and most runs have no task file
+
     path = path.parent.resolve() / path.name
     label = project.relative(path, root)
-    saved = reader.read(path, label)
+    if not (data := reader.read(path, label)):
+        raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
     python = find_python(options.python, path.parent, project.marked_root(path.parent) or path.parent)
     accept_syntax_of(python, version_of(python))  # for the expressions in its cases
-    try:
-        if not (data := reader.parse(saved, label)):
-            raise SetupError(f"{label}: the file is empty; a task needs a target and cases")
-        return _Loader(label, data, path.parent, root, path).task(settings, options)
-    except SetupError as error:
-        raise SetupError(f"{error}{reader.pasting_advice(saved, label)}") from None
+    return _Loader(label, data, path.parent, root, path).task(settings, options)
 
 
 def _command_task(command: Command, root: Path, settings: ProjectSettings, options: Options) -> Task:
@@ -245,6 +249,7 @@ def with_runner(task: Task, runner: RunnerCall) -> Task:
 class _Loader:
     def __init__(self, label: str, data: Any, folder: Path, root: Path, file: Path | None = None) -> None:
         self._label, self._data, self._folder, self._root, self._file = label, data, folder, root, file
+        self._tree = project.marked_root(folder) or folder
         self._spec = validated(TaskFile, data, label)
 
     def task(self, settings: ProjectSettings, options: Options) -> Task:
@@ -266,7 +271,7 @@ class _Loader:
             return dict(below | above)
 
         patterns, base = chosen("edit"), self._folder if spec.edit else self._root
-        python = find_python(options.python, self._folder, self._tree())
+        python = find_python(options.python, self._folder, self._tree)
         found = self._found(target, patterns, base, python)
         return Task(
             label=self._label,
@@ -297,9 +302,6 @@ class _Loader:
             options=options,
         )
 
-    def _tree(self) -> Path:
-        return project.marked_root(self._folder) or self._folder
-
     def _target(self) -> Target | None:
         if not self._spec.target:
             if self._spec.cases or self._spec.holdout:
@@ -308,7 +310,7 @@ class _Loader:
         file, _, name = (part.strip() for part in self._spec.target.replace("\\", "/").partition("::"))
         path = Path(os.path.normpath(self._folder / file))
         if not os.path.isfile(path):
-            raise self._error(f"there is no file {file}{self._instead(path)}", "target")
+            raise self._error(f"there is no file {file} beside the task; write FILE.py::FUNCTION", "target")
         path = path.parent.resolve() / path.name
         if path.suffix.lower() in (".txt", ".md") and not name:
             return Target("prompt", path, "", path.parent)
@@ -318,13 +320,6 @@ class _Loader:
         if "::" in self._spec.target and not all(part.isidentifier() for part in name.split(".")):
             raise self._error(f"'{name}' is not a function or Class.method", "target")
         return Target("function" if name else "script", path, name, _import_root(path))
-
-    def _instead(self, missing: Path) -> str:
-        if ".py:" in missing.name:
-            return "; put '::' between the file and the function"
-        siblings = os.listdir(missing.parent) if os.path.isdir(missing.parent) else []
-        guess = nearest(missing.name, siblings)
-        return f"; did you mean {guess}?" if guess else " (the path starts from the task file's folder)"
 
     def _cases(self, key: str, target: Target | None, places: dict[str, str]) -> tuple[Case, ...]:
         named = []
@@ -351,24 +346,25 @@ class _Loader:
         if target and self._file:
             package = target.import_root / target.path.relative_to(target.import_root).parts[0]
             return [target.path, *self._walk(package)]
-        trees = [self._tree(), *other_members(self._tree(), python)]
+        trees = [self._tree, *other_members(self._tree, python)]
         return [*([target.path] if target else []), *(path for tree in trees for path in self._walk(tree))]
 
     def _texts(self, found: Sequence[Path], are_named: bool) -> tuple[Path, ...]:
-        tree = self._tree()
-        others = [path for path in found if path.suffix != ".py" and path.is_file() and not path.is_symlink()]
+        """Return the text files that may change: those that `edit` names, or a package's tracked ones."""
+        tree = self._tree
+        others = [path for path in found if path.suffix != ".py" and not project.is_off_limits(path, tree)]
         if not are_named:
             others = [path for path in others if project.is_in_package(path, tree)]
             known = tracked(tree) if others else set()
             others = [path for path in others if project.relative(path, tree) in known]
-        return tuple(path for path in others if not project.is_off_limits(path, tree))
+        return tuple(path for path in others if path.is_file() and not path.is_symlink())
 
     def _editable(self, target: Target | None, found: Sequence[Path]) -> tuple[Path, ...]:
         if target and target.kind == "prompt":
             return (target.path,)
         test_files = {(self._folder / test.partition("::")[0]).resolve() for test in self._spec.tests}
         # Beside plain cases, a folder called tests that holds the task itself holds the code as well.
-        within = self._folder if self._file and not self._spec.tests else self._tree()
+        within = self._folder if self._file and not self._spec.tests else self._tree
         by_real_path: dict[Path, Path] = {}
         for path in found:
             is_code = path.suffix == ".py" and path.is_file() and path.resolve() not in test_files
@@ -377,7 +373,7 @@ class _Loader:
                 by_real_path.setdefault(path.resolve(), path)
         if not by_real_path and not self._file:
             raise SetupError(
-                f"{self._tree()} has no Python file to edit, besides tests; run metafix in your project, "
+                f"{self._tree} has no Python file to edit, besides tests; run metafix in your project, "
                 f"or give it a command that crashes: {EXAMPLE}"
             )
         if not by_real_path:
@@ -393,7 +389,7 @@ class _Loader:
 
     def _walk(self, folder: Path) -> list[Path]:
         """Return the folder's files, less links that leave the project: nobody asked for those to change."""
-        homes = (folder, self._tree(), self._root)
+        homes = (folder, self._tree, self._root)
         return [
             path
             for path in project.walk(folder)
@@ -406,13 +402,13 @@ class _Loader:
 
 def _misfit(case: Case, kind: Kind) -> str | None:
     """Return why a case does not suit a kind of target, if it does not."""
-    allowed = _KEYS_BY_KIND[kind] | {"name", "checks"}
+    allowed = _KEYS_BY_KIND[kind]
     if stray := sorted(case.model_fields_set - allowed):
         hint = "; name a function as file.py::function" if kind == "script" else ""
         return f"'{stray[0]}' does not apply to a {kind} target{hint}"
-    if kind != "script" and not any(map(case.has, schema.EXPECTATIONS)):
-        return f"this case expects nothing; add {' or '.join(k for k in schema.EXPECTATIONS if k in allowed)}"
-    if kind == "function" and not any(map(case.has, ("input", "args", "kwargs", "call"))):
+    if kind != "script" and not any(map(case.has, _EXPECTATIONS)):
+        return f"this case expects nothing; add {' or '.join(k for k in _EXPECTATIONS if k in allowed)}"
+    if kind == "function" and not any(map(case.has, _INPUTS)):
         return "this case has no input; add input, args, kwargs or call (args: [] for no arguments)"
     if kind == "prompt" and not (isinstance(case.input, str) and isinstance(case.expected, str | None)):
         return "a prompt's case needs text as its 'input', and as its 'expected' if it has one"

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -15,29 +16,26 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from metafix.errors import SetupError
 from metafix.records import Guard
 from metafix.source.syntax import expression_of
-from metafix.task.reader import Plain, meaning, nearest, place
+from metafix.text import did_you_mean
 
-CALL_KEYS = frozenset({"input", "args", "kwargs", "call", "expected", "expected_py", "raises", "tolerance"})
-SCRIPT_KEYS = frozenset({"argv", "stdin", "files", "stdout", "exit_code", "output_files"})
-PROMPT_KEYS = frozenset({"input", "expected"})
-EXPECTATIONS = ("expected", "expected_py", "raises", "stdout", "exit_code", "output_files", "checks")
 Model = TypeVar("Model", bound=BaseModel)
 
 MOST_ERRORS = 5
-_NEVER_FROM_A_FILE = {
-    "base_url": "OPENAI_BASE_URL or --base-url",
-    "api_key": "OPENAI_API_KEY",
-    "no_sandbox": "--no-sandbox",
-    "sandbox": "--no-sandbox",
-    "service": "--service",
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,4000})(?P<real>(\.[0-9]+)?([eE][-+]?[0-9]+)?)")
+_WORDS = dict.fromkeys(("", "~", "null", "None")) | {
+    "true": True,
+    "True": True,
+    "false": False,
+    "False": False,
 }
+_NEVER_FROM_A_FILE = ("base_url", "api_key", "no_sandbox", "service")
 _SHAPES = {
+    "extra_forbidden": "is not an option",
     "tuple_type": "must be a list",
     "dict_type": "must be a mapping",
     "model_type": "must be a mapping of keys to values",
@@ -45,8 +43,27 @@ _SHAPES = {
 }
 
 
+class Plain(str):
+    """An unquoted scalar. It stays as typed until its use is known."""
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Plain) and bool(_NUMBER.fullmatch(value))
+
+
+def meaning(value: Any) -> Any:
+    """Return plain data. An unquoted scalar is null, a boolean or a number only where JSON has it so."""
+    if isinstance(value, Plain):
+        if number := _NUMBER.fullmatch(value):
+            return float(value) if number["real"] else int(value)
+        return _WORDS.get(value, str(value))
+    if isinstance(value, dict):
+        return {meaning(key): meaning(item) for key, item in value.items()}
+    return [meaning(item) for item in value] if isinstance(value, list) else value
+
+
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
 
 
 def _python(value: Any, nested: bool = False) -> str:
@@ -118,13 +135,15 @@ class Section(BaseModel):
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
         """Drop each key that has nothing after it."""
-        if not isinstance(data, dict):
+        if not (blanks := cls._blanks(data)):
             return data
-        return {
-            key: value
-            for key, value in data.items()
-            if not (isinstance(value, Plain) and not value and key in cls.model_fields)
-        }
+        return {key: value for key, value in data.items() if key not in blanks}
+
+    @classmethod
+    def _blanks(cls, data: Any) -> list[str]:
+        if not isinstance(data, dict):
+            return []
+        return [key for key in cls.model_fields if isinstance(data.get(key), Plain) and not data[key]]
 
 
 class Limits(Section):
@@ -171,10 +190,6 @@ class Checks(Section):
         return texts + [(kind, value) for kind, value in single if value is not None]
 
 
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, dict) else value
-
-
 class Case(Section):
     """`input`, `args`, `kwargs` and `expected` stay as typed: their meaning depends on the signature."""
 
@@ -196,18 +211,15 @@ class Case(Section):
     exit_code: int = Field(0, description="The script's exit code.")
     output_files: Files = Field({}, description="Files that the script must leave, by name.")
     checks: Annotated[
-        tuple[Checks, ...], BeforeValidator(_one_or_many, json_schema_input_type=Checks | list[Checks])
+        tuple[Checks, ...], BeforeValidator(_listed, json_schema_input_type=Checks | list[Checks])
     ] = Field((), description="Properties of the result; the score is the share that hold.")
 
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
         """Refuse a blank, which could mean null, empty text, or a value that a `#` turned into a comment."""
-        if not isinstance(data, dict):
-            return data
-        for key, value in data.items():
-            if isinstance(value, Plain) and not value and key in cls.model_fields:
-                raise ValueError(f"has nothing after '{key}:'; write null or \"\", and quote a value with #")
+        for key in cls._blanks(data):
+            raise ValueError(f"has nothing after '{key}:'; write null or \"\", and quote a value with #")
         return data
 
     @model_validator(mode="after")
@@ -296,12 +308,6 @@ def _variable_name(name: str) -> str:
     return name
 
 
-def _port(text: str) -> int:
-    if not (text.isdecimal() and 0 < int(text) < 65536):
-        raise ValueError(f"takes a port on this machine's loopback, such as 5432, not '{text}'")
-    return int(text)
-
-
 class Options(Method, Limits):
     """One field for each flag. A limit counts only where it was set; the merged limits are the task's."""
 
@@ -312,7 +318,7 @@ class Options(Method, Limits):
     base_url: str | None = None
     no_sandbox: bool = False
     env: Annotated[tuple[Annotated[str, AfterValidator(_variable_name)], ...], BeforeValidator(_names)] = ()
-    service: Annotated[tuple[Annotated[int, BeforeValidator(_port)], ...], BeforeValidator(_names)] = ()
+    service: Annotated[tuple[Annotated[int, Field(gt=0, lt=65536)], ...], BeforeValidator(_names)] = ()
     python: str | None = None
     snapshots: Path | None = None
     resume: str | None = None
@@ -334,20 +340,22 @@ def resolve_options(project: ProjectSettings, flags: dict[str, Any]) -> Options:
     given = {name: value for name, value in flags.items() if value is not None}
     variables = {name: value for name in Options.model_fields if (value := os.environ.get(_variable(name)))}
     configured = project.model_dump(include=set(Method.model_fields), exclude_unset=True)
-    try:
-        return Options.model_validate(configured | variables | given)
-    except ValidationError as error:
-        name, cause = _first_problem(error)
-        source = f"--{name.replace('_', '-')}" if name in given else _variable(name)
-        raise SetupError(f"{source} {cause}") from None
+    values = configured | variables | given
+    return _from_flags(Options, values, lambda name: f"--{name}" if name in given else _variable(name))
 
 
 def total_limits(**totals: float | None) -> Limits:
     """Return the limits that the flags starting with `--total-` set."""
+    return _from_flags(Limits, totals, "--total-{}".format)
+
+
+def _from_flags(schema: type[Model], values: dict[str, Any], source: Callable[[str], str]) -> Model:
     try:
-        return Limits.model_validate(totals)
+        return schema.model_validate(values)
     except ValidationError as error:
-        raise SetupError("--total-{} {}".format(*_first_problem(error))) from None
+        problem = error.errors()[0]
+        name = source(str(problem["loc"][0]))
+        raise SetupError(f"{name.replace('_', '-') if name[0] == '-' else name} {_demand(problem)}") from None
 
 
 def share_of(shard: str) -> slice:
@@ -377,18 +385,21 @@ def read_project_settings(root: Path, earlier: bytes | None = None) -> ProjectSe
     return validated(ProjectSettings, settings, "pyproject.toml [tool.metafix]")
 
 
-def _first_problem(error: ValidationError) -> tuple[str, str]:
-    problem = error.errors()[0]
-    cause = "is not an option" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return str(problem["loc"][0]), cause.replace("Input should", "must").removeprefix("Value error, ")
-
-
 def _underscored(table: dict[str, Any]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
 def _variable(name: str) -> str:
     return f"METAFIX_{name.upper()}"
+
+
+def place(label: str, data: Any, location: Iterable[int | str]) -> str:
+    """Return "file:line" for a path of keys and indexes into what `reader.read` gave."""
+    line = None
+    for step in location:
+        if step in getattr(data, "lines", ()):
+            line, data = data.lines[step], data[step]
+    return f"{label}:{line}" if line else label
 
 
 def validated(schema: type[Model], data: Any, label: str) -> Model:
@@ -403,46 +414,34 @@ def validated(schema: type[Model], data: Any, label: str) -> Model:
         raise SetupError("\n".join(problems)) from None
 
 
-_SECTIONS: dict[str, type[BaseModel]] = {
-    "cases": Case,
-    "holdout": Case,
-    "checks": Checks,
-    "limits": Limits,
-    "model": ModelSettings,
-}
-
-
 def _cause(schema: type[BaseModel], problem: ErrorDetails) -> str:
     keys = [step for step in problem["loc"] if isinstance(step, str) and step != "[key]"]
-    if problem["type"] == "extra_forbidden":
-        return _unknown_key(keys[-1], _SECTIONS[keys[-2]] if len(keys) > 1 else schema)
-    subject = f"'{keys[-1]}'" if keys else "the file"
-    if keys and keys[-1] in ("cases", "holdout") and isinstance(problem["loc"][-1], int):
-        subject = "this case"
+    if problem["type"] != "extra_forbidden":
+        is_case = keys[-1:] in (["cases"], ["holdout"]) and isinstance(problem["loc"][-1], int)
+        subject = "this case" if is_case else repr(keys[-1]) if keys else "the file"
+        return f"{subject} {_demand(problem)}"
+    if keys[-1].replace("-", "_") in _NEVER_FROM_A_FILE:
+        return f"'{keys[-1]}' never comes from a file in the repository; use its flag or variable"
+    sections: dict[str, Any] = {
+        "cases": Case,
+        "holdout": Case,
+        "checks": Checks,
+        "limits": Limits,
+        "model": ModelSettings,
+    }
+    fields = (sections[keys[-2]] if keys[1:] else schema).model_fields
+    valid = [field.alias or name for name, field in fields.items()]
+    advice = did_you_mean(keys[-1], valid) or f"; the keys here are {', '.join(valid)}"
+    return f"unknown key {keys[-1]!r}{advice}"
+
+
+def _demand(problem: ErrorDetails) -> str:
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{subject} {_SHAPES.get(problem['type'], message)}"
-
-
-def _unknown_key(key: str, section: type[BaseModel]) -> str:
-    if source := _NEVER_FROM_A_FILE.get(key.replace("-", "_")):
-        return f"'{key}' never comes from a file in the repository; use {source}"
-    if key in Limits.model_fields and "limits" in section.model_fields:
-        return f"unknown key '{key}'; it belongs under 'limits'"
-    valid = [field.alias or name for name, field in section.model_fields.items()]
-    if guess := nearest(key, valid):
-        return f"unknown key '{key}'; did you mean '{guess}'?"
-    if not key.isidentifier() and "-" not in key:
-        return f"unknown key '{key}'; between braces a comma ends a value, so quote a value that holds one"
-    return f"unknown key '{key}'; the keys here are {', '.join(valid)}"
-
-
-class _ForEditors(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False  # it would only repeat the key
+    return _SHAPES.get(problem["type"], message)
 
 
 def task_schema() -> dict[str, Any]:
     """Return the JSON Schema for editors. It comes from the models that load a task, so it cannot drift."""
-    schema = TaskFile.model_json_schema(schema_generator=_ForEditors)
+    dialect = "https://json-schema.org/draft/2020-12/schema"
     needs_a_judge = {"anyOf": [{"required": ["target", "cases"]}, {"required": ["tests"]}]}
-    return {"$schema": _ForEditors.schema_dialect, **schema, **needs_a_judge}
+    return {"$schema": dialect, **TaskFile.model_json_schema(), **needs_a_judge}

@@ -137,7 +137,7 @@ def _unmasked(words: Sequence[str]) -> list[str]:
 
 def is_program(path: Path) -> bool:
     """Return whether a Python file is evidently meant to be run, and holds no tests."""
-    if path.suffix != ".py" or any(map(path.match, project.TEST_FILES)) or not os.access(path, os.R_OK):
+    if path.suffix != ".py" or project.TEST_FILE.fullmatch(path.name) or not os.access(path, os.R_OK):
         return False
     return path.is_file() and bool(_PROGRAM.search(text := path.read_bytes())) and not _TEST.search(text)
 

@@ -26,7 +26,6 @@ from .values import MOST_VALUES, TooLarge, encode
 ALWAYS_IMPORTED = ("datetime", "decimal", "fractions", "math")
 _ALIAS = "__metafix_{}"
 _TEXT = re.compile(r"<class'str'>|str|str\|None|None\|str|Optional\[str\]|Union\[str,None(Type)?\]")
-_NUMBER = re.compile(r"(<class'|Optional\[|None\|)?(int|float)('>|\]|\|None)?")
 
 
 def run(job: CallsJob | SignatureJob, fork: Fork) -> None:
@@ -156,7 +155,6 @@ def _describe(module: ModuleType, name: str) -> Signature:
         constructor_needs=_required(owner) if needs_instance else [],
         parameters=[(each.name, each.kind.name, _is_text(each.annotation)) for each in parameters],
         returns_text=_is_text(signature.return_annotation),
-        returns_number=bool(_NUMBER.fullmatch(_spelled(signature.return_annotation))),
     )
 
 

@@ -155,7 +155,6 @@ class Signature:
     constructor_needs: list[str] = field(default_factory=list)
     parameters: list[tuple[str, str, bool]] = field(default_factory=list)  # name, kind, whether it is text
     returns_text: bool = False
-    returns_number: bool = False
 
 
 @dataclass

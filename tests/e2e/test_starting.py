@@ -16,9 +16,9 @@ from jsonschema import Draft202012Validator
 from places import ROOT
 
 from metafix.cli import app
-from metafix.task.reader import meaning, parse
+from metafix.task.reader import read
 from metafix.task.scaffold import write_task
-from metafix.task.schema import Options
+from metafix.task.schema import Options, meaning
 
 EXAMPLES = ROOT / "tasks"
 
@@ -86,7 +86,7 @@ def test_doctests_become_cases_that_mean_the_same(project, metafix, validator):
     assert (checked["error"], checked["failing"], checked["total"]) == (None, [], 12)
     assert project.task("tasks/echo/task.yaml").goal == "Give it back: unchanged."
     text = project.read("tasks/echo/task.yaml")
-    assert 'expected: "1.10"' in text and "# >>> echo(items)" in text
+    assert "Not turned into a case: >>> echo(items)" in text
     validator.validate(yaml.safe_load(text))
 
 
@@ -102,10 +102,10 @@ PLAIN = st.recursive(
 @pytest.mark.slow
 def test_any_plain_value_loads_as_it_was_typed(project, value):
     project.write({"f.py": f"def f(x):\n    {f'>>> f({value!a})' + chr(10) + ascii(value)!a}\n"})
-    path = write_task("f.py::f", None).path
-    [case] = meaning(parse(path.read_bytes(), "task"))["cases"]
+    path = write_task("f.py::f", None)[0]
+    [case] = meaning(read(path, "task"))["cases"]
     path.unlink()
-    assert repr(case["expected"]) == repr(eval(case["call"], {"f": lambda x: x})) == repr(value)
+    assert repr(eval(case["expected_py"])) == repr(eval(case["call"], {"f": lambda x: x})) == repr(value)
 
 
 def test_a_method_with_a_failing_doctest_can_be_repaired_at_once(project, metafix):
@@ -134,7 +134,7 @@ def test_init_runs_nothing_and_replaces_nothing(project, metafix):
     project.write({"m.py": "open('ran', 'w')\ndef f(a, b=1, *, c): ..."})
     assert "no cases yet" in metafix("init", "m.py::f").out
     template = project.read("f.task.yaml")
-    assert "# - call: f(A, c=C)" in template and not Path("ran").exists()
+    assert "# - call: f(a, b=1, *, c)" in template and not Path("ran").exists()
 
     project.write({"f.task.yaml": "mine"})
     done = metafix("init", "m.py::f")
@@ -146,7 +146,7 @@ def test_init_runs_nothing_and_replaces_nothing(project, metafix):
     [
         ("m.py", "name a file and a function"),
         ("gone.py::f", "No such file"),
-        ("m.py::prase", "did you mean parse?"),
+        ("m.py::prase", "did you mean 'parse'?"),
         ("m.py::odd", "doctests of odd are malformed"),
         ("broken.py::f", "broken.py:1"),
         ("m.py::parse --output notes.txt", "must end in .yaml"),
@@ -163,7 +163,7 @@ def test_the_schema_accepts_the_examples_and_catches_mistakes(validator):
     paths = list(EXAMPLES.rglob("*task.yaml"))
     assert paths
     for path in paths:
-        validator.validate(meaning(parse(path.read_bytes(), path.name)))
+        validator.validate(meaning(read(path, path.name)))
     good = {"target": "a.py::f", "cases": [{"input": 1, "expected": 2}]}
     assert validator.is_valid(good) and validator.is_valid({"tests": "tests/"})
     mistakes = [{"cases": [{"expect": 2}]}, {"limits": {"rounds": 0}}, {"allow": ["all"]}, {"base_url": "x"}]

@@ -139,7 +139,7 @@ def test_a_command_reads_the_file_that_it_was_redirected_from(etl, cli):
     [
         ("run etl.py in.txt", "metafix run -- python etl.py in.txt"),
         ("run python etl.py in.txt", "metafix run -- python etl.py in.txt"),
-        ("init etl.py", "metafix run -- python etl.py ARGS"),
+        ("init etl.py", "metafix run -- python SCRIPT ARGS"),
         ("run -- python", "give python a script or -m MODULE"),
         ("run -- DEBUG=1 python etl.py", "before `metafix`"),
         ("run -- python etl2.py", "no such script"),

@@ -14,9 +14,9 @@ from metafix.project import relative
 from metafix.sandbox.client import Worker
 from metafix.source.syntax import expression_of, unparse
 from metafix.source.workspace import Patch
-from metafix.task.reader import is_nearly_number, is_number, meaning, nearest
-from metafix.task.schema import Case
+from metafix.task.schema import Case, is_number, meaning
 from metafix.task.task import Task
+from metafix.text import did_you_mean
 from metafix.worker.grading import describe_check, grade
 from metafix.worker.messages import (
     CallExpr,
@@ -76,18 +76,12 @@ class CallSuite(Suite):
         return CallExpr(source, self._target.module, self._file, case=case)
 
     def advice(self, failures: Sequence[Outcome]) -> list[str]:
-        """Warn of a bare number that the function seems to want as text, and of text that is nearly one."""
+        """Warn of a bare number that the function seems to want as text."""
         advice = []
         for failure in failures:
             case = self.cases.get(failure.name)
             if not case:
                 continue
-            gives_number = self._signature.returns_number or type(failure.got) in (int, float)
-            if gives_number and is_nearly_number(case.expected):
-                advice.append(
-                    f"{self.task.places[case.name]}: {case.expected} is read as text, but the function "
-                    "gives a number; write it with no separator, plus sign or leading zero"
-                )
             call = expression_of(self.calls[case.name].call)
             given = [case.input, *case.args, *case.kwargs.values()]
             passed = {node.value for node in ast.walk(call) if isinstance(node, ast.Constant)}
@@ -131,8 +125,7 @@ class CallSuite(Suite):
         if not signature.is_callable:
             raise SetupError(f"{self.task.label}: {name} in {self._file} cannot be called")
         if signature.missing:
-            guess = nearest(signature.missing, signature.choices)
-            advice = f"; did you mean {guess}?" if guess else ""
+            advice = did_you_mean(signature.missing, signature.choices)
             raise SetupError(f"{self.task.label}: {self._file} has no {name}{advice}")
         self._signature = signature
         values = self._expected_values(worker, changes, how)
