@@ -3,20 +3,22 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from metafix.checks.behaviour import Differential, Pair
-from metafix.checks.change import UNKNOWN, Change
+from metafix.checks.change import UNKNOWN, Change, callee
 from metafix.checks.derive import arguments
 from metafix.judge.runner import CALLS, LINES, QUICK
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python, parse
 from metafix.source.document import Document
+from metafix.source.syntax import expression_of
 from metafix.source.workspace import NO_FILE_TEXT, Patch
-from metafix.worker.messages import Trace
+from metafix.worker.messages import Focus, Trace
 
+MOST_COUNTED = 12  # cases whose inputs are counted, which is about the most that support was fitted on
 FEW_WITNESSES = 12  # mostly enough to run every line, and far quicker to trace than all
 
 
@@ -48,10 +50,12 @@ class Analysis:
 
     @cached_property
     def traced(self) -> list[Outcome]:
-        """The cases that the patch fixes, as they run with it."""
+        """The cases that the patch fixes, as they run with it. Slow ones have no trace."""
         # A file that could not be collected runs all its tests, and gives the calls of only one.
         files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
-        return self.judge.run(self.patch, [name for name in self.fixed if name not in files[1:]], CALLS)
+        fixed = [o for o in self.verdict.outcomes if o.name in self.fixed and o.name not in files[1:]]
+        slow = [each for each in fixed if each.is_slow]
+        return self.judge.run(self.patch, [each.name for each in fixed if not each.is_slow], CALLS) + slow
 
     @cached_property
     def targets(self) -> list[Outcome]:
@@ -76,8 +80,24 @@ class Analysis:
         names = [each.name for each in self.witnesses]
         for batch in (names[:FEW_WITNESSES], names[FEW_WITNESSES:]):
             if lines and batch:
-                lines -= lines_run(path, (each.trace for each in self.judge.run(self.patch, batch, LINES)))
+                runs = self.judge.run(self.patch, batch, replace(LINES, focus=self._focus))
+                lines -= lines_run(path, (each.trace for each in runs))
         return lines
+
+    @cached_property
+    def _focus(self) -> Focus:
+        """The lines of the changed definitions, and those that a run must reach for the change to matter."""
+        focus: list[tuple[str, int]] = []
+        for change in self.changes:
+            spans = (range(each.first_line, each.last_line + 1) for each in change.new.definitions)
+            focus += ((change.path, line) for line in sorted(change.reached_by.union(*spans)))
+        return tuple(focus)
+
+    @cached_property
+    def nearby_traces(self) -> list[Trace | None]:
+        """What the input of each pair runs of the changed code."""
+        inputs = [call for call, _, _ in self.pairs]
+        return [result.trace for result in self.differential.evaluate(self.patch, inputs, self._focus)]
 
     def is_reached(self, trace: Trace | None) -> bool:
         """Return whether a run with the patch came to any of its changes."""
@@ -96,7 +116,8 @@ class Analysis:
     def reaching(self) -> list[Pair]:
         """The pairs whose input comes to the change. The others say nothing about it."""
         changed = {call for call, _, _ in self.changed}
-        return [pair for pair in self.pairs if pair[0] in changed or self.is_reached(pair[2].trace)]
+        traced = zip(self.pairs, self.nearby_traces, strict=True)
+        return [pair for pair, trace in traced if pair[0] in changed or self.is_reached(trace)]
 
     def near_passing(self, pairs: Sequence[Pair]) -> list[Pair]:
         """Return the pairs where the original was probably right: near a passing case, with a result."""
@@ -105,6 +126,23 @@ class Analysis:
     @cached_property
     def crashes(self) -> list[Pair]:
         return [pair for pair in self.near_passing(self.changed) if self.differential.is_crash(pair[2])]
+
+    @cached_property
+    def inputs_fixed(self) -> int:
+        """The number of distinct inputs whose result the patch mends."""
+        calls = {call for outcome in self.traced[:MOST_COUNTED] for call in self._fixed_calls(outcome)}
+        return max(len(calls), 1)
+
+    def _fixed_calls(self, outcome: Outcome) -> list[str]:
+        """Return the inputs that a case speaks for. A test's other calls only prepare or read the result."""
+        if outcome.call:
+            return [outcome.call.source]
+        calls = [each.call for each in outcome.recorded if each.is_entry]
+        results = (self.differential.evaluate(patch, calls) for patch in ({}, self.patch))
+        by_function: dict[str, list[str]] = {}
+        for call, _, _ in self.differential.differing(zip(calls, *results, strict=True)):
+            by_function.setdefault(callee(expression_of(call.source)), []).append(call.source)
+        return max(by_function.values(), key=len, default=[outcome.name])
 
     @cached_property
     def examples(self) -> list[Example]:

@@ -15,7 +15,7 @@ from metafix.privacy.files import Privacy
 from metafix.source.definitions import definitions, parse
 from metafix.source.workspace import Patch
 from metafix.worker.grading import matches
-from metafix.worker.messages import CallExpr, Conditions, ItemResult
+from metafix.worker.messages import CallExpr, Conditions, Focus, ItemResult
 
 MOST_INPUTS, MOST_FURTHER = 96, 400
 MOST_CALLS = 12  # of the failing cases, and again of the passing ones
@@ -35,11 +35,11 @@ class Differential:
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         self.judge, self._privacy = judge, privacy or Privacy(judge.task)
         self.may_run = judge.suite.can_trace
-        self._results = lru_cache(maxsize=64)(lambda key: self._traced(dict(key)))
+        self._results = lru_cache(maxsize=64)(lambda key: self.evaluate(dict(key), self._baseline[0]))
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 
     def pairs(self, one: Patch, other: Patch) -> list[Pair]:
-        """Return each nearby input with the results of both versions. A patch's results have traces."""
+        """Return each nearby input with the results of both versions."""
         inputs, original = self._baseline
         results = [self._results(frozenset(side.items())) if side else original for side in (one, other)]
         # The objects of a recorded call were made by the original, and may not suit another constructor.
@@ -78,24 +78,15 @@ class Differential:
             )
         return ending(one) == ending(other)
 
-    def evaluate(
-        self, patch: Patch, inputs: Sequence[CallExpr], trace: bool = False
-    ) -> list[ItemResult[Any]]:
+    def evaluate(self, patch: Patch, inputs: Sequence[CallExpr], focus: Focus = ()) -> list[ItemResult[Any]]:
+        """Return a result for each input. With a `focus`, they have traces of that."""
         task, results = self.judge.task, list[ItemResult[Any]]()
         # Importing counts against the total, and may take longer than all the calls.
         for seconds in (LIMITS.total_seconds, LIMITS.total_seconds + task.limits.case_seconds):
             if inputs and (not results or _is_unrun(results[0])):
-                how = replace(LIMITS, total_seconds=seconds, trace=trace)
+                how = replace(LIMITS, total_seconds=seconds, trace=bool(focus), focus=focus)
                 results = evaluate(self.judge.worker, patch, inputs, how, task.imports)
         return results
-
-    def _traced(self, patch: Patch) -> list[ItemResult[Any]]:
-        """Return a patch's results on the nearby inputs. Tracing is slow, so an overrun is tried without."""
-        inputs = self._baseline[0]
-        results = self.evaluate(patch, inputs, trace=True)
-        overran = [call for call, result in zip(inputs, results, strict=True) if result.fault]
-        again = iter(self.evaluate(patch, overran))
-        return [next(again) if result.fault else result for result in results]
 
     def is_crash(self, result: ItemResult[Any]) -> bool:
         """Return whether the result is an error other than one that some case asks for."""

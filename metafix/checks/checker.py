@@ -63,6 +63,7 @@ class Checker:
         self.formatter = Formatter(judge.sandbox, judge.workspace)
         self._noted: set[object] = set()
         self._analyses: dict[object, Analysis] = {}
+        self._tidy: dict[object, Patch] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -82,6 +83,27 @@ class Checker:
                 "`%s` objects to a patch by %s", objection.source, ", ".join(origin.rules or origin.authors)
             )
         return candidate
+
+    def assess_tidied(self, changes: Patch, origin: Origin, deadline: float) -> Candidate:
+        """Assess a patch as it would be written, if it then does well; or else as it was proposed.
+
+        Tidying it later would cost another run of all the tests.
+        """
+        if origin.is_trusted and self.judge.tests and self._has_hunks(changes):
+            tidy = self.formatter.formatted(self._tidied(changes))
+            self.judge.sandbox.trust(tidy)
+            if tidy != changes and self.judge.is_promising(tidy):
+                self._tidy[frozenset(tidy.items())] = tidy
+                candidate = self.assess(tidy, origin, deadline)
+                if candidate.is_safe:
+                    return candidate
+        return self.assess(changes, origin, deadline)
+
+    def _tidied(self, changes: Patch) -> Patch:
+        key = frozenset(changes.items())
+        if key not in self._tidy:
+            self._tidy[key] = minimise.tidied(self.judge.workspace, changes)
+        return self._tidy[key]
 
     def _assessed(
         self, changes: Patch, origin: Origin, deadline: float, sample: Collection[str] = ()
@@ -176,9 +198,9 @@ class Checker:
 
     def minimise(self, candidate: Candidate) -> Candidate:
         """Return the least of the candidate that is as good; the same object if that is all of it."""
-        if candidate.is_indivisible or not self._has_hunks(candidate):
+        if candidate.is_indivisible or not self._has_hunks(candidate.changes):
             return candidate
-        tidy = minimise.tidied(self.judge.workspace, candidate.changes)
+        tidy = self._tidied(candidate.changes)
         least = minimise.needed(self.analysis(candidate), tidy, candidate.origin, self._stale_uses)
         for changes in (least, tidy):  # a gate may need a hunk that no case does
             if changes == candidate.changes:
@@ -205,7 +227,7 @@ class Checker:
     def salvage(self, parent: Candidate, child: Candidate) -> Patch | None:
         """Return the hunks that help, from a child that fixed some of its parent's cases and broke others."""
         was, now = parent.verdict.passing, child.verdict.passing
-        if now - was and was - now and self._has_hunks(child):
+        if now - was and was - now and self._has_hunks(child.changes):
             return minimise.salvage(self.judge, parent, child)
         return None
 
@@ -263,9 +285,9 @@ class Checker:
                     texts[project.relative(path, workspace.root)] = SourceFile(path, path.read_bytes()).text
         return texts | {name: file.text for name, file in workspace.files.items() if name.endswith(".py")}
 
-    def _has_hunks(self, candidate: Candidate) -> bool:
+    def _has_hunks(self, changes: Patch) -> bool:
         """Return whether parts of the patch mean anything, which needs code that compiled before it."""
-        originals = (self.judge.workspace.files[path].text for path in candidate.changes)
+        originals = (self.judge.workspace.files[path].text for path in changes)
         return not (self.judge.suite.is_paid or self.judge.suite.reads_text) and all(
             map(is_python, originals)
         )

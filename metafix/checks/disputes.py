@@ -96,6 +96,8 @@ class Disputes:
             for case, run in zip(cases, runs, strict=True):
                 if run.passed:
                     return case, days
+            if not any(need.kind == "clock" for run in runs for need in run.needs):
+                break
         return None
 
     def _passes(self, patch: Patch, case: Outcome, days: int) -> bool:

@@ -67,7 +67,7 @@ def stopped_code(analysis: Analysis) -> Iterator[Finding]:
             home = enclosing(change.old.text, line)
             if home and isinstance(home.node, Function) and home.name in functions:
                 left.add(change.moved[line])
-        nearby = lines_run(change.path, (now.trace for _, _, now in analysis.pairs))
+        nearby = lines_run(change.path, analysis.nearby_traces)
         stopped = analysis.unrun(change.path, left - nearby)
         # Code that has moved runs under another number.
         running = change.new.lines - analysis.unrun(change.path, change.new.lines - nearby) if stopped else ()
@@ -120,7 +120,8 @@ def only_hides(analysis: Analysis) -> bool:
     for path, line, _ in (outcome.frames[-1] for outcome in analysis.targets if outcome.frames):
         text = split_lines(analysis.judge.workspace.files[path].text)[line - 1]
         now = changes[path].moved.get(line) if path in changes else line
-        is_run = now in lines_run(path, (each.trace for each in analysis.traced))
+        traces = [each.trace for each in analysis.traced]
+        is_run = None in traces or now in lines_run(path, traces)
         if now and not is_run and not text.lstrip().startswith("raise "):
             return True
     drops_work = not any(isinstance(node, ast.expr) for change in analysis.changes for node in change.added)

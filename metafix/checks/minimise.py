@@ -30,18 +30,21 @@ def tidied(workspace: Workspace, changes: Patch) -> Patch:
         if NO_FILE_TEXT not in (workspace.files[path].text, text):
             changes[path] = restored(workspace.files[path].text, text)
     kept = _smallest_hunks(workspace, {}, changes)
-    shapes = {path: _shape(path, text) for path, text in changes.items()}
     # A variable gets its name back only if all the lines that use it do.
     renames: dict[object, list[Hunk]] = {}
+    reworded = []
     for hunk in kept[:MOST_HUNKS]:
         sides = _tokens(workspace, hunk)
         old, new = ([word.replace("'", '"') for word in side if not word.isidentifier()] for side in sides)
         if old == new:
             renames.setdefault((hunk.path, _home(workspace, hunk)), []).append(hunk)
-    for group in [*renames.values(), *([hunk] for hunk in kept[:MOST_HUNKS])]:
+        # Neither a new layout nor a new name changes this count, and it spares parsing the file.
+        if len({sum(word.isidentifier() for word in side) for side in sides}) == 1:
+            reworded.append([hunk])
+    for group in [*renames.values(), *reworded]:
         path, rest = group[0].path, [hunk for hunk in kept if hunk not in group]
-        smaller = applied(workspace, {}, rest)
-        if smaller is not None and _shape(path, workspace.text(path, smaller)) == shapes[path]:
+        smaller, shape = applied(workspace, {}, rest), _shape(path, workspace.text(path, changes))
+        if smaller is not None and _shape(path, workspace.text(path, smaller)) == shape:
             kept, changes = rest, smaller
     return changes
 
@@ -145,6 +148,7 @@ def _words_changed(workspace: Workspace, hunk: Hunk) -> set[str]:
     return {word for word in changed if word.isidentifier() and not iskeyword(word)} or {str(sorted(changed))}
 
 
+@lru_cache(maxsize=8)
 def _shape(path: str, text: str) -> str:
     """Return a key that is equal for texts that differ only in layout, comments and local names."""
     if not path.endswith(".py") or text == NO_FILE_TEXT:

@@ -10,7 +10,16 @@ from pathlib import Path, PurePosixPath
 
 from metafix.ddmin import ddmin
 from metafix.judge.locate import locate, traced
-from metafix.judge.runner import BLOCKED, FAILS_OUTSIDE, OPEN, REPEAT, Runner, own_needs, quickest
+from metafix.judge.runner import (
+    BLOCKED,
+    FAILS_OUTSIDE,
+    OPEN,
+    REPEAT,
+    TRACE_FAILING,
+    Runner,
+    own_needs,
+    quickest,
+)
 from metafix.judge.verdict import Outcome
 from metafix.records import SetAside
 from metafix.sandbox.environment import inspected
@@ -22,8 +31,8 @@ from metafix.text import counted, one_line
 from metafix.worker.messages import Need
 
 # A test that fails three times in ten outlasts these once in 100,000 runs.
-SESSIONS, REPEATS = 2, 5
-SEPARATE_RUNS = 7
+REPEATS = 9
+SEPARATE_RUNS = 9
 MOST_ORDERS_TRIED, BISECTING_SECONDS = 5, 30
 OPEN_RUNS = 3  # in which a case must fail, before the sandbox is blamed for its passing
 MOST_COMPARISONS = 10
@@ -112,14 +121,17 @@ class Baseline:
     def _flaky(self) -> Iterator[SetAside]:
         runner = self._runner
         targets = [each for each in self.targets if not (each.hung or each.on_import or each.skipped)]
-        sessions = [runner.repeat({}, quickest(targets), REPEATS) for _ in range(SESSIONS)]
-        slow = [each.name for each in targets if each.name not in sessions[0]]
-        sessions.append({each.name: [each] for each in runner.run({}, slow, REPEAT)})
-        wavering = [name for runs in sessions for name in runs if any(run.passed for run in runs[name])]
+        repeats = runner.repeat({}, quickest([each for each in targets if not each.is_slow]), REPEATS)
+        # The traced run, which is cached for later, is also a repeat in another process.
+        names = [each.name for each in self.targets if not (each.hung or each.skipped)]
+        can_trace = all(runner.suite_of(name).can_trace for name in names)
+        passing = {o.name for o in runner.run({}, names, TRACE_FAILING if can_trace else REPEAT) if o.passed}
+        passing.update(name for name, runs in repeats.items() if any(run.passed for run in runs))
         # A case may leave something behind for its own repeat, so only its first run in a process counts.
-        seen = {name: {runs[name][0].passed for runs in sessions if name in runs} for name in wavering}
+        wavering = [each.name for each in targets if each.name in passing]
+        seen = {name: {run.passed for run in repeats.get(name, [])[:1]} for name in wavering}
         for _ in range(SEPARATE_RUNS):
-            for outcome in runner.run({}, [name for name in seen if len(seen[name]) == 1], REPEAT):
+            for outcome in runner.run({}, [name for name in seen if len(seen[name]) < 2], REPEAT):
                 seen[outcome.name].add(outcome.passed)
         for name, passes in seen.items():
             if passes == {True} and (others := self._culprits(name)):

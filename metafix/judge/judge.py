@@ -13,7 +13,7 @@ from metafix.errors import NoCases, SetupError
 from metafix.judge.baseline import Baseline, flaky
 from metafix.judge.last_judgement import LastJudgement
 from metafix.judge.locate import traced
-from metafix.judge.runner import LINES, REPEAT, Runner, Workers, judging_seconds
+from metafix.judge.runner import LINES, REPEAT, Runner, Workers, judging_seconds, quickest
 from metafix.judge.suites import Ask, Resources, Suite
 from metafix.judge.suites.calls import CallSuite
 from metafix.judge.suites.commands import CommandSuite, with_whole_command
@@ -158,6 +158,14 @@ class Judge:
     def can_screen(self, outcome: Outcome) -> bool:
         return self._runner.suite_of(outcome.name).can_screen(outcome)
 
+    def is_promising(self, patch: Patch, seconds: float = inf) -> bool:
+        """Return whether a patch fixes the quickest targets, if trying those alone saves time."""
+        targets = quickest(self.original.failures)
+        if 2 * sum(each.seconds for each in targets) > self.seconds:
+            return True
+        runs = self.run(patch, [each.name for each in targets], seconds=seconds)
+        return bool(runs) and all(each.passed for each in runs)
+
     def verdict(self, patch: Patch, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:
         """Judge a patch on the visible cases. Those not reached by `deadline` (monotonic) are unknown.
 
@@ -167,6 +175,7 @@ class Judge:
         names = [outcome.name for outcome in self.original.outcomes if not sample or outcome.name in sample]
         # Such a patch will most likely face the last judgement, so one run of the suite serves for both.
         is_likely = self.tests and not sample and (self.has_long_suite or self.sandbox.is_trusted(patch))
+        is_likely = is_likely and self.is_promising(patch, seconds)
         ahead = self._last.run_ahead(patch, seconds) if is_likely else None
         runs = {outcome.name: outcome for outcome in ahead or self.run(patch, names, seconds=seconds)}
         outcomes = [runs.get(outcome.name, outcome) for outcome in self.original.outcomes]

@@ -136,14 +136,10 @@ class LastJudgement:
         )
 
     def run_ahead(self, patch: Patch, seconds: float) -> list[Outcome] | None:
-        """If a patch fixes the quickest targets, make its last run now, and return what that has changed.
+        """Make a patch's last run now, and return what that has changed.
 
         A failure is returned as the closed view shows it. Return None if only a whole run there can tell.
         """
-        run, targets = self._runner.run, self._original.failures
-        first = run(patch, [each.name for each in quickest(targets)], seconds=seconds)
-        if not first or not all(each.passed for each in first):
-            return None
         try:
             last = self._run_named(patch, LAST, seconds)
         finally:
@@ -151,11 +147,12 @@ class LastJudgement:
         if not any(each.is_unknown for each in last):
             self._ahead = {frozenset(patch.items()): last}
         judged = {each.name for each in self._original.outcomes}
-        failing = run(patch, [o.name for o in last if o.name in judged and not o.passed], seconds=seconds)
+        names = [each.name for each in last if each.name in judged and not each.passed]
+        failing = self._runner.run(patch, names, seconds=seconds)
         if any(each.passed for each in failing):
             return None
         fixed = [each for each in last if each.passed and each.name not in self._original.passing]
-        return list({each.name: each for each in [*fixed, *first, *failing]}.values())
+        return fixed + failing
 
     def verdict(self, patch: Patch) -> Verdict:
         last = self._ahead.get(frozenset(patch.items())) or self._run_named(patch, LAST)
@@ -193,8 +190,12 @@ class LastJudgement:
 
     def _passes_by_chance(self, patch: Patch, verdict: Verdict) -> Objection | None:
         fixed = [each for each in verdict.outcomes if each.passed and each.name not in self._original.passing]
-        for name, runs in self._runner.repeat(patch, quickest(fixed), REPEATS // 2).items():
-            if _wavers(runs):
+        chosen, before = quickest(fixed), []
+        if chosen and chosen[0].is_slow:  # it is the only one, and is repeated further only if it fails
+            before = self._runner.run(patch, [chosen[0].name], REPEAT)
+            chosen = [each for each in before if not each.passed]
+        for name, runs in self._runner.repeat(patch, chosen, REPEATS // 2).items():
+            if _wavers(before + runs):
                 return Objection(
                     "confirmation", f"{name} now passes only by chance. It must pass every time."
                 )

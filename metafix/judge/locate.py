@@ -16,7 +16,7 @@ from metafix.worker.messages import Trace
 # Of the passing cases. Every failing one is traced.
 MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
 # Of the suite's time, as the cases ran without tracing. A backstop, since the sample steers the search.
-SHARE_TRACED, LEAST_SECONDS_TRACED = 0.1, 0.5
+SHARE_TRACED, LEAST_SECONDS_TRACED = 0.05, 0.15
 MOST_HUNG_TRACED = 4
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
 DECIDER_WEIGHT = 0.98

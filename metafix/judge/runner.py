@@ -20,14 +20,14 @@ from metafix.sandbox.refusals import SandboxRefusal, needs_in, refusal
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.workspace import Patch, Workspace
 from metafix.task.schema import Limits
-from metafix.worker.messages import STALE_MARKER, Conditions, Need, RunFault
+from metafix.worker.messages import STALE_MARKER, Conditions, Focus, Need, RunFault
 
 PATIENCE = 12  # times `case_seconds`
 SLOWDOWN = 3  # how much longer than the original a candidate may take
 IMPORT_SECONDS = 30
 NOTICEABLE_SECONDS = 0.02  # below this, a case's time on the wall clock is mostly noise
 GLIMPSE_SECONDS = 0.2
-REPEATING_SECONDS = 1.0
+REPEATING_SECONDS = 0.3
 RESTART_SECONDS = 0.3  # what a case costs that ends its process
 MOST_CACHED = 32  # runs; each may hold an outcome for every case
 
@@ -43,6 +43,7 @@ class Mode:
     view: Literal["warm", "last", "open"] = "warm"  # which of `Workers`
     trace: bool = False
     is_brief: bool = False  # trace only the start of a long case
+    focus: Focus = ()
     calls: int = 0  # how many to record for each case
     values: bool = False  # keep the long values that each case is given
     is_experiment: bool = False  # contained as a made-up edit is, even if the patch is trusted
@@ -212,7 +213,14 @@ class Runner:
             how = Conditions(longest, looping_seconds=longest / 10, total_seconds=30 + 10 * sum(took))
         elif mode.time == "glimpse":
             how = replace(how, seconds=GLIMPSE_SECONDS, busy_seconds=None)
-        how = replace(how, trace=mode.trace, calls=mode.calls, values=mode.values, watch=mode.view != "warm")
+        how = replace(
+            how,
+            focus=mode.focus,
+            trace=mode.trace,
+            calls=mode.calls,
+            values=mode.values,
+            watch=mode.view != "warm",
+        )
         return replace(how, is_brief=mode.is_brief, is_experiment=mode.is_experiment, days_ago=mode.days_ago)
 
     def _run(self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:

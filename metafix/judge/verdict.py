@@ -12,6 +12,7 @@ from metafix.worker.values import render
 
 LONGEST_VALUE = 600
 LONGEST_BESIDE_DIFFERENCE = 160
+SLOW_SECONDS = 1.0
 NOTHING: Any = {"type": "", "text": ""}  # in place of an encoded value
 
 
@@ -75,6 +76,11 @@ class Outcome:
     @property
     def hung(self) -> bool:
         return self.fault is not None and self.fault.kind in ("endless", "timeout")
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is too slow to be run more often than it must."""
+        return self.seconds > SLOW_SECONDS and not self.hung and not self.parts
 
     @property
     def recorded(self) -> list[Recorded]:

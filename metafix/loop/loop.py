@@ -205,9 +205,9 @@ class Loop:
 
     def _add(self, draft: Version, parent: Judged, changes: Patch, origin: Origin) -> Judged:
         self._emit(Activity(f"round {draft.round}: testing a patch"))
-        old, new = parent.candidate, self.checker.assess(changes, origin, self._budget.deadline)
+        old, new = parent.candidate, self.checker.assess_tidied(changes, origin, self._budget.deadline)
         if new.verdict.progress == old.verdict.progress and not new.verdict.objections:
-            is_further = gets_further(self.checker.judge, old.changes, old.verdict, changes, new.verdict)
+            is_further = gets_further(self.checker.judge, old.changes, old.verdict, new.changes, new.verdict)
             new = replace(new, is_further=is_further)
         return self.archive.add(draft, parent, new)
 

@@ -118,7 +118,7 @@ class BestFirst:
         self._patient_since = 0, 0
         self._fewest_failing, self._closer_at = len(failing), 0  # and the work done by then
         self.nearest = Nearest(0, "")
-        self._is_late = threading.Event()
+        self._is_late, self._has_given_up = threading.Event(), False
         self._found = [to_beat] if to_beat else []
         self.is_complete = not failing  # it ran out of edits worth trying, not of work or time
         self.helpful_rules: set[str] = set()
@@ -127,7 +127,7 @@ class BestFirst:
         # Rounds are taken up in the order in which they were sent, whichever worker finishes first.
         rounds: deque[tuple[Lead, Future[Screened]]] = deque()
         try:
-            while self._root.failing and not self._is_late.is_set():
+            while self._root.failing and not self._is_late.is_set() and not self._has_given_up:
                 lead = min(self._leads, key=lambda lead: lead.next_priority)
                 has_more = lead.next_priority < self._horizon()
                 has_room = len(rounds) < self._pool.width and len(rounds) * ROUND_WORK < self._work_left
@@ -347,9 +347,7 @@ class BestFirst:
         origin = self._origin(lead, candidate)
         is_first_trial = not self._found and not origin.is_named
         if self._plan.is_short and is_first_trial and unpinned(self._checker.analysis(candidate), origin):
-            self._work = (
-                int(self._plan.most_work) + 1
-            )  # the edits still to come are less likely than this one
+            self._has_given_up = True  # the edits still to come are less likely than this one
             self._repairs.clear()
             return "the tests cannot pin it, so it waits until the model has failed"
         # The first faces every test at once: the search should not go on from one that the rest refute.

@@ -11,6 +11,7 @@ from math import inf
 from metafix.archive import Archive, Judged
 from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
+from metafix.checks.support import dearest_pinned
 from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.runner import judging_seconds
@@ -20,7 +21,7 @@ from metafix.records import Activity, Limit, Listener, Version
 from metafix.search.best_first import BestFirst, Nearest, Plan
 from metafix.search.queue import Pass
 from metafix.search.rules import RULES
-from metafix.search.screening import is_slow, work_of
+from metafix.search.screening import work_of
 from metafix.search.site import Rule
 from metafix.text import counted
 
@@ -95,12 +96,15 @@ class Search:
         return walk.ranked()
 
     def find_quickly(self, base: Candidate, deadline: float = inf) -> list[Candidate]:
-        """Try the guesses, and then edits for about as long as one run of the cases.
+        """Try the guesses, and then the edits that the cases could pin, for about one run of the cases.
 
         A repair that could be written gets the whole budget, since its rivals must be known first.
         """
-        work = max(LEAST_SHORT_WORK, SHORT_SHARE * work_of(self._checker.judge, base.verdict.outcomes))
-        rules = () if all(map(is_slow, base.verdict.failures)) else RULES
+        judge = self._checker.judge
+        work = max(LEAST_SHORT_WORK, SHORT_SHARE * work_of(judge, base.verdict.outcomes))
+        failures = [each for each in judge.traced(base.changes, base.verdict) if not each.passed]
+        dearest = 0 if all(each.is_slow for each in failures) else dearest_pinned(failures)
+        rules = [rule for rule in RULES if rule.cost <= dearest]
         return self._explore(rules, base, self.seconds, deadline, first_work=work).ranked()
 
     def _explore(

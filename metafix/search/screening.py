@@ -45,7 +45,7 @@ MOST_RETRACED = 30  # of the failing cases, and again of the passing ones
 
 MOST_WORKERS = 8
 FIRST_ROUNDS = 3  # most repairs take no more, and are over before a worker of their own could start
-QUICK_SECONDS, SLOW_SECONDS = 0.1, 0.5  # of a failing case
+QUICK_SECONDS = 0.1  # of a failing case
 
 ROUND_WORK = 15_000_000
 # Work that takes no steps which could be counted: compiling an edited regex, and a fork that hangs or dies.
@@ -77,10 +77,6 @@ def work_of(judge: Judge, outcomes: Sequence[Outcome]) -> int:
     return judge.suite.start_steps + sum(
         LOST_FORK if each.hung else judge.suite.case_steps for each in outcomes
     )
-
-
-def is_slow(outcome: Outcome) -> bool:
-    return outcome.seconds > SLOW_SECONDS and not outcome.hung
 
 
 class Screen:
@@ -198,7 +194,7 @@ class Screen:
     def _targets(self, edit: Edit) -> list[str]:
         """Return the failing cases to try an edit on. Where quick ones reach it, they speak for the slow."""
         own = [name for name in self._failing if name in edit.cases]
-        return [name for name in own if not is_slow(self._outcomes[name])] or own
+        return [name for name in own if not self._outcomes[name].is_slow] or own
 
     def _kept(self, edits: Sequence[Edit], witnesses: list[str]) -> list[str]:
         """Return the passing cases to try edits of one definition on: all calls, and tests that reach it."""

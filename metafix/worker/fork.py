@@ -44,8 +44,9 @@ class Fork:
         self.project, self._how = project, job.how
         self._pipe, self._owner = open(pipe, "wb"), os.getpid()  # noqa: SIM115 - lives as long as the fork
         _set_limits(job.how.memory)
+        self._clock_reads: set[Need] = set()
         if job.how.days_ago:
-            _put_clock_back(job.how.days_ago)
+            _put_clock_back(job.how.days_ago, self._clock_reads)
         self.tracer = Tracer(project, job.how) if job.how.trace else None
         self._watcher = Watcher(project) if job.how.watch else None
         fallback_path = project.fallback_path() if isinstance(job, PytestJob) or job.uses_pytest else []
@@ -122,7 +123,7 @@ class Fork:
         self._write(failure=failure, libraries=[])
 
     def _needs(self) -> list[Need]:
-        return self._watcher.take() if self._watcher else []
+        return self._watcher.take() if self._watcher else list(self._clock_reads)
 
     def _write(self, **message: object) -> None:
         if os.getpid() != self._owner:  # the candidate forked, and its copy came back here
@@ -179,11 +180,12 @@ def _set_limits(memory: int | None) -> None:
                 resource.setrlimit(kind, (most, most))
 
 
-def _put_clock_back(days: int) -> None:
+def _put_clock_back(days: int, reads: set[Need]) -> None:
     """Replace the clocks of `time` and `datetime`, before the project can import them by name."""
     real = time.time
 
     def now() -> float:
+        reads.add(Need("clock", ""))
         return real() - days * 86400
 
     class StandIn(type):

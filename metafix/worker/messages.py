@@ -16,6 +16,10 @@ _TYPE = "\0"  # a key that no mapping of the user's has
 STALE_MARKER = "passes, but is marked as a strictly expected failure"
 
 
+# Lines, with their files. A trace that has any is only of the functions that hold them, which is quicker.
+Focus = Sequence[tuple[str, int]]
+
+
 @dataclass(frozen=True)
 class Conditions:
     """How to run some items once."""
@@ -27,6 +31,7 @@ class Conditions:
     total_seconds: float = float("inf")  # items not reached by then are not run
     trace: bool = False
     is_brief: bool = False  # trace only the start of a long item
+    focus: Focus = ()
     calls: int = 0  # how many to record for each traced item
     values: bool = False  # keep the long values that each traced item is given
     watch: bool = False  # note what the code needs, and which libraries it imports
@@ -79,7 +84,7 @@ class RunFault:
 class Need:
     """Something that the code asked for, and that a sandbox may have kept from it."""
 
-    kind: Literal["variable", "write", "socket", "network", "port", "service", "process", "resource"]
+    kind: Literal["variable", "write", "socket", "network", "port", "service", "process", "resource", "clock"]
     what: str
     path: str = ""  # where, from the root, if it was asked for on import
     line: int = 0

@@ -34,6 +34,8 @@ if int(pytest.__version__.partition(".")[0]) < 7:
 LONGEST_OPERAND = 150
 # pytest's own comparison can take minutes over values that are any longer, above all where CI is set.
 LONGEST_EXPLAINED = 2000
+# For the garbage collector until the tests begin, since nearly all that is made by then is kept.
+COLLECTING_THRESHOLD = 50_001
 OPTIONS = (
     *("--tb=native", "--color=no", "--no-header", "--no-summary"),
     # A plugin that the worker has preloaded can no longer have its assertions rewritten.
@@ -94,6 +96,7 @@ class PytestSession(Session):
     def __init__(self, job: PytestJob, fork: Fork) -> None:
         super().__init__(job, fork)
         self._compared: list[Any] = []
+        self._threshold = gc.get_threshold()[0]
         files = {test.name.partition("::")[0] for test in job.items}
         self._files = {Path(os.path.normpath(f"{self.project.root}/{file}")) for file in files}
         self._folders = {folder for file in self._files for folder in file.parents}
@@ -107,6 +110,7 @@ class PytestSession(Session):
             sys.path.insert(0, self.project.tree)
         sys.path += self.project.fallback_path()
         sys.argv = ["pytest", *arguments]
+        gc.set_threshold(COLLECTING_THRESHOLD)
         ending = fork.load(lambda: pytest.main([*OPTIONS, *options, *arguments], plugins=[self]))
         self.finish(ending, "pytest")
 
@@ -156,7 +160,11 @@ class PytestSession(Session):
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> None:
         if self.job.narrow:
-            session.config.args = sorted(map(str, self._files))
+            # A folder is listed again for each file that is named in it, so it stands for them where it can.
+            given = {Path(os.path.abspath(each.partition("::")[0])) for each in session.config.args}
+            folders = set() if given & self._files else given & self._folders
+            files = {file for file in self._files if folders.isdisjoint(file.parents)}
+            session.config.args = sorted(map(str, folders | files))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -176,6 +184,8 @@ class PytestSession(Session):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         collected = self.named(session.items)
+        if gc.get_threshold()[0] == COLLECTING_THRESHOLD:  # or the project has chosen its own
+            gc.set_threshold(self._threshold)
         # pytest asks every plugin for an explanation, so its own can only be stopped here.
         for hook in session.config.hook.pytest_assertrepr_compare.get_hookimpls():
             if hook.plugin_name == "assertion":

@@ -28,6 +28,8 @@ from .project import Project
 LARGEST_MESSAGE = 64 << 20
 # A runner's own timer gives a better report, so it gets the first chance.
 GRACE_SECONDS = 1.0
+# Waking for every result of a long job would cost more than running a quick test does.
+GATHERING_SECONDS = 0.01
 UNRUN = RunFault("unrun", "was not run: time ran out")
 GARBLED = RunFault("crash", "wrote to the worker's channel")
 
@@ -135,7 +137,7 @@ class _Inbox:
         self._status: int | None = None
 
     def messages(self, how: Conditions, end: float) -> Iterator[Any]:
-        seconds = how.start_seconds
+        seconds, started = how.start_seconds, time.monotonic()
         deadline, pending = time.monotonic() + seconds + GRACE_SECONDS, bytearray()
         while True:
             chunk = self._read(min(deadline, end), seconds)
@@ -148,6 +150,7 @@ class _Inbox:
                     yield message
                     seconds = how.longest if "ready" in message else seconds
                 deadline = time.monotonic() + seconds + GRACE_SECONDS
+                time.sleep(min(GATHERING_SECONDS, (time.monotonic() - started) / 50))
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -14,7 +14,6 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,16 +22,16 @@ from typing import Any
 
 from .inherited import READING_EVENTS, log_lines, paths_read
 from .messages import CallExpr, Conditions, Recorded, Trace
-from .project import Project
+from .project import Project, file_of, is_standard
 from .values import TooLarge, brief, glimpse, is_data
 
 FUNCTIONS_KEPT, LOCALS_KEPT, LONGEST_LOCAL = 30, 10, 300
 MOST_FILES, MOST_INPUTS = 200, 3
 SHORTEST_INPUT, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
-MOST_INNER_CALLS = 3  # of one function
+MOST_INNER_CALLS, MOST_OF_ONE_FUNCTION = 30, 3  # that are recorded
 LONGEST_LITERAL, LARGEST_OBJECT = 2000, 20_000
 MOST_STEPS = 100_000  # of one function in one case; a busier one is no longer followed line by line
-BRIEF_CALLS = 5000  # after which a brief trace ends
+BRIEF_CALLS = 2000  # after which a brief trace ends
 UNFINISHED = {"type": "", "text": "..."}
 _INSTALLED = re.compile(r"\.(pyc|so)$|\.(dist|egg)-info/")  # what imports read
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -49,6 +48,7 @@ class _Function:
         self.steps = 0
         self.last_call = 0  # its number among all the case's calls
         self.last_frame: FrameType | None = None
+        self.recorded = 0  # how many of its calls
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         self.lines.add(frame.f_lineno)
@@ -87,8 +87,12 @@ class Tracer:
 
     def __init__(self, project: Project, how: Conditions) -> None:
         self._names, self._most_calls = project.names, how.calls
-        self._is_brief = how.is_brief
+        self._is_brief, self._focus = how.is_brief, {(path, line) for path, line in how.focus}
+        self._standard = set(filter(is_standard, filter(None, map(file_of, list(sys.modules.values())))))
+        self._out_of_focus: set[tuple[str, int, str]] = set()
         self._inputs, self._keeps_values = _Inputs(project), how.values
+        if not how.focus:
+            sys.addaudithook(self._inputs.on_event)
         self.log = os.path.join(tempfile.mkdtemp(), "lines")  # of child processes
         self._test_variables: dict[str, str] = {}
         self._begin()
@@ -163,6 +167,8 @@ class Tracer:
             log_lines(self._names, self.log)
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_globals.get("__file__") in self._standard:  # since reading `f_code` calls every audit hook
+            return None
         code = frame.f_code
         if not (name := self._names[code.co_filename]):
             return None
@@ -173,7 +179,12 @@ class Tracer:
             sys.settrace(None)
             return None
         key = name, code.co_firstlineno, code.co_name  # far quicker to hash than the code
+        if key in self._out_of_focus:
+            return None
         if not (function := self._functions.get(key)):
+            if self._focus and self._focus.isdisjoint((name, line) for _, line in dis.findlinestarts(code)):
+                self._out_of_focus.add(key)
+                return None
             function = self._functions[key] = _Function(code, name, self._on_error)
         if self._keeps_values and not code.co_name.startswith("<"):
             if not function.last_frame:
@@ -216,7 +227,6 @@ class _Inputs:
         self.code: dict[str, None] = {}
         self._made: dict[str, None] = {}
         self._arguments: dict[str, str] = {}
-        sys.addaudithook(self._on_event)
 
     def begin(self) -> None:
         self.loaded = list(dict.fromkeys([*self.loaded, *self.opened]))[:MOST_FILES]
@@ -254,7 +264,7 @@ class _Inputs:
                 made[f"the temporary file {os.path.basename(path)}"] = text
         return {**made, **self._arguments}
 
-    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self.code[getattr(arguments[0], "co_filename", "")] = None
         elif event in READING_EVENTS:  # tracing itself raises an event for every call
@@ -289,19 +299,22 @@ class _Recorder:
 
     def __init__(self, names: Mapping[str, str], most: int) -> None:
         self.calls: list[Recorded] = []
-        self._names, self._most = names, most
-        self._begun: Counter[_Function | bool] = Counter()
+        self._names = names
+        self._entries_left, self._inner_left = most, min(most, MOST_INNER_CALLS)
         self._thread = threading.get_ident()
 
     def begin(self, frame: FrameType, function: _Function) -> Recorded | None:
         """Record a call as it begins, before the function can change its arguments."""
-        code, begun = function.code, self._begun
-        if begun[True] >= self._most or code.co_name.startswith("<"):
+        code = function.code
+        if not self._entries_left or code.co_name[0] == "<":
             return None
-        is_entry = self._is_entry(frame)
-        if not is_entry and (begun[False] >= self._most or begun[function] >= MOST_INNER_CALLS):
+        if is_entry := self._is_entry(frame):
+            self._entries_left -= 1
+        elif self._inner_left and function.recorded < MOST_OF_ONE_FUNCTION:
+            self._inner_left -= 1
+        else:
             return None
-        begun.update([function, is_entry])
+        function.recorded += 1
         with suppress(Exception):
             self.calls.append(Recorded(_call(frame, self._names[code.co_filename]), is_entry, UNFINISHED))
             return self.calls[-1]
