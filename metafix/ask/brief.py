@@ -27,7 +27,7 @@ from metafix.text import clip
 
 # In characters. Every later call of a conversation pays for its first prompt again, so that is kept small.
 RESULTS, INPUTS, HISTORY = 5000, 3000, 1500
-CODE, ALL_CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 7500, 4500, 2500, 900, 900, 1600
+ESSENTIAL, CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 7500, 4500, 2500, 600, 600, 1400
 INSTRUCTIONS, SMALL_CODE, EACH_CAUSE = 1200, 3000, 1500
 MOST_LIKELY, NEXT_LIKELY = 3, 12  # definitions that are shown, and that head the outline
 LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
@@ -63,11 +63,11 @@ class Briefer:
 
         # The likeliest definition cannot be replaced unseen, so it may take the conversation's share too.
         code = choose(codebase, feedback.essential[:1], left + room // 8)
-        share = min(max(CODE, EACH_CAUSE * feedback.causes), left)
+        share = min(max(ESSENTIAL, EACH_CAUSE * feedback.causes), left)
         code = choose(codebase, [*code.chosen, *feedback.essential], max(code.size + 100, share))
         share = min(CODE, left * 2 // 3)
         code = code.plus(feedback.ranked[:MOST_LIKELY], share - code.size)
-        everything = code.plus(suspected, min(share, ALL_CODE) - code.size)
+        everything = code.plus(suspected, share - code.size)
         has_all = all(everything.holds(*each) for each in suspected if each[0] in codebase)
         code = everything if has_all else code
         is_small = has_all and code.size <= SMALL_CODE and len(dict(suspected)) <= 1
@@ -95,7 +95,7 @@ class Briefer:
             feedback.ranked,
             codebase.beside(code.chosen[:1]),
         )
-        versions = describe_versions(code.render(), self._task.python)
+        versions = describe_versions(code.within(codebase.editable).render(), self._task.python)
         migrations = describe_migrations(codebase.editable, code.render())
         history = "\n".join(filter(None, [versions, migrations, history]))
         unshown = (each for each in others if each[0] in codebase and not code.holds(*each))
@@ -112,7 +112,7 @@ class Briefer:
         feedback, failures = self._sendable(feedback, codebase, min(RESULTS, room // 3))
         failures = failures[: feedback.causes]
         crashes = [each for each in _crash_sites(failures, codebase) if (each[0], each[1].name) not in shown]
-        code = Excerpt(codebase).plus(crashes, min(ALL_CODE, room // 3))
+        code = Excerpt(codebase).plus(crashes, min(CODE, room // 3))
         inputs = self._inputs(feedback, failures, code, min(INPUTS, room // 4), said)
         return Brief(feedback, *codebase.split(code), inputs)
 
@@ -160,9 +160,10 @@ class Briefer:
         """Return the case as it may be sent. An error, a result or a test's parameter may quote a file."""
         frames = tuple(frame for frame in shown.frames if self.privacy.allows(frame.path))
         if not self._withholds:
-            source = codebase.test_source(outcome)
-            given = f"{source}\nwith {outcome.parameters}".removesuffix("\nwith ") if source else shown.input
-            return replace(shown, input=given, frames=frames, locals=shown.locals if self._task.data else {})
+            if source := codebase.test_source(outcome):
+                given = f"{source}\nwith {outcome.parameters}".removesuffix("\nwith ")
+                shown = replace(shown, input=given, expected="")
+            return replace(shown, frames=frames, locals=shown.locals if self._task.data else {})
         if not outcome.is_test:
             return ShownCase(shown.name, shown.input, shown.expected, without_values(outcome), frames)
         name = without_parameters(shown.name)

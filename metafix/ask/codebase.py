@@ -23,7 +23,8 @@ from metafix.worker.messages import function_of
 
 MOST_USERS, MOST_NAMESAKES, MOST_FILES_WITH_A_NAME, MOST_ASKED = 8, 3, 30, 30
 # In characters: a test; a class or file that is given whole on request, and the outline of a larger one.
-LONGEST_TEST, LARGEST_SCOPE, SCOPE_OUTLINE = 2400, 6000, 3000
+LONGEST_TEST, LARGEST_SCOPE, SCOPE_OUTLINE = 2400, 4000, 1500
+FAILS_HERE = "# <- fails"
 _SET_UP = ("setUp", "setUpClass", "setup_method", "setup_class")
 _REQUESTED = re.compile(r"(?P<path>[\w./-]+\.py)\b|(?P<name>[\w.]*\w)(?:\.\{(?P<members>[^}]*)\})?")
 
@@ -102,12 +103,13 @@ class Codebase(Mapping[str, str]):
             pending = [each for user in pending for each in self._needed_by(*user)]
 
     def test_source(self, test: Outcome) -> str:
-        """Return a test without its decorators, or else the statements nearest to the one that failed."""
+        """Return a test without its decorators, or its statements nearest to the one marked as failing."""
         path, *names = function_of(test.name).split("::")
         found = enclosing(self.get(path, ""), test.test_line)
         if not found or names[-1:] != [found.short_name] or not isinstance(node := found.node, Function):
             return ""
         lines = split_lines(self[path])
+        lines[test.test_line - 1] = f"{lines[test.test_line - 1].rstrip()}  {FAILS_HERE}\n"
         starts = [node.lineno, *(each.end_lineno + 1 for each in node.body if each.end_lineno)]
         parts = ["".join(lines[start - 1 : end - 1]) for start, end in pairwise(starts)]
         failed = sum(start <= test.test_line for start in starts) - 1

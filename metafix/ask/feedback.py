@@ -299,7 +299,7 @@ def is_told_in_full(case: ShownCase) -> bool:
 
 
 def _example(case: ShownCase, earlier: str = "") -> str:
-    return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS)}"
+    return f"{_given(case, earlier)} -> {clip(case.expected, VALUE_CHARACTERS) or 'passes'}"
 
 
 def _given(case: ShownCase, earlier: str) -> str:

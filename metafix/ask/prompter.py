@@ -36,21 +36,19 @@ from metafix.text import clip, one_line
 
 TURN = "\n\n* * *\n\n"
 IN_A_PROJECT = (
-    "Start each file's code with a `# path` line, a new file's too. To change part of a long definition, "
-    "give a diff or a SEARCH/REPLACE block instead. "
-    "Write what a maintainer would merge: use the project's helpers, keep old "
-    "inputs working, and fix other places with the same fault. Explain in a sentence or two. If you "
-    "need code that is not shown, reply only with a ```show block that names all the definitions or files "
-    "that you need."
+    "Start each file's code with a `# path` line. Change a long definition with a short diff instead. "
+    "Write what a maintainer would merge: use the project's helpers, keep old inputs working, and fix other "
+    "places with the same fault. Explain in one sentence. If you cannot fix it with the code shown, reply "
+    "only with a ```show block of `path: names`. Code is dear, so name just the few functions or constants "
+    "that you must change or read."
 )
+NARROWS = "A show block replaces all the code above, so name any of it that you still need."
 FOR_A_CHECKER = (
     "Silence no checker with a comment, `Any` or a cast, and keep the behaviour. To change an import, a "
     "comment or only the layout, use a SEARCH/REPLACE block."
 )
-PROBE_OFFER = (
-    "You may also send a ```probe block: Python to run in the project's root; you get what it prints."
-)
-PROBE_SECONDS, LONGEST_OUTPUT, SHORTEST_OUTPUT = 20, 12_000, 300
+PROBE_OFFER = "As a last resort, a ```probe block runs Python in the project's root; print little."
+PROBE_SECONDS, LONGEST_OUTPUT, SHORTEST_OUTPUT = 20, 4000, 300
 MOST_SHOWS = 4  # in a round
 LAST_REQUEST = "That was the last request. Give the patch now."
 
@@ -64,6 +62,8 @@ class Conversation:
     requested: tuple[tuple[str, str], ...] = ()  # those that the model asked for
     hole: FaultLocation | None = None
     script: str | None = None  # that was shown whole, and may be given anew
+    without_code: str = ""  # the first turn, as it is sent once the model has chosen the code itself
+    passed_over: tuple[tuple[str, str], ...] = ()  # what was shown until then
 
     @property
     def text(self) -> str:
@@ -97,7 +97,8 @@ class Prompter:
         system = self._system(brief, script)
         prompt = self._prompt(strategy, brief, notes, self._code(strategy, brief, script))
         shown = tuple(brief.code.names)
-        return Conversation(self._secrets.mask(system), (prompt,), parent, shown, (), hole, script)
+        bare = self._prompt(strategy, brief, notes, "") if NARROWS in prompt else ""
+        return Conversation(self._secrets.mask(system), (prompt,), parent, shown, (), hole, script, bare)
 
     def go_on(
         self, earlier: Conversation, strategy: Strategy, news: Brief | None, notes: Sequence[str]
@@ -159,6 +160,10 @@ class Prompter:
             found, remarks = codebase.requested("\n".join(asked[SHOW]), room, seen)
             code, reference = codebase.split(found)
             parts, names = [_laid_out(code, reference), *remarks], code.names
+            # Every call pays for all the turns before it, so code that the model passed over is not resent.
+            if names and conversation.without_code and not conversation.turns[1:]:
+                turns, shown = (conversation.without_code,), conversation.shown
+                conversation = replace(conversation, turns=turns, shown=(), passed_over=shown)
         if PROBE in asked:
             parts.append(self._prober.run("\n".join(asked[PROBE]), parent, room - len("".join(parts))))
         for kind in asked:
@@ -209,6 +214,7 @@ class Prompter:
         parts = [whole, _laid_out(code, brief.reference, hidden and hidden[1], self._hole(strategy, brief))]
         if brief.outline and not brief.is_self_contained:
             parts.append(f"Not shown, the likeliest first:\n{brief.outline}")
+            parts += [] if script else [NARROWS]
         return "\n\n".join(filter(None, parts))
 
     def _prompt(
@@ -264,7 +270,8 @@ class Prompter:
                 **texts,
                 **{p: self._workspace.text(p, parent) for p in named if self._privacy.allows(p)},
             }
-            return patches(answer, texts, conversation.shown, conversation.hole, conversation.script)
+            seen = [*conversation.shown, *conversation.passed_over]
+            return patches(answer, texts, seen, conversation.hole, conversation.script)
         text = next((block.text for block in blocks(answer)), answer).strip()
         if not text:
             raise Unusable("the new prompt is empty")

@@ -15,14 +15,14 @@ from metafix.checks.exposure import note_inputs
 from metafix.errors import Unusable
 from metafix.judge.verdict import Objection
 from metafix.model.client import Client
-from metafix.source.definitions import Function, is_python
+from metafix.source.definitions import enclosing, is_python
 from metafix.source.diff import text_diff
 from metafix.source.workspace import NO_FILE_TEXT
 from metafix.text import clip, one_line
-from metafix.worker.messages import CallExpr
+from metafix.worker.messages import CallExpr, function_of
 
-FAILURES_SHOWN, RESULTS_SHOWN = 3, 4
-WHOLE_FILE, MOST_CONTEXT = 4000, 25  # characters of a file that is shown whole; else lines around a change
+FAILURES_SHOWN, RESULTS_SHOWN = 2, 3
+WHOLE_FILE, CONTEXT = 2500, 5  # characters of a file that is shown whole; else lines around a change
 LONGEST_PATCH, LONGEST_BESIDE = 60_000, 8000
 _VERDICT = re.compile(r"^\W*VERDICT\W*(ACCEPT|OBJECT)\w*[\s:*.,-]*(.*)", re.MULTILINE | re.IGNORECASE)
 _RULING = re.compile(r"^\W*FINDING\W*(\d{1,3})\W*(CLEARED|UPHELD)", re.MULTILINE | re.IGNORECASE)
@@ -70,14 +70,14 @@ def review(client: Client, checker: Checker, candidate: Candidate, beside: str =
 
 def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside: str) -> str:
     task, judge = analysis.task, analysis.judge
+    fixed = [each for each in judge.original.failures if each.name in analysis.fixed and may_quote]
     failures = []
-    for outcome in [each for each in judge.original.failures if each.name in analysis.fixed][:FAILURES_SHOWN]:
-        if may_quote:
-            given = judge.test_source(outcome.name) or f"{outcome.given}\nexpected: {outcome.expected}"
-            given = "(above)" if outcome.file in task.new_tests else given
-            failures.append(
-                f"{one_line(outcome.name, 200)}\n{clip(given, 800)}\nbefore: {clip(outcome.actual, 300)}"
-            )
+    # A test's source stands for all of its parameters.
+    for outcome in [*{function_of(each.name): each for each in fixed}.values()][:FAILURES_SHOWN]:
+        given = judge.test_source(outcome.name) or f"{outcome.given}\nexpected: {outcome.expected}"
+        given = f"{one_line(outcome.name, 200)} (above)" if outcome.file in task.new_tests else given
+        parts = [clip(given.strip(), 700), outcome.parameters and f"with {one_line(outcome.parameters, 200)}"]
+        failures.append("\n".join(filter(None, [*parts, f"before: {one_line(outcome.actual, 200)}"])))
     notes = [
         f"Finding {number}: {each.text if may_quote else f'a check of the kind `{each.kind}` objects'}"
         for number, each in enumerate(findings, 1)
@@ -95,9 +95,7 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside
         "review.md",
         goal="\n".join(f"Goal: {clip(text, 4000)}" for text in [task.goal, *task.hints] if text),
         issue="\n".join([describe_issue(task), *(_new_test(*each) for each in task.new_tests.items())]),
-        failures="It makes these pass:\n" + fenced("\n\n".join(dict.fromkeys(failures)), "")
-        if failures
-        else "",
+        failures="It makes these pass:\n" + fenced("\n\n".join(failures)) if failures else "",
         patch=fenced(f"{_in_context(analysis)}\n{clip(beside, LONGEST_BESIDE)}", "diff"),
         findings="\n".join(notes),
     )
@@ -113,17 +111,17 @@ def _new_test(path: str, data: bytes) -> str:
 
 
 def _in_context(analysis: Analysis) -> str:
-    """Return the diff, with enough lines around each change to show the function that holds it."""
-    changes, diffs = {change.path: change for change in analysis.changes}, []
+    """Return the diff, with each hunk headed by the definition that it starts in."""
+    diffs = []
     for path, new in analysis.patch.items():
-        old, context = analysis.judge.workspace.files[path].text, 3
-        for home in changes[path].new.definitions if path in changes else ():
-            own = [line for line in changes[path].new.lines if home.first_line <= line <= home.last_line]
-            if isinstance(home.node, Function):
-                context = max(context, min(own) - home.first_line, home.last_line - max(own))
-        context = len(old) if len(old) <= WHOLE_FILE else min(context, MOST_CONTEXT)
-        old, new = old.removeprefix(NO_FILE_TEXT), new.removeprefix(NO_FILE_TEXT)
-        diffs += [f"+++ {path}", *text_diff(old, new, context=context)]
+        old, new = (
+            each.removeprefix(NO_FILE_TEXT) for each in (analysis.judge.workspace.text(path, {}), new)
+        )
+        diffs.append(f"+++ {path}")
+        for line in text_diff(old, new, context=len(old) if len(old) <= WHOLE_FILE else CONTEXT):
+            start = re.match(r"@@ -(\d+)", line) if path.endswith(".py") else None
+            home = start and enclosing(old, int(start[1]))
+            diffs.append(f"{line} {home.name}" if home else line)
     diff = "\n".join(diffs)
     if len(diff) > LONGEST_PATCH:  # a verdict on a part would be taken for one on the whole
         raise Unusable("the patch is too long for one prompt")

@@ -1,8 +1,8 @@
 """Fault localisation: traces the cases, and ranks the lines and constants that the failing ones share."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,6 +18,7 @@ MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
 # Of the suite's time, as the cases ran without tracing. A backstop, since the sample steers the search.
 SHARE_TRACED, LEAST_SECONDS_TRACED = 0.05, 0.15
 MOST_HUNG_TRACED = 4
+MOST_FOLLOWED = 300  # lines whose constants and conditions are suspected too, since resolving names is slow
 UNTRACED_WEIGHT = 0.95  # for what ran on import, where only names say that a case depends on it
 DECIDER_WEIGHT = 0.98
 CRASH_BONUS = 0.1
@@ -89,34 +90,45 @@ def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) ->
     """Return the suspects that traced outcomes show, the likeliest first."""
     texts = {path: workspace.text(path, changes) for path in workspace.files if path.endswith(".py")}
     code = _index(tuple(texts.items()))
-    reaching, raising = _Spectrum(), _Spectrum()
-    ever_ran: set[Line] = set()
+    failing = {outcome.name for outcome in outcomes if not outcome.passed}
+    reached, raised = defaultdict[Line, set[str]](set), defaultdict[Line, set[str]](set)  # by which cases
     for outcome in outcomes:
         lines = outcome.trace.lines if outcome.trace else {}
         ran = {(path, line) for path, numbers in lines.items() for line in numbers}
         ran.update(frame[:2] for frame in outcome.frames if not outcome.passed)
-        ever_ran |= ran
-        reaching.add(outcome, ran.union(*map(code.read_by, ran)))
-        raising.add(outcome, ran.intersection(outcome.trace.raised) if outcome.trace else ())
-    failures = len(set().union(*reaching.failing.values()))
-    crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
-    # ProjectIndex that catches an error, to wrap it or to carry on, hides from the traceback where it began.
-    scores = {
-        site: max(reaching.score(site, failures), raising.score(site, failures)) for site in reaching.failing
-    }
+        for site in ran:
+            reached[site].add(outcome.name)
+        for site in ran.intersection(outcome.trace.raised) if outcome.trace else ():
+            raised[site].add(outcome.name)
+    failures = len(failing & set().union(*reached.values()))
+
+    def ochiai(cases: set[str]) -> float:
+        return len(cases & failing) / math.sqrt(failures * len(cases) or 1)
+
+    def scored() -> dict[Line, float]:
+        # Code that catches an error, to wrap it or to carry on, hides from the traceback where it began.
+        return {s: max(score, ochiai(raised[s])) for s, cases in reached.items() if (score := ochiai(cases))}
+
+    scores, ever_ran = scored(), set(reached)
+    followed = sorted(reached, key=lambda site: (-scores.get(site, 0), site))[:MOST_FOLLOWED]
+    for site in followed:
+        for constant in code.read_by(site):
+            reached[constant] |= reached[site]
+    scores = scored()
     # A line that only failing cases reach may be innocent, and the test that sent them there at fault.
     # From the bottom up, since each test in a chain was reached only because of those above it.
-    for path, line in sorted(scores, reverse=True):
+    for path, line in sorted(scores.keys() & followed, reverse=True):
         for test in code.module(path).deciders.get(line, ()):
             for site in {(path, test), *code.read_by((path, test))} & scores.keys():
                 scores[site] = max(scores[site], DECIDER_WEIGHT * scores[path, line])
+    crashes = {outcome.frames[-1][:2] for outcome in outcomes if outcome.frames and not outcome.passed}
     suspects = []
-    for (path, line), cases in reaching.failing.items():
+    for (path, line), score in scores.items():
         if definition := code.module(path).owners.get(line):
-            score = scores[path, line]
             score *= 1 if (path, line) in ever_ran else UNTRACED_WEIGHT
             score *= 1 + CRASH_BONUS if (path, line) in crashes else 1
-            suspects.append(FaultLocation(path, line, score, definition, frozenset(cases)))
+            cases = frozenset(reached[path, line] & failing)
+            suspects.append(FaultLocation(path, line, score, definition, cases))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.path, suspect.line))
 
 
@@ -124,23 +136,3 @@ def locate(workspace: Workspace, changes: Patch, outcomes: Sequence[Outcome]) ->
 def _index(texts: tuple[tuple[str, str], ...]) -> ProjectIndex:
     """Return one index for the search, the prompt and the result, which all ask about the same lines."""
     return ProjectIndex(dict(texts))
-
-
-class _Spectrum:
-    """The cases in which something happened on each line."""
-
-    def __init__(self) -> None:
-        self.failing: dict[Line, set[str]] = {}
-        self._passing: Counter[Line] = Counter()
-
-    def add(self, outcome: Outcome, sites: Iterable[Line]) -> None:
-        if outcome.passed:
-            self._passing.update(sites)
-        else:
-            for site in sites:
-                self.failing.setdefault(site, set()).add(outcome.name)
-
-    def score(self, site: Line, failures: int) -> float:
-        """Return the Ochiai coefficient."""
-        failed = len(self.failing.get(site, ()))
-        return failed and failed / math.sqrt(failures * (failed + self._passing[site]))

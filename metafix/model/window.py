@@ -32,6 +32,7 @@ class Window:
         self.tokens, self._is_known = known or ASSUMED_WINDOW, bool(known)
         self.room = _room_in(self.tokens)
         self._is_hosted = bool(listing and endpoint and not endpoint.is_local)
+        self._lengths: dict[int, int] = {}  # of the first prompt that had each count
         self._lock = threading.Lock()
 
     def fit(self, cap: int, characters: int, counted: int = 0) -> int:
@@ -55,7 +56,8 @@ class Window:
         if self._is_hosted or counted < _SMALLEST_CUT:
             return False
         size = 1 << (counted + 1).bit_length() - 1  # a window is a power of two, as a rule
-        is_full = counted <= size and len(prompt) > counted * 3
+        # A whole prompt may have just that many tokens, but two of different lengths hardly do.
+        is_full = counted <= size and self._lengths.setdefault(counted, len(prompt)) != len(prompt)
         if not is_full and counted >= len(_PIECE.findall(prompt)) * _FEWEST_TOKENS_PER_PIECE:
             return False
         # Ollama keeps half of its window and the first few tokens.

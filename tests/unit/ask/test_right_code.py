@@ -51,6 +51,8 @@ def test_the_model_asks_for_code_and_keeps_it_after_a_failed_patch(project, mode
     first, shown, last = ([each["content"] for each in sent["messages"]] for sent in model.requests[:3])
     assert first[1].count(PADDING) < 3 and "shop/steps.py: step" in first[1].partition("Not shown")[2]
     assert "the test's text='a'" in first[1] and "The argument" not in first[1]
+    assert "def price" in first[1] and "def test_price" in shown[1] and "```python" not in shown[1]
+    assert "== 3 * wanted  # <- fails" in shown[1] and "Not shown" not in shown[1]
     assert shown[-1].count(PADDING) == 3 and "def with_tax" in shown[-1] and "no `rebate`" in shown[-1]
     assert "apples 3" in shown[-1] and "apples 2" not in shown[-1]
     assert last[:-1] == [*shown, wrong] and "7 == " in last[-1] and len(last[-1]) < 600

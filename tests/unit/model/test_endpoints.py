@@ -328,7 +328,6 @@ def test_an_overflow_without_a_figure_is_first_blamed_on_a_large_cap(model, conn
         (8200, 2050, 32_768),
         (60_000, 6000, 6000),
         (18_000, 3500, 32_768),
-        (12_000, 4096, 32_768),
         (18_000, 40, 32_768),
     ],
 )
@@ -336,8 +335,15 @@ def test_a_silent_cut_is_warned_of_and_sets_the_window(model, connect, warnings,
     client = connect()
     model.says(completion("Yes.", usage=(counted, 5)))
     client.ask("", "x" * characters, 60)
+    client.ask("", "x" * (characters + 100), 60)
     assert client.window == window
     assert ("cut prompts short" in " ".join(warnings)) == (window < 32_768)
+
+
+def test_one_prompt_that_happens_to_have_a_round_count_is_not_a_cut(model, connect, warnings):
+    model.says(completion("Yes.", usage=(2048, 5)))
+    connect().ask("", "x" * 8192, 60)
+    assert not warnings
 
 
 SPENT = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
