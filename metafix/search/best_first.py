@@ -16,10 +16,10 @@ from metafix.checks.support import unpinned
 from metafix.errors import Unusable
 from metafix.judge.blame import Cause
 from metafix.records import Origin
-from metafix.search.errors import LIKE_NAME, NEAR_NAME, from_errors
+from metafix.search.errors import NEAR_NAME, from_errors
 from metafix.search.history import UNDO, UNDO_SLIP, Blamed
 from metafix.search.queue import GUESS_WEIGHT, EditQueue, Pass
-from metafix.search.rules import DELETING_RULES, RULES
+from metafix.search.rules import DELETING_RULES
 from metafix.search.screening import ROUND_WORK, Helped, Screen, Screened, WorkerPool, work_of
 from metafix.search.site import Rule
 from metafix.source.workspace import Patch
@@ -43,7 +43,6 @@ LONG_PATIENCE = 6000  # for edits cheaper than it
 MARGIN = 1.5  # how much dearer than the best repair another may be and still be worth a look
 FURTHER_EDIT, FURTHER_GUESS = 2.5, 0.1
 BROKEN_EXAMPLE = 6.0
-OTHER_NAME_COST = next(rule.cost for rule in RULES if rule.name == "variable")
 DELETION_COST = 2.0  # deleting code is the commonest way to pass tests wrongly
 DEAREST_PARTIAL = 10.0  # for each edit of a patch that leaves cases failing
 
@@ -268,7 +267,8 @@ class BestFirst:
         lead = Lead(edit.applied_to(parent.patch), failing, parent.priority, owed=owed)
         lead.has_guess = parent.has_guess or edit.is_guess
         lead.takes_guesses = edit.is_guess
-        lead.has_trial = parent.has_trial or not edit.is_guess or edit.rule == LIKE_NAME
+        # An error says which name is missing, and not which was meant.
+        lead.has_trial = parent.has_trial or not edit.is_guess or edit.rule == NEAR_NAME
         if not failing or is_settled:
             self._fitting.append(lead)
         if edit.is_guess:
@@ -363,12 +363,7 @@ class BestFirst:
         cost = lead.cost + (BROKEN_EXAMPLE if self._checker.disputes.broken_examples(patch) else 0)
         rules = self._blamed.labelled(lead.rules, patch) if self._blamed else lead.rules
         undoes = self._plan.cause.change.title if self._plan.cause and UNDO in rules else ""
-        # A name that leaves cases failing may not be misspelt at all, but have lost its definition.
-        is_other_name = LIKE_NAME in rules or (NEAR_NAME in rules and bool(candidate.verdict.failures))
-        # A guess is cheap so that it is tried early. As evidence, another name is an edit like any other.
-        cost += OTHER_NAME_COST if is_other_name else 0
-        is_trial = lead.has_trial or is_other_name
-        return Origin(("search",), rules, cost, not is_trial or UNDO_SLIP in rules, undoes)
+        return Origin(("search",), rules, cost, not lead.has_trial or UNDO_SLIP in rules, undoes)
 
     def _why_unfit(self, lead: Lead, candidate: Candidate) -> str | None:
         """Book the work of a verdict, and return what it has against the lead."""

@@ -4,7 +4,6 @@ import ast
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from difflib import ndiff
 from importlib import import_module
 from itertools import islice
 
@@ -21,7 +20,7 @@ from metafix.search.renames import (
     moved,
     renamed,
 )
-from metafix.search.site import callee
+from metafix.search.site import callee, respelling_cost
 from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.document import Document
@@ -31,10 +30,10 @@ from metafix.worker.messages import Frame, MissingName
 
 # The rules that these guesses go by.
 NEAR_NAME, IMPORT, REMOVAL, SYNTAX = "near-name", "import", "removal", "syntax"
-LIKE_NAME = "like-name"  # more than a slip of the pen away, so the error does not name it
 
 MOST_ERRORS, MOST_HOMES, MOST_NAMES = 3, 3, 6
 LEAST_LIKENESS = 0.6
+MISSPELLING = 1.0  # the least cost of another name
 NARROWING = 1.6  # the cost of leaving some uses of a wrong name as they are
 # Where a missing name is usually imported from, if the project does not say.
 _USUAL_HOMES = ("collections", "dataclasses", "datetime", "decimal", "functools", "pathlib", "typing")
@@ -104,16 +103,16 @@ def _elsewhere(texts: Texts, missing: MissingName, path: str) -> _Guesses:
     if not home:
         others += sorted(each for each in sys.stdlib_module_names if not each.startswith("_"))
     choices = [*missing.choices, *((other, name_likeness(name, other)) for other in others if other != name)]
-    for new, cost in _nearest(choices, LEAST_LIKENESS):
-        yield _rule(name, new), cost, moved(texts, old, f"{home}.{new}".lstrip("."))
+    for new, cost in _nearest(name, choices, LEAST_LIKENESS):
+        yield NEAR_NAME, cost, moved(texts, old, f"{home}.{new}".lstrip("."))
 
 
 def _respelt(texts: Texts, missing: MissingName, frame: Frame, members: Mapping[str, str]) -> _Guesses:
     """Yield other names for an attribute, a variable, a keyword or a key: at all like uses, then fewer."""
     old, kind = missing.name, missing.kind
     # A column may have been given any new name, but other names are only misspelt.
-    nearest = _nearest(missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
-    choices = [(_rule(old, new), new, cost) for new, cost in nearest]
+    nearest = _nearest(old, missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
+    choices = [(NEAR_NAME, new, cost) for new, cost in nearest]
     for rule, names in ((CARRY, members), (REMOVAL, removals.METHODS)):
         if kind == "attribute" and old in names:
             choices.insert(0, (rule, names[old], 0.0))
@@ -165,16 +164,10 @@ def _definers(texts: Texts, name: str) -> list[str]:
     return [f"{dotted(d.path)}.{name}" for d in documents if any(each.name == name for each in d.definitions)]
 
 
-def _nearest(choices: Iterable[tuple[str, float]], least: float) -> list[tuple[str, float]]:
+def _nearest(old: str, choices: Iterable[tuple[str, float]], least: float) -> list[tuple[str, float]]:
     """Return the names that are most alike, with their costs."""
     ranked = sorted(choices, key=lambda choice: -choice[1])[:MOST_NAMES]
-    return [(name, 4 * (1 - score)) for name, score in ranked if score >= least]
-
-
-def _rule(old: str, new: str) -> str:
-    """Tell a misspelling, which takes out and puts in two letters at most, from another name."""
-    before, after = (list(re.sub(r"[\s_]", "", name).lower()) for name in (old, new))
-    return NEAR_NAME if sum(mark[0] in "+-" for mark in ndiff(before, after)) <= 2 else LIKE_NAME
+    return [(new, MISSPELLING + respelling_cost(old, new)) for new, score in ranked if score >= least]
 
 
 def syntax_fixes(text: str) -> list[tuple[str, float]]:

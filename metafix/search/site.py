@@ -6,10 +6,12 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
+from math import log2
 from typing import Literal, NamedTuple
 
 from metafix.search.clues import Clues
 from metafix.source.definitions import Function, is_docstring
+from metafix.source.diff import differences
 from metafix.source.document import Document, Span
 from metafix.source.syntax import INTERPOLATED, expression_of
 
@@ -152,12 +154,6 @@ class Surroundings:
             and re.fullmatch(".{,32}", self.document.source(node))
         }
 
-    @cached_property
-    def functions(self) -> list[ast.FunctionDef]:
-        """Return its own functions and the module's."""
-        nodes = dict.fromkeys([*self.nodes, *self.document.tree.body])
-        return [node for node in nodes if isinstance(node, ast.FunctionDef)]
-
     def short_sources(self, *kinds: type[ast.AST], longest: int = 60) -> list[str]:
         """Return the distinct one-line texts of its nodes of these kinds."""
         found = (self.document.source(node) for node in self.nodes[:600] if isinstance(node, kinds))
@@ -240,10 +236,10 @@ class Site:
         at = self.document.line_span(self.statement)[0]
         return Rewrite(at, at, "".join(f"{self.indent}{line}\n" for line in lines), cost)
 
-    def followed_by(self, *lines: str, cost: float = 0.0) -> Rewrite:
+    def followed_by(self, line: str, cost: float = 0.0) -> Rewrite:
         end = self.document.line_span(self.statement)[1]
         at = end - (self.document.text[end - 1] == "\n")
-        return Rewrite(at, at, "".join(f"\n{self.indent}{line}" for line in lines), cost)
+        return Rewrite(at, at, f"\n{self.indent}{line}", cost)
 
     @cached_property
     def kind(self) -> ValueKind:
@@ -358,6 +354,16 @@ def literal(node: ast.AST | None) -> object:
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
             return -number
     return ...
+
+
+def respelling_cost(old: str, new: str) -> float:
+    """Return the cost of a name or a number in the place of another, beyond that of a slip in one character.
+
+    It is the length of a code for how many characters change. Any two words are a few changes apart, so
+    the more it takes, the less reason there is to think that `new` was meant.
+    """
+    changed = sum(max(j - i, m - k) for i, j, k, m in differences(old.lower(), new.lower()))
+    return 2 * log2(max(changed, 1))
 
 
 def level_of(node: ast.AST) -> int:

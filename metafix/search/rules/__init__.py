@@ -11,7 +11,7 @@ Stores keep each rule's record under its name, so a name is never used again for
 
 import ast
 
-from metafix.search.rules import expressions, formats, patterns, statements, values
+from metafix.search.rules import expressions, patterns, statements, values
 from metafix.search.rules.patterns import in_patterns
 from metafix.search.site import Rule
 from metafix.source.syntax import INTERPOLATED
@@ -26,8 +26,8 @@ RULES = (
     Rule("flag", 1.5, values.flag, ast.Constant),
     Rule("arithmetic", 1.5, expressions.arithmetic, (ast.BinOp, ast.AugAssign, ast.Assign)),
     Rule("related-name", 1.5, values.related_name, (ast.Name, ast.Attribute, ast.keyword)),
-    Rule("date-format", 1.5, formats.date_format, ast.Constant),
-    Rule("separator", 2.0, formats.separator, ast.Call),
+    Rule("date-format", 1.5, patterns.date_format, ast.Constant),
+    Rule("separator", 2.0, expressions.separator, ast.Call),
     Rule("number", 2.0, values.number, (ast.Constant, ast.UnaryOp)),
     Rule("negation", 2.0, expressions.negation, ast.expr),
     Rule("error-class", 2.0, statements.error_class, (ast.Raise, ast.Try)),
@@ -58,7 +58,6 @@ RULES = (
     Rule("regex-optional-part", 4.0, in_patterns(patterns.optional_part), _STRING),
     Rule("move-statement", 4.5, statements.move_statement, ast.stmt),
     Rule("simpler-value", 4.5, values.simpler_value, ast.expr),
-    Rule("vary-condition", 5.0, statements.vary_condition, (ast.Compare, ast.Call)),
     Rule("clean-text", 5.5, expressions.clean_text, ast.expr),
     Rule("part-of", 5.5, expressions.part_of, (ast.Name, ast.Attribute, ast.Call)),
     Rule("add-statement", 5.5, statements.add_statement, ast.stmt),
@@ -66,7 +65,6 @@ RULES = (
     Rule("extend-condition", 6.0, statements.extend_condition, ast.expr),
     Rule("filter", 6.0, statements.filter_items, (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)),
     Rule("guard", 6.0, statements.guard, ast.stmt),
-    Rule("missing-term", 6.5, expressions.missing_term, ast.expr),
     Rule("only-if", 7.0, statements.only_if, _SIMPLE_STATEMENT),
     Rule("other-condition", 7.5, statements.other_condition, ast.expr),
 )

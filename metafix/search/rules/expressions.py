@@ -4,7 +4,17 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
-from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee, level_of
+from metafix.search.site import (
+    CONTAINERS,
+    Level,
+    Rewrite,
+    Rewrites,
+    Site,
+    ValueKind,
+    callee,
+    level_of,
+    literal,
+)
 from metafix.source.syntax import TOKEN
 
 # What may have been meant by each operator, the likeliest first.
@@ -31,61 +41,33 @@ _ARITHMETIC = {
     "<<": ">>",
     ">>": "<<",
 }
-# By function: an argument that is often left out, and its cost.
+_SEPARATORS = tuple(",;\t|: ")
+_SEPARATOR_KEYWORDS = {"reader": "delimiter", "DictReader": "delimiter", "read_csv": "sep"}
+# By function: arguments that are often left out, and their costs.
 _EXTRA_ARGUMENTS: dict[str, dict[str, float]] = {
-    "sorted sort": {"reverse=True": 0, "key=len": 1, "key=abs": 1, "key=str.lower": 1, "key=int": 1},
-    "min max": {"key=len": 1, "key=abs": 1, "key=int": 1, "default=0": 1, "default=None": 1},
-    "split rsplit replace enumerate round": {"1": 1},
-    "split rsplit round range": {"2": 1},
-    "range": {"-1": 1},
-    "int": {"16": 2, "2": 3},
+    "sorted sort": {"reverse=True": 0},
+    "split rsplit replace enumerate round": {"1": 1, "2": 1},
     "pop": {"0": -1},
-    "get pop next getattr": {"None": 1, "0": 1, "''": 1},
     "open": {"newline=''": 1, "encoding='utf-8'": 1, "encoding='utf-8-sig'": 1},
-    "decode encode": {"errors='ignore'": 1, "errors='replace'": 1},
+    "decode encode": {"errors='ignore'": 1},
 }
 # By the kinds that they apply to: a template and its cost.
 _WRAPPERS: dict[tuple[ValueKind, ...], dict[str, float]] = {
-    ("text",): {
-        "{}.strip()": 0,
-        "{}.lower()": 0,
-        "{}.upper()": 1,
-        "{}.rstrip()": 1.2,
-        "{}.lstrip()": 1.2,
-        "{}.strip().lower()": 2.5,
-        "{}.split()": 2,
-        "{}.swapcase()": 3,
-        "int({})": 1,
-        "float({})": 1.5,
-        "ord({})": 3,
-        "re.escape({})": 3,
-    },
-    ("number",): {
-        "abs({})": 0,
-        "int({})": 1,
-        "round({})": 1.2,
-        "float({})": 1.5,
-        "str({})": 1.5,
-        "round({}, 2)": 2.5,
-        "max({}, 0)": 2,
-        "math.ceil({})": 2.5,
-    },
+    ("text",): {"{}.strip()": 0, "{}.lower()": 0, "{}.upper()": 1, "int({})": 1, "float({})": 1.5},
+    ("number",): {"abs({})": 0, "int({})": 1, "round({})": 1.2, "float({})": 1.5, "max({}, 0)": 2},
     ("text", "list"): {"{}[::-1]": 1, "{}[1:]": 1.5, "{}[:-1]": 1.5, "{}[0]": 2, "{}[-1]": 2},
-    ("list", "set"): {
-        "sorted({})": 0,
-        "sorted({}, reverse=True)": 2,
-        "list({})": 1.5,
-        "reversed({})": 1.5,
-        "tuple({})": 1.7,
-        "sorted(set({}))": 2,
-        "sum({})": 2,
-        "max({})": 2,
-        "min({})": 2,
-        "''.join({})": 2,
-    },
-    ("dict",): {"{}.items()": 1, "{}.values()": 1, "dict({})": 2},
+    ("list", "set"): {"sorted({})": 0, "list({})": 1.5, "sorted(set({}))": 2},
+    ("dict",): {"{}.items()": 1, "{}.values()": 1},
     CONTAINERS: {"len({})": 1.5, "set({})": 1.2, "sorted({})": 2, "list({})": 2.5},
-    ("other",): {"str({})": 1.5, "bool({})": 2, "list({})": 2.5, "int({})": 2.5, "float({})": 2.5},
+    ("number", "other"): {"str({})": 1.5, "bool({})": 2},
+}
+_CLEAN_UPS = {
+    "replace({}, '')": 0,
+    "replace({}, ' ')": 0.7,
+    "rstrip({})": 0.2,
+    "lstrip({})": 0.2,
+    "strip({})": 0.3,
+    "split({})[0]": 1.5,
 }
 
 
@@ -117,9 +99,7 @@ def arithmetic(site: Site) -> Rewrites:
                 for place, new in enumerate(_ARITHMETIC.get(operator, "").split()):
                     yield Rewrite(start, end, new + equals, min(place, 1) + 0.4 * place)
         case ast.Assign([ast.Name(name) as target], value) if name in site.variables:
-            for start, end, _ in _operators(site, target, value):
-                for new, cost in {"+=": 1, "-=": 2.5, "*=": 2.5}.items():
-                    yield Rewrite(start, end, new, cost)
+            yield from (Rewrite(start, end, "+=", 1) for start, end, _ in _operators(site, target, value))
 
 
 def _operators(site: Site, *operands: ast.AST) -> Iterator[tuple[int, int, str]]:
@@ -155,10 +135,7 @@ def operand_order(site: Site) -> Rewrites:
 
 
 def argument_order(site: Site) -> Rewrites:
-    if callee(site.node) not in ("min", "max"):
-        yield from _swaps(
-            site, [each.value if isinstance(each, ast.keyword) else each for each in _given(site)]
-        )
+    return _swaps(site, [each.value if isinstance(each, ast.keyword) else each for each in _given(site)])
 
 
 def _swaps(site: Site, parts: Sequence[ast.AST]) -> Rewrites:
@@ -224,7 +201,7 @@ def without(site: Site, parts: Sequence[ast.AST], at: int, cost: float = 0.0) ->
 
 
 def offset(site: Site) -> Rewrites:
-    """Add or subtract one, or do some other small arithmetic that was left out."""
+    """Add or subtract one."""
     cost = site.mismatch("number")
     if cost is None or not site.is_computed:
         return
@@ -235,32 +212,6 @@ def offset(site: Site) -> Rewrites:
         cost += 2
     for tail in ("+ 1", "- 1"):
         yield site.becomes(f"{site.source(level=Level.SUM)} {tail}", cost)
-    yield site.becomes(f"-{site.source(level=Level.SIGN)}", cost + 1.5)
-    for tail in ("* 2", "/ 2", "// 2", "% 2", "% 10"):
-        yield site.becomes(f"{site.source(level=Level.PRODUCT)} {tail}", cost + 2.5)
-    yield site.becomes(f"{site.source(level=Level.ATOM)} ** 2", cost + 3)
-
-
-def missing_term(site: Site) -> Rewrites:
-    """Combine a value with a variable, a length or a number that is at hand."""
-    if not site.is_computed or site.kind in ("bool", "dict", "other"):
-        return
-    term, factor = site.source(level=Level.SUM), site.source(level=Level.PRODUCT)
-    names = site.variables_of(site.kind) if site.kind else list(site.variables)
-    others = {name: -1.5 if name in site.scope.unread else 0.0 for name in names}
-    is_sequence = site.kind in ("text", "list")
-    if not is_sequence:
-        numbers = [*site.clues.goal_numbers, *(c for c in site.scope.constants if type(c) in (int, float))]
-        others |= dict.fromkeys([repr(n) for n in dict.fromkeys(numbers) if n not in (0, 1)][:6], 1)
-        others |= {f"len({name})": 1.2 for name in site.variables_of("text", "list")[:3]}
-    for other, cost in others.items():
-        yield site.becomes(f"{term} + {other}", cost)
-        if is_sequence:
-            yield site.becomes(f"{other} + {factor}", cost + 0.5)
-        else:
-            yield site.becomes(f"{term} - {other}", cost + 0.5)
-            yield site.becomes(f"{other} - {factor}", cost + 1)
-            yield from (site.becomes(f"{factor} {sign} {other}", cost + 1) for sign in ("*", "%", "/", "//"))
 
 
 def drop_argument(site: Site) -> Rewrites:
@@ -276,21 +227,27 @@ def drop_argument(site: Site) -> Rewrites:
 
 
 def add_argument(site: Site) -> Rewrites:
-    name, given = callee(site.node), _given(site)
     for names, extras in _EXTRA_ARGUMENTS.items():
-        if name in names.split():
-            yield from (with_argument(site, site.document.requoted(new), c) for new, c in extras.items())
-    if name.endswith(("split", "strip")) and not given:
-        for symbol, cost in {**site.clues.symbols, "0": 1.0, ",": 1.0, " ": 1.0}.items():
-            yield with_argument(site, site.document.quoted(symbol), cost)
-    if name == "range" and len(given) == 1:
-        at = site.document.span(given[0])[0]
-        yield from (Rewrite(at, at, f"{new}, ") for new in ("1", "2"))
-        for other in site.variables_of("number")[:4]:
-            yield from (Rewrite(at, at, f"{new}, ", 1.5) for new in (other, f"{other} + 1"))
-    for other in site.variables:
-        if other in site.scope.unread:
-            yield from (with_argument(site, new, 1) for new in (other, f"{other}={other}"))
+        if callee(site.node) in names.split():
+            for new, cost in extras.items():
+                yield _with_argument(site, site.document.requoted(new), cost)
+    yield from (_with_argument(site, name, 1) for name in site.variables if name in site.scope.unread)
+
+
+def separator(site: Site) -> Rewrites:
+    """Split at another separator, or give one to a reader of tables."""
+    call, quoted = site.node, site.document.quoted
+    assert isinstance(call, ast.Call)
+    given = [each.value for each in call.keywords if each.arg in ("sep", "delimiter")]
+    if callee(call).endswith(("split", "partition")):
+        given += call.args[:1]
+    for new in _SEPARATORS:
+        # A file's separator may show nowhere but in the file.
+        cost = 0 if any(new in text for text in site.clues.seen_texts) else 1.5
+        if given and literal(given[0]) in _SEPARATORS:
+            yield site.at(given[0]).becomes(quoted(new), cost)
+        elif not given and (keyword := _SEPARATOR_KEYWORDS.get(callee(call))):
+            yield _with_argument(site, f"{keyword}={quoted(new)}", cost)
 
 
 def _given(site: Site) -> list[ast.AST]:
@@ -299,7 +256,7 @@ def _given(site: Site) -> list[ast.AST]:
     return sorted([*site.node.args, *site.node.keywords], key=site.document.span)
 
 
-def with_argument(site: Site, new: str, cost: float) -> Rewrite:
+def _with_argument(site: Site, new: str, cost: float) -> Rewrite:
     closing = site.document.span(site.node)[1] - 1
     start, end = max(map(site.document.span, _given(site)), default=(closing, closing))
     if end > closing:  # a generator that has only the call's brackets
@@ -308,7 +265,7 @@ def with_argument(site: Site, new: str, cost: float) -> Rewrite:
 
 
 def wrap(site: Site) -> Rewrites:
-    """Put a value through a conversion, a clean-up or one of the file's functions."""
+    """Put a value through a conversion or a clean-up."""
     if not site.is_computed or site.kind == "bool":
         return
     # A value is converted where it is made or handed on more often than in the middle of a formula.
@@ -317,69 +274,30 @@ def wrap(site: Site) -> Rewrites:
         if (fit := site.mismatch(*kinds)) is not None:
             for template, cost in templates.items():
                 inner = site.source(level=Level.ATOM if template.startswith("{}") else Level.CHOICE)
-                if site.clues.in_goal(template.strip("{}.").partition("(")[0]):
-                    cost -= 0.5
-                new = site.document.requoted(template).replace("{}", inner)
-                yield site.becomes(new, base + fit + cost, imports_for(template))
-    for function in site.scope.functions[:8]:
-        if len(function.args.args) - len(function.args.defaults) == 1 and function is not site.scope.node:
-            is_unused = site.document.text.count(function.name) == 1
-            yield site.becomes(f"{function.name}({site.source()})", base + (0.5 if is_unused else 3))
-
-
-def imports_for(code: str) -> tuple[str, ...]:
-    return tuple(f"import {module}" for module in ("math", "re") if code.startswith(f"{module}."))
+                yield site.becomes(template.format(inner), base + fit + cost)
 
 
 def clean_text(site: Site) -> Rewrites:
-    """Remove or replace a character that only the failing inputs have, or that the right results lack."""
+    """Remove or replace a character that only the failing inputs have."""
     fit = site.mismatch("text")
     if fit is None or not site.is_computed:
         return
-    subject, quoted = site.source(level=Level.ATOM), site.document.quoted
     for symbol, cost in site.clues.symbols.items():
-        for new, extra in {"": 0, " ": 0.7, **dict.fromkeys(".,-_", 2)}.items():
-            if new != symbol:
-                yield site.becomes(f"{subject}.replace({quoted(symbol)}, {quoted(new)})", fit + cost + extra)
-        for call, extra in {
-            "strip({})": 0.3,
-            "rstrip({})": 0.2,
-            "lstrip({})": 0.2,
-            "split({})[0]": 1.5,
-        }.items():
-            yield site.becomes(f"{subject}.{call.format(quoted(symbol))}", fit + cost + extra)
-    for wrong, right in site.clues.text_errors[:4]:
-        if wrong and not wrong.isalnum():
-            yield site.becomes(f"{subject}.replace({quoted(wrong)}, {quoted(right)})", fit + 1.5)
+        for call, extra in _CLEAN_UPS.items():
+            new = site.document.requoted(call).format(site.document.quoted(symbol))
+            yield site.becomes(f"{site.source(level=Level.ATOM)}.{new}", fit + cost + extra)
 
 
 def index(site: Site) -> Rewrites:
-    """Change the bounds of a slice, turn a slice and an item into each other, or look up with `get`."""
+    """Drop or add a bound of a slice, or look up with `get`."""
     node = site.node
     assert isinstance(node, ast.Subscript)
-    inner = site.at(node.slice)
-    if isinstance(node.slice, ast.Slice):
-        bounds = [
-            site.source(each) if each else ""
-            for each in (node.slice.lower, node.slice.upper, node.slice.step)
-        ]
-        for at, options in enumerate((["", "1"], ["", "-1"], ["", "-1", "2"])):
-            names = site.variables_of("number")[:4] if at < 2 and not bounds[at] else []
-            for new in options + names:
-                changed = [*bounds[:at], new, *bounds[at + 1 :]]
-                if any(changed):
-                    yield inner.becomes(":".join(changed).removesuffix(":"), 1.5 if new in names else 0)
-        if not bounds[2]:
-            yield inner.becomes(f"{bounds[1]}:{bounds[0]}", 0.5)
-            yield from (inner.becomes(bound, 1.5) for bound in bounds if bound)
-    elif site.is_value:
-        key, whole = site.source(node.slice), site.source(node.value, Level.ATOM)
-        if site.scope.kind(node.value) != "dict" and inner.kind != "text":
-            yield from (inner.becomes(new, 1.5) for new in (f"{key}:", f":{key}"))
-        if "KeyError" in site.clues.raised_errors:
-            yield site.becomes(f"{whole}.get({key})", 1)
-            for default in ("0", site.document.quoted(""), key):
-                yield site.becomes(f"{whole}.get({key}, {default})", 2)
+    if isinstance(node.slice, ast.Slice) and not node.slice.step:
+        lower, upper = (site.source(each) if each else "" for each in (node.slice.lower, node.slice.upper))
+        for new in (f":{upper}", f"1:{upper}", f"{lower}:", f"{lower}:-1"):
+            yield site.at(node.slice).becomes(new)
+    elif site.is_value and "KeyError" in site.clues.raised_errors:
+        yield site.becomes(f"{site.source(node.value, Level.ATOM)}.get({site.source(node.slice)})", 1)
 
 
 def part_of(site: Site) -> Rewrites:

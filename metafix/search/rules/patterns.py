@@ -1,15 +1,17 @@
-"""Rules that edit the structure of a regular expression."""
+"""Rules that edit a pattern: a regular expression, or the format of a date."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
-from itertools import combinations, pairwise
+from itertools import islice, pairwise, product
 from typing import NamedTuple
 
 from metafix.search.clues import Clues
-from metafix.search.rules.values import TextChanges, in_string
-from metafix.search.site import Rewrites, Site
+from metafix.search.rules.values import TextChanges, appended, in_string
+from metafix.search.site import Rewrites, Site, literal
 
 _ESCAPE = r"\\(?:x\w\w|u\w{4}|U\w{8}|N\{[^}]*\}|.)"
 _TOKEN = re.compile(
@@ -34,26 +36,25 @@ _LOOKS_LIKE_PATTERN = re.compile(
 
 # What may have been meant in place of each token: with their costs, or the likeliest first.
 _REPEATS = {
-    "": {"?": 0.5, "+": 0.5, "*": 1.2, "{1,2}": 2.5, "{2}": 3},
+    "": {"?": 0.5, "+": 0.5, "*": 1.2},
     "?": {"": 0, "*": 0.3, "+": 1},
     "*": {"+": 0, "?": 0.7, "": 1, "*?": 0.7},
-    "+": {"*": 0, "": 1, "?": 1.2, "+?": 0.7, "{1,2}": 2.5, "{2}": 2.5, "{2,}": 2.5, "{1,3}": 3, "{4}": 3},
+    "+": {"*": 0, "": 1, "?": 1.2, "+?": 0.7},
     "*?": {"*": 0, "+?": 0.5},
     "+?": {"+": 0, "*?": 0.5},
 }
 _CLASSES = {
-    r"\d": [r"\w", r"[\d.]", "[0-9]", "[1-9]", r"[\da-fA-F]", r"\D"],
-    r"\w": [r"\d", r"\S", "[a-zA-Z]", "[a-zA-Z0-9]", ".", r"\W"],
-    r"\s": ["[ ]", r"[ \t]", r"\S", r"\W"],
-    r"\S": [r"\w", ".", r"\s"],
-    r"\W": [r"[\W_]", r"\s", r"\w"],
-    r"\D": [r"\d", "[a-zA-Z]"],
-    ".": [r"\.", r"\S", r"\w", r"\d", r"[\s\S]"],
+    r"\d": [r"\w", r"[\d.]"],
+    r"\w": [r"\d", r"\S", "[a-zA-Z]"],
+    ".": [r"\.", r"\S", r"\w"],
     " ": [r"\s", r"\s+", r"\s*"],
 }
-_ANCHORS = {"$": [r"\Z", r"\b"], r"\Z": ["$"], "^": [r"\A", r"\b"], r"\A": ["^"], r"\b": [r"\B", "$", "^"]}
-_GROUPS = {"(": "(?:", "(?:": "(", "(?=": "(?!", "(?!": "(?=", "(?<=": "(?<!", "(?<!": "(?<="}
+_GROUPS = {"(": "(?:", "(?:": "("}
 _RANGES = ("a-z", "A-Z", "0-9", "a-f", "A-F", r"\s")
+
+_TIME = re.compile(r"(?<!\d)\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[APap][Mm])?( ?)(Z|[+-]\d\d:?\d\d)?")
+# By the number of digits in a row.
+_DIRECTIVES = {1: "%d %m", 2: "%d %m %y", 4: "%Y", 6: "%y%m%d %d%m%y %Y%m", 8: "%Y%m%d %d%m%Y %m%d%Y"}
 
 
 class _Item(NamedTuple):
@@ -156,20 +157,13 @@ def _other_repeats(old: str) -> Iterator[tuple[str, float]]:
     if not old.startswith("{"):
         yield from _REPEATS.get(old, {"?": 0}).items()
         return
-    low, comma, high = old.strip("{}?").partition(",")
-    least = int(low or 0)
-    yield from {"+": 0.7, "*": 1.5, "": 2, "?": 2, f"{{{least},}}": 1}.items()
-    most = int(high or least)
-    bounds = [(least - 1, most, 0.0), (least + 1, most, 0.0), (1, most, 0.3)]
-    for step in (1, -1, 2, -2, 3, 4, 6):
-        bounds.append((least, most + step, 0.4 * abs(step) - 0.4))
-        if not comma and abs(step) <= 2:
-            bounds.append((most + step, most + step, 0.0))
-    for first, last, cost in bounds:
-        if comma and not high and first >= 0:
-            yield f"{{{first},}}", cost
-        if 0 <= first <= last > 0:
-            yield f"{{{first}}}" if first == last else f"{{{first},{last}}}", cost
+    low, _, high = old.strip("{}?").partition(",")
+    least, most = int(low or 0), int(high or low or 0)
+    yield from {"+": 0.7, "*": 1.5, f"{{{least},}}": 1, f"{{1,{max(most, 1)}}}": 0.3}.items()
+    for step in (1, -1):
+        for first, last in ((least + step, most), (least, most + step), (least + step, most + step)):
+            if 0 <= first <= last:
+                yield f"{{{first}}}" if first == last else f"{{{first},{last}}}", 0
 
 
 def character_set(regex: Regex, clues: Clues) -> TextChanges:
@@ -178,7 +172,6 @@ def character_set(regex: Regex, clues: Clues) -> TextChanges:
         members = list(_MEMBER.finditer(regex.text, token.start() + 1 + is_negated, token.end() - 1))
         if not members:
             continue
-        yield token.start(), members[0].start(), "[" if is_negated else "[^", 2.5
         # A hyphen is literal only at an end, so new members go before one that is already there.
         end = members[-1].start() if members[1:] and members[-1][0] == "-" else members[-1].end()
         lacking = {c: cost for c, cost in clues.characters.items() if _matches(token[0], c) == is_negated}
@@ -191,26 +184,14 @@ def character_set(regex: Regex, clues: Clues) -> TextChanges:
         for member in members:
             if members[1:]:
                 yield *member.span(), "", 1.2
-            if member[0].isalpha():
-                yield *member.span(), member[0] + member[0].swapcase(), 1
-            if re.fullmatch(".-.", member[0]):
-                yield from ((*member.span(), new, cost) for new, cost in _other_ranges(*member[0][::2]))
+            for low, high in ("09", "az", "AZ"):  # a range that stops short
+                if re.fullmatch(f"[{low}-{high}]-[{low}-{high}]", member[0]):
+                    yield *member.span(), f"{low}-{high}", 0.3
+                    yield *member.span(), member[0][:2] + min(high, chr(ord(member[0][2]) + 1)), 0.7
         for new, breadth in {r"\d": 0, r"\w": 0, r"[^\W\d_]": 0.3, r"\S": 1.2, ".": 1.5}.items():
             # A class is the natural way to say "in any script".
             is_called_for = not is_negated and any(not c.isascii() and _matches(new, c) for c in lacking)
             yield *token.span(), new, breadth + (0.3 if is_called_for else 2.5)
-
-
-def _other_ranges(low: str, high: str) -> Iterator[tuple[str, float]]:
-    if not (low + high).isalnum():
-        yield f"{low}\\-{high}", 0  # a hyphen that was not meant as a range
-    for first, last in ("09", "az", "AZ"):
-        if first <= low <= last:
-            yield from ((f"{first}-{high}", 0.3), (f"{low}-{last}", 0.3))
-            for step in (1, -1):
-                for new in (f"{chr(ord(low) + step)}-{high}", f"{low}-{chr(ord(high) + step)}"):
-                    if first <= new[0] <= new[2] <= last:
-                        yield new, 0.7
 
 
 def character(regex: Regex, clues: Clues) -> TextChanges:
@@ -224,8 +205,6 @@ def character(regex: Regex, clues: Clues) -> TextChanges:
             continue
         if old.isalpha():
             yield *span, f"[{old}{old.swapcase()}]", 1
-        if old.isdecimal():
-            yield from ((*span, str((int(old) + step) % 10), 1.5) for step in (1, -1))
         member = old if old[1:].isalnum() else _in_set(old[-1])
         for new, cost in clues.characters.items():
             if not _matches(old, new) and new.isalnum() == old.isalnum():
@@ -243,35 +222,24 @@ def anchor(regex: Regex, clues: Clues) -> TextChanges:
         yield from ((start, start, "^", 0.3), (start, start, r"\b", 1))
     if not tokens[-1]["anchor"]:
         yield from ((end, end, "$", 0), (end, end, r"\b", 1))
-    for token in regex.of_kind("anchor"):
-        yield *token.span(), "", 0.7
-        for place, new in enumerate(_ANCHORS.get(token[0], ())):
-            yield *token.span(), new, 0.5 + 1.5 * place
-    for at in regex.word_ends():
-        yield from ((at, at, r"\b", 3), (at, at, "$", 3.5))
+    yield from ((*token.span(), "", 0.7) for token in regex.of_kind("anchor"))
+    yield from ((at, at, r"\b", 3) for at in regex.word_ends())
 
 
 def alternative(regex: Regex, clues: Clues) -> TextChanges:
-    text = regex.text
+    """Offer a word of the failing inputs beside a group's branches."""
     for branches in filter(None, regex.choices):
         spans = [(branch[0].start, branch[-1].end) for branch in branches]
         start, end = spans[0][0], spans[-1][1]
-        has_words = any(text[first:last].isalpha() for first, last in spans)
+        has_words = any(regex.text[first:last].isalpha() for first, last in spans)
         base = (0 if spans[1:] else 2) + (0 if has_words else 1.5)
         for word, cost in clues.words.items():
             yield end, end, f"|{regex.escaped(word)}", base + cost
             yield start, start, f"{regex.escaped(word)}|", base + cost + 0.3
-        if spans[1:] and branches is regex.choices[-1]:  # the anchors were meant for every branch
-            yield start, end, f"(?:{text[start:end]})", 0
-        for (a, b), (c, d) in pairwise(spans):
-            yield from ((a, c, "", 1.5), (b, d, "", 1.5))
-        for (a, b), (c, d) in combinations(spans[:12], 2):
-            is_hidden = text[c:d].startswith(text[a:b])
-            yield a, d, text[c:d] + text[b:c] + text[a:b], 0 if is_hidden else 2
 
 
 def group(regex: Regex, clues: Clues) -> TextChanges:
-    """Change whether a group captures, or make a run of items optional, repeated or absent."""
+    """Change whether a group captures, or make a run of items optional or absent."""
     yield from ((*token.span(), _GROUPS[token[0]], 0.5) for token in regex.tokens if token[0] in _GROUPS)
     for branch in regex.branches:
         for at, item in enumerate(branch):
@@ -281,7 +249,6 @@ def group(regex: Regex, clues: Clues) -> TextChanges:
                 run = regex.text[item.start : last.end]
                 cost = 1.5 + in_word + (0 if last is branch[-1] else 0.5 + 0.3 * size)
                 yield item.start, last.end, f"(?:{run})?", cost
-                yield item.start, last.end, f"(?:{run})*", cost + 1.5
 
 
 def item_order(regex: Regex, clues: Clues) -> TextChanges:
@@ -317,3 +284,52 @@ def _matches(part: str, character: str) -> bool:
         return bool(re.fullmatch(re.sub(r"(?<=\[)\[", r"\\[", part), character))
     except re.error:
         return False
+
+
+def date_format(site: Site) -> Rewrites:
+    """Put the format of a failing case's date in place of a format, or after the last of several."""
+    old = literal(site.node)
+    if not isinstance(old, str) or not re.search(r"%[YyH]|%[dm].?%[dmbB]", old):
+        return
+    others = getattr(site.parent, "elts", [])
+    for new in dict.fromkeys(found for text in site.clues.seen_texts for found in _formats(text)):
+        cost = 0 if _is_day_first(new) == _is_day_first(old) else 0.5
+        if others[-1:] == [site.node] and new not in map(literal, others):
+            yield appended(site, site.node, site.node, site.document.quoted(new), cost)
+        yield site.becomes(site.document.quoted(new), cost + 2 if others else cost)
+
+
+def _is_day_first(format: str) -> bool:
+    return bool(re.search("%d.*%m", format))
+
+
+@lru_cache(maxsize=256)
+def _formats(text: str) -> list[str]:
+    """Return the formats under which `text` is a date or a time."""
+    text, found = text.strip(), []
+    if not 6 <= len(text) <= 40 or "%" in text:
+        return []
+    for parts in islice(product(*_readings(text)), 200):
+        format = "".join(parts)
+        fields = re.findall("%(.)", re.sub("%[bB]", "%m", format).replace("%y", "%Y"))
+        if len(set(fields)) == len(fields) > 1:
+            with suppress(ValueError):
+                datetime.strptime(text, format)
+                found.append(format)
+    return found
+
+
+def _readings(text: str) -> Iterator[list[str]]:
+    """Yield the directives that each part of the text could be."""
+    for part in re.finditer(rf"{_TIME.pattern}|\d+|[A-Za-z]+|.", text):
+        if _TIME.fullmatch(part[0]):
+            seconds, fraction, half, space, zone = part.groups("")
+            yield ["%I:%M" if half else "%H:%M"]
+            yield [":%S" if seconds else ""]
+            yield [f"{fraction[0]}%f" if fraction else ""]
+            yield [f"{half[:-2]}%p" if half else ""]
+            yield [f"{space}%z" if zone else space]
+        elif part[0].isdigit():
+            yield _DIRECTIVES.get(len(part[0]), "").split()
+        else:
+            yield ["%b", "%B", "%a", "%A"] if len(part[0]) > 2 else [part[0]]

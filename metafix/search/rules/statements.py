@@ -3,43 +3,31 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import combinations, permutations
+from itertools import permutations
 from textwrap import dedent, indent
 
-from metafix.search.rules.values import NEUTRAL, fixed_answers
+from metafix.search.rules.values import fixed_answers
 from metafix.search.site import CONTAINERS, Level, Rewrite, Rewrites, Site, ValueKind, callee
-from metafix.source.definitions import is_docstring
-from metafix.source.document import splice
-from metafix.source.syntax import TOKEN
 
 MOST_SUBJECTS = 6
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
-_ERRORS = ("ValueError", "TypeError", "KeyError", "IndexError", "AttributeError")
 # By the kinds of value that they apply to: a test, its opposite, and their cost.
 _TESTS: dict[tuple[ValueKind, ...], list[tuple[str, str, float]]] = {
-    CONTAINERS: [("not {}", "{}", 0), ("len({}) == 1", "len({}) != 1", 2), ("len({}) < 2", "len({}) > 1", 2)],
+    CONTAINERS: [("not {}", "{}", 0), ("len({}) < 2", "len({}) > 1", 2)],
     ("bool", "other"): [("not {}", "{}", 0)],
     ("other",): [("{} is None", "{} is not None", 0)],
     ("number",): [
         ("{} == 0", "{} != 0", 0.5),
         ("{} < 0", "{} >= 0", 0.5),
         ("{} <= 0", "{} > 0", 0.7),
-        ("{} == 1", "{} != 1", 1.5),
         ("{} < 2", "{} > 1", 1.2),
-        ("{} % 2 == 0", "{} % 2 == 1", 1.5),
-    ],
-    ("text",): [
-        ("not {}.strip()", "{}.strip()", 1.5),
-        ("not {}.isdigit()", "{}.isdigit()", 2),
-        ("not {}.isalpha()", "{}.isalpha()", 2),
     ],
 }
 # By the kind of a variable: a statement that updates it, and its cost.
 _UPDATES: dict[ValueKind, dict[str, float]] = {
-    "text": {"{0} = {0}.strip()": 0, "{0} = {0}.lower()": 0, "{0} = {0}.upper()": 1, "{0} = {0}[1:]": 2},
-    "number": {"{0} += 1": 0, "{0} -= 1": 0.5, "{0} = abs({0})": 0.5, "{0} = -{0}": 2},
-    "list": {"{0}.sort()": 0.5, "{0} = sorted({0})": 0.4, "{0}.reverse()": 1, "{0}.pop()": 1},
-    "bool": {"{0} = not {0}": 0.5},
+    "text": {"{0} = {0}.strip()": 0, "{0} = {0}.lower()": 0},
+    "number": {"{0} += 1": 0, "{0} -= 1": 0.5, "{0} = 0": 0.5},
+    "list": {"{0}.sort()": 0.5},
 }
 
 
@@ -53,8 +41,11 @@ def _conditions(site: Site, focus: ast.AST) -> Iterator[tuple[str, float]]:
             subjects.append((text, site.scope.kind(node), 0.5))
     subjects = sorted(subjects, key=lambda subject: subject[2])[:MOST_SUBJECTS]
     for subject, kind, cost in subjects:
-        for *tests, extra in _tests_of(site, kind):
-            yield from ((test.replace("{}", subject), cost + extra) for test in tests)
+        for kinds, tests in _TESTS.items():
+            if kind is None or kind in kinds:
+                doubt = 1 if kind is None and "other" not in kinds else 0
+                for *both, extra in tests:
+                    yield from ((test.replace("{}", subject), cost + doubt + extra) for test in both)
     for (one, kind, cost), (other, other_kind, other_cost) in permutations(subjects, 2):
         tails = []
         if kind == other_kind:
@@ -62,27 +53,7 @@ def _conditions(site: Site, focus: ast.AST) -> Iterator[tuple[str, float]]:
             tails += [f"< {other}", f"<= {other}"] if kind == "number" else []
         if other_kind in CONTAINERS and kind in ("number", "text", None):
             tails += [f"in {other}", f"not in {other}"]
-            tails += [f"< len({other})", f">= len({other})"] if kind == "number" else []
         yield from ((f"{one} {tail}", 1.5 + cost + other_cost) for tail in tails)
-    yield from ((known, 2.5) for known in site.scope.short_sources(ast.Compare, longest=40))
-
-
-def _tests_of(site: Site, kind: ValueKind) -> Iterator[tuple[str, str, float]]:
-    for kinds, tests in _TESTS.items():
-        if kind is None or kind in kinds:
-            doubt = 1 if kind is None and "other" not in kinds else 0
-            yield from ((test, opposite, cost + doubt) for test, opposite, cost in tests)
-    if kind == "number":
-        for number in [number for number in site.clues.goal_numbers if number not in (0, 1)][:4]:
-            for test, opposite in ((">", "<="), (">=", "<"), ("==", "!=")):
-                yield f"{{}} {test} {number}", f"{{}} {opposite} {number}", 2.5
-            yield f"{{}} % {number} == 0", f"{{}} % {number} != 0", 2.5
-    elif kind == "text":
-        for symbol, cost in list(site.clues.symbols.items())[:3]:
-            quoted = site.document.quoted(symbol)
-            yield f"{{}} == {quoted}", f"{{}} != {quoted}", 2 + cost
-            yield f"{quoted} in {{}}", f"{quoted} not in {{}}", 2.5 + cost
-            yield f"{{}}.startswith({quoted})", f"not {{}}.startswith({quoted})", 2.5 + cost
 
 
 def extend_condition(site: Site) -> Rewrites:
@@ -103,20 +74,6 @@ def other_condition(site: Site) -> Rewrites:
         yield from (site.becomes(test, cost) for test, cost in _conditions(site, site.node))
 
 
-def vary_condition(site: Site) -> Rewrites:
-    """Add to a chain of like tests the one that it lacks: a test with two variables exchanged."""
-    if not isinstance(site.parent, ast.BoolOp) or not site.is_condition:
-        return
-    word, old = type(site.parent.op).__name__.lower(), site.source(level=Level.NOT)
-    for one, other in combinations(list(site.variables)[:MOST_SUBJECTS], 2):
-        swap = {one: other, other: one}
-        new = splice(
-            old, [(*token.span(), swap[token[0]]) for token in TOKEN.finditer(old) if token[0] in swap]
-        )
-        if new != old:
-            yield site.becomes(f"{old} {word} {new}")
-
-
 def widen_test(site: Site) -> Rewrites:
     """Make a test for one text accept a second, or tell None from empty."""
     match site.node:
@@ -131,9 +88,6 @@ def widen_test(site: Site) -> Rewrites:
         case ast.Call(args=[ast.Constant(str(value)) as affix]) if callee(site.node).endswith("swith"):
             for new, cost in _alternatives(site, value):
                 yield site.at(affix).becomes(f"({site.source(affix)}, {new})", cost)
-        case ast.Call(ast.Name("isinstance"), [_, kinds]):
-            for new in ("int", "float", "str", "bytes", "list", "tuple"):
-                yield _with_class(site.at(kinds), new, 2)
         case ast.UnaryOp(ast.Not(), ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() as subject):
             yield site.becomes(f"{site.source(subject)} is None", 0.5)
         case ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() if site.is_condition:
@@ -148,21 +102,16 @@ def _alternatives(site: Site, value: str) -> Iterator[tuple[str, float]]:
     return ((site.document.quoted(new), 2 + cost) for new, cost in options.items() if new != value)
 
 
-def _with_class(site: Site, new: str, cost: float = 0.0) -> Rewrite:
-    """Add a class to one class, or to a tuple of them."""
-    names = ", ".join(map(site.source, getattr(site.node, "elts", [site.node])))
-    return site.becomes(f"({names}, {new})", cost)
-
-
 def error_class(site: Site) -> Rewrites:
+    """Raise the error that the cases want, or catch the one that they met."""
     match site.node:
         case ast.Raise(ast.Call(kind) | (ast.Name() as kind)):
             yield from (site.at(kind).becomes(new) for new in site.clues.expected_errors)
-            yield from (site.at(kind).becomes(new, 2.5) for new in _ERRORS)
         case ast.Try(handlers=handlers):
             for caught in (site.at(handler.type) for handler in handlers if handler.type):
+                names = ", ".join(map(site.source, getattr(caught.node, "elts", [caught.node])))
                 for new in site.clues.raised_errors:
-                    yield from (_with_class(caught, new), caught.becomes(new, 0.5))
+                    yield from (caught.becomes(f"({names}, {new})"), caught.becomes(new, 0.5))
 
 
 def filter_items(site: Site) -> Rewrites:
@@ -203,7 +152,6 @@ def _exits(site: Site) -> Iterator[tuple[str, float]]:
         yield (known[-1] if known else f"raise {error}({message})"), 0.0
     yield from ((f"return {answer}", 0.3) for answer in fixed_answers(site)[:3])
     yield from ((text, 1.2) for text in site.scope.short_sources(ast.Return, longest=30)[:3])
-    yield from ((f"return {name}", 2.0) for name in list(site.variables)[-2:])
 
 
 def only_if(site: Site) -> Rewrites:
@@ -220,22 +168,11 @@ def keyword(site: Site) -> Rewrites:
         case ast.Break() | ast.Continue() | ast.Pass() | ast.Return() if site.loop:
             cost = 1.5 if isinstance(site.node, ast.Return) else 0
             yield from (site.becomes(new, cost) for new in ("continue", "break"))
-        case ast.While():
-            yield Rewrite(start, start + len("while"), "if", 1.5)
-        case ast.If() if site.is_elif:
-            yield Rewrite(start, start + len("elif"), "if", 1)
-        case ast.If(_, body, otherwise):
-            if isinstance(site.previous, ast.If):
-                yield Rewrite(start, start + len("if"), "elif", 1)
-            if not otherwise and not isinstance(body[-1], _JUMPS):
-                yield Rewrite(start, start + len("if"), "while", 1.5)
         case ast.Expr(value):
             yield Rewrite(start, start, "return ", 1.5)
             for part in ast.walk(value):
                 if isinstance(part, ast.Name) and part.id in site.variables:
                     yield Rewrite(start, start, f"{part.id} = ", 1.5)
-            if callee(value).endswith("Error"):
-                yield Rewrite(start, start, "raise ")
 
 
 def drop_statement(site: Site) -> Rewrites:
@@ -246,10 +183,6 @@ def drop_statement(site: Site) -> Rewrites:
     size = min(2.0, 0.3 * site.source().count("\n"))
     if len(site.block) > 1 or site.is_elif:
         yield Rewrite(start, end, "", size)
-    elif isinstance(site.parent, ast.If) and site.block is site.parent.orelse:
-        yield Rewrite(document.line_span(site.parent.body[-1])[1], end, "", size)
-    if site.previous and len(site.block) > 2:
-        yield Rewrite(document.line_span(site.previous)[0], end, "", size + 1.5)
     if isinstance(node, ast.If) and not site.is_elif:
         for branch in (node.body, node.orelse):  # which is then always taken
             if branch and site.at(branch[0]).starts_line:
@@ -258,25 +191,19 @@ def drop_statement(site: Site) -> Rewrites:
 
 
 def move_statement(site: Site) -> Rewrites:
-    """Move a statement up past others, into the block before it, or out of its own."""
+    """Move a statement above the one before it, into that one's block, or out of the end of its own."""
     node, parent, document = site.statement, site.parent, site.document
     if not site.starts_line:
         return
     (start, end), lines, text = document.line_span(node), document.line_source(node), document.text
-    for distance, earlier in enumerate(reversed(site.block[: site.block.index(node)][-3:])):
-        if not is_docstring(earlier):
-            first, last = document.line_span(earlier)
-            yield Rewrite(first, end, lines + text[first:start], 0.5 + distance)
-            yield Rewrite(first, end, text[last:start] + lines + text[first:last], 0.5 + distance)
+    if site.previous:
+        first = document.line_span(site.previous)[0]
+        yield Rewrite(first, end, lines + text[first:start], 0.5)
     if inner := getattr(site.previous, "orelse", None) or getattr(site.previous, "body", None):
         yield Rewrite(start, end, indent(dedent(lines), document.indent(inner[-1])), 0.5)
-    if isinstance(parent, ast.If | ast.For | ast.While) and len(site.block) > 1:
-        outside = indent(dedent(lines), document.indent(parent))
-        first, last = document.line_span(parent)
-        if site.block[-1] is node:
-            yield Rewrite(start, last, text[end:last] + outside)
-        if parent.body[0] is node:
-            yield Rewrite(first, end, outside + text[first:start], 0.5)
+    if isinstance(parent, ast.If | ast.For | ast.While) and site.previous and site.block[-1] is node:
+        last = document.line_span(parent)[1]
+        yield Rewrite(start, last, text[end:last] + indent(dedent(lines), document.indent(parent)))
 
 
 def add_statement(site: Site) -> Rewrites:
@@ -289,34 +216,20 @@ def add_statement(site: Site) -> Rewrites:
     yield from (site.preceded_by(step, cost=cost + extra) for step, cost in steps)
     if site.block[-1] is not site.node or isinstance(site.node, _JUMPS):
         return
-    if site.loop and isinstance(site.parent, ast.If):
-        steps += [("break", -2), ("continue", -1.5)]
-    used = {getattr(part, "id", "") for part in ast.walk(site.node)} & site.scope.bindings.keys()
-    steps += [(f"return {name}", 0 if is_outermost else 1.5) for name in sorted(used)]
-    steps += [(text, 1) for text in site.scope.short_sources(ast.Return, ast.Raise)[:3]]
     if is_outermost:
+        used = {getattr(part, "id", "") for part in ast.walk(site.node)} & site.scope.bindings.keys()
+        steps += [(f"return {name}", 0) for name in sorted(used)]
         steps += [(f"return {answer}", -1) for answer in fixed_answers(site)]
-    for step, cost in steps:
-        yield site.followed_by(step, cost=cost)
-        if isinstance(site.node, ast.If) and not site.node.orelse:
-            yield site.followed_by("else:", site.document.indent_step + step, cost=cost + 1)
+    yield from (site.followed_by(step, cost=cost) for step, cost in steps)
 
 
 def _steps(site: Site) -> Iterator[tuple[str, float]]:
     variables = list(site.variables.items())[:8]
     for name, kind in variables:
         yield from ((step.format(name), cost) for step, cost in _UPDATES.get(kind, {}).items())
-        if site.loop:
-            yield from ((f"{name} = {site.document.quoted(new)}", 0.5) for new in NEUTRAL.get(kind, ())[:2])
     for (name, kind), (other, other_kind) in permutations(variables, 2):
         if kind in (other_kind, None):
             yield f"{name} = {other}", 1
-            if kind in ("number", "text", "list"):
-                yield f"{name} += {other}", 1.5
-        if kind in ("list", None):
-            yield f"{name}.append({other})", 1
-        if kind == "set":
-            yield f"{name}.add({other})", 0.5
     for known in site.scope.short_sources(ast.Assign, ast.AugAssign, ast.Expr):
         if known != site.source():
             yield known, 1

@@ -4,12 +4,11 @@ import ast
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 
-from metafix.search.rules.expressions import imports_for, without
-from metafix.search.site import Rewrite, Rewrites, Site, ValueKind, literal
+from metafix.search.rules.expressions import without
+from metafix.search.site import Rewrite, Rewrites, Site, ValueKind, literal, respelling_cost
 from metafix.source.syntax import INTERPOLATED, TOKEN
 
 NEUTRAL: dict[ValueKind, tuple[object, ...]] = {
@@ -20,28 +19,19 @@ NEUTRAL: dict[ValueKind, tuple[object, ...]] = {
     "bool": (True, False),
     None: (0, 1, None),
 }
-# Families of names that get mistaken for one another. A dotted name needs its module imported.
+# Families of names that get mistaken for one another.
 _FUNCTIONS = """
-    min max | any all | min max sum len | int float round | int round math.floor math.ceil
-    int float str bool | sorted reversed list set tuple | ord chr | bin hex oct str | str repr | map filter
-    sum math.prod | list tuple set dict str | floor ceil trunc round
+    min max | any all | min max sum len | int float round | int float str bool | str repr | ord chr
+    sorted reversed list set tuple | floor ceil round
 """
 _METHODS = """
     lower upper | lower upper title capitalize swapcase casefold | strip lstrip rstrip
     startswith endswith | lstrip removeprefix | rstrip removesuffix
     split rsplit | split splitlines partition | partition rpartition
     find rfind | index rindex | find index count | ljust rjust center zfill | isupper islower
-    isdigit isalpha isalnum isspace isupper islower | isdigit isdecimal isnumeric | append extend | add update
-    append remove | append appendleft | pop popleft | pop remove | add discard remove | sort reverse
-    keys values items | get pop setdefault | union intersection difference symmetric_difference
-    issubset issuperset | match fullmatch search | findall finditer search split | start end | group groups
-    encode decode | floor ceil trunc | log log2 log10 | sin cos tan | weekday isoweekday | replace astimezone
-    date time | year month day | hour minute second microsecond | days seconds microseconds
-    years months weeks days hours minutes seconds milliseconds microseconds | quote quote_plus
-    unquote unquote_plus | read readline readlines | bisect_left bisect_right | copy deepcopy
-    combinations permutations product | basename dirname | name stem suffix | b64encode urlsafe_b64encode
-    b64decode urlsafe_b64decode | md5 sha1 sha256 | ascii_lowercase ascii_uppercase ascii_letters
-    ROUND_HALF_UP ROUND_HALF_EVEN ROUND_DOWN ROUND_UP | IGNORECASE MULTILINE DOTALL VERBOSE ASCII
+    isdigit isalpha isalnum isspace isupper islower | append extend | add update | append remove
+    pop popleft | keys values items | match fullmatch search | start end | group groups | encode decode
+    floor ceil | weekday isoweekday | years months weeks days hours minutes seconds milliseconds microseconds
 """
 
 _ESCAPE = r"""\\(?:[\\'"abfnrtv\n]|[0-7]{1,3}|x\w\w|u\w{4}|U\w{8}|N\{[^}]*\})"""
@@ -61,14 +51,13 @@ def number(site: Site) -> Rewrites:
         if new not in (old, _identity(site)) and abs(new) < 1e30:
             new = float(f"{new:.12g}") if isinstance(new, float) else new
             new = type(old)(new) if new == int(new) else new
-            # Each further digit is more for the search to have fitted, and less for a slip to have lost.
-            cost += max(0, _digits(new) - _digits(old))
+            cost += respelling_cost(_digits(old), _digits(new))
             yield site.becomes(hex(new) if is_hex and isinstance(new, int) else repr(new), cost)
 
 
-def _digits(number: float) -> int:
-    """Return how many significant digits a number has."""
-    return len(Decimal(repr(number)).normalize().as_tuple().digits)
+def _digits(number: float) -> str:
+    """Return a number's significant digits."""
+    return repr(abs(number)).replace(".", "").strip("0")
 
 
 def _identity(site: Site) -> int | None:
@@ -146,10 +135,7 @@ def _text_changes(site: Site, old: str) -> TextChanges:
     for at, character in enumerate(old):
         if size <= 24:
             yield at, at + 1, "", 1.5 + 0.5 * math.log2(size)
-        if old.endswith("%", 0, at) and character.isalpha():  # a directive of `strftime` or of `%`
-            yield at, at + 1, character.swapcase(), 1
-            yield from ((at, at + 1, letter, 2.5) for letter in "dmyYHIMSbBsrf")
-        elif character in "0123456789":
+        if character in "0123456789":
             yield from ((at, at + 1, str((int(character) + step) % 10), 2) for step in (1, -1))
 
 
@@ -194,12 +180,7 @@ def related_name(site: Site) -> Rewrites:
     start, end = site.document.span(site.node)
     match site.node:
         case ast.Name(name) if name not in site.scope.bindings:
-            for other, cost in _relatives(name, _FUNCTIONS).items():
-                yield site.becomes(other, cost + ("." in other), imports_for(other))
-            functions = [function.name for function in site.scope.functions]
-            if name in functions:
-                for place, other in enumerate(most_alike(name, functions, 8)):
-                    yield site.becomes(other, 1 + 0.3 * place)
+            yield from (site.becomes(other, cost) for other, cost in _relatives(name, _FUNCTIONS).items())
         case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
             start = start if isinstance(site.node, ast.keyword) else end - len(name)
             for other, cost in _relatives(name, _METHODS).items():
@@ -277,17 +258,12 @@ def fixed_answers(site: Site) -> list[str]:
 
 
 def other_expression(site: Site) -> Rewrites:
-    """Put an expression that the definition uses elsewhere, or an obvious property of a variable."""
+    """Put an expression that the definition uses elsewhere, or a variable's length."""
     if not site.is_value or site.kind == "bool":
         return
     options = {text: site.scope.kind(node) for text, node in list(site.scope.expressions.items())[:16]}
     for name in site.variables_of("text", "list")[:4]:
-        options |= {
-            f"len({name})": "number",
-            f"len({name}) - 1": "number",
-            f"{name}[0]": None,
-            f"{name}[-1]": None,
-        }
+        options[f"len({name})"] = "number"
     for new, kind in options.items():
         if None in (kind, site.kind):
             yield site.becomes(new, 0.7)
@@ -297,9 +273,7 @@ def other_expression(site: Site) -> Rewrites:
 
 def drop_member(site: Site) -> Rewrites:
     match site.node:
-        case ast.List([_]):
-            yield site.becomes("[]")
-        case ast.List(members) | ast.Set([_, _, *_] as members) | ast.Tuple([_, _, _, *_] as members):
+        case ast.List(members) | ast.Set(members) | ast.Tuple([_, _, _, *_] as members) if members[1:]:
             for at, member in enumerate(members):
                 yield without(site, members, at, 0 if is_mentioned(site, member) else 1.5)
         case ast.Dict(keys, values) if len(keys) > 1:
@@ -330,16 +304,9 @@ def add_member(site: Site) -> Rewrites:
                 options |= {sources[other]: 0.5 + 0.2 * place for place, other in alike}
                 for value, extra in options.items():
                     yield appended(site, last, values[-1], f"{quoted(key)}: {value}", cost + extra)
-        case ast.List([]):
-            yield from (site.becomes(f"[{new}]", 2) for new in ("0", "1", *list(site.variables)[:4]))
         case ast.List(members) | ast.Tuple(members) | ast.Set(members) if members and site.is_value:
-            known = list(map(literal, members))
-            for new, cost in _new_members(site, known):
+            for new, cost in _new_members(site, list(map(literal, members))):
                 yield appended(site, members[-1], members[-1], quoted(new), cost)
-                if isinstance(new, int):
-                    yield site.at(members[0]).becomes(f"{new}, {site.source(members[0])}", cost + 0.5)
-            if ... in known and len(members) < 6:
-                yield from (appended(site, members[-1], members[-1], name, 2) for name in site.variables)
 
 
 def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, float]]:

@@ -200,7 +200,7 @@ def test_one_error_after_another_is_mended(project, last_run):
     faulty = faulty.replace("delimiter", "delimeter").replace("import math\n", "")
     project.write({"m.py": faulty, "task.yaml": task(("Name;Unit price\nx;2.5", 2), ("Unit price\n7", 7))})
     _, rules = repaired(last_run)
-    assert set(rules) == {"syntax", "removal", "near-name", "like-name", "import"}
+    assert set(rules) == {"syntax", "removal", "near-name", "import"}
     assert last_run().version(1).after["m.py"].decode() == sound
 
 
