@@ -22,13 +22,13 @@ from typing import Any
 import corpus
 
 from metafix.background import as_finished
-from metafix.learn.learner import Learner
+from metafix.learn import Learner
 from metafix.learn.versions import rate
 from metafix.loop import Context, Experience
 from metafix.loop.run import Run
 from metafix.parts import policy
 from metafix.parts.seams import Choice, Turn
-from metafix.store.store import Store, digest
+from metafix.store import Store, digest
 from metafix.task.load import load_task
 from metafix.task.schema import read_project_settings, resolve_options
 

@@ -1,11 +1,10 @@
 """Repairing as a library call. The command line is a thin layer over this."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from metafix import project
 from metafix.archive import describe
@@ -14,7 +13,7 @@ from metafix.ask.proposer import first_prompt
 from metafix.checks.checker import Checker
 from metafix.errors import ModelError, SetupError
 from metafix.judge.judge import Judge, NothingToJudge
-from metafix.learn.learner import Learner, run_and_learn
+from metafix.learn import Learner, run_and_learn
 from metafix.loop import Context, Experience, judge_alone, make_client
 from metafix.loop.run import Run
 from metafix.loop.verify import Verification
@@ -24,25 +23,10 @@ from metafix.model.window import Window
 from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import base_of, changed_since, commit_of
-from metafix.store import trust
-from metafix.store.store import Store
-from metafix.task.load import (
-    Request,
-    are_paths,
-    as_before,
-    discover,
-    from_command,
-    from_issue,
-    from_tests,
-    holds_only_source,
-)
-from metafix.task.schema import read_project_settings, resolve_options, share_of
+from metafix.store import Store, trust
+from metafix.task.load import Request, are_paths, as_before, discover, from_command, from_issue, from_tests
+from metafix.task.schema import read_project_settings, resolve_options
 from metafix.task.task import Task, read_command
-
-if TYPE_CHECKING:
-    from metafix.lab.evolve import Evolution
-    from metafix.lab.practice import Practice
-    from metafix.lab.trial import Exercise
 
 
 class Repairer:
@@ -151,58 +135,6 @@ class Repairer:
     def _as_before(self, history: History) -> Request:
         trust.check_task(history.started, self.root, self.store_folder)
         return as_before(history.started, self.root)
-
-    @contextmanager
-    def practice(
-        self,
-        paths: Sequence[str],
-        choice: Sequence[str],
-        count: int,
-        shard: str | None,
-        jobs: int | None,
-        totals: Mapping[str, float | None],
-        listener: Listener,
-    ) -> Iterator["Practice"]:
-        """Yield a sitting of practice with its faults planted."""
-        from metafix.lab.practice import Practice
-
-        share = share_of(shard or "1/1")
-        sources = [path for path in paths if holds_only_source(Path(path), self.root)]
-        requests = self.requests([path for path in paths if path not in sources], choice=choice)
-        tasks = list(map(self.load, requests))
-        with Store(self.store_folder) as store:
-            practice = Practice(store, tasks, jobs, totals, listener)
-            practice.plant(count, [Path(path).resolve() for path in sources], share)
-            yield practice
-
-    @contextmanager
-    def evolution(
-        self,
-        paths: Sequence[str],
-        totals: Mapping[str, float | None],
-        listener: Listener,
-        is_keyless: bool = False,
-        jobs: int | None = None,
-    ) -> Iterator["Evolution"]:
-        """Yield an evolution on these tasks, or else on practice's. `totals` are its own limits."""
-        from metafix.lab.evolve import Evolution
-        from metafix.lab.trial import Exercise, state_of
-
-        tasks = list(map(self.load, self.requests(paths))) if paths else []
-        exercises = [Exercise(task, state_of(task)) for task in tasks] or self.practised()
-        with Store(self.store_folder) as store:
-            yield Evolution(store, exercises, is_keyless, jobs, totals, listener)
-
-    def practised(self) -> list["Exercise"]:
-        """Return the tasks that practice has made, as far as the code still allows them."""
-        from metafix.lab.practice import stored_exercises
-
-        def load(paths: list[str]) -> Task:
-            if paths[0] in ("pytest", "python"):
-                return self.load(from_command(read_command(paths, self.root), self.root))
-            return self.load(discover([os.path.join(self.root, path) for path in paths], self.root)[0])
-
-        return stored_exercises(self.store_folder, self.root, load)
 
     def check(self, request: Request, with_prompt: bool = False) -> dict[str, Any]:
         """Return the feedback on the code as it stands, as `check --json` prints it."""

@@ -1,7 +1,7 @@
 """Bounding text that came from a user, a candidate or a model."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x1b\(B")
@@ -34,6 +34,15 @@ def plain(output: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def first_lines(text: str, most: int) -> str:
+    lines = text.splitlines()
+    return "\n".join([*lines[:most], "..."] if len(lines) > most else lines)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

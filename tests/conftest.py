@@ -16,7 +16,7 @@ from scripted import ScriptedModel
 from metafix import repair as library_repair
 from metafix.judge.judge import Judge
 from metafix.sandbox import environment, linux, sandbox
-from metafix.store.store import Store
+from metafix.store import Store
 from metafix.task.load import load_task
 from metafix.task.schema import read_project_settings, resolve_options
 

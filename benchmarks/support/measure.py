@@ -15,7 +15,7 @@ import openai
 from scripted import ScriptedModel
 
 from metafix.errors import SetupError
-from metafix.store.store import Store
+from metafix.store import Store
 
 ROOT = Path(__file__).parents[2]
 METAFIX = Path(sys.executable).with_name("metafix")

@@ -7,7 +7,6 @@ import shlex
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -31,13 +30,10 @@ MANAGERS = {
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 
 
-@dataclass(frozen=True)
-class Workflow:
-    path: Path
-    steps: list[str]  # that are left to the user
-
-
-def write_workflow(service: str, root: Path, output: Path | None, command: Sequence[str] = ()) -> Workflow:
+def write_workflow(
+    service: str, root: Path, output: Path | None, command: Sequence[str]
+) -> tuple[Path, list[str]]:
+    """Return the file that was written, and the steps that are left to the user."""
     if service not in FILES:
         raise SetupError(f"--ci takes {' or '.join(FILES)}")
     if not "".join(command).isprintable() or "${{" in " ".join(command):
@@ -83,7 +79,7 @@ def write_workflow(service: str, root: Path, output: Path | None, command: Seque
     steps.append(
         "For a model, store OPENAI_API_KEY as a secret. Without it, the built-in search works alone."
     )
-    return Workflow(Path(os.path.relpath(path)), steps)
+    return Path(os.path.relpath(path)), steps
 
 
 def _own_source() -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import inspect
 import io
 import sys
 import traceback
@@ -16,22 +15,11 @@ from typer.core import TyperCommand
 from metafix import __version__, interrupts
 from metafix.cli import flags, history, learning, tasks
 from metafix.errors import ModelError, SetupError, require_posix
+from metafix.report.screen import err
 
 COMMANDS: list[Callable[..., None]] = [tasks.run, tasks.verify, tasks.check, history.log, history.show]
 COMMANDS += [history.diff, history.apply, history.rollback, history.prune, tasks.init, tasks.schema]
 COMMANDS += [learning.practice, learning.stats, learning.evolve, learning.export, learning.train]
-
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,  # rich's help takes twice as long to appear
-    pretty_exceptions_enable=False,
-    context_settings={
-        "help_option_names": ["-h", "--help"],
-        # The default of these built-in flags is None, which typer loads pydantic to convert.
-        "default_map": {"help": False, "install_completion": False, "show_completion": False},
-    },
-    epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
-)
 
 
 class _HelpInSections(TyperCommand):
@@ -47,24 +35,16 @@ class _HelpInSections(TyperCommand):
                     formatter.write_dl(records)
 
 
-def _register(command: Callable[..., None]) -> None:
-    # Without `short_help`, the list of commands cuts each sentence off.
-    @app.command(cls=_HelpInSections, short_help=(inspect.getdoc(command) or "").partition("\n")[0])
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**values: Any) -> None:
-        try:
-            require_posix()
-        except SetupError as error:  # printed here, since `main` would import the engine to do it
-            typer.echo(f"error: {error}", err=True)
-            raise typer.Exit(2) from None
+        require_posix()
         try:
             command(**values)
         except KeyboardInterrupt as interrupt:  # typer would say 130 for SIGTERM too
             raise typer.Exit(interrupts.exit_code(interrupt)) from None
 
-
-for each in COMMANDS:
-    _register(each)
+    return guarded
 
 
 def _print_version(wanted: bool) -> None:
@@ -76,9 +56,28 @@ def _print_version(wanted: bool) -> None:
 _Version = Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")]
 
 
-@app.callback()
 def _overview(version: _Version = False) -> None:
     """Repair Python code from its tests, or from a crash."""
+
+
+def make_app(name: str = "") -> typer.Typer:
+    """Return the application. Building a command takes time, so if one has this name it is the only one."""
+    app = typer.Typer(
+        callback=_overview,
+        no_args_is_help=True,
+        rich_markup_mode=None,  # rich's help takes twice as long to appear
+        pretty_exceptions_enable=False,
+        context_settings={
+            "help_option_names": ["-h", "--help"],
+            # The default of these built-in flags is None, which typer loads pydantic to convert.
+            "default_map": {"help": False, "install_completion": False, "show_completion": False},
+        },
+        epilog="Start with `metafix run` for a red suite, or `metafix run -- python SCRIPT` for a crash.",
+    )
+    for command in [each for each in COMMANDS if each.__name__ == name] or COMMANDS:
+        summary = (command.__doc__ or "").partition("\n")[0]  # or the list of commands would cut it off
+        app.command(cls=_HelpInSections, short_help=summary)(_guarded(command))
+    return app
 
 
 def main() -> None:
@@ -94,7 +93,7 @@ def main() -> None:
     if "--" in words and words[0] in ("run", "verify", "check", "init"):
         words, after_dashes = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
-        app(words, prog_name="metafix", obj=after_dashes)
+        make_app("".join(words[:1]))(words, prog_name="metafix", obj=after_dashes)
     except (SetupError, ModelError) as error:
         _fail(f"error: {error}", 2 if isinstance(error, SetupError) else 3)
     except Exception:
@@ -103,7 +102,6 @@ def main() -> None:
 
 def _fail(message: str, code: int) -> NoReturn:
     from metafix.model.endpoint import without_key
-    from metafix.report.screen import err
 
     err().line(without_key(message))
     sys.exit(code)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from metafix.report.formats import FORMATS
+from metafix.report import FORMATS
 
 # The sections of `--help`.
 TARGETS, RESULTS, BATCH = "What to repair", "Results and reports", "Batches"
@@ -70,7 +70,7 @@ def only(flags: Group, names: str) -> Group:
     return {name: flags[name] for name in names.split()}
 
 
-# The fields of `Options`. Their variables are read in `task/options.py`, so that the library obeys them too.
+# The fields of `Options`. Their variables are read in `task/schema.py`, so that the library obeys them too.
 OPTIONS = {
     **group(
         TARGETS,

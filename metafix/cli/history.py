@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -12,11 +11,12 @@ from metafix import project
 from metafix.cli import flags
 from metafix.cli.flags import OPTIONS, REPORTS, Given, argument, only, takes, variable_flag
 from metafix.errors import Refused, SetupError
+from metafix.report.screen import err, out
 from metafix.text import counted
 
 if TYPE_CHECKING:
     from metafix.records import History, Version
-    from metafix.store.store import Store
+    from metafix.store import Store
 
 RunName = Annotated[str | None, argument("RUN", "A run's id, a unique prefix of it, or `last`.")]
 VersionName = Annotated[str | None, argument("VERSION", "A version's number.")]
@@ -36,8 +36,7 @@ def log(
     """
     from metafix.report.documents import Report
     from metafix.report.files import ReportFiles
-    from metafix.report.screen import out
-    from metafix.report.terminal import show_run, show_runs
+    from metafix.report.history import account_of_rounds, show_runs
 
     if limit < 0:
         raise SetupError("--limit must be at least 0")
@@ -47,10 +46,9 @@ def log(
         runs = [(history.started, history.result)] if history else store.runs(limit)
         results = [result for _, result in runs]
         if as_json:
-            for result in results:
-                out().json(result.to_json())
+            out().json(*(result.to_json() for result in results))
         elif history:
-            show_run(out(), history)
+            out().account(account_of_rounds(history))
         else:
             show_runs(out(), runs, store.count())
         seconds = sum(result.seconds for result in results)
@@ -69,20 +67,16 @@ def show(
     from metafix.report.account import account_of
     from metafix.report.documents import Report
     from metafix.report.files import ReportFiles
-    from metafix.report.screen import err, out
-    from metafix.report.terminal import show_account, show_version
+    from metafix.report.history import account_of_version
 
     with _open_store(snapshots) as store, store.database.displaying():
         files = ReportFiles(reports, store.folder)
         history = store.history(store.find(run or "last"))
-        result, original = history.result, history.version(0)
-        if original and not result.failed:  # an earlier release kept the failures only in version 0
-            count = sum(score < 1 for score in original.scores)
-            result = replace(result, failed=original.failures, failed_count=count)
+        result = history.result
         if version is not None:
-            show_version(out(), history, _version(history, version, 0))
+            out().account(account_of_version(history, _version(history, version, 0)))
         elif not reports:
-            show_account(out(), account_of(result))
+            out().account(account_of(result))
         if not files.write(Report([result], result.seconds, lambda: [history])):
             raise typer.Exit(2)
     for path in reports.values():
@@ -94,7 +88,6 @@ def diff(run: RunName = None, version: VersionName = None, snapshots: flags.Snap
 
     By default, the best version of the last run that found one.
     """
-    from metafix.report.screen import err, out
     from metafix.source.diff import from_here, unified
     from metafix.store.trust import check_paths
 
@@ -128,8 +121,6 @@ def apply(
     from metafix.api import Repairer
     from metafix.report.account import account_of
     from metafix.report.live import showing_log
-    from metafix.report.screen import err, out
-    from metafix.report.terminal import show_account
 
     with _open_store(options.get("snapshots")) as store, showing_log(verbose, err()):
         history = _with_patch(store, run)
@@ -147,7 +138,7 @@ def apply(
         out().json(result.to_json())
     else:
         told = account_of(result).only("checked", "still fails", "set aside", "next")
-        show_account(out(), replace(told, status=result.status, headline=f"wrote {', '.join(result.files)}"))
+        out().account(told._replace(status=result.status, headline=f"wrote {', '.join(result.files)}"))
     raise typer.Exit(result.exit_code)
 
 
@@ -161,7 +152,6 @@ def rollback(
 
     By default, the original of the last run that wrote. Later edits stay; if one conflicts, nothing changes.
     """
-    from metafix.report.screen import err, out
     from metafix.store.rollback import restore
 
     with _open_store(snapshots) as store:
@@ -205,7 +195,7 @@ def prune(snapshots: flags.Snapshots = None) -> None:
 
 def _open_store(snapshots: Path | None) -> "Store":
     """Open the store, or end the command if nothing has been run yet."""
-    from metafix.store.store import Store
+    from metafix.store import Store
 
     root = project.find_root()
     folder = project.store_folder(root, snapshots)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,12 +13,12 @@ from metafix.cli import flags
 from metafix.cli.flags import BATCH, OPTIONS, TARGETS, Given, argument, flag, only, takes, variable_flag
 from metafix.cli.history import nothing_to_do
 from metafix.errors import SetupError
+from metafix.report.screen import err, out
 from metafix.text import counted
 
 if TYPE_CHECKING:
-    from metafix.lab.trial import Attempt, Exercise
-    from metafix.learn.versions import Adapters, PlaybookVersion
-    from metafix.store.store import Store
+    from metafix.learn.versions import PlaybookVersion
+    from metafix.store import Store
 
 VERSIONS, FITTING, BUDGET = "Versions", "What to fit", "Budget for the whole command"
 FORGET = "A rule, lesson or model; or rules, order, lessons, strategies, playbooks, practice, adapters, all."
@@ -43,7 +44,6 @@ def stats(
     from metafix.learn import stats as learned
     from metafix.learn.versions import Playbooks
     from metafix.report.learning import show_stats
-    from metafix.report.screen import err, out
 
     with _open_learned(snapshots) as store, store.database.displaying():
         if forget is not None:
@@ -66,7 +66,6 @@ def export(
     """Write accepted repairs as chat-format JSONL, for fine-tuning."""
     from metafix.learn.export import conversations, is_export
     from metafix.report.files import Output
-    from metafix.report.screen import err, out
 
     with _open_learned(snapshots) as store, store.database.displaying():
         found = list(conversations(store))
@@ -77,13 +76,12 @@ def export(
         output.write("".join(f"{json.dumps(conversation)}\n" for conversation in found).encode())
         err().line(f"Wrote {counted(len(found), 'repair')} to {file}.")
     else:
-        for conversation in found:
-            out().json(conversation)
+        out().json(*found)
 
 
 def _open_learned(snapshots: Path | None) -> "Store":
     """Open the store, which may hold an evolved playbook before any run, or end the command."""
-    from metafix.store.store import Store
+    from metafix.store import Store
 
     folder = project.store_folder(project.find_root(), snapshots)
     if not Store.exists(folder):
@@ -114,27 +112,26 @@ def practice(
     command goes on where it was stopped.
     """
     from metafix.api import Repairer
-    from metafix.report import learning as views
-    from metafix.report.screen import err, out
+    from metafix.lab.practice import Practice
+    from metafix.report.learning import describe_attempt, show_practice
+    from metafix.task.schema import share_of, total_limits
 
-    def report(exercise: "Exercise", attempt: "Attempt") -> None:
-        assert exercise.fault
-        if as_json:
-            out().json(views.fault_json(exercise.fault, attempt))
-        else:
-            views.show_attempt(err(), sitting, exercise.fault, attempt)
-
-    totals, words = {"cost": total_cost, "seconds": total_seconds}, flags.pytest_words(choice)
-    with Repairer(options).practice(paths or (), words, count, shard, jobs, totals, views.tell) as sitting:
-        if not plant_only:
-            sitting.attempt(report)
+    share, totals = share_of(shard or "1/1"), total_limits(cost=total_cost, seconds=total_seconds)
+    sitting = Practice(Repairer(options), paths or [], flags.pytest_words(choice), jobs, totals, err().line)
+    with sitting.store:
+        sitting.plant(count, share)
+        for done, attempt in enumerate(() if plant_only else sitting.attempt(), 1):
+            if as_json:
+                out().json(attempt)
+            else:
+                err().line((f"{done}/{len(sitting.exercises)} ", "dim"), describe_attempt(attempt))
     if as_json:
-        for fault in sitting.uncaught:
-            out().json(views.fault_json(fault, None))
-        out().json({"summary": views.practice_json(sitting)})
+        out().json(*sitting.uncaught, {"summary": sitting.summary()})
     else:
-        views.show_practice(out(), sitting)
-    raise typer.Exit(1 if sitting.stopped else 0)
+        show_practice(out(), [*sitting.attempts, *sitting.uncaught], sitting.summary())
+    if sitting.stopped:
+        err().line(f"Stopped, as {sitting.stopped}. The same command goes on from here.")
+        raise typer.Exit(1)
 
 
 @takes(
@@ -165,76 +162,73 @@ def evolve(
     No task's files are written.
     """
     from metafix.api import Repairer
-    from metafix.report import learning as views
-    from metafix.report.screen import err, out
+    from metafix.lab.evolve import Evolution
+    from metafix.report.learning import account_of_playbook
+    from metafix.task.schema import total_limits
 
     def report(version: "PlaybookVersion") -> None:
+        facts = asdict(version) | {"in_force": version.status == "adopted"}
         if as_json:
-            out().json(views.playbook_json(version, in_force=version.status == "adopted"))
+            out().json(facts)
         else:
-            views.show_playbook(out(), version)
+            out().account(account_of_playbook(facts))
 
     def may_adopt(version: "PlaybookVersion") -> bool:
         if approve:
-            views.show_playbook(err(), version)
+            err().account(account_of_playbook(asdict(version)))
         return not approve or err().confirm("Adopt this version?")
 
     managing = [list_all, show is not None, adopt is not None, revert]
     if sum([bool(paths), *managing]) > 1:
         raise SetupError("name the tasks to evolve on, or give one of --list, --show, --adopt and --revert")
     if any(managing):
-        with _open_learned(options.get("snapshots")) as store:
-            return _manage(store, show, adopt, revert, as_json)
+        return _manage(options.get("snapshots"), show, adopt, revert, as_json)
     if approve and not sys.stdin.isatty():
         raise SetupError("--approve needs a terminal to ask on")
     repairer, is_keyless = Repairer(options | {"calls": calls}), trials == "keyless" if trials else not paths
     limits = {"calls": 200} | {name.removeprefix("total_"): value for name, value in totals.items()}
-    with repairer.evolution(paths or [], limits, views.tell, is_keyless, jobs) as evolution:
-        reason = evolution.run(proposals, may_adopt, report)
-    spent = evolution.budget.spent
-    err().line(
-        f"Stopped after {counted(spent.calls, 'call')} and {counted(spent.tokens, 'token')}: {reason}."
-    )
+    evolution = Evolution(repairer, paths or [], is_keyless, jobs, total_limits(**limits), err().line)
+    reason, spent = evolution.run(proposals, may_adopt, report), evolution.budget.spent
+    err().line(f"Stopped after {counted(spent.calls, 'call')} and {spent.tokens:,} tokens: {reason}.")
 
 
-def _manage(store: "Store", show: int | None, adopt: int | None, revert: bool, as_json: bool) -> None:
+def _manage(snapshots: Path | None, show: int | None, adopt: int | None, revert: bool, as_json: bool) -> None:
     from metafix.learn.versions import BUILT_IN, Playbooks
-    from metafix.report import learning as views
-    from metafix.report.screen import out
+    from metafix.report.learning import account_of_playbook, show_playbooks
 
-    playbooks = Playbooks(store.database)
-    if adopt is not None:
-        playbooks.adopt(playbooks.find(adopt))
-    if revert:
-        playbooks.revert("with --revert")
-    versions = [BUILT_IN, *playbooks.every()] if show is None else [playbooks.find(show)]
+    with _open_learned(snapshots) as store:
+        playbooks = Playbooks(store.database)
+        if adopt is not None:
+            playbooks.adopt(playbooks.find(adopt))
+        if revert:
+            playbooks.revert("with --revert")
+        versions = [BUILT_IN, *playbooks.every()] if show is None else [playbooks.find(show)]
+        facts = list(map(playbooks.to_json, versions))
     if as_json:
-        for version in versions:
-            out().json(views.playbook_json(version, in_force=version.number == playbooks.in_force()))
+        out().json(*facts)
     elif show is None:
-        views.show_playbooks(out(), versions, playbooks.in_force())
+        show_playbooks(out(), facts)
     else:
-        views.show_playbook(out(), versions[0])
-        if versions[0].status == "broken":
-            out().field("reply", versions[0].reply)
+        out().account(account_of_playbook(facts[0]))
 
 
-@takes(options=only(OPTIONS, "seed python env snapshots"))
+@takes(
+    options=only(OPTIONS, "seed python env snapshots"),
+    plan={
+        "base": Annotated[str | None, variable_flag(FITTING, "--base MODEL", "A hub name or a folder.")],
+        "data": Annotated[Path | None, flag(FITTING, "--data FILE", "More repairs, from `export`.")],
+        "updates": Annotated[int | None, flag(BUDGET, "--updates N", "Most adapters a week (2).", min=0)],
+        "steps": Annotated[int | None, flag(BUDGET, "--steps N", "Steps of 4 examples (two passes).", min=1)],
+        "fit_seconds": Annotated[float | None, flag(BUDGET, "--fit-seconds S", "Most time to fit.", min=1)],
+        "tasks": Annotated[int | None, flag(BUDGET, "--tasks N", "Most tasks to judge on (80).", min=6)],
+    },
+)
 def train(
     options: Given,
-    base: Annotated[str | None, variable_flag(FITTING, "--base MODEL", "A hub name or a folder.")] = None,
-    data: Annotated[Path | None, flag(FITTING, "--data FILE", "More repairs, from `export`.")] = None,
-    updates: Annotated[int, flag(BUDGET, "--updates N", "Most adapters fitted in a week (2).", min=0)] = 2,
-    steps: Annotated[
-        int | None, flag(BUDGET, "--steps N", "Steps of 4 examples (two passes).", min=1)
-    ] = None,
-    fit_seconds: Annotated[float | None, flag(BUDGET, "--fit-seconds S", "Most time to fit.", min=1)] = None,
-    tasks: Annotated[int, flag(BUDGET, "--tasks N", "Most tasks to judge on (80).", min=6)] = 80,
+    plan: Given,
     list_all: ListAll = False,
     revert: Revert = False,
-    serve: Annotated[
-        int | None, flag(VERSIONS, "--serve PORT", "Serve it to `run`.", min=0, max=65535)
-    ] = None,
+    serve: Annotated[int | None, flag(VERSIONS, "--serve PORT", "Serve it.", min=0, max=65535)] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Fit a LoRA adapter to accepted and practice repairs.
@@ -243,53 +237,30 @@ def train(
     SmolLM2-360M-Instruct. Needs metafix[train].
     """
     from metafix.api import Repairer
-    from metafix.lab.train import Training, TrainingPlan
+    from metafix.lab import train as training
+    from metafix.lab.practice import stored_exercises
     from metafix.learn.versions import Adapters
-    from metafix.report import learning as views
-    from metafix.report.screen import err, out
-    from metafix.store.store import Store
+    from metafix.report.learning import account_of_adapter
+    from metafix.store import Store
 
     repairer, managing = Repairer(options), sum([list_all, revert, serve is not None])
     if managing > 1:
         raise SetupError("give only one of --list, --revert and --serve")
     if managing and not Store.exists(repairer.store_folder):
         raise SetupError("no adapter has been fitted; start with `metafix practice`, then `metafix train`")
-    exercises = [] if managing else repairer.practised()
+    exercises = [] if managing else stored_exercises(repairer)
     with Store(repairer.store_folder) as store:
         adapters = Adapters(store.database)
         if serve is not None:
-            return _serve(adapters, base, serve)
+            return training.serve(adapters, plan.get("base"), serve, err().line)
         if revert:
             adapters.revert("with --revert")
-        if managing:
-            shown = adapters.every()
-        else:
-            plan = TrainingPlan(base, data, updates, steps, fit_seconds, tasks, repairer.options.seed or 0)
-            ended = Training(store, exercises, plan, views.tell).run()
-            if isinstance(ended, str):
-                return err().line(f"Nothing was fitted: {ended}.")
-            shown = [ended]
-        for adapter in shown:
+        how = training.Plan(**plan, seed=repairer.options.seed or 0)
+        shown = adapters.every() if managing else training.Training(store, exercises, how, err().line).run()
+        if isinstance(shown, str) or not shown:
+            return err().line(f"Nothing was fitted: {shown}." if shown else "No adapter has been fitted yet.")
+        for facts in map(adapters.to_json, shown):
             if as_json:
-                out().json(views.adapter_json(adapters, adapter))
+                out().json(facts)
             else:
-                views.show_adapter(out(), adapters, adapter)
-        if not shown:
-            err().line("No adapter has been fitted yet.")
-
-
-def _serve(adapters: "Adapters", base: str | None, port: int) -> None:
-    """Answer each request with the adapter that is then in force."""
-    from metafix.lab.serving import Server
-    from metafix.lab.train import base_of, load_model
-    from metafix.report.learning import tell
-    from metafix.report.screen import err
-
-    def folder() -> Path | None:
-        base_of(adapters, base)
-        return adapters.weights(adapters.in_force())
-
-    with Server(load_model(base_of(adapters, base), 0, tell), folder, port) as server:
-        serving = f"adapter {adapters.in_force()}" if adapters.in_force() else "the base model"
-        err().line(f"Serving {serving}. To use it: metafix run --base-url {server.url} --model adapter")
-        server.serve_forever()
+                out().account(account_of_adapter(facts))

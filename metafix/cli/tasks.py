@@ -14,19 +14,9 @@ import typer
 
 from metafix import interrupts, project
 from metafix.cli import flags
-from metafix.cli.flags import (
-    BATCH,
-    CHOICE,
-    OPTIONS,
-    RESULTS,
-    Given,
-    argument,
-    flag,
-    only,
-    takes,
-    variable_flag,
-)
+from metafix.cli.flags import BATCH, CHOICE, OPTIONS, RESULTS, Given, argument, only, takes, variable_flag
 from metafix.errors import SetupError
+from metafix.report.screen import err, out
 from metafix.text import counted
 
 if TYPE_CHECKING:
@@ -72,7 +62,7 @@ def run(
     from metafix.api import Repairer
     from metafix.batch import Batch
     from metafix.report.documents import Report
-    from metafix.report.files import ReportFiles, tell_github
+    from metafix.report.files import ReportFiles
     from metafix.report.live import LiveView, is_attended, showing_log
     from metafix.task.schema import share_of, total_limits
 
@@ -90,12 +80,10 @@ def run(
         with showing_log(verbose, view.err):
             batch.run(jobs)
     with interrupts.uninterrupted():
-        report = Report(
-            batch.results, batch.budget.seconds, batch.histories, bytes(batch.patch), repairer.root
-        )
-        is_saved = files.write(report)
-        tell_github(report)
-    view.close(report.results, report.patch, report.seconds)
+        patch = bytes(batch.patch)
+        report = Report(batch.results, batch.budget.seconds, batch.histories, patch, repairer.root)
+        is_saved = files.publish(report)
+    view.close(report)
     raise typer.Exit(max(batch.exit_code, 0 if is_saved else 2))
 
 
@@ -128,9 +116,8 @@ def check(
     Like `run`, it takes paths, or a command after `--`.
     """
     from metafix.api import Repairer
+    from metafix.report.judgement import account_of_check
     from metafix.report.live import showing_log
-    from metafix.report.screen import err, out
-    from metafix.report.terminal import show_check
 
     repairer, code = Repairer(options), 0
     for request in _requests(repairer, paths or [], context.obj, choice):
@@ -146,7 +133,7 @@ def check(
         elif checked.get("prompt"):
             out().line(checked["prompt"])
         elif not checked["error"]:
-            show_check(out(), checked)
+            out().account(account_of_check(checked))
     raise typer.Exit(code)
 
 
@@ -177,7 +164,8 @@ def verify(
     """
     from metafix.api import Repairer
     from metafix.report.documents import Report
-    from metafix.report.files import ReportFiles, tell_github
+    from metafix.report.files import ReportFiles
+    from metafix.report.judgement import account_of_change
     from metafix.report.live import LiveView, showing_log
 
     repairer = Repairer(options)
@@ -186,10 +174,9 @@ def verify(
     view = LiveView([request.label], as_json=as_json, dry_run=False, interleaved=False)
     with view, showing_log(verbose, view.err):
         result = repairer.verify(request, base, partial(view, request.label))
-    report = Report([result], result.seconds, root=repairer.root)
-    is_saved = files.write(report)
-    tell_github(report)
-    view.close([result], b"", result.seconds)
+    report = Report([result], result.seconds, root=repairer.root, tell=account_of_change)
+    is_saved = files.publish(report)
+    view.close(report)
     raise typer.Exit(max(result.exit_code, 0 if is_saved else 2))
 
 
@@ -198,9 +185,7 @@ def _requests(repairer: "Repairer", paths: list[str], command: list[str], choice
     file = stdin if stdin and stdin.is_file() else None
     requests = repairer.requests(paths, command, flags.pytest_words(choice), file)
     if stdin and not file and requests[0].command:
-        typer.echo(
-            "warning: the command runs many times, so it gets nothing from a pipe; use `< FILE`", err=True
-        )
+        err().warning("the command runs many times, so it gets nothing from a pipe; use `< FILE`")
     return requests
 
 
@@ -218,7 +203,7 @@ def _standard_input() -> Path | None:
 def init(
     context: typer.Context,
     target: Annotated[str | None, argument("FILE::FUNC", "A function, or Class.method.")] = None,
-    ci: Annotated[str | None, flag(None, "--ci SERVICE", "Write a workflow: github or gitlab.")] = None,
+    ci: Annotated[str | None, flags.flag(None, "--ci SERVICE", "Write a workflow: github or gitlab.")] = None,
     output: Annotated[Path | None, variable_flag(None, "--output FILE", "Default: FUNC.task.yaml.")] = None,
 ) -> None:
     """Write a task from a function's signature and doctests, or a CI workflow.
@@ -227,14 +212,11 @@ def init(
     is what the workflow repairs.
     """
     from metafix.ci.workflow import write_workflow
-    from metafix.report.screen import out
     from metafix.task.scaffold import write_task
 
     if ci and not target:
-        workflow = write_workflow(ci, project.find_root(), output, context.obj)
-        out().line(f"Wrote {workflow.path}. Before you commit it:")
-        for step in workflow.steps:
-            out().line(f"- {step}")
+        path, steps = write_workflow(ci, project.find_root(), output, context.obj)
+        out().line(f"Wrote {path}. Before you commit it:", *(f"\n- {step}" for step in steps))
     elif target and not ci and not context.obj:
         path, cases, skipped = write_task(target, output)
         found = f"{counted(cases, 'case')} from doctests" if cases else "no cases yet"

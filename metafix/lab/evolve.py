@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from metafix.api import Repairer
 from metafix.ask.playbook import FOR_THE_IMPROVER, FOR_THE_SEARCH, LONGEST_PART, PARTS, Playbook, source_of
 from metafix.ask.reply import answer_of, blocks
 from metafix.background import cores
 from metafix.errors import ModelError, SetupError, Unusable
 from metafix.judge.judge import Judge
-from metafix.lab.trial import FEWEST_UNSEEN, Attempt, Attempts, Contestant, Exercise, changed_lines
+from metafix.lab import FEWEST_UNSEEN, Attempt, Attempts, Contestant, Exercise, Say, changed_lines, state_of
+from metafix.lab.practice import stored_exercises
 from metafix.learn.evolved import CPU_SECONDS, PartFailed, Parts, why_not_run
 from metafix.learn.patterns import read_rules
 from metafix.learn.versions import Playbooks, PlaybookVersion
@@ -17,11 +19,10 @@ from metafix.loop import make_client
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.parts.seams import Dossier, Record
 from metafix.privacy.files import Privacy
-from metafix.records import Listener, Notice
 from metafix.search.rules import RULES
 from metafix.source.diff import unified
-from metafix.store.store import Store, digest
-from metafix.task.schema import total_limits
+from metafix.store import Store, digest
+from metafix.task.schema import Limits
 from metafix.task.task import Task
 from metafix.text import clip, counted, one_line, storable
 
@@ -47,42 +48,46 @@ class Evolution:
 
     def __init__(
         self,
-        store: Store,
-        exercises: Sequence[Exercise],
+        repairer: Repairer,
+        paths: list[str],
         is_keyless: bool,
         jobs: int | None,
-        totals: Mapping[str, float | None],
-        emit: Listener,
+        totals: Limits,
+        say: Say,
     ) -> None:
-        self._playbooks, self._emit, task = Playbooks(store.database), emit, exercises[0].task
-        self.budget = Budget(total_limits(**totals), flag="--total-")
+        """Evolve on the tasks at `paths`, or else on practice's."""
+        tasks = map(repairer.load, repairer.requests(paths) if paths else [])
+        exercises = [Exercise(task, state_of(task)) for task in tasks] or stored_exercises(repairer)
+        task, self._say, self.budget = exercises[0].task, say, Budget(totals, flag="--total-")
         if task.options.no_learn:
-            raise SetupError(
-                "learning is turned off here (no_learn), so no run would use an evolved playbook"
-            )
+            raise SetupError("learning is turned off here (no_learn), so no run would use what is evolved")
         if is_keyless and task.options.no_search:
             raise SetupError("with --no-search the trials need the model; add --trials model")
-        client = make_client(task, self.budget, lambda text: emit(Notice(text, is_warning=True)))
+        client = make_client(task, self.budget, lambda text: say(f"warning: {text}"))
         if not client:
             raise SetupError("evolve needs a model; set OPENAI_API_KEY, or OPENAI_BASE_URL for a local one")
         usable = []
         for exercise in exercises:
             if not exercise.fault and (reason := _why_unfit(exercise.task)):
-                emit(Notice(f"Leaving out {exercise.label}: {reason}"))
+                say(f"Leaving out {exercise.label}: {reason}")
             else:
                 usable.append(exercise.under(no_model=True, review=False) if is_keyless else exercise)
+        self._store = Store(repairer.store_folder)
+        self._playbooks = Playbooks(self._store.database)
         self._seen, self._unseen = _split(usable, self._playbooks.every())
         self._task, self._client = self._seen[0].task, client
-        self._attempts = Attempts(store.database, self.budget, jobs or (cores() if is_keyless else 1))
+        self._attempts = Attempts(
+            self._store.database, self.budget, jobs or (cores() if is_keyless else 1), say
+        )
 
     def run(
         self, most: int, approve: Callable[[PlaybookVersion], bool], report: Callable[[PlaybookVersion], None]
     ) -> str:
         """Make up to `most` proposals, report each when its fate is known, and return why it stopped."""
         seen = counted(len(self._seen), "task")
-        self._emit(Notice(f"The improver sees {seen}; {len(self._unseen)} stay unseen."))
+        self._say(f"The improver sees {seen}; {len(self._unseen)} stay unseen.")
         try:
-            with self._attempts:
+            with self._store, self._attempts:
                 for _ in range(most):
                     if reason := self._playbooks.daily_limit() or self._generation(approve, report):
                         return reason
@@ -96,14 +101,14 @@ class Evolution:
         """Propose, try and perhaps adopt one version. Return a reason if there is nothing to propose."""
         lineage = self._playbooks.lineage()
         parts = Parts(lineage, self._task)
-        self._emit(Notice(f"Finding out how version {parts.version.number} does."))
+        self._say(f"Finding out how version {parts.version.number} does.")
         ended = dict(self._attempts.of(Contestant(parts.experience()), self._seen))
         record = {exercise: ended[exercise] for exercise in self._seen}
         dossier = _dossier(parts.version.playbook, record, self._playbooks.every(), self._client.room)
         prompt = parts.prompt(dossier)
         if parts.failures:
             for number, failure in parts.failures.items():
-                self._emit(Notice(self._playbooks.fall_back(number, str(failure)), is_warning=True))
+                self._say(f"warning: {self._playbooks.fall_back(number, str(failure))}")
             return self._generation(approve, report)
         if all(each.outcome in ("repaired", "void") and not each.calls for each in record.values()):
             return "the improver has nothing to go by: its tasks are all repaired with no model call"
@@ -126,7 +131,7 @@ class Evolution:
         return None
 
     def _propose(self, parent: PlaybookVersion, prompt: str) -> PlaybookVersion:
-        self._emit(Notice(f"Asking {self._client.name} to improve version {parent.number}."))
+        self._say(f"Asking {self._client.name} to improve version {parent.number}.")
         reply = self._client.ask("", f"{prompt}\n\n{FORM}", self._task.limits.silence_seconds)
         if reply.finish == "length":
             self._client.raise_cap()
@@ -159,14 +164,14 @@ class Evolution:
         # Mined rules and lessons stay out, since they may have come from these very tasks.
         pair = Contestant(parts.experience()), Contestant(Parts(lineage, self._task).experience())
         worst = sorted(record, key=lambda each: record[each].merit)[:MOST_TRIED_FIRST]
-        self._emit(Notice(f"Trying version {version.number} on tasks that it saw."))
-        seen = self._attempts.compare(*pair, worst, self._emit)
+        self._say(f"Trying version {version.number} on tasks that it saw.")
+        seen = self._attempts.compare(*pair, worst)
         version = replace(version, status="refused", seen=seen)
         if seen.wins <= seen.losses:
             return replace(version, why=f"on the tasks it saw, it {seen.summary}")
-        self._emit(Notice(f"Trying version {version.number} on unseen tasks."))
+        self._say(f"Trying version {version.number} on unseen tasks.")
         try:
-            unseen = self._attempts.compare(*pair, self._unseen, self._emit, must_prove=True)
+            unseen = self._attempts.compare(*pair, self._unseen, must_prove=True)
         except PartFailed as failure:  # the reason goes to the improver, which must not hear of the task
             return replace(version, status="broken", why=f"on an unseen task, {failure.without_words}")
         shortfall = unseen.shortfall

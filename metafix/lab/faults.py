@@ -20,7 +20,7 @@ from metafix.source.document import Document, Span, splice
 from metafix.source.history import Change
 from metafix.source.syntax import INTERPOLATED
 from metafix.source.workspace import Patch, Workspace
-from metafix.store.store import digest
+from metafix.store import digest
 
 FaultKind = Literal["slip", "dropped branch", "dropped call", "undone commit"]
 Edits = Iterator[tuple[Span, str]]

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, Field
 
 from metafix.errors import SetupError
-from metafix.store.store import digest
+from metafix.store import digest
 
 LARGEST_REQUEST, LONGEST_REPLY = 1_000_000, 512  # bytes; tokens
 

@@ -21,20 +21,19 @@ from metafix.background import as_finished, cores
 from metafix.checks.candidate import Candidate
 from metafix.errors import SetupError
 from metafix.judge.judge import Judge
+from metafix.lab import FEWEST_UNSEEN, Attempts, Contestant, Exercise, Say
 from metafix.lab.serving import Conversation, Model, Server
-from metafix.lab.trial import FEWEST_UNSEEN, Attempts, Contestant, Exercise
 from metafix.learn.export import conversation, conversations
 from metafix.learn.versions import DAY_SECONDS, Adapter, Adapters, Playbooks
 from metafix.loop import Experience
 from metafix.model.budget import Budget
 from metafix.model.window import Window
 from metafix.privacy.files import Privacy
-from metafix.records import Listener, Notice
 from metafix.source.diff import differences
 from metafix.source.files import create
 from metafix.source.syntax import split_lines
 from metafix.source.workspace import Workspace
-from metafix.store.store import Store
+from metafix.store import Store
 from metafix.task.schema import ModelSettings, total_limits
 from metafix.text import counted
 
@@ -49,24 +48,24 @@ TRIAL_MODEL = ModelSettings.model_construct(
 
 
 @dataclass(frozen=True)
-class TrainingPlan:
+class Plan:
     base: str | None = None
     data: Path | None = None  # further conversations
     updates: int = 2  # in a week
     steps: int | None = None
-    seconds: float | None = None  # for fitting
+    fit_seconds: float | None = None
     tasks: int = 80  # to judge on
     seed: int = 0
 
 
-def load_model(base: str, seed: int, emit: Listener) -> Model:
+def load_model(base: str, seed: int, say: Say) -> Model:
     try:
         from metafix.lab.lora import Lora
     except ImportError as error:
         raise SetupError(
             f"train needs the extra metafix[train], which brings torch, transformers and peft ({error})"
         ) from None
-    return Lora(base, seed, lambda text: emit(Notice(text)))
+    return Lora(base, seed, say)
 
 
 def base_of(adapters: Adapters, wanted: str | None) -> str:
@@ -81,18 +80,29 @@ def base_of(adapters: Adapters, wanted: str | None) -> str:
     return base
 
 
+def serve(adapters: Adapters, base: str | None, port: int, say: Say) -> None:
+    """Answer each request with the adapter that is then in force."""
+
+    def folder() -> Path | None:
+        base_of(adapters, base)
+        return adapters.weights(adapters.in_force())
+
+    with Server(load_model(base_of(adapters, base), 0, say), folder, port) as server:
+        serving = f"adapter {adapters.in_force()}" if adapters.in_force() else "the base model"
+        say(f"Serving {serving}. To use it: metafix run --base-url {server.url} --model adapter")
+        server.serve_forever()
+
+
 class Training:
-    def __init__(
-        self, store: Store, exercises: Sequence[Exercise], plan: TrainingPlan, emit: Listener
-    ) -> None:
-        self._store, self._plan, self._emit = store, plan, emit
+    def __init__(self, store: Store, exercises: Sequence[Exercise], plan: Plan, say: Say) -> None:
+        self._store, self._plan, self._say = store, plan, say
         self._adapters = Adapters(store.database)
         self._base, self._parent = base_of(self._adapters, plan.base), self._adapters.in_force()
         self._method = Method(Playbooks(store.database).current().playbook)
         self._faults = {each.fault.name: each.fault for each in exercises if each.fault}
         self._exercises = {each.fault.name: _for_trial(each) for each in exercises if each.fault}
 
-    def run(self) -> Adapter | str:
+    def run(self) -> list[Adapter] | str:
         """Return the new adapter, whatever became of it, or why none was fitted."""
         plan, adapters, every = self._plan, self._adapters, self._adapters.every()
         if sum(each.time > time.time() - 7 * DAY_SECONDS for each in every) >= plan.updates:
@@ -110,8 +120,8 @@ class Training:
         unseen, old = self._tasks_to_judge_on(
             [*earlier, *given.values()], every[-1].old_tasks if every else []
         )
-        model = load_model(self._base, plan.seed, self._emit)
-        self._emit(Notice(f"Writing out {counted(len(planted), 'practice repair')}."))
+        model = load_model(self._base, plan.seed, self._say)
+        self._say(f"Writing out {counted(len(planted), 'practice repair')}.")
         written = dict(as_finished(self._example_of, planted, cores()))
         new = [*given.values(), *filter(None, map(written.get, planted))]
         draft = Adapter(0, self._parent, "unfinished", base=self._base, new=[*given, *planted], old_tasks=old)
@@ -123,7 +133,7 @@ class Training:
             adapters.update(adapter)
             if adapter.status != "adopted":
                 shutil.rmtree(adapters.folder(adapter.number), ignore_errors=True)
-        return adapter
+        return [adapter]
 
     def _tasks_to_judge_on(self, given: list[Conversation], old: list[str]) -> tuple[list[str], list[str]]:
         """Return the unseen tasks and the fixed old ones, less any whose function an example spells out."""
@@ -168,12 +178,10 @@ class Training:
     ) -> Adapter:
         """Fit the adapter and save it. As many earlier examples as new are mixed in, against forgetting."""
         replayed = random.Random(self._plan.seed).sample(earlier, min(len(earlier), len(new)))
-        self._emit(
-            Notice(f"Fitting adapter {adapter.number} to {len(new)} new repairs and {len(replayed)} earlier.")
-        )
+        self._say(f"Fitting adapter {adapter.number} to {len(new)} new repairs and {len(replayed)} earlier.")
         most = self._plan.steps or ceil((len(new) + len(replayed)) / EXAMPLES_A_STEP)
         start = self._adapters.weights(self._parent)
-        steps, loss, files = model.fit(start, new + replayed, most, self._plan.seconds or inf)
+        steps, loss, files = model.fit(start, new + replayed, most, self._plan.fit_seconds or inf)
         files[EXAMPLES] = "".join(f"{json.dumps(each.model_dump())}\n" for each in new).encode()
         # Into a fresh folder, by the safe writer: whatever lay in wait there is removed or refused.
         shutil.rmtree(self._adapters.folder(adapter.number), ignore_errors=True)
@@ -186,16 +194,16 @@ class Training:
         with (
             self._served(model, adapter.number) as ours,
             self._served(model, self._parent) as theirs,
-            Attempts(self._store.database, Budget(total_limits()), jobs=1) as attempts,
+            Attempts(self._store.database, Budget(total_limits()), 1, self._say) as attempts,
         ):
-            compare = partial(attempts.compare, ours, theirs, emit=self._emit)
-            self._emit(Notice(f"Trying it on {counted(len(unseen), 'unseen task')}."))
+            compare = partial(attempts.compare, ours, theirs)
+            self._say(f"Trying it on {counted(len(unseen), 'unseen task')}.")
             score = compare([self._exercises[name] for name in unseen], must_prove=True)
             why = f"on unseen tasks it {score.summary}{score.shortfall}"
             adapter = replace(adapter, status="refused", unseen=score, why=why)
             if score.shortfall:
                 return adapter
-            self._emit(Notice(f"Trying it on {counted(len(old), 'old task')}."))
+            self._say(f"Trying it on {counted(len(old), 'old task')}.")
             score = compare([self._exercises[name] for name in old])
         if score.losses > score.wins or score.repaired < score.parent_repaired:
             return replace(adapter, old=score, why=f"{why}, but on the old ones it {score.summary}")
@@ -219,15 +227,8 @@ class Training:
 def _for_trial(exercise: Exercise) -> Exercise:
     limits = exercise.task.limits.model_copy(update=TRIAL_LIMITS)
     exercise = replace(exercise, task=replace(exercise.task, model=TRIAL_MODEL, limits=limits))
-    return exercise.under(
-        no_model=False,
-        no_search=True,
-        review=False,
-        review_model=None,
-        candidates=None,
-        guess=True,
-        seed=None,
-    )
+    one_plain_call = {"no_model": False, "no_search": True, "candidates": None, "seed": None}
+    return exercise.under(**one_plain_call, review=False, review_model=None, guess=True)
 
 
 def _read(file: Path) -> Iterator[Conversation]:

@@ -10,7 +10,7 @@ from metafix.privacy.secrets import Secrets
 from metafix.records import History, Version
 from metafix.source.definitions import definitions, is_python
 from metafix.source.files import SourceFile
-from metafix.store.store import DISOWNED_RUNS, Store
+from metafix.store import DISOWNED_RUNS, Store
 from metafix.text import storable
 
 FAILURES_SHOWN = 4

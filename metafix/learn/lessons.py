@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from metafix.records import History
+from metafix.store import DISOWNED_RUNS, digest
 from metafix.store.database import Database
-from metafix.store.store import DISOWNED_RUNS, digest
 from metafix.task.schema import Case
 from metafix.task.task import Task
 from metafix.text import one_line, storable

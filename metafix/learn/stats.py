@@ -9,8 +9,8 @@ from typing import Any
 from metafix.errors import SetupError
 from metafix.learn import lessons, rulebook
 from metafix.learn.versions import Adapters, Playbooks, PlaybookVersion
+from metafix.store import DISOWNED_RUNS
 from metafix.store.database import Database
-from metafix.store.store import DISOWNED_RUNS
 from metafix.text import storable
 
 PERIODS = 5

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from math import comb, sqrt
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from metafix.ask.playbook import FOR_THE_SEARCH, Playbook, built_in
 from metafix.errors import SetupError
+from metafix.store import DISOWNED_RUNS
 from metafix.store.database import Database
-from metafix.store.store import DISOWNED_RUNS
 
 ADOPTIONS_A_DAY, DAY_SECONDS = 3, 24 * 60 * 60
 PROBATION = range(5, 101)  # in problems; after that, a decline is likelier their doing than the version's
@@ -143,6 +143,9 @@ class Registry(Generic[Kept]):
     def in_force(self) -> int:
         return next((version.number for version in self.lineage()), 0)
 
+    def to_json(self, version: Kept) -> dict[str, Any]:
+        return asdict(version) | {"in_force": version.number == self.in_force()}
+
     def add(self, version: Kept) -> Kept:
         """Store the version under the next number."""
         version = replace(version, time=time.time())
@@ -265,6 +268,13 @@ class Adapters(Registry[Adapter]):
         if home.is_symlink() or folder.is_symlink():
             raise SetupError(f"{folder} is reached through a link, which the store never is")
         return folder
+
+    def to_json(self, version: Adapter) -> dict[str, Any]:
+        folder, counts = (
+            self.folder(version.number),
+            {"new": len(version.new), "old_tasks": len(version.old_tasks)},
+        )
+        return super().to_json(version) | counts | {"folder": str(folder) if folder.exists() else None}
 
     def weights(self, number: int) -> Path | None:
         """Return the folder to load for an adapter, or None for the base model."""

@@ -49,7 +49,7 @@ from metafix.search import Search
 from metafix.search.proposer import LearnedRulesProposer, SearchProposer, ShortSearchProposer
 from metafix.source.files import clear_leftovers
 from metafix.source.workspace import Workspace
-from metafix.store.store import Store, digest
+from metafix.store import Store, digest
 from metafix.task.task import Task
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from metafix.records import History, Result, Stop, Version
 from metafix.source.diff import NO_FILE, with_edits_kept
 from metafix.source.files import UNDECODABLE, SourceFile, contents, write_if_unchanged
 from metafix.source.workspace import Patch, Workspace
-from metafix.store.store import Store, digest, originals_of
+from metafix.store import Store, digest, originals_of
 from metafix.task.task import Task
 
 log = logging.getLogger(__name__)

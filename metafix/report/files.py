@@ -12,14 +12,12 @@ from pathlib import Path
 
 from metafix import project
 from metafix.errors import SetupError
-from metafix.report import documents
-from metafix.report.account import account_of
+from metafix.report import FORMATS, documents
 from metafix.report.documents import Report
-from metafix.report.formats import FORMATS
 from metafix.report.screen import err, visible
 from metafix.source.diff import NO_FILE
 from metafix.source.files import contents, refuse_planted_link, write_if_unchanged
-from metafix.store.store import Store
+from metafix.store import Store
 from metafix.text import clip
 
 SOURCE_SUFFIXES = frozenset({".py", ".pyi", ".yaml", ".yml", ".toml", ".cfg", ".ini"})
@@ -101,6 +99,12 @@ class ReportFiles:
             if not _is_stream(path) and (other := taken.setdefault(project.real_path(path), name)) != name:
                 raise SetupError(f"--{other} and --{name} both name {path}")
 
+    def publish(self, report: Report) -> bool:
+        """Write the reports of a run that has just ended, and tell GitHub if this is its job."""
+        is_complete = self.write(report)
+        _tell_github(report)
+        return is_complete
+
     def write(self, report: Report) -> bool:
         """Return whether all were written. One that fails is reported, and does not stop the others."""
         is_complete = True
@@ -152,7 +156,7 @@ def _append(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def tell_github(report: Report) -> None:
+def _tell_github(report: Report) -> None:
     """In a GitHub job, add the report to the step's summary, and annotate the faulty lines."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
@@ -163,7 +167,7 @@ def tell_github(report: Report) -> None:
         return
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", report.root)).resolve()
     for result in report.results:
-        account, has_patch = account_of(result), bool(result.diff or result.suggestion)
+        account, has_patch = report.tell(result), bool(result.diff or result.suggestion)
         sections = account.only("failed", "patch", "suggestion", "doubts").sections
         text = "\n\n".join(str(item) for items in sections.values() for item in items)
         title = f"metafix: {account.status}" if has_patch else "metafix: the likeliest line"

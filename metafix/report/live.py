@@ -6,21 +6,19 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Self
-
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+from typing import Any, Self
 
 from metafix.model.endpoint import without_key
 from metafix.privacy.files import mask_for_any_task
 from metafix.project import find_root
 from metafix.records import Activity, Event, ForTerminal, Notice, Result, Revision, Started, Version
-from metafix.report.account import account_of, money
+from metafix.report import STYLES
+from metafix.report.account import account_of, money, scores, spend, status_of, tally, why_not_met
+from metafix.report.documents import Report
+from metafix.report.history import describe_revision
 from metafix.report.screen import Screen, err, inert, out
-from metafix.report.terminal import describe_revision, show_account, show_batch, version_style
 from metafix.source.diff import from_here
 from metafix.text import counted, one_line
 
@@ -68,7 +66,7 @@ class LiveView:
             case Started():
                 line(place, (event.task, "bold"), (f"  run {event.run}", "dim"))
             case Version() if self._is_news((task, event.number, _news(event))):
-                line(margin, clock, (_news(event), version_style(event) if event.number else ""))
+                line(margin, clock, (_news(event), STYLES.get(event.fate, "")))
             case Revision():
                 line(margin, clock, (describe_revision(event), "magenta"))
             case Notice(text, is_warning) if self._is_news(text):
@@ -85,7 +83,7 @@ class LiveView:
             return True
         with self._progress.hidden():
             if isinstance(question, Result):
-                show_account(self.err, account_of(question).without("warnings", "repeat", "next"))
+                self.err.account(account_of(question).without("warnings", "repeat", "next"))
             else:
                 self.err.line(describe_revision(question), *(f"\n  - {rule}" for rule in question.rules))
             prompt = "Write this patch?" if isinstance(question, Result) else "Use this guidance?"
@@ -96,25 +94,28 @@ class LiveView:
         account = account_of(result).only("patch", "suggestion", "output", "not checked", "doubts")
         with self._progress.hidden():
             self.err.line()
-            show_account(self.err, account)
+            self.err.account(account)
             self._offered[result.run] = self.err.confirm("Write it all the same?")
         return self._offered[result.run]
 
-    def close(self, results: Sequence[Result], patch: bytes, seconds: float) -> None:
+    def close(self, report: Report) -> None:
         """Show how the batch ended. A dry run's patch comes once and whole, so that it can be piped."""
+        results, patch = report.results, report.patch
         is_shown = bool(patch) and not self._as_json
         if self._is_batch:
             if is_shown and self._dry_run:
                 self._print_patch(patch)
                 self._out.line()
-            show_batch(self.err if self._as_json else self._out, results, seconds)
+            screen = self.err if self._as_json else self._out
+            screen.table([status_of(each), scores(each), each.task, why_not_met(each)] for each in results)
+            screen.line((tally(results), "bold"), f"; {spend(results, report.seconds)}")
         elif not self._as_json and (results[0].run or not results[0].error):
             self.err.line()
             result = self._with_values or results[0]
             if not self._dry_run:  # it is there to be read, and often in a log, so it is the masked one
                 patch = result.diff.encode(errors="replace")
-            account = account_of(result).without(*SAID_ALREADY)
-            show_account(self._out, account, partial(self._print_patch, patch) if is_shown else None)
+            account = report.tell(result).without(*SAID_ALREADY)
+            self._out.account(account, partial(self._print_patch, patch) if is_shown else None)
 
     def _print_patch(self, patch: bytes) -> None:
         patch, advice = from_here(patch, find_root())
@@ -132,7 +133,7 @@ class LiveView:
             self._out.json(result.to_json())
         elif self._is_batch and result.run and (result.status != "passing" or result.set_aside):
             account = account_of(result).without(*SAID_ALREADY)
-            show_account(self._out, account if result.written else account.without("patch"))
+            self._out.account(account if result.written else account.without("patch"))
             self._out.line()
 
     def _is_news(self, item: object) -> bool:
@@ -162,36 +163,22 @@ class _Progress:
     def __init__(self, screen: Screen, total: int) -> None:
         self._screen, self._total, self._done = screen, total, 0
         self.activities: dict[str, Activity] = {}
-        self._started, self._spinner = time.monotonic(), Spinner("dots")
-        self._live: Live | None = None
-        self._stopped = threading.Event()
+        self._started, self._showing = time.monotonic(), ExitStack()
 
     @property
     def elapsed(self) -> str:
         return "{}:{:02}".format(*divmod(int(time.monotonic() - self._started), 60))
 
     def start(self) -> None:
-        console = self._screen.console
-        if console.file.isatty() and not console.is_dumb_terminal:  # whatever FORCE_COLOR says
-            # A new one, since a restarted Live erases as many lines as it last drew. It must not
-            # redirect stdout, or the results would go to this console.
-            self._live = Live(
-                get_renderable=self._drawn,
-                console=console,
-                transient=True,
-                refresh_per_second=8,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._live.start(refresh=True)
+        if sys.stderr.isatty() and not self._screen.console.is_dumb_terminal:  # whatever FORCE_COLOR says
+            self._showing.enter_context(self._spinners())
         else:
-            self._stopped = threading.Event()
-            threading.Thread(target=self._log, args=[self._stopped], daemon=True).start()
+            stopped = threading.Event()
+            threading.Thread(target=self._log, args=[stopped], daemon=True).start()
+            self._showing.callback(stopped.set)
 
     def stop(self) -> None:
-        self._stopped.set()
-        if self._live:
-            self._live.stop()
+        self._showing.close()
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
@@ -218,12 +205,27 @@ class _Progress:
             for line in self._lines():
                 self._screen.line(f"  {line}")
 
-    def _drawn(self) -> Text:
-        frame = self._spinner.render(time.monotonic())
-        rows = [f"{frame} {inert(line)}" for line in self._lines()]
-        if self._total > 1:
-            rows.append(f"{self._done:,} of {self._total:,} tasks done")
-        return Text("\n".join(rows), no_wrap=True, overflow="ellipsis")
+    def _spinners(self) -> AbstractContextManager[object]:
+        """Return a new display, since a restarted one erases as many lines as it last drew."""
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+
+        def drawn() -> Text:
+            rows = [f"{spinner.render(time.monotonic())} {inert(line)}" for line in self._lines()]
+            if self._total > 1:
+                rows.append(f"{self._done:,} of {self._total:,} tasks done")
+            return Text("\n".join(rows), no_wrap=True, overflow="ellipsis")
+
+        # If it redirected stdout, the results would go to this console.
+        options: dict[str, Any] = {
+            "redirect_stdout": False,
+            "redirect_stderr": False,
+            "refresh_per_second": 8,
+        }
+        return Live(get_renderable=drawn, console=self._screen.console, transient=True, **options)
 
 
 class _Handler(logging.Handler):

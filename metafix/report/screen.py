@@ -6,13 +6,15 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO
 
-from rich.console import Console
-from rich.prompt import Confirm
-from rich.text import Text
+from metafix.report import STYLES, Account, Item
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 # Terminal controls, marks that reorder what a reviewer sees, and whatever else XML forbids.
 _CONTROLS = re.compile(
@@ -23,8 +25,6 @@ _CI_COMMANDS = re.compile(r"^([^\S\n]*:)(:)|(##)(\[|vso\[)", re.MULTILINE)
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
 MARGIN = 15
-
-Entry = TypeVar("Entry")
 Part = str | tuple[str, str]
 
 
@@ -45,45 +45,59 @@ def diff_style(line: str) -> str:
 class Screen:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self.console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._may_colour = stream.isatty() or "FORCE_COLOR" in os.environ
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console  # slow to load, and a pipe or a log does without
+
+        return Console(file=self._stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def line(self, *parts: Part) -> None:
         """Print one line. Each part is text, or text and its style."""
         pairs = [(part, "") if isinstance(part, str) else part for part in parts]
-        if self.console.color_system:
+        if self._may_colour and self.console.color_system:
+            from rich.text import Text
+
             self.console.print(Text.assemble(*((inert(text), style) for text, style in pairs)))
         else:  # rich would turn tabs into spaces
             self._print(inert("".join(text for text, _ in pairs)))
 
-    def field(self, name: str, body: str | Sequence[tuple[str, str]], style: str = "dim") -> None:
-        """Print a name in `style`, and beside it a text, or lines and their styles."""
-        lines = [(line, "") for line in body.rstrip("\n").split("\n")] if isinstance(body, str) else body
-        for index, line in enumerate(lines):
-            self.line((("" if index else f"  {name}").ljust(MARGIN), style), line)
+    def account(self, told: Account, print_patch: Callable[[], None] | None = None) -> None:
+        """Print an account. `print_patch` prints the exact patch in place of the account's masked copy."""
+        status = (told.status, f"bold {STYLES.get(told.status, '')}")
+        self.line(status, " ", (told.task, "bold"), f": {told.headline}" if told.headline else "")
+        for label, items in told.sections.items():
+            if label == "patch":  # any other diff is indented, so that a piped dry run does not apply it
+                self.line()
+                if print_patch:
+                    print_patch()
+                else:
+                    self.diff(items[0].block)
+                self.line()
+                continue
+            for index, line in enumerate(line for item in items for line in self._lines(item)):
+                self.line((("" if index else f"  {label}").ljust(MARGIN), STYLES.get(label, "dim")), line)
 
-    def heading(self, title: str, items: Sequence[Entry], most: int) -> Sequence[Entry]:
-        """Print a title if there are any items, and return those to show under it."""
-        if items:
-            rest = f" (the first {most} of {len(items):,}; --json has all)" if len(items) > most else ""
-            self.line("\n", (title, "bold"), rest)
-        return items[:most]
+    def _lines(self, item: Item) -> Iterator[Part]:
+        """Yield lines that fit beside a label. In a pipe a sentence stays on one line, for grep."""
+        width = max(self.console.width - MARGIN, 40) if self._stream.isatty() else sys.maxsize
+        yield from textwrap.wrap(visible(item.text), width, break_long_words=False, break_on_hyphens=False)
+        for line in item.lines:
+            yield line, {"sh": "cyan", "diff": diff_style(line)}.get(item.language, "")
 
-    def table(self, title: str, heads: list[str], rows: list[list[str]]) -> None:
-        if not self.heading(title, rows, len(rows)):
-            return
-        first, *widths = (max(map(len, column)) for column in zip(heads, *rows, strict=True))
-        for name, *cells in [heads, *rows]:
-            figures = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
-            self.line((name.ljust(first) + figures, "dim" if name is heads[0] else ""))
+    def table(self, rows: Iterable[Sequence[object]], heads: Sequence[str] = ()) -> None:
+        cells = [list(map(str, row)) for row in [heads, *rows] if row]
+        widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+        for index, row in enumerate(cells):
+            padded = [*map(str.ljust, row[:-1], widths), row[-1]]
+            self.line(
+                *((cell, "dim" if heads and not index else STYLES.get(cell.strip(), "")) for cell in padded)
+            )
 
-    def wrapped(self, text: str) -> list[str]:
-        """Return lines that fit beside a field's name. In a pipe a sentence stays on one line, for grep."""
-        width = max(self.console.width - MARGIN, 40) if self.console.is_terminal else sys.maxsize
-        return textwrap.wrap(visible(text), width, break_long_words=False, break_on_hyphens=False)
-
-    def json(self, data: Any) -> None:
-        # The same value to a JSON reader, but no command to a CI runner.
-        self._print(json.dumps(data).replace("##", "#\\u0023"))
+    def json(self, *objects: Any) -> None:
+        for data in objects:  # the same value to a JSON reader, but no command to a CI runner
+            self._print(json.dumps(data).replace("##", "#\\u0023"))
 
     def diff(self, patch: str) -> None:
         for line in io.StringIO(patch, newline="\n"):
@@ -109,6 +123,8 @@ class Screen:
         self.line(("error: ", "red"), text)
 
     def confirm(self, question: str) -> bool:
+        from rich.prompt import Confirm
+
         try:
             return Confirm.ask(question, console=self.console, default=False)
         except EOFError:

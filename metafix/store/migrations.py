@@ -119,27 +119,12 @@ def _result(old: Fields) -> Fields:
     refused = (each for each in old.get("warnings", []) if each.startswith("nothing was written"))
     rival = [{"kind": "rival", "text": old["rival"]}] if old.get("rival") else []
     return {
-        "limit": _limit(old.get("reason", "")) if old["stop"] == "budget" else None,
         "write_error": next(refused, ""),
-        "blamed": _blamed(old["cause"]) if old.get("cause") else None,
         "refusals": [{"kind": kind, "objection": objection} for kind, _, objection in objections],
         "doubts": old.get("doubts", rival),
         "failures": [_failure(each) for each in old.get("failures", [])],
         "failed": [_failure(each) for each in old.get("failed", [])],
     }
-
-
-def _limit(reason: str) -> Fields | None:
-    found = re.search(r"(--(total|search)?[a-z-]+) (\d[\d.e+-]*)", reason)
-    if not found:
-        return None
-    scope = {"total": "batch", "search": "search", None: "task"}[found[2]]
-    return {"flag": found[1], "value": float(found[3]), "scope": scope}
-
-
-def _blamed(cause: str) -> Fields | None:
-    found = re.fullmatch(r'(?:commit (\w+) "(.*)"|the uncommitted changes)(?:, at (.*))?', cause)
-    return dict(zip(("commit", "subject", "place"), found.groups(""), strict=True)) if found else None
 
 
 def _failure(old: Fields) -> Fields:

@@ -8,8 +8,7 @@ from metafix.errors import SetupError
 from metafix.records import History, Version
 from metafix.source.diff import NO_FILE, Merged, three_way, with_edits_kept
 from metafix.source.files import contents, write_if_unchanged
-from metafix.store import trust
-from metafix.store.store import Store, originals_of, send_signal
+from metafix.store import Store, originals_of, send_signal, trust
 
 
 @dataclass(frozen=True)

@@ -153,14 +153,6 @@ def are_paths(words: Sequence[str], root: Path, python: str | None) -> bool:
     return is_test or path.suffix.lower() in (".yaml", ".yml") or words[0].startswith("-")
 
 
-def holds_only_source(path: Path, root: Path) -> bool:
-    """Return whether a path is a module, or a folder of them with no test and no task file."""
-    files = [each for each in (project.walk(path) if path.is_dir() else [path]) if each.is_file()]
-    modules = [each for each in files if each.suffix == ".py"]
-    has_tests = any(project.is_test_or_setup(each.absolute(), root) for each in modules)
-    return bool(modules) and not has_tests and not any(map(project.is_task_file, files))
-
-
 def as_before(started: Started, root: Path) -> Request:
     """Return the task of a stored run."""
     tests = {name: text.encode() for name, text in started.new_tests.items()}

@@ -13,7 +13,7 @@ from commandline import git
 from scripted import code, completion
 
 from metafix.api import Repairer
-from metafix.report.formats import PATCH_MARK
+from metafix.report import PATCH_MARK
 
 SHARED = """\
 STEP = 1

@@ -88,7 +88,7 @@ def test_log_shows_a_regression_and_its_rollback(repaired, metafix):
     assert repaired.run in metafix("log").out
     shown = metafix("log", repaired.run[:4]).out
     assert "rolled back" in shown
-    assert next(line for line in shown.splitlines() if line.startswith("plain")).split()[1:] == list("..X.")
+    assert next(line for line in shown.splitlines() if line.endswith("  plain")).split()[:-1] == list("..X.")
     assert "there is no run 'zz'" in metafix("log", "zz").err
 
 

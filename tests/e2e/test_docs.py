@@ -10,7 +10,7 @@ from commandline import git
 from places import ROOT
 from scripted import code
 
-from metafix.cli import app
+from metafix.cli import make_app
 from metafix.task.schema import Case, TaskFile
 
 PAGES = {
@@ -128,7 +128,7 @@ def test_the_project_settings_load(block, examples):
 
 
 def test_every_command_flag_and_key_is_named():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(make_app()).commands
     flags = {flag for command in commands.values() for one in command.params for flag in one.opts}
     names = {*commands, *(flag for flag in flags if flag.startswith("--"))}
     names |= {*TaskFile.model_fields, *Case.model_fields}

@@ -25,9 +25,8 @@ from metafix.errors import SetupError
 from metafix.records import Result, Started, Version
 from metafix.source.diff import Merged, three_way
 from metafix.source.files import write_atomically
-from metafix.store import database
+from metafix.store import Store, database
 from metafix.store.rollback import restore
-from metafix.store.store import Store
 
 STORE = "snapshots/metafix/metafix.sqlite"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and capabilities")

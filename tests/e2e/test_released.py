@@ -11,11 +11,11 @@ from released import RELEASED, assert_released_keys
 from scripted import error
 
 import metafix as package
-from metafix.cli import app
+from metafix.cli import make_app
 from metafix.parts import seams
 from metafix.task import schema
 
-COMMAND = typer.main.get_command(app)
+COMMAND = typer.main.get_command(make_app())
 
 
 def flags_of(command):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from places import ROOT
 
-from metafix.cli import app
+from metafix.cli import make_app
 from metafix.task.reader import read
 from metafix.task.scaffold import write_task
 from metafix.task.schema import Options, meaning
@@ -172,7 +172,7 @@ def test_the_schema_accepts_the_examples_and_catches_mistakes(validator):
 
 
 def test_every_flag_of_run_has_its_variable():
-    for option in typer.main.get_command(app).commands["run"].params:
+    for option in typer.main.get_command(make_app()).commands["run"].params:
         if option.opts[0].startswith("--") and option.name not in Options.model_fields:
             assert option.envvar == f"METAFIX_{option.opts[0][2:].replace('-', '_').upper()}"
 
@@ -230,7 +230,7 @@ except metafix.SetupError as error:
 
 
 def test_on_windows_every_command_says_to_use_wsl(project):
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(make_app()).commands
     lines = [" ".join([name, *("x" for p in each.params if p.required)]) for name, each in commands.items()]
     command = [sys.executable, "-c", ON_WINDOWS, "--version", "run --help", *lines]
     done = subprocess.run(command, capture_output=True, text=True)

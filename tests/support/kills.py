@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scripted import code
 
-from metafix.store.store import Store
+from metafix.store import Store
 
 ORIGINAL = {
     "shop/units.py": "SCALE = 10\n",

@@ -8,7 +8,7 @@ from scripted import code
 
 from metafix.ask.playbook import built_in
 from metafix.learn.versions import Playbooks, PlaybookVersion, is_beyond_noise
-from metafix.store.store import Store
+from metafix.store import Store
 
 TASKS = 6
 ADVICE = "Mind the sign."

@@ -15,7 +15,7 @@ from metafix.learn.versions import Playbooks, PlaybookVersion
 from metafix.parts.seams import Problem
 from metafix.sandbox import sandbox
 from metafix.search.rules import RULES
-from metafix.store.store import Store
+from metafix.store import Store
 
 TASKS = 6
 RIGHT = '"-".join(sorted(set(text)))'

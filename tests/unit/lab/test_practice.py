@@ -13,14 +13,15 @@ from commandline import git
 from released import assert_released_keys
 from scripted import code
 
+from metafix import lab
 from metafix.api import Repairer
 from metafix.errors import SetupError
-from metafix.lab import trial
 from metafix.lab.faults import mistakes
+from metafix.lab.practice import stored_exercises
 from metafix.learn.versions import interval
 from metafix.sandbox.client import Worker
 from metafix.source.document import Document
-from metafix.store.store import Store
+from metafix.store import Store
 
 PRICES = """
     def discounted(price, count):
@@ -79,7 +80,7 @@ def working_tree(project):
 def test_it_reports_on_a_suite_and_leaves_no_trace(prices, metafix):
     before = working_tree(prices)
     done = metafix("practice", "--count", 1)
-    assert done.code == 0 and "Of 1 fault that the tests catch" in done.out
+    assert done.code == 0 and "on 1 fault that the tests catch" in done.out
     assert re.search(r"repaired +1 +100% \(21 to 100%\)", done.out)
     assert working_tree(prices) == before
     assert not metafix("log", "--json").out
@@ -168,16 +169,16 @@ def test_source_paths_say_where_to_plant(project, practice):
 def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
     """The state is the key of every stored attempt."""
     project.write(DOUBLE)
-    package = shutil.copytree(Path(trial.__file__).parents[1], tmp_path / "site-packages/metafix")
-    script = "from metafix import api, lab; import metafix.lab.trial; r = api.Repairer({})\n"
-    script += "print(lab.trial.state_of(r.load(*r.requests([]))))"
+    package = shutil.copytree(Path(lab.__file__).parents[1], tmp_path / "site-packages/metafix")
+    script = "from metafix import api, lab; r = api.Repairer({})\n"
+    script += "print(lab.state_of(r.load(*r.requests([]))))"
 
     def state():
         environment = os.environ | {"PYTHONPATH": str(package.parent)}
         return subprocess.check_output([sys.executable, "-c", script], env=environment)
 
     before = state()
-    assert before.strip().decode() == trial.state_of(project.task())
+    assert before.strip().decode() == lab.state_of(project.task())
     (package / "ask/prompts/system.md").write_text("Be brief.")
     assert state() != before
 
@@ -186,7 +187,7 @@ def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
 def test_stored_options_of_pytest_run_only_in_the_checkout_that_gave_them(prices, practice, metafix):
     flags = "--plant-only", "--count", 1, "-k", "discount"
     practice(*flags)
-    [exercise] = Repairer({}).practised()
+    [exercise] = stored_exercises(Repairer({}))
     assert exercise.task.pytest_args == ("-k", "discount")
     store = prices.root / "snapshots"
     shutil.copytree(store.rename(prices.root.parent / "elsewhere"), store)
@@ -194,7 +195,7 @@ def test_stored_options_of_pytest_run_only_in_the_checkout_that_gave_them(prices
         done = metafix(command)
         assert done.code == 2 and "not known to come from this checkout" in done.err
     practice(*flags)
-    assert len(Repairer({}).practised()) == 1
+    assert len(stored_exercises(Repairer({}))) == 1
 
 
 @pytest.mark.parametrize(
@@ -216,10 +217,10 @@ def test_a_fault_without_this_stores_seal_may_only_name_the_projects_files(price
     with Store(prices.root / "snapshots/metafix") as store:
         store.database.rows("INSERT INTO faults VALUES ('name', 'state', 1, ?)", record)
     if is_loaded:
-        assert len(Repairer({}).practised()) == 1
+        assert len(stored_exercises(Repairer({}))) == 1
     else:
         with pytest.raises(SetupError, match="not known to come from this checkout"):
-            Repairer({}).practised()
+            stored_exercises(Repairer({}))
 
 
 def test_code_that_fails_already_is_refused(labels, metafix):

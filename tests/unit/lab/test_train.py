@@ -10,12 +10,12 @@ import pytest
 from released import assert_released_keys
 from scripted import code
 
+from metafix.lab import Attempt, Attempts
 from metafix.lab import train as training
 from metafix.lab.faults import PlantedFault
 from metafix.lab.serving import Conversation, Server
-from metafix.lab.trial import Attempt, Attempts
 from metafix.learn.export import conversation
-from metafix.store.store import Store
+from metafix.store import Store
 
 FUNCTIONS = 14
 

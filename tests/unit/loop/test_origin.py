@@ -19,16 +19,11 @@ def test_a_rules_allowance_does_not_cover_a_models_part():
 
 def test_records_of_earlier_releases_get_their_typed_fields():
     old = {
-        "stop": "budget",
-        "reason": "the limit --total-cost 0.5 was reached",
         "warnings": ["nothing was written (m.py changed)"],
-        "cause": 'commit abc123 "Say "hi", at last", at m.py:3',
         "objections": ["gate: It says: no"],
     }
     result = upgraded(Result, old)
-    assert result["limit"] == {"flag": "--total-cost", "value": 0.5, "scope": "batch"}
     assert result["write_error"] == "nothing was written (m.py changed)"
-    assert result["blamed"] == {"commit": "abc123", "subject": 'Say "hi", at last', "place": "m.py:3"}
     assert result["refusals"] == [{"kind": "gate", "objection": "It says: no"}]
     saved = upgraded(
         Version, {"strategy": "saved", "note": "what was on disk before the rollback to version 2"}

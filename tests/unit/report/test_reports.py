@@ -13,9 +13,8 @@ import samples
 from markdown_it import MarkdownIt
 
 from metafix.records import History, Result, Revision, Started, Version
-from metafix.report import documents
+from metafix.report import FORMATS, PATCH_MARK, documents
 from metafix.report.documents import Report, html, junit, markdown
-from metafix.report.formats import FORMATS, PATCH_MARK
 
 # Everything that one of the formats would otherwise act on.
 LOUD = (
@@ -186,7 +185,6 @@ def test_the_page_puts_the_telling_cases_of_500_first():
     )
     source = html(Report([history.result], 1.0, lambda: [history])).decode()
     page = Page(source)
-    assert (page.count("td"), page.count("td", "fail"), page.count("td", "broke")) == (1500, 2, 1)
-    assert page.count("circle") == 3 and "Read the last case." in page.text and "+new" in page.text
-    in_view = source.partition("480 more cases")[0]
-    assert "case-499." in in_view and "case-300." in in_view and "case-400." not in in_view
+    assert page.count("meter") == 3 and "Read the last case." in page.text and "+new" in page.text
+    assert "x    x    .    case-499.\n.    X    .    case-300." in page.text
+    assert "470 more cases" in page.text and "case-400." not in page.text

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from metafix.records import Result, Started, Version
 from metafix.source.diff import NO_FILE
 from metafix.source.files import contents
+from metafix.store import Store
 from metafix.store.rollback import restore
-from metafix.store.store import Store
 
 ACTIONS = ["keep", "change", "delete", "insert"]
 # A file is blocks with a fixed line between them. The patch and the user each do something to a block.

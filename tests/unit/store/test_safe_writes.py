@@ -25,7 +25,7 @@ from metafix.source import files
 from metafix.source.diff import Merged, unified, with_edits_kept
 from metafix.source.layout import restored, whole_comment_hunks
 from metafix.source.workspace import Workspace
-from metafix.store.store import Store
+from metafix.store import Store
 
 STORE = Path("snapshots/metafix")
 RUN = "abc123"
