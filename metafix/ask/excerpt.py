@@ -19,7 +19,6 @@ from metafix.source.definitions import (
 from metafix.source.derived import banner
 from metafix.source.imports import imports_of
 from metafix.source.index import Located
-from metafix.source.recovery import Broken
 from metafix.source.syntax import split_lines
 
 HOLE = "FILL_IN"
@@ -83,9 +82,6 @@ class Excerpt:
                 _signature(lines, definition) if definition == without_body else _source(lines, definition)
             )
             header = _class_lines(lines, definition.owner, opened)
-            if isinstance(definition.node, Broken) and definition.node.is_class_line:
-                opened.update(found for found in definitions(text) if found.name == definition.name)
-                source += f"{definition.node.indent}    ..."
             # Neighbours stay as they stand in the file, so that a diff can quote them.
             gap = lines[end : definition.first_line - 1]
             is_next = end > 0 and not header and all(line.lstrip()[:1] in ("", "#") for line in gap)

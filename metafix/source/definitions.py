@@ -83,9 +83,6 @@ def _definitions(tree: ast.Module) -> tuple[Definition, ...]:
 
 def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterator[Definition]:
     for node in body:
-        if isinstance(node, Broken) and node.is_class_line and owner:
-            yield Definition(owner.name, node, owner.owner)
-            continue
         name = _name(node)
         definition = Definition(f"{owner.name}.{name}" if owner and name else name, node, owner)
         yield definition
@@ -95,7 +92,7 @@ def statements(body: list[ast.stmt], owner: Definition | None = None) -> Iterato
             # Definitions that depend on a version or on an optional import.
             handlers = [line for handler in getattr(node, "handlers", []) for line in handler.body]
             inner = statements([*node.body, *handlers, *node.orelse], owner)
-            yield from (found for found in inner if found.name or isinstance(found.node, Broken))
+            yield from (found for found in inner if found.name)
 
 
 def broken(text: str) -> list[Definition]:
@@ -135,10 +132,7 @@ def _name(node: ast.stmt) -> str:
 
 def header_end(lines: Sequence[str], node: ast.ClassDef | Function) -> int:
     """Return the number of the line whose colon opens the body."""
-    first = node.body[0]
-    if isinstance(first, Broken) and first.is_class_line:
-        return first.end_lineno or first.lineno
-    end = max(node.lineno, first_line(first) - 1)
+    end = max(node.lineno, first_line(node.body[0]) - 1)
     while end > node.lineno and lines[end - 1].strip()[:1] in ("", "#"):
         end -= 1
     return end

@@ -2,11 +2,10 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from metafix.source.definitions import Function, definitions, is_python, outline, parse
+from metafix.source.definitions import Function, definitions, header_end, is_python, outline, parse
 from metafix.source.diff import Hunk, file_hunks, patched
 from metafix.source.recovery import first_line
 from metafix.source.syntax import INTERPOLATED, TokenLine, indentation, split_lines, token_lines
@@ -75,15 +74,13 @@ def _commented_lines(text: str) -> dict[int, int]:
 
 
 def _with_docstrings(before: str, after: str) -> str:
-    old, new = split_lines(before), split_lines(after)
+    old, new, originals = split_lines(before), split_lines(after), _documentable(before)
     removed = {at for hunk in file_hunks("", before, after) for at in range(hunk.start, hunk.end)}
     insertions = []
-    for original, node in _rewritten(before, after):
-        if ast.get_docstring(original) and ast.get_docstring(node) is None:
-            docstring, first = original.body[0], node.body[0]
-            at = first_line(first) - 1
-            while not isinstance(node, ast.Module) and new[at - 1].strip()[:1] in ("", "#"):
-                at -= 1
+    for key, node in _documentable(after).items():
+        if key in originals and ast.get_docstring(originals[key]) and ast.get_docstring(node) is None:
+            docstring, first = originals[key].body[0], node.body[0]
+            at = first_line(first) - 1 if isinstance(node, ast.Module) else header_end(new, node)
             span = range(docstring.lineno - 1, docstring.end_lineno or docstring.lineno)
             fits = indentation(old[span.start]) == new[first.lineno - 1][: first.col_offset]
             if fits and removed.intersection(span):
@@ -91,38 +88,13 @@ def _with_docstrings(before: str, after: str) -> str:
     return patched(after, insertions)
 
 
-def _rewritten(before: str, after: str) -> Iterator[tuple[Documentable, Documentable]]:
-    """Yield each definition that changed, as it was and as it is.
-
-    Several may share a name. Those that did not change are paired first, then those with the same
-    decorators, then the rest in order. Where the numbers differ, none is paired.
-    """
-    old, new = list(_documentable(before)), list(_documentable(after))
-    for key in (ast.dump, _decorators, type):
-        groups: dict[object, tuple[list[Documentable], list[Documentable]]] = {}
-        for side, found in enumerate((old, new)):
-            for name, node in found:
-                groups.setdefault((name, key(node)), ([], []))[side].append(node)
-        paired: set[Documentable] = set()
-        for was, now in groups.values():
-            if key is ast.dump and was:
-                paired.update(was[: len(now)], now[: len(was)])
-            elif len(was) == len(now):
-                paired.update(was, now)
-                yield from zip(was, now, strict=True)
-        old, new = ([(name, node) for name, node in found if node not in paired] for found in (old, new))
-
-
-def _decorators(node: Documentable) -> tuple[str, ...]:
-    return tuple(map(ast.dump, getattr(node, "decorator_list", ())))
-
-
-def _documentable(text: str) -> Iterator[tuple[str, Documentable]]:
-    if outline(text).body:
-        yield "", outline(text)
-    for found in definitions(text):
-        if isinstance(found.node, Function | ast.ClassDef):
-            yield found.name, found.node
+def _documentable(text: str) -> dict[object, Documentable]:
+    """Return the module, and each definition that its name and decorators tell from the others."""
+    found: dict[object, list[Documentable]] = {"": [outline(text)]} if outline(text).body else {}
+    for each in definitions(text):
+        if isinstance(each.node, Function | ast.ClassDef):
+            found.setdefault((each.name, *map(ast.dump, each.node.decorator_list)), []).append(each.node)
+    return {key: node for key, (node, *others) in found.items() if not others}
 
 
 def _with_comments(before: str, after: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from metafix.errors import Unusable
 from metafix.source.definitions import (
@@ -15,6 +15,7 @@ from metafix.source.definitions import (
     Function,
     Import,
     bound_name,
+    broken,
     definitions,
     header_end,
     is_docstring,
@@ -26,19 +27,18 @@ from metafix.source.definitions import (
     parse,
     statements,
 )
-from metafix.source.diff import likeness, unchanged
+from metafix.source.diff import likeness
 from metafix.source.document import Document, Splice, splice
 from metafix.source.edits import Piece, Snippet, placeholder
 from metafix.source.imports import each_import, own_packages, tidied, with_import
 from metafix.source.index import Located, free_names
 from metafix.source.layout import restored
-from metafix.source.recovery import Broken, names_in, readings
+from metafix.source.recovery import Broken, functions_in, names_in, readings
 from metafix.source.syntax import split_lines, tokens, unparse
 
 _log = logging.getLogger(__name__)
 
 MOST_EDITS = 50  # each new definition and import has its file parsed again
-_MOST_COMPARISONS = 20_000  # of statements by likeness, which only a runaway reply reaches
 _ALIKE = 0.5  # from here on, two statements are taken to be versions of one
 _SAME_BUT_FOR_ITS_TYPES = 0.75
 # Decorators under which a definition adds to its namesakes instead of replacing them.
@@ -73,9 +73,9 @@ class _Placer:
         self._files = list(dict.fromkeys(path for path, _ in shown)) or list(texts)[:1]
         self._matched: dict[Located, list[Piece]] = {}  # what takes each statement's place, in this snippet
         self._new: list[Piece] = []
-        self._loose: list[Piece] = []  # that replace nothing
+        self._set_up: list[Piece] = []  # loose statements that replace nothing
         self._imports: list[Piece] = []
-        self._edits = self._comparisons = 0
+        self._edits = 0
 
     def changed(self) -> dict[str, str]:
         return {path: text for path, text in self._texts.items() if text != self._before[path]}
@@ -86,9 +86,7 @@ class _Placer:
         for path in [snippet.path] if snippet.path else self._files:
             if _is_whole_file(self._before[path], pieces):
                 if ast.dump(parse(snippet.code)) != ast.dump(outline(self._before[path])):
-                    self._texts[path] = restored(
-                        self._before[path], snippet.code.lstrip("\n").rstrip() + "\n"
-                    )
+                    self._texts[path] = restored(self._before[path], snippet.code.strip("\n") + "\n")
                 return
         for piece in pieces:
             self._match(piece)
@@ -96,28 +94,28 @@ class _Placer:
             document = Document(path, self._texts[path])
             runs = [(old, run) for (home, old), run in self._matched.items() if home == path]
             text = splice(document.text, [each for old, run in runs for each in _splices(document, old, run)])
-            self._set(path, text, len(runs))
+            self._set(path, text)
 
     def _match(self, piece: Piece) -> None:
-        is_class = isinstance(piece.node, ast.ClassDef)
+        """Find what the piece takes the place of. Old code that is only quoted changes nothing."""
         path, namesakes = self._namesakes(piece)
         paths = [path] if namesakes else [piece.path] if piece.path else self._files
-        if not is_class and any(self._repeats_original(each, piece) for each in paths):
+        if any(self._repeats_original(each, piece) for each in paths):
             return
         if region := self._region_mended_by(piece, paths, namesakes):
             self._matched.setdefault(region, []).append(piece)
+        elif isinstance(piece.node, Import) and not piece.definition.owner:
+            self._imports.append(piece)
         elif not piece.name:
-            self._match_unnamed(piece, paths)
+            self._match_loose(piece, paths)
         elif not (old := self._counterpart(piece, path, namesakes)):
             self._new.append(piece)
-        elif is_class and isinstance(old.node, ast.ClassDef):
-            # Member by member, since a reply often holds only the methods that change.
-            if not self._repeats_original(path, piece):
-                self._matched[path, old] = [piece]
-                for member in piece.members(path):
-                    self._match(member)
         elif not piece.is_stub:
+            self._count()
             self._matched[path, old] = [piece]
+            # Member by member, since a reply often holds only the methods that change.
+            for member in piece.members(path) if isinstance(old.node, ast.ClassDef) else []:
+                self._match(member)
 
     def _namesakes(self, piece: Piece) -> tuple[str, list[Definition]]:
         """Return the likeliest file that defines the piece's name, with those definitions."""
@@ -128,7 +126,7 @@ class _Placer:
         is_mentioned = any(name.partition(".")[0] in self._before[path] for path in self._files)
         others = [path for path, text in self._texts.items() if is_mentioned and name.split(".")[-1] in text]
         for path in [piece.path] if piece.path else dict.fromkeys([*seen_in, *self._files, *others]):
-            present = [old for old in definitions(self._texts[path]) if not _is_class_line(old)]
+            present = definitions(self._texts[path])
             # A function of the module may take `cls` too.
             found = [
                 d for d in present if d.name == name and (d.owner or not is_method or _takes_self(d.node))
@@ -152,7 +150,7 @@ class _Placer:
             # Without a role, a changed annotation may be the fix, and only the body tells.
             is_same = bool(role) and is_decorated_alike and _annotations(old.node) == _annotations(piece.node)
             is_free = (path, old) not in self._matched and old.source(text) not in piece.document.text
-            return is_same, is_free, is_decorated_alike, self._likeness(piece, old.source(text))
+            return is_same, is_free, is_decorated_alike, _closeness(piece, old.source(text))
 
         # A reply may leave a decorator out, but then nothing says that it adds.
         choice = [old for old in reversed(namesakes) if not role or _role(old.node) == role]
@@ -167,48 +165,45 @@ class _Placer:
         self, piece: Piece, paths: Sequence[str], namesakes: Sequence[Definition]
     ) -> Located | None:
         """Return the region that does not parse to which the piece belongs, by its name or by its words."""
-        owner, scores = piece.definition.owner, {}
+        owner, name, scores = piece.definition.owner, piece.definition.short_name, {}
         for path in paths:
-            for old in definitions(self._texts[path]):
-                if not isinstance(old.node, Broken) or _is_class_line(old):
+            text = self._texts[path]
+            for region in broken(text):
+                source = region.source(text)
+                if owner and owner.name != getattr(region.owner, "name", ""):
                     continue
-                if owner and (not old.owner or old.owner.name != owner.name):
-                    continue
-                source = old.node.source
-                if piece.definition.short_name in {old.short_name, *names_in(source)} - {""}:
-                    rivals = [each.source(self._texts[path]) for each in namesakes if each != old]
-                    score = self._likeness(piece, source)
-                    if all(self._likeness(piece, rival) <= score for rival in rivals):
-                        scores[path, old] = 1 + score
-                elif not namesakes and (not old.name or len(readings(source)) > 1):
-                    words = _words(piece.source)
-                    scores[path, old] = len(unchanged(words, _words(source))) / max(len(words), 1)
+                if name and name in (region.short_name, *names_in(source)):
+                    # A getter may be broken where its setter is not.
+                    if (
+                        max([region, *namesakes], key=lambda old: _closeness(piece, old.source(text)))
+                        == region
+                    ):
+                        scores[path, region] = 1 + _closeness(piece, source)
+                elif name in functions_in(source) and not namesakes:
+                    raise Unusable(f"{name} is inside a statement that does not parse; give all of that")
                 elif not namesakes:
-                    scores[path, old] = self._likeness(piece, source)
+                    scores[path, region] = _closeness(piece, source)
         best = max(scores, key=scores.__getitem__, default=None)
         return best if best and scores[best] >= _ALIKE else None
 
-    def _match_unnamed(self, piece: Piece, paths: Sequence[str]) -> None:
-        owner, defined, scores = piece.definition.owner, _defined(piece.node), {}
-        if isinstance(piece.node, Import) and not owner:
-            self._imports.append(piece)
-        for path in paths:
-            if not is_loose(piece.definition) or (piece.is_example and (path, "") not in self._shown):
-                continue
-            for old in definitions(self._texts[path]):
-                if is_loose(old) or (isinstance(old.node, Import) and not old.owner):
-                    # It must define all that the old statement did.
-                    names, score = _defined(old.node), self._likeness(piece, old.source(self._texts[path]))
-                    if names <= defined and (names or score >= _ALIKE):
-                        scores[path, old] = score
+    def _match_loose(self, piece: Piece, paths: Sequence[str]) -> None:
+        """Match a statement that has no name with the one that it is most like."""
+        owner, scores = piece.definition.owner, {}
+        if is_loose(piece.definition):
+            self._count()
+            for path in (each for each in paths if not piece.is_example or (each, "") in self._shown):
+                for old in definitions(text := self._texts[path]):
+                    if not old.name and not old.owner and _stands_for(piece, old, text):
+                        scores[path, old] = _closeness(piece, old.source(text))
         if scores:
-            best = max(scores, key=scores.__getitem__)
-            source = best[1].source(self._texts[best[0]])
+            path, old = best = max(scores, key=scores.__getitem__)
             rivals = [*self._matched.get(best, []), piece]
-            self._matched[best] = [max(rivals, key=lambda each: self._likeness(each, source))]
+            self._matched[best] = [
+                max(rivals, key=lambda each: _closeness(each, old.source(self._texts[path])))
+            ]
             return
-        if is_loose(piece.definition) and not defined:
-            self._loose.append(piece)
+        if is_loose(piece.definition) and not _defined(piece.node):
+            self._set_up.append(piece)
         # Of an `if` or a `try` that stands for none in the file, the functions still may.
         for found in statements([piece.node], owner):
             inner = Piece(found, piece.document, piece.path)
@@ -226,18 +221,11 @@ class _Placer:
             for old in _by_dump(self._before[path]).get(ast.dump(piece.node), [])
         )
 
-    def _likeness(self, piece: Piece, source: str) -> float:
-        self._comparisons += 1
-        if self._comparisons > _MOST_COMPARISONS:
-            raise Unusable("the reply holds too many loose statements; give only what changes")
-        return _closeness(piece.source, source)
-
     def add_set_up(self) -> None:
         """Add the new statements that run on import, unless they only try out the code under repair."""
-        self._count(len(self._loose))
         is_all = not (self.changed() or self._new)
         repaired = {name.partition(".")[0] for _, name in self._shown}
-        for piece in reversed(self._loose):  # each goes as high as it can
+        for piece in reversed(self._set_up):  # each goes as high as it can
             calls = (node.func for node in ast.walk(piece.node) if isinstance(node, ast.Call))
             called = {unparse(each).rpartition(".")[2] for each in calls}
             given = {found.name for found in definitions(piece.document.text)}
@@ -245,9 +233,8 @@ class _Placer:
                 _log.info("left out the statement on line %d of the reply's code", piece.node.lineno)
                 continue
             path = piece.path or self._files[0]
-            lines = split_lines(self._texts[path].removesuffix("\n") + "\n")
             at = _below_its_needs(self._texts[path], piece)
-            self._set(path, "".join([*lines[:at], "\n" * bool(at), piece.whole_lines(""), *lines[at:]]))
+            self._insert(path, at, ("\n" if at else "") + piece.whole_lines(""))
 
     def add_new(self) -> None:
         """Add the definitions that replace nothing. Users go first, so that what they need can go above."""
@@ -258,9 +245,7 @@ class _Placer:
             piece = next((each for each in reversed(pending) if users[each]), pending[0])
             pending.remove(piece)
             if place := self._place_of_new(piece, users[piece]):
-                path, at, source = place
-                lines = split_lines(self._texts[path].removesuffix("\n") + "\n")
-                self._set(path, "".join([*lines[:at], source, *lines[at:]]))
+                self._insert(*place)
 
     def _first_user(self, piece: Piece) -> Located | None:
         names = set(piece.definition.short_name.split(","))
@@ -322,14 +307,17 @@ class _Placer:
                 ) and path in changed + addressed
                 if name not in defined and (name in variables or is_the_point or is_implicit):
                     wanted.append((statement, alias))
-                    self._set(path, with_import(self._texts[path], statement, alias, own), 1)
+                    if (new := with_import(self._texts[path], statement, alias, own)) != self._texts[path]:
+                        self._count()
+                        self._set(path, new)
             if self._texts[path] != self._before[path]:
                 self._texts[path] = tidied(path, self._before[path], self._texts, wanted, path in seen)
 
-    def _set(self, path: str, text: str, edits: int = 0) -> None:
-        if text == self._texts[path]:
-            return
-        self._count(edits)
+    def _insert(self, path: str, at: int, source: str) -> None:
+        lines = split_lines(self._texts[path].removesuffix("\n") + "\n")
+        self._set(path, "".join([*lines[:at], source, *lines[at:]]))
+
+    def _set(self, path: str, text: str) -> None:
         try:
             if is_python(self._texts[path]):  # else a later snippet may mend the rest
                 parse(text)
@@ -337,7 +325,7 @@ class _Placer:
             raise Unusable(f"the code does not fit into {path}: {error.msg}") from None
         self._texts[path] = text
 
-    def _count(self, edits: int) -> None:
+    def _count(self, edits: int = 1) -> None:
         self._edits += edits
         if self._edits > MOST_EDITS:
             raise Unusable(
@@ -356,7 +344,7 @@ def _splices(document: Document, old: Definition, run: Sequence[Piece]) -> Itera
     indent, code = document.indent(node), ""
     if isinstance(node, Broken):
         start, indent, code = document.line_span(node)[0], node.indent, node.indent
-        if lost := _needed(node.source) - {piece.definition.short_name for piece in run}:
+        if lost := functions_in(node.source) - functions_in("".join(piece.source for piece in run)):
             raise Unusable(f"{min(lost)} is part of the code that does not parse; give it too")
     for piece, following in pairwise(run):
         gap = following.definition.first_line - piece.definition.last_line
@@ -371,24 +359,19 @@ def _class_line(document: Document, old: Definition, piece: Piece) -> Iterator[S
     """Yield the class's new line. What the piece leaves out stays, so a bare one only holds members."""
     was, now = old.node, piece.node
     assert isinstance(was, ast.ClassDef) and isinstance(now, ast.ClassDef)
-    first, pairs = was.body[0], list(zip(_header(was), _header(now), strict=True))
-    is_broken = isinstance(first, Broken) and first.is_class_line
-    if not is_broken and all(
-        not new or [*map(ast.dump, new)] == [*map(ast.dump, kept)] for kept, new in pairs
-    ):
+    pairs = list(zip(_header(was), _header(now), strict=True))
+    if all(not new or [*map(ast.dump, new)] == [*map(ast.dump, kept)] for kept, new in pairs):
         return
     decorators, parameters, bases = (
         list(map(piece.document.source, new) if new else map(document.source, kept)) for kept, new in pairs
     )
-    indent = first.indent if isinstance(first, Broken) and is_broken else document.indent(was)
+    indent = document.indent(was)
     line = "".join(f"{indent}@{each}\n" for each in decorators) + f"{indent}class {was.name}"
     line += f"[{', '.join(parameters)}]" if parameters else ""
     line += f"({', '.join(bases)}):" if bases else ":"
     start, end = document.lines_span(old.first_line, header_end(document.lines, was))
-    if not is_broken and document.span(first)[0] < end:
-        yield Splice(start, document.span(first)[0], f"{line} ")
-    else:
-        yield Splice(start, end, f"{line}\n")
+    body = document.span(was.body[0])[0]
+    yield Splice(start, body, f"{line} ") if body < end else Splice(start, end, f"{line}\n")
 
 
 def _place_in_class(document: Document, home: Definition, piece: Piece) -> tuple[int, str]:
@@ -401,24 +384,20 @@ def _place_in_class(document: Document, home: Definition, piece: Piece) -> tuple
 
 
 def _place_above(text: str, user: Definition, piece: Piece) -> tuple[int, str]:
-    """Return the place of what `user` needs. A constant joins those before it, or the file's opening ones."""
+    """Return the place of what `user` needs. A constant goes up to the last statement that it may need."""
     lines, at, source = split_lines(text), user.first_line - 1, piece.whole_lines("")
-    earlier = [found for found in definitions(text) if found.last_line <= at and not found.node.col_offset]
-    is_constant = not isinstance(piece.node, Function | ast.ClassDef)
-    if is_constant and earlier:
-        opening = list(takewhile(lambda found: not isinstance(found.node, Function | ast.ClassDef), earlier))
+    if not isinstance(piece.node, Function | ast.ClassDef):
         read = names_read(piece.node)
-        may_need = any(not d.name or read & set(d.name.split(",")) for d in earlier[len(opening) :])
-        above = (
-            earlier[-1]
-            if may_need or not opening or isinstance(earlier[-1].node, ast.Assign)
-            else opening[-1]
-        )
-        if isinstance(above.node, Import | ast.Assign | ast.AnnAssign):
-            return above.last_line, f"\n{source}" if isinstance(above.node, Import) else source
-    while at and lines[at - 1].startswith("#") and earlier:
+        for above in reversed([d for d in definitions(text) if d.last_line <= at and not d.node.col_offset]):
+            if isinstance(above.node, ast.Assign | ast.AnnAssign):
+                return above.last_line, source
+            if not above.name:
+                return above.last_line, f"\n{source}"
+            if above.name in read:
+                break
+    while at and lines[at - 1].startswith("#") and user != definitions(text)[0]:  # a file's header stays
         at -= 1
-    return at, source if is_constant and isinstance(user.node, ast.Assign) else f"{source}\n\n"
+    return at, f"{source}\n\n"
 
 
 def _below_its_needs(text: str, piece: Piece) -> int:
@@ -435,57 +414,49 @@ def _below_its_needs(text: str, piece: Piece) -> int:
 def _is_whole_file(text: str, pieces: Sequence[Piece]) -> bool:
     """Return whether the pieces are all of the file anew, and say more than they would one by one."""
     present, given = definitions(text), list(statements([piece.node for piece in pieces]))
-    regions = [old.node for old in present if isinstance(old.node, Broken)]
-    needed = Counter(old.short_name for old in present if old.name and not isinstance(old.node, Broken))
-    needed.update(name for region in regions if not region.is_class_line for name in _needed(region.source))
-    if not pieces or pieces[0].node.col_offset or needed - Counter(new.short_name for new in given):
+    sound = [old for old in present if not isinstance(old.node, Broken)]
+    old_names = [old.name for old in sound if old.name]
+    if not pieces or pieces[0].node.col_offset or Counter(old_names) - Counter(new.name for new in given):
         return False
-    document, has_loose = pieces[0].document, any(map(is_loose, present))
+    document, has_loose = pieces[0].document, any(map(is_loose, sound))
     news = [Piece(new, document, None) for new in given if ast.dump(new.node) not in _by_dump(text)]
-    old_names = [old.name for old in present if old.name]
-    has_stub = any(new.is_stub for new in news if new.name in old_names)
-    has_example = any(new.is_example for new in news if new.name not in old_names)
-    if not regions and (has_stub or (has_example and not has_loose) or placeholder(text, document.text)):
+    if any(new.is_stub if new.name in old_names else new.is_example and not has_loose for new in news):
         return False
-    lines = {line.strip() for line in document.lines}
-    unnamed = [new for new in news if not new.name][:MOST_EDITS]
+    kept, unnamed = {ast.dump(new.node) for new in given}, [new for new in news if not new.name][:MOST_EDITS]
     missing = [
-        old
-        for old in present
-        if not (old.name or old.owner or lines >= {line.strip() for line in split_lines(old.source(text))})
-        and not any(_stands_for(new, old.node, old.source(text)) for new in unnamed)
+        old.node
+        for old in sound
+        if not (old.name or old.owner or is_docstring(old.node) or ast.dump(old.node) in kept)
+        and not any(_stands_for(new, old, text) for new in unnamed)
     ]
-    kept = len(present) - len(missing)
     # A reply for another file may share an import or two with this one, but little else.
-    if 2 * kept < len(given) or kept <= len(missing):
+    if 2 * (len(present) - len(missing)) < len(given) or placeholder(text, document.text):
         return False
-    if regions:
-        return all(isinstance(old.node, Broken) for old in missing)
+    if broken(text):
+        return not missing and functions_in(text) <= functions_in(document.text) and len(news) < len(given)
     if missing:
         # Leaving a statement out deletes it only if nothing else explains why the rest was repeated.
-        repeats_loose = any(is_loose(new) and ast.dump(new.node) in _by_dump(text) for new in given)
-        is_all = not news and not any(is_docstring(old.node) for old in missing)
-        imported = {bound_name(alias) for _, alias in each_import(old.node for old in missing)}
-        return (repeats_loose or is_all) and imported.isdisjoint(names_read(document.tree))
+        is_repeated = any(is_loose(old) and ast.dump(old.node) in kept for old in sound) or (
+            old_names and not news
+        )
+        imported = {bound_name(alias) for _, alias in each_import(missing)}
+        return bool(is_repeated) and imported.isdisjoint(names_read(document.tree))
     is_reordered = [new.name for new in given if new.name in old_names] != old_names
     return has_loose or is_reordered or any(map(is_loose, given))
 
 
-def _stands_for(piece: Piece, node: ast.stmt, source: str) -> bool:
-    if is_docstring(node):
-        return is_docstring(piece.node)
-    return bool(_defined(node) & _defined(piece.node)) or _closeness(piece.source, source) >= _ALIKE
+def _stands_for(piece: Piece, old: Definition, text: str) -> bool:
+    """Return whether a piece with no name may be the new version of a statement with none."""
+    if names := _defined(old.node):
+        return names <= _defined(piece.node) or (
+            isinstance(piece.node, Import) and bool(names & _defined(piece.node))
+        )
+    return not is_docstring(old.node) and _closeness(piece, old.source(text)) >= _ALIKE
 
 
-def _needed(source: str) -> set[str]:
-    """Return the functions and classes of a broken region, except what only one side of a conflict has."""
-    names = set.intersection(*(set(names_in(each)) for each in readings(source)))
-    return names & set(re.findall(r"\b(?:def|class) +(\w+) *[(:[]", source))
-
-
-def _closeness(code: str, source: str) -> float:
-    """Return how alike two pieces of code are, whatever their layout, from 0 to 1."""
-    return max(likeness(_words(code), _words(each)) for each in readings(source))
+def _closeness(piece: Piece, source: str) -> float:
+    """Return how alike the piece is to some code, whatever their layout, from 0 to 1."""
+    return max(likeness(_words(piece.source), _words(each)) for each in readings(source))
 
 
 @lru_cache(maxsize=1024)
@@ -506,10 +477,6 @@ def _defined(node: ast.stmt) -> Counter[str]:
     """Return the functions, classes and imports in a statement."""
     inner = (found.name for found in statements([node]) if isinstance(found.node, Function | ast.ClassDef))
     return Counter([*inner, *{bound_name(each) for each in ast.walk(node) if isinstance(each, ast.alias)}])
-
-
-def _is_class_line(old: Definition) -> bool:
-    return isinstance(old.node, Broken) and old.node.is_class_line
 
 
 def _takes_self(node: ast.stmt) -> bool:

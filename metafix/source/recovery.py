@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, ClassVar
 
 from metafix.source.syntax import TOKEN, indentation, split_lines, token_lines, tokens, tree_of
@@ -17,15 +16,15 @@ _CONFLICT = re.compile(
 _MARKER = re.compile(r"[<|=>]{7}( |$)")
 _HEADER = re.compile(r"\s*((async\s+)?def|class)\s")
 _DEFINITION = re.compile(rf"\s*@|{_HEADER.pattern}")
+_DEFINED = re.compile(r"^\s*(?:async +)?(?:def|class) +(\w+) *[(:[]", re.MULTILINE)
 _CONTINUATION = re.compile(r"\s*([)\]}]|(else|elif|except|finally)\b)")
 _NAMED = re.compile(
     r"(?:(?:async +)?def|class|type) +(\w+)|(?!(?:else|try|finally|except)\b)(\w+) *(?::.*\S|=(?!=))"
 )
-_CLAUSE = re.compile(r"\s*(class|if|elif|else|try|except|finally)\b")
 
 
 class Broken(ast.stmt):
-    """Whole lines that do not parse. A class line that does not is the first statement of its class."""
+    """Whole lines that do not parse."""
 
     _fields = ("name", "source", "words")
     # From Python 3.13, `ast.dump` may look these up.
@@ -34,7 +33,6 @@ class Broken(ast.stmt):
     source: str
     words: list[ast.Name]  # each may be a name that it reads
     indent: str  # which the mended code must have
-    is_class_line = False
 
 
 @dataclass(frozen=True)
@@ -81,10 +79,19 @@ def readings(source: str) -> list[str]:
 
 def names_in(source: str) -> list[str]:
     """Return what the outermost lines of `source` seem to define."""
-    code = TOKEN.sub(lambda token: "''" if token["quote"] else token[0], source)
-    lines = [line for line in split_lines(code) if _is_code(line)]
+    lines = [line for line in split_lines(_without_strings(source)) if _is_code(line)]
     outermost = (line.lstrip() for line in lines if indentation(line) == indentation(lines[0]))
     return [match[1] or match[2] for match in map(_NAMED.match, outermost) if match]
+
+
+def functions_in(source: str) -> set[str]:
+    """Return the functions and classes at any depth, except those that only one side of a conflict has."""
+    found = (_DEFINED.findall(_without_strings(each)) for each in readings(source))
+    return set.intersection(*map(set, found))
+
+
+def _without_strings(source: str) -> str:
+    return TOKEN.sub(lambda token: "''" if token["quote"] else token[0], source)
 
 
 class _Source:
@@ -144,26 +151,14 @@ class _Source:
         """Yield the lines at which the next statement could begin, and last the block's end."""
         opening = self._past_decorators(start, end)
         body = self._next_code(self._closed_by(opening, opening + 1, end), end)
-        is_defining = body < end and _DEFINITION.match(self._shapes[opening])
-        depth = self._width(body) if is_defining else 0
-        is_class = self._shapes[opening].lstrip().startswith("class")
+        depth = self._width(body) if body < end and _HEADER.match(self._shapes[opening]) else 0
         for at in range(opening + 1, end):
-            shape = self._shapes[at]
-            if not _is_code(shape) or _CONTINUATION.match(shape):
-                continue
-            # Between two levels, a definition goes to the outer one, unless it is a method.
-            is_outside = self._width(at) < max(len(indent) + 1, depth if _DEFINITION.match(shape) else 0)
-            if is_outside and not (is_class and self._is_method(at, end, depth)):
+            shape, width = self._shapes[at], self._width(at)
+            # Between two levels, a definition goes to the outer one.
+            is_outside = width <= len(indent) or (width < depth and _DEFINITION.match(shape))
+            if is_outside and _is_code(shape) and not _CONTINUATION.match(shape):
                 yield at
         yield end
-
-    def _is_method(self, at: int, end: int, depth: int) -> bool:
-        header = self._past_decorators(at, end)
-        if not _HEADER.match(self._shapes[header]):
-            return False
-        body = self._next_code(self._closed_by(header, header + 1, end), end)
-        takes_self = re.search(r"\(\s*(self|cls)\b", "".join(self.lines[header : header + 2]))
-        return self._width(header) == depth or bool(takes_self and body < end and self._width(body) > depth)
 
     def _closed_by(self, start: int, at_least: int, end: int) -> int:
         """Return the first line from `at_least` on that no string or bracket reaches, or else `at_least`."""
@@ -198,49 +193,19 @@ class _Source:
         return has_body and isinstance(chunk.error, IndentationError)
 
     def _salvaged(self, chunk: _Chunk, indent: str) -> ast.stmt:
-        """Return the invalid chunk as a node. A class, an `if` or a `try` keeps its sound definitions."""
+        """Return the invalid chunk as a node. A class whose own line is sound keeps its sound members."""
         start, end = chunk.start, chunk.end
         whole, opening = self.broken(start, end, indent), self._past_decorators(start, end)
-        if not _CLAUSE.match(self.lines[opening]):
-            return whole
-        later = (at for at in range(opening + 1, end) if self._width(at) == len(indent))
-        headers = [opening, *(at for at in later if _CLAUSE.match(self._shapes[at]) and not whole.name)]
-        skeleton, bodies = self.lines[start:end], {}
-        for header, stop in pairwise([*headers, end]):
-            below = self._closed_by(header, header + 1, stop)
-            if not (inner := self._body_indent(below, stop, indent)):
-                return whole
-            bodies[below + 1] = self.block(below, stop, inner)
-            skeleton[below - start : stop - start] = [f"{inner}pass\n", *["\n"] * (stop - below - 1)]
-        parsed = _Source("".join(skeleton))._parsed(0, len(skeleton), indent)
-        members = [member for body in bodies.values() for member in body]
-        if whole.name and parsed.error:
-            line = self.broken(start, below, indent)
-            line.is_class_line = True
-            [node] = tree_of("class _: pass").body
-            vars(node).update(
-                name=whole.name, lineno=start + 1, col_offset=len(indent), body=[line, *members]
-            )
-        elif parsed.error or (not whole.name and any(isinstance(m, Broken) and not m.name for m in members)):
-            return whole  # inside an `if` or a `try`, only what has a name is a definition of its own
-        else:
-            node = ast.increment_lineno(parsed.statements[0], start)
-            for clause in list(ast.walk(node)):
-                for body in (getattr(clause, name, None) for name in ("body", "orelse", "finalbody")):
-                    if isinstance(body, list) and body and isinstance(body[0], ast.Pass):
-                        body[:] = bodies.get(body[0].lineno, body)
-        node.end_lineno, node.end_col_offset = end, whole.end_col_offset
-        return node
-
-    def _body_indent(self, start: int, end: int, outer: str) -> str:
-        """Return a body's indent by a vote of its first line and its definitions, as one may be off."""
-        shapes = [shape for shape in self._shapes[start:end] if len(indentation(shape)) > len(outer)]
-        if not shapes:
-            return ""
-        first = indentation(shapes[0])
-        defined = (indentation(shape) for shape in shapes if _DEFINITION.match(shape))
-        votes = [first, *(each for each in defined if len(each) - len(first) <= 2)]
-        return max(sorted(set(votes), key=lambda each: (len(each) % 4, len(each))), key=votes.count)
+        below = self._closed_by(opening, opening + 1, end)
+        inner = indentation(next(filter(None, self._shapes[below:end]), ""))
+        header = _Source("".join([*self.lines[start:below], f"{inner}pass\n"]))
+        match header._parsed(0, len(header.lines), indent).statements:
+            case [ast.ClassDef() as node]:
+                ast.increment_lineno(node, start)
+                node.body = self.block(below, end, inner)
+                node.end_lineno, node.end_col_offset = end, whole.end_col_offset
+                return node
+        return whole
 
     def _width(self, at: int) -> int:
         return len(indentation(self._shapes[at]))

@@ -80,7 +80,6 @@ AMOUNT, IMPORT, UPDATE = (
 FAULTS = {
     "colon": ("def total(prices):", "def total(prices)", 9),
     "colon in a method": ("name):\n            self", "name)\n            self", 23),
-    "colon of a class": ("Till(dict):", "Till(dict)", 16),
     "colon above a string": ("def last():", "def last()", 29),
     "bracket": ("sum(prices)", "sum(prices", 9),
     "bracket in a constant": ('"high": 2}', '"high": 2', 6),
@@ -122,17 +121,21 @@ def test_two_faults_are_shown_and_mended_together():
     assert replied(reply, {"m.py": text}, 9)["m.py"] == MODULE
 
 
-def test_a_class_line_is_mended_alone_and_a_quoted_fault_is_passed_over():
-    text = MODULE.replace("Till(dict):", "Till(dict")
-    reply = "class Till(dict\n```\nshould be\n```python\nclass Till(dict):"
-    assert replied(reply, {"m.py": text}, 16)["m.py"] == MODULE
+def test_a_broken_class_line_needs_the_whole_class_and_a_quoted_fault_is_passed_over():
+    text, whole = MODULE.replace("Till(dict):", "Till(dict"), enclosing(MODULE, 16).source(MODULE)
+    assert (
+        replied(f"class Till(dict\n```\nshould be\n```python\n{whole}", {"m.py": text}, 16)["m.py"] == MODULE
+    )
+    with pytest.raises(Unusable, match="add is part of"):
+        replied("class Till(dict):\n    limit = 3", {"m.py": text}, 16)
 
 
-def test_a_definition_under_a_condition_is_broken_alone():
+def test_a_broken_definition_under_a_condition_needs_the_whole_statement():
     module = "try:\n    import a\nexcept:\n    def f():\n        pass\n    def g():\n        return 1\n"
     text = module.replace("g():", "g()")
-    assert [found.name for found in broken(text)] == ["g"]
-    assert replied("def g():\n    return 1", {"m.py": text}, 6)["m.py"] == module
+    assert replied(module, {"m.py": text}, 6)["m.py"] == module
+    with pytest.raises(Unusable, match="g is inside"):
+        replied("def g():\n    return 1", {"m.py": text}, 6)
 
 
 def test_a_conflict_over_two_functions_needs_both():
