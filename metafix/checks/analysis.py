@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from metafix.checks.behaviour import Differential, Pair
@@ -19,7 +20,7 @@ from metafix.source.workspace import NO_FILE_TEXT, Patch
 from metafix.worker.messages import Focus, Trace
 
 MOST_COUNTED = 12  # cases whose inputs are counted, which is about the most that support was fitted on
-FEW_WITNESSES = 12  # mostly enough to run every line, and far quicker to trace than all
+FEW_WITNESSES = 24
 
 
 @dataclass(frozen=True)
@@ -74,24 +75,28 @@ class Analysis:
         outcomes = self.judge.traced({}, self.judge.original)
         return [each for each in outcomes if each.passed and _runs_any(each.trace, before)]
 
-    def unrun(self, path: str, lines: set[int]) -> set[int]:
-        """Return those of a patched file's lines that neither the fixed cases nor the witnesses run."""
+    @cached_property
+    def varied_witnesses(self) -> list[Outcome]:
+        """A few witnesses, chosen so that they go through the changed definitions in different ways."""
+        by_way: dict[frozenset[int], list[Outcome]] = {}
+        for each in self.witnesses:
+            ran = (lines_run(change.path, [each.trace]) & change.old.spans for change in self.changes)
+            by_way.setdefault(frozenset().union(*ran), []).append(each)
+        in_turn = chain.from_iterable(zip_longest(*by_way.values()))
+        chosen = {each.name for each in islice(filter(None, in_turn), FEW_WITNESSES)}
+        return [each for each in self.witnesses if each.name in chosen]
+
+    def unrun(self, path: str, lines: set[int], witnesses: Sequence[Outcome]) -> set[int]:
+        """Return those of a patched file's lines that neither the fixed cases nor these witnesses run."""
         lines = lines - lines_run(path, (each.trace for each in self.traced))
-        names = [each.name for each in self.witnesses]
-        for batch in (names[:FEW_WITNESSES], names[FEW_WITNESSES:]):
-            if lines and batch:
-                runs = self.judge.run(self.patch, batch, replace(LINES, focus=self._focus))
-                lines -= lines_run(path, (each.trace for each in runs))
-        return lines
+        names = [each.name for each in witnesses] if lines else []
+        runs = self.judge.run(self.patch, names, replace(LINES, focus=self._focus))
+        return lines - lines_run(path, (each.trace for each in runs))
 
     @cached_property
     def _focus(self) -> Focus:
         """The lines of the changed definitions, and those that a run must reach for the change to matter."""
-        focus: list[tuple[str, int]] = []
-        for change in self.changes:
-            spans = (range(each.first_line, each.last_line + 1) for each in change.new.definitions)
-            focus += ((change.path, line) for line in sorted(change.reached_by.union(*spans)))
-        return tuple(focus)
+        return tuple((c.path, line) for c in self.changes for line in sorted(c.reached_by | c.new.spans))
 
     @cached_property
     def nearby_traces(self) -> list[Trace | None]:

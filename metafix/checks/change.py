@@ -28,6 +28,11 @@ class Side:
         return list(dict.fromkeys(filter(None, (enclosing(self.text, line) for line in sorted(self.lines)))))
 
     @cached_property
+    def spans(self) -> set[int]:
+        """Every line of the definitions that have changed."""
+        return {line for each in self.definitions for line in range(each.first_line, each.last_line + 1)}
+
+    @cached_property
     def imports(self) -> dict[str, str]:
         """The dotted name that each imported name stands for."""
         names = {}

@@ -12,7 +12,7 @@ from metafix.checks.candidate import Finding, Question
 from metafix.checks.change import callee, quoted
 from metafix.checks.literals import new_literals
 from metafix.judge.verdict import Outcome, told
-from metafix.source.definitions import Function, enclosing, is_python, parse
+from metafix.source.definitions import Function, is_python, parse
 from metafix.source.syntax import expression_of, split_lines, undefined_names
 from metafix.source.workspace import Patch
 from metafix.text import one_line
@@ -60,17 +60,21 @@ def undefined_name(analysis: Analysis) -> Iterator[Finding]:
 def stopped_code(analysis: Analysis) -> Iterator[Finding]:
     """Doubt a patch after which a line that it left in a changed function is no longer run."""
     for change in analysis.changes:
-        lines, functions = split_lines(change.new.text), {each.name for each in change.new.definitions}
+        lines = split_lines(change.new.text)
+        functions = [each for each in change.new.definitions if isinstance(each.node, Function)]
         # A line that only the failing cases ran may be the very way in which they went wrong.
-        ran, left = lines_run(change.path, (each.trace for each in analysis.witnesses)), set()
-        for line in ran & change.moved.keys():
-            home = enclosing(change.old.text, line)
-            if home and isinstance(home.node, Function) and home.name in functions:
-                left.add(change.moved[line])
+        ran_by: dict[int, set[str]] = {}
+        for witness in analysis.witnesses:
+            for old in lines_run(change.path, [witness.trace]) & change.moved.keys():
+                ran_by.setdefault(change.moved[old], set()).add(witness.name)
+        left = {line for line in ran_by if any(f.first_line <= line <= f.last_line for f in functions)}
         nearby = lines_run(change.path, analysis.nearby_traces)
-        stopped = analysis.unrun(change.path, left - nearby)
+        stopped = analysis.unrun(change.path, left - nearby, analysis.varied_witnesses)
+        others = [each for each in analysis.witnesses if any(each.name in ran_by[line] for line in stopped)]
+        stopped = analysis.unrun(change.path, stopped, others)
         # Code that has moved runs under another number.
-        running = change.new.lines - analysis.unrun(change.path, change.new.lines - nearby) if stopped else ()
+        new = change.new.lines
+        running = new - analysis.unrun(change.path, new - nearby, others) if stopped else ()
         texts = {lines[line - 1].strip() for line in [*running, *(left - stopped)]}
         for line in [line for line in sorted(stopped) if lines[line - 1].strip() not in texts][:1]:
             text = f"Passing tests ran {change.path}:{line}, and now neither they nor nearby inputs do."

@@ -113,7 +113,8 @@ def _is_part(value: Any, given: Any) -> bool:
 
 def _is_stated(value: Any, text: str) -> bool:
     word = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return bool(re.search(rf"(?<![^\W_]){re.escape(word.casefold().strip())}(?![^\W_])", text))
+    word = word.casefold().strip()
+    return word in text and bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text))
 
 
 def _extends_a_table(change: Change, node: ast.AST) -> bool:

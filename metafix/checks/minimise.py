@@ -104,7 +104,7 @@ def never_run(analysis: Analysis) -> Iterator[str]:
         new = change.new
         inner = [node for node in change.added if isinstance(node, ast.stmt) and not is_docstring(node)]
         inner = [node for node in inner if any(isinstance(up, Function) for up in new.ancestors(node))]
-        unrun = analysis.unrun(change.path, {node.lineno for node in inner})
+        unrun = analysis.unrun(change.path, {node.lineno for node in inner}, analysis.varied_witnesses)
         missed = [node for node in inner if node.lineno in unrun]
         yield from (change.place(node) for node in missed if new.parents[node] not in missed)
 

@@ -16,13 +16,14 @@ import threading
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
 from .inherited import READING_EVENTS, log_lines, paths_read
 from .messages import CallExpr, Conditions, Recorded, Trace
-from .project import Project, file_of, is_standard
+from .project import Project
 from .values import TooLarge, brief, glimpse, is_data
 
 FUNCTIONS_KEPT, LOCALS_KEPT, LONGEST_LOCAL = 30, 10, 300
@@ -31,7 +32,7 @@ SHORTEST_INPUT, LONGEST_OBJECT, LONGEST_TEXT = 250, 4000, 100_000
 MOST_INNER_CALLS, MOST_OF_ONE_FUNCTION = 30, 3  # that are recorded
 LONGEST_LITERAL, LARGEST_OBJECT = 2000, 20_000
 MOST_STEPS = 100_000  # of one function in one case; a busier one is no longer followed line by line
-BRIEF_CALLS = 2000  # after which a brief trace ends
+BRIEF_CALLS = 4000  # of any code, after which a brief trace ends
 UNFINISHED = {"type": "", "text": "..."}
 _INSTALLED = re.compile(r"\.(pyc|so)$|\.(dist|egg)-info/")  # what imports read
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -88,7 +89,7 @@ class Tracer:
     def __init__(self, project: Project, how: Conditions) -> None:
         self._names, self._most_calls = project.names, how.calls
         self._is_brief, self._focus = how.is_brief, {(path, line) for path, line in how.focus}
-        self._standard = set(filter(is_standard, filter(None, map(file_of, list(sys.modules.values())))))
+        self._is_foreign = cache(lambda file: isinstance(file, str) and not project.is_own(file))
         self._out_of_focus: set[tuple[str, int, str]] = set()
         self._inputs, self._keeps_values = _Inputs(project), how.values
         if not how.focus:
@@ -113,6 +114,8 @@ class Tracer:
             self._is_tracing = False
 
     def resume(self) -> None:
+        if self._is_brief:  # so that long fixtures leave the test its share
+            self._calls = 0
         sys.settrace(self._on_call)
 
     def note_test(self, frame: FrameType, names: Collection[str]) -> None:
@@ -167,17 +170,17 @@ class Tracer:
             log_lines(self._names, self.log)
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        if frame.f_globals.get("__file__") in self._standard:  # since reading `f_code` calls every audit hook
+        self._calls += 1
+        if self._is_brief and self._calls > BRIEF_CALLS:
+            sys.settrace(None)
+            return None
+        if self._is_foreign(frame.f_globals.get("__file__")):  # reading `f_code` would call every audit hook
             return None
         code = frame.f_code
         if not (name := self._names[code.co_filename]):
             return None
         if frame.f_trace:  # it is being resumed
             return frame.f_trace
-        self._calls += 1
-        if self._is_brief and self._calls > BRIEF_CALLS:
-            sys.settrace(None)
-            return None
         key = name, code.co_firstlineno, code.co_name  # far quicker to hash than the code
         if key in self._out_of_focus:
             return None
