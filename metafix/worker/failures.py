@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 import re
 import sys
 import traceback
@@ -14,7 +15,6 @@ from itertools import islice
 from types import FrameType, ModuleType
 from typing import Any
 
-from .libraries import library_callees
 from .messages import Frame, MissingName, RaisedError
 from .project import file_of
 from .values import approximately, columns_of, glimpse, is_whole, kind_of, rows_of
@@ -25,6 +25,7 @@ MOST_COMPARED = 100_000  # values on a side, which are sent for every candidate 
 _LIBRARIES = ("unittest", "numpy", "pandas", "polars")
 _ASSERTS_EQUALITY = re.compile(r"assert(?!Not|_not|Less|Greater).*(?<!_not_)([Ee]qual|allclose)")
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
+_CALLEE = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\(")
 _TEMPORARY = "@py_assert"  # marks a frame whose assertions pytest has rewritten
 
 
@@ -70,8 +71,20 @@ def _library(error: BaseException, names: Mapping[str, str], missing: MissingNam
         return []
     places = [each for each in traceback.walk_tb(error.__traceback__) if names[each[0].f_code.co_filename]]
     return [
-        f"{name}{signature_of(callee)}"[:LONGEST_SIGNATURE] for name, callee in library_callees(*places[-1])
+        f"{name}{signature_of(callee)}"[:LONGEST_SIGNATURE] for name, callee in _library_callees(*places[-1])
     ]
+
+
+def _library_callees(frame: FrameType, line: int) -> Iterator[tuple[str, Any]]:
+    """Yield each function or class of an installed library that the line calls, with its full name."""
+    for dotted in _CALLEE.findall(linecache.getline(frame.f_code.co_filename, line)):
+        first, *rest = dotted.split(".")
+        found = frame.f_locals.get(first, frame.f_globals.get(first))
+        for name in rest:  # through an object's class, so that no property runs
+            found = getattr(found if isinstance(found, (ModuleType, type)) else type(found), name, None)
+        module, name = getattr(found, "__module__", None), getattr(found, "__qualname__", None)
+        if callable(found) and name and "-packages" in file_of(sys.modules.get(module or "")):
+            yield f"{module}.{name}", found
 
 
 def _first_of_chain(error: BaseException) -> BaseException:

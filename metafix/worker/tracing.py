@@ -328,9 +328,12 @@ class _Recorder:
         if threading.get_ident() != self._thread and any(map(_is_under_way, self.calls)):
             return False  # that call has handed this one to a thread
         caller = frame.f_back
-        while caller and (not self._names[caller.f_code.co_filename] or caller.f_code.co_freevars):
+        while caller:
+            code = caller.f_code
+            if self._names[code.co_filename] and not code.co_freevars:
+                return False
             caller = caller.f_back
-        return caller is None
+        return True
 
 
 def _is_under_way(recorded: Recorded) -> bool:
