@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from metafix.source.recovery import Broken, first_line, recovered, stray_return
 from metafix.source.syntax import accepted_version, split_lines, tree_of
@@ -13,10 +13,13 @@ Import = ast.Import | ast.ImportFrom
 MAIN_GUARD = "__main__"
 
 
-@lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
     """Return the tree, which is shared between callers: never change it. Every refusal is a SyntaxError."""
-    return tree_of(text)
+    return (_parse_file if "\n" in text else _parse_line)(text)
+
+
+# Apart, or the many calls that the checks parse would push out the files.
+_parse_file, _parse_line = lru_cache(maxsize=64)(tree_of), lru_cache(maxsize=64)(tree_of)
 
 
 def outline(text: str) -> ast.Module:
@@ -58,7 +61,7 @@ class Definition:
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
-    @property
+    @cached_property
     def first_line(self) -> int:
         return first_line(self.node)
 
@@ -67,7 +70,10 @@ class Definition:
         return self.node.end_lineno or self.node.lineno
 
     def source(self, text: str) -> str:
-        return "".join(split_lines(text)[self.first_line - 1 : self.last_line]).rstrip("\n") + "\n"
+        return "".join(_lines(text)[self.first_line - 1 : self.last_line]).rstrip("\n") + "\n"
+
+
+_lines = lru_cache(maxsize=8)(split_lines)
 
 
 def definitions(text: str) -> tuple[Definition, ...]:
@@ -102,7 +108,7 @@ def broken(text: str) -> list[Definition]:
 
 def enclosing(text: str, line: int) -> Definition | None:
     """Return the innermost definition that holds `line`."""
-    holders = [found for found in definitions(text) if found.first_line <= line <= found.last_line]
+    holders = [found for found in definitions(text) if line <= found.place[2] and found.first_line <= line]
     return holders[-1] if holders else None
 
 

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 from metafix.source.definitions import Function, definitions, header_end, is_python, outline, parse
@@ -15,7 +16,9 @@ Documentable = ast.Module | ast.ClassDef | Function
 
 def restored(before: str, after: str) -> str:
     """Return `after` with the same code, and the prose that it removed wherever that still has a place."""
-    return _with_comments(before, _with_docstrings(before, after))
+    old, after = split_lines(before), _with_docstrings(before, after)
+    replaced = (line for hunk in file_hunks("", before, after) for line in old[hunk.start : hunk.end])
+    return _with_comments(before, after) if any("#" in line for line in replaced) else after
 
 
 def without_new_comments(before: str, after: str) -> str:
@@ -32,10 +35,12 @@ def without_new_comments(before: str, after: str) -> str:
 
 def whole_comment_hunks(path: str, before: str, after: str) -> list[Hunk]:
     """Return the file's hunks, joining those that change one comment or the statement that it is about."""
+    if len(hunks := file_hunks(path, before, after)) < 2:
+        return hunks
     old, old_homes, new_homes = split_lines(before), _commented_lines(before), _commented_lines(after)
     joined: list[Hunk] = []
     shift, previous = 0, set[tuple[str, int]]()
-    for hunk in file_hunks(path, before, after):
+    for hunk in hunks:
         new_span = range(hunk.start + shift, hunk.start + shift + len(hunk.lines))
         shift += len(hunk.lines) - (hunk.end - hunk.start)
         homes = {("old", old_homes[at]) for at in range(hunk.start, hunk.end) if at in old_homes}
@@ -52,6 +57,7 @@ def whole_comment_hunks(path: str, before: str, after: str) -> list[Hunk]:
     return joined
 
 
+@lru_cache(maxsize=4)
 def _commented_lines(text: str) -> dict[int, int]:
     """Map each line of a comment, and of the statement that it is about, to the first of those lines."""
     groups: list[list[TokenLine]] = []
@@ -106,7 +112,7 @@ def _with_comments(before: str, after: str) -> str:
     mended = patched(before, (_commented(hunk, old, lost) for hunk in whole_comment_hunks("", before, after)))
     try:
         # A comment that landed inside a string or after a backslash would change the code.
-        return mended if ast.dump(parse(mended)) == ast.dump(parse(after)) else after
+        return mended if mended == after or ast.dump(parse(mended)) == ast.dump(parse(after)) else after
     except SyntaxError:
         return after
 
