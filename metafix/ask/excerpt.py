@@ -16,10 +16,10 @@ from metafix.source.definitions import (
     header_end,
     names_read,
 )
-from metafix.source.derived import banner
 from metafix.source.imports import imports_of
 from metafix.source.index import Located
 from metafix.source.syntax import split_lines
+from metafix.source.workspace import banner
 
 HOLE = "FILL_IN"
 HEADING = 40  # characters, for a definition's share of the lines that name its file and class

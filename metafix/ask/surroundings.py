@@ -8,7 +8,7 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from metafix.sandbox.environment import inspected
-from metafix.source.derived import is_migration
+from metafix.source.workspace import is_migration
 
 MOST_FOLDERS = 5
 _IMPORTED = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)

@@ -9,10 +9,9 @@ from metafix.checks.candidate import Finding
 from metafix.checks.change import Side
 from metafix.sandbox.environment import inspected
 from metafix.source.definitions import Function
-from metafix.source.derived import why_not_to_edit
 from metafix.source.files import contents
 from metafix.source.layout import without_new_comments
-from metafix.source.workspace import NO_FILE_TEXT
+from metafix.source.workspace import NO_FILE_TEXT, why_not_to_edit
 
 _UNCHECKED = ("typing.Any", "typing.cast", "typing.no_type_check")
 

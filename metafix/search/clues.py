@@ -27,7 +27,6 @@ class Clues:
 
     def __init__(self, goal: str, outcomes: Sequence[Outcome]) -> None:
         self._goal_words = set(re.findall(r"\w+", goal.lower()))
-        self.goal_texts = list(dict.fromkeys(text for text in _quoted(goal) if len(text) <= 16))[:10]
         # The first sentences say what the code is for; numbers in later examples are only data.
         prose = re.split(r">>>|[Ee]xample", goal)[0]
         self.goal_numbers = list(dict.fromkeys(_numbers(re.sub(r"\.(?!\d)", " ", prose))))[:8]
@@ -81,16 +80,6 @@ class Clues:
                 with suppress(ValueError, SyntaxError, TypeError):
                     values.append(ast.literal_eval(text))
         return values[:5]
-
-    @cached_property
-    def number_errors(self) -> list[tuple[float, float]]:
-        """Return pairs of a number in a result and the one that should stand there."""
-        pairs: list[tuple[float, float]] = []
-        for outcome in self._failures:
-            got, wanted = (_numbers(" ".join(map(str, _leaves(v)))) for v in (outcome.got, outcome.wanted))
-            if len(got) == len(wanted):
-                pairs += [pair for pair in zip(got, wanted, strict=True) if pair[0] != pair[1]][:2]
-        return list(dict.fromkeys(pairs))[:4]
 
     @cached_property
     def text_errors(self) -> list[tuple[str, str]]:

@@ -30,11 +30,6 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[
     return [(i, j, k, m) for tag, i, j, k, m in opcodes(old, new) if tag != "equal"]
 
 
-def unchanged(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
-    """Return the index in `new` of each item of `old` that is still there, by its index in `old`."""
-    return {i + n: k + n for i, k, size in _matcher(old, new).get_matching_blocks() for n in range(size)}
-
-
 def likeness(one: Sequence[Hashable], other: Sequence[Hashable]) -> float:
     """Return how alike two sequences are, from 0 to 1."""
     return _matcher(one, other).ratio()

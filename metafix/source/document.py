@@ -1,7 +1,6 @@
 """One version of one file, addressed by character, so that edits leave every other character alone."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
@@ -94,20 +93,6 @@ class Document:
     def requoted(self, code: str) -> str:
         """Return code that was written with single quotes in the file's usual ones."""
         return code.replace("'", '"') if self._prefers_double_quotes else code
-
-    def attributes(self, owner: str, are_called: bool) -> list[str]:
-        """Return the methods that the file calls on an object of this name, or else its other attributes."""
-        return list(self._attributes.get((owner, are_called), ()))
-
-    @cached_property
-    def _attributes(self) -> dict[tuple[str, bool], dict[str, None]]:
-        found: dict[tuple[str, bool], dict[str, None]] = {}
-        for chain, bracket in re.findall(r"(?<![\w.])(\w+(?:\.\w+)+)(\(?)", self.text):
-            parts = chain.split(".")
-            for at in range(1, len(parts)):
-                key = ".".join(parts[:at]), bool(bracket) and at == len(parts) - 1
-                found.setdefault(key, {})[parts[at]] = None
-        return found
 
     @cached_property
     def indent_step(self) -> str:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from metafix.source.definitions import Function, definitions, outline
-from metafix.source.imports import imports_of
+from metafix.source.definitions import Function, definitions
+from metafix.source.document import Document
 from metafix.source.index import Binding, Missing, ProjectIndex, Scopes, bindings, defaults, scoped
 from metafix.source.syntax import unparse
 
@@ -31,18 +31,6 @@ class StaleUse:
         return f"{self.path}:{self.line}: {self.problem}"
 
 
-def stale_uses(
-    texts: Mapping[str, str], names: Collection[str], within: Collection[str] = ()
-) -> list[StaleUse]:
-    """Return the uses of `names` that find nothing or do not fit their callee, in the files `within` or all.
-
-    An attribute of an object whose type is not plain is taken to be the project's own.
-    """
-    finder = _Finder(texts, names)
-    paths = [path for path in within or texts if any(name in texts[path] for name in names)]
-    return sorted({use for path in paths for use in finder.uses(path)})
-
-
 def left_stale(
     texts: Mapping[str, str], changes: Mapping[str, str], missing: Collection[str] = ()
 ) -> list[StaleUse]:
@@ -50,23 +38,40 @@ def left_stale(
 
     `missing` are attributes that are known not to exist, such as those that an error names.
     """
-    after, mended, redefined = {**texts, **changes}, set(), set()
+    after, touched, gone, redefined = {**texts, **changes}, set[str](), set[str](), set[str]()
     for path, text in changes.items():
-        was, now = _attributes(texts[path]), _attributes(text)
+        old, new = (set(each.split("\n")) for each in (texts[path], text))
+        was, now = (set(re.findall(r"\.(\w+)", " ".join(lines))) for lines in (old - new, new - old))
         # `.strip()` for `.lstrip()` is no renaming: the new name must be one of the project's.
-        is_renaming = any(_is_defined(name, after.values()) for name in (now - was).keys() - _COMMON)
-        # A name that the patch itself writes, on another object, does exist.
-        written = re.findall(r"\.(\w+)", " ".join(set(text.split("\n")) - set(texts[path].split("\n"))))
-        mended |= {name for name in was - now if is_renaming or name in missing} - set(written)
-        mended |= _used_differently(texts[path], text)
+        is_renaming = any(_is_defined(name, after.values()) for name in now - was - _COMMON)
+        gone |= {name for name in was - now if is_renaming or name in missing}
+        document = Document(path, texts[path])
+        rewritten = (
+            document.source(d.node) for d in document.definitions if not isinstance(d.node, ast.ClassDef)
+        )
+        touched.update(name for code in rewritten if code not in text for name in re.findall(r"\w+", code))
         redefined |= {name for name, _ in _signatures(texts[path]) - _signatures(text)}
-    old, new = (Counter(use.name for use in stale_uses(each, mended, changes)) for each in (texts, after))
-    return stale_uses(after, {*(old - new), *redefined}) if changes else []
+    before, since = (
+        Counter(use.name for use in stale_uses(each, touched, gone, changes)) for each in (texts, after)
+    )
+    return stale_uses(after, {*(before - since), *redefined}, gone | redefined, after)
+
+
+def stale_uses(
+    texts: Mapping[str, str], names: Collection[str], gone: Collection[str], paths: Iterable[str]
+) -> list[StaleUse]:
+    """Return the uses of `names` in these files that find nothing, or do not fit their callee.
+
+    An object whose type is not plain may be a library's, so it lacks only the attributes that are `gone`.
+    """
+    finder = _Finder(texts, names, gone)
+    users = (path for path in paths if any(name in texts[path] for name in names))
+    return sorted({use for path in users for use in finder.uses(path)})
 
 
 class _Finder:
-    def __init__(self, texts: Mapping[str, str], names: Collection[str]) -> None:
-        self._index, self._names = ProjectIndex(texts), names
+    def __init__(self, texts: Mapping[str, str], names: Collection[str], gone: Collection[str]) -> None:
+        self._index, self._names, self._gone = ProjectIndex(texts), names, gone
         self._by_name = cache(self._find_by_name)
 
     def uses(self, path: str) -> Iterator[StaleUse]:
@@ -111,7 +116,7 @@ class _Finder:
         match [(p, d) for p in paths for d in self._index.module(p).definitions if d.short_name == name]:
             case [(path, only)] if only.owner and isinstance(only.node, Function):
                 return [Binding(path, only.node, is_bound=True)]
-        return [] if paths else Missing("the project")
+        return Missing("the project") if name in self._gone and not paths else []
 
     def _signature(self, callee: Binding) -> inspect.Signature | None:
         node = callee.node
@@ -173,7 +178,7 @@ def _fields_of(node: ast.ClassDef) -> inspect.Signature | None:
 
 
 def _guarded(tree: ast.Module) -> set[ast.AST]:
-    """Code that expects a name to be missing, as a fallback for another version does."""
+    """Return the code that expects a name to be missing, as a fallback for another version does."""
     return {
         inner
         for node in ast.walk(tree)
@@ -190,35 +195,8 @@ def _is_defined(name: str, texts: Iterable[str]) -> bool:
     return any(pattern.search(line.expandtabs()) for line in lines)
 
 
-def _attributes(text: str) -> Counter[str]:
-    return Counter(node.attr for node in ast.walk(outline(text)) if isinstance(node, ast.Attribute))
-
-
-def _used_differently(before: str, after: str) -> set[str]:
-    """Variables, imports and callees of which some use is gone or has other arguments."""
-
-    def uses(text: str) -> Iterator[tuple[str, object]]:
-        imports = imports_of(text)
-        real = {alias.asname: alias.name for statement in imports for alias in statement.names}
-        modules = {alias.asname or alias.name for statement in imports for alias in statement.names}
-        for node in ast.walk(outline(text)):
-            match node:
-                case ast.Name(name, ast.Load()):
-                    yield name, None
-                case ast.Attribute(ast.Name(owner), name) if owner in modules:
-                    yield name, owner
-                case ast.ImportFrom(module, aliases):
-                    yield from ((alias.name, module) for alias in aliases)
-                case ast.Call(ast.Name(name) | ast.Attribute(_, name), arguments, keywords):
-                    shape = (len(arguments), *(each.arg for each in keywords))
-                    if isinstance(node.func, ast.Name) or f".{name}(" in after:
-                        yield real.get(name, name), shape
-
-    return {name for name, _ in Counter(uses(before)) - Counter(uses(after))}
-
-
 def _signatures(text: str) -> set[tuple[str, object]]:
-    """By the name that a caller uses."""
+    """Return each definition's parameters, with the name that a caller uses."""
     found: set[tuple[str, object]] = set()
     for each in filter(lambda each: each.name, definitions(text)):
         name = each.owner.short_name if each.owner and each.short_name == "__init__" else each.short_name

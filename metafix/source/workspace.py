@@ -3,21 +3,27 @@
 import ast
 import copy
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import groupby, pairwise
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from metafix.errors import Unusable
 from metafix.project import is_own_file, relative
 from metafix.source.definitions import outline, parse
 from metafix.source.diff import NO_FILE, Hunk, file_hunks, patched, unified
 from metafix.source.files import UNDECODABLE, SourceFile
+from metafix.source.history import is_marked_generated
+from metafix.text import one_line
 
 # The whole new text of each file that differs from the original, by path from the root.
 Patch = Mapping[str, str]
 # The text of a file that a patch deletes, and the original text of one that it creates.
 NO_FILE_TEXT = NO_FILE.decode()
+
+_HEADER_LINES = 10
+_BANNER = re.compile(r"do not edit|@generated", re.IGNORECASE)
 
 
 class Files(dict[str, SourceFile]):
@@ -144,3 +150,26 @@ def merge(workspace: Workspace, a: Patch, b: Patch) -> Patch | None:
     if any(one.overlaps(following) for one, following in pairwise(both)):
         return None
     return applied(workspace, {}, both)
+
+
+def banner(text: str) -> str:
+    """Return the opening lines of a generated file, which mostly name its generator; else nothing."""
+    header = text.split("\n", _HEADER_LINES)[:_HEADER_LINES]
+    end = next((number for number, line in enumerate(header, 1) if _BANNER.search(line)), 0)
+    return one_line(" ".join(line.strip("# \"'") for line in header[: end + 1]), 300) if end else ""
+
+
+def is_migration(name: str, text: str) -> bool:
+    path = PurePosixPath(name)
+    return ("migrations" in path.parts and path.name[0].isdigit()) or "\ndown_revision" in text
+
+
+def why_not_to_edit(name: str, text: str, root: Path) -> str:
+    """Return why an existing file is the wrong place for a fix, if it is."""
+    if said := banner(text):
+        return f"is generated, so regenerating it would undo the change: {said}"
+    if is_migration(name, text):
+        return "is a migration, which a database that has applied it will not run again"
+    if is_marked_generated(root, name):
+        return "is generated, as .gitattributes says, so regenerating it would undo the change"
+    return ""

@@ -10,7 +10,7 @@ from commandline import git
 from scripted import code
 
 from metafix.judge.diagnostics import Diagnostic, diagnostics
-from metafix.source.derived import why_not_to_edit
+from metafix.source.workspace import why_not_to_edit
 from metafix.task import runners
 
 SHOP = {

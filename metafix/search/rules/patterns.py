@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice, pairwise, product
-from typing import NamedTuple
+from itertools import groupby, islice, pairwise, product
 
 from metafix.search.clues import Clues
 from metafix.search.rules.values import TextChanges, appended, in_string
@@ -29,6 +28,7 @@ _TOKEN = re.compile(
 )
 _VERBOSE_TOKEN = re.compile(rf"(?P<ignored>\s+|\#[^\n]*)|{_TOKEN.pattern}", _TOKEN.flags)
 _MEMBER = re.compile(rf"(?:{_ESCAPE}|.)(?:-(?:{_ESCAPE}|[^\]]))?", re.DOTALL)
+_LOOKAROUND = re.compile(r"\(\?<?[=!][^()]*\)")
 _TAKES_PATTERN = re.compile(r"(re|regex)\.(compile|split|subn?|(full)?match|search|findall|finditer)$")
 _LOOKS_LIKE_PATTERN = re.compile(
     r"\\[dswbDSW.]|\(\?|\[\^?[^\]]+\][*+?{]|\[[^\]]*\w-\w|\.[*+]|^\^|\)[?*+$]|\w\|\w"
@@ -49,83 +49,36 @@ _CLASSES = {
     ".": [r"\.", r"\S", r"\w"],
     " ": [r"\s", r"\s+", r"\s*"],
 }
+_ITEMS = ("atom", "set", "skip", "close")  # the tokens that a quantifier may follow
 _GROUPS = {"(": "(?:", "(?:": "("}
 _RANGES = ("a-z", "A-Z", "0-9", "a-f", "A-F", r"\s")
 
-_TIME = re.compile(r"(?<!\d)\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[APap][Mm])?( ?)(Z|[+-]\d\d:?\d\d)?")
-# By the number of digits in a row.
-_DIRECTIVES = {1: "%d %m", 2: "%d %m %y", 4: "%Y", 6: "%y%m%d %d%m%y %Y%m", 8: "%Y%m%d %d%m%Y %m%d%Y"}
+# What each part of a date or a time may stand for. The first that matches counts.
+_DIRECTIVES = {
+    r"\d\d?:\d\d(?=(:\d\d)? ?[APap][Mm])": "%I:%M",
+    r"\d\d?:\d\d": "%H:%M",
+    r":\d\d\.\d+": ":%S.%f",
+    r":\d\d": ":%S",
+    r"[APap][Mm]\b": "%p",
+    r"(Z|[+-]\d\d:\d\d|\+\d{4})$": "%z",
+    r"\d{8}": "%Y%m%d %d%m%Y %m%d%Y",
+    r"\d{4}": "%Y",
+    r"\d\d?": "%d %m %y",
+    r"[A-Za-z]{3,}": "%b %B %a %A",
+}
+
+_Tokens = list[re.Match[str]]
 
 
-class _Item(NamedTuple):
-    """An atom, set or whole group, with the quantifier after it."""
-
-    first: str  # its first token
-    start: int
-    body_end: int
-    end: int
-
-    @property
-    def looks_around(self) -> bool:
-        return self.first.startswith(("(?=", "(?!", "(?<"))
-
-
-class Regex:
-    """A pattern's tokens and items. It may be a fragment of a longer one, so brackets need not match."""
-
-    def __init__(self, text: str, is_verbose: bool) -> None:
-        self.text, self._is_verbose = text, is_verbose
-        found = (_VERBOSE_TOKEN if is_verbose else _TOKEN).finditer(text)
-        self.tokens = [token for token in found if token.lastgroup != "ignored"]
-        self.items: list[_Item] = []
-        self.choices: list[list[list[_Item]]] = []  # the branches of each group, and last the pattern's own
-        self._read_group(0, is_nested=False)
-        self.branches = [branch for branches in self.choices for branch in branches]
-
-    def of_kind(self, kind: str) -> list[re.Match[str]]:
-        return [token for token in self.tokens if token.lastgroup == kind]
-
-    def word_ends(self) -> list[int]:
-        """Return where each item ends, except the letters inside a word."""
-        return [
-            i.end for i in self.items if not (i.first.isalpha() and self.text[i.end : i.end + 1].isalpha())
-        ]
-
-    def escaped(self, text: str) -> str:
-        return _escaped(text, r"\.^$*+?{}[]|()" + (" #" if self._is_verbose else ""))
-
-    def _read_group(self, at: int, is_nested: bool) -> int:
-        """Read up to the bracket that closes the group, and return that bracket's index."""
-        tokens, branches = self.tokens, [list[_Item]()]
-        while at < len(tokens) and not (is_nested and tokens[at].lastgroup == "close"):
-            first, kind = tokens[at], tokens[at].lastgroup
-            if kind == "open":
-                at = self._read_group(at + 1, is_nested=True)
-            if kind in ("bar", "close"):
-                branches.append([])
-            if kind not in ("bar", "repeat", "anchor") and at < len(tokens):
-                end = tokens[at].end()
-                after = _TOKEN.match(self.text, end)
-                self.items.append(
-                    _Item(first[0], first.start(), end, after.end() if after and after["repeat"] else end)
-                )
-                if kind != "close":
-                    branches[-1].append(self.items[-1])
-            at += 1
-        self.choices.append(list(filter(None, branches)))
-        return at
-
-
-_regex = lru_cache(maxsize=256)(Regex)
-
-
-def in_patterns(change: Callable[[Regex, Clues], TextChanges]) -> Callable[[Site], Rewrites]:
-    """Make a rule of a function that changes a pattern."""
+def in_patterns(change: Callable[[_Tokens, Clues], TextChanges]) -> Callable[[Site], Rewrites]:
+    """Make a rule of a function that changes a pattern. That may be a fragment, with unmatched brackets."""
 
     def propose(site: Site) -> Rewrites:
         def changes(text: str) -> TextChanges:
             has_flag = re.search(r"\bre\.(X|VERBOSE)\b|\(\?[a-z]*x", site.source(site.statement))
-            return change(_regex(text, bool(has_flag or re.search(r"\n[ \t]", text))), site.clues)
+            found = (_VERBOSE_TOKEN if has_flag or re.search(r"\n[ \t]", text) else _TOKEN).finditer(text)
+            tokens = [token for token in found if token.lastgroup != "ignored"]
+            return change(tokens, site.clues) if tokens else ()
 
         return in_string(site, changes) if _is_pattern(site) else ()
 
@@ -144,13 +97,36 @@ def _is_pattern(site: Site) -> bool:
     return bool(re.search(r".[*+?]", text)) and any(map(_LOOKS_LIKE_PATTERN.search, others))
 
 
-def quantifier(regex: Regex, clues: Clues) -> TextChanges:
-    for item in regex.items:
-        if not item.looks_around:
-            # A character inside a word is seldom what should repeat.
-            base = 2.0 if item.first.isalpha() else 0.0
-            for new, cost in _other_repeats(regex.text[item.body_end : item.end]):
-                yield item.body_end, item.end, new, base + cost
+def _of_kind(tokens: _Tokens, *kinds: str) -> _Tokens:
+    return [token for token in tokens if token.lastgroup in kinds]
+
+
+def _repeat(token: re.Match[str]) -> str:
+    """Return the quantifier that follows a token, if one does."""
+    following = _TOKEN.match(token.string, token.end())
+    return following[0] if following and following["repeat"] else ""
+
+
+def _end(token: re.Match[str]) -> int:
+    return token.end() + len(_repeat(token))
+
+
+def _word_ends(tokens: _Tokens) -> list[int]:
+    """Return where each item ends, except the letters inside a word."""
+    items = _of_kind(tokens, *_ITEMS)
+    return [
+        _end(each)
+        for each in items
+        if not re.fullmatch("[a-zA-Z]{2}", each.string[each.start() : each.end() + 1])
+    ]
+
+
+def quantifier(tokens: _Tokens, clues: Clues) -> TextChanges:
+    for token in _of_kind(tokens, *_ITEMS):
+        # A character inside a word is seldom what should repeat.
+        base = 2.0 if token[0].isalpha() else 0.0
+        for new, cost in _other_repeats(_repeat(token)):
+            yield token.end(), _end(token), new, base + cost
 
 
 def _other_repeats(old: str) -> Iterator[tuple[str, float]]:
@@ -166,10 +142,10 @@ def _other_repeats(old: str) -> Iterator[tuple[str, float]]:
                 yield f"{{{first}}}" if first == last else f"{{{first},{last}}}", 0
 
 
-def character_set(regex: Regex, clues: Clues) -> TextChanges:
-    for token in regex.of_kind("set"):
+def character_set(tokens: _Tokens, clues: Clues) -> TextChanges:
+    for token in _of_kind(tokens, "set"):
         is_negated = token[0].startswith("[^")
-        members = list(_MEMBER.finditer(regex.text, token.start() + 1 + is_negated, token.end() - 1))
+        members = list(_MEMBER.finditer(token.string, token.start() + 1 + is_negated, token.end() - 1))
         if not members:
             continue
         # A hyphen is literal only at an end, so new members go before one that is already there.
@@ -194,9 +170,9 @@ def character_set(regex: Regex, clues: Clues) -> TextChanges:
             yield *token.span(), new, breadth + (0.3 if is_called_for else 2.5)
 
 
-def character(regex: Regex, clues: Clues) -> TextChanges:
+def character(tokens: _Tokens, clues: Clues) -> TextChanges:
     """Make a single character or class match more, less or something else."""
-    for token in regex.of_kind("atom"):
+    for token in _of_kind(tokens, "atom"):
         old, span = token[0], token.span()
         for place, new in enumerate(_CLASSES.get(old, ())):
             yield *span, new, min(2, 0.5 * place)
@@ -210,61 +186,54 @@ def character(regex: Regex, clues: Clues) -> TextChanges:
             if not _matches(old, new) and new.isalnum() == old.isalnum():
                 cost += 2 if old.isalnum() else 0
                 yield *span, f"[{member}{'-' if new == '-' else _in_set(new)}]", 0.5 + cost
-                yield *span, regex.escaped(new), 2 + cost
+                yield *span, _escaped(new), 2 + cost
 
 
-def anchor(regex: Regex, clues: Clues) -> TextChanges:
-    tokens = [token for token in regex.tokens if not token["skip"]]
-    if not tokens:
-        return
-    start, end = tokens[0].start(), regex.tokens[-1].end()
-    if not tokens[0]["anchor"]:
-        yield from ((start, start, "^", 0.3), (start, start, r"\b", 1))
-    if not tokens[-1]["anchor"]:
-        yield from ((end, end, "$", 0), (end, end, r"\b", 1))
-    yield from ((*token.span(), "", 0.7) for token in regex.of_kind("anchor"))
-    yield from ((at, at, r"\b", 3) for at in regex.word_ends())
+def anchor(tokens: _Tokens, clues: Clues) -> TextChanges:
+    first, last = next((token for token in tokens if not token["skip"]), tokens[0]), tokens[-1]
+    if not first["anchor"]:
+        yield from ((first.start(), first.start(), new, cost) for new, cost in (("^", 0.3), (r"\b", 1)))
+    if not last["anchor"]:
+        yield from ((last.end(), last.end(), new, cost) for new, cost in (("$", 0), (r"\b", 1)))
+    yield from ((*token.span(), "", 0.7) for token in _of_kind(tokens, "anchor"))
+    yield from ((at, at, r"\b", 3) for at in _word_ends(tokens))
 
 
-def alternative(regex: Regex, clues: Clues) -> TextChanges:
-    """Offer a word of the failing inputs beside a group's branches."""
-    for branches in filter(None, regex.choices):
-        spans = [(branch[0].start, branch[-1].end) for branch in branches]
-        start, end = spans[0][0], spans[-1][1]
-        has_words = any(regex.text[first:last].isalpha() for first, last in spans)
-        base = (0 if spans[1:] else 2) + (0 if has_words else 1.5)
-        for word, cost in clues.words.items():
-            yield end, end, f"|{regex.escaped(word)}", base + cost
-            yield start, start, f"{regex.escaped(word)}|", base + cost + 0.3
+def alternative(tokens: _Tokens, clues: Clues) -> TextChanges:
+    """Offer a word of the failing inputs as one more branch."""
+    bars = _of_kind(tokens, "bar")
+    for word, cost in clues.words.items():
+        for token in [*_of_kind(tokens, "close"), *bars[:1]]:
+            yield token.start(), token.start(), f"|{_escaped(word)}", cost + (0 if bars else 2)
+        yield tokens[-1].end(), tokens[-1].end(), f"|{_escaped(word)}", cost + (0 if bars else 2)
 
 
-def group(regex: Regex, clues: Clues) -> TextChanges:
-    """Change whether a group captures, or make a run of items optional or absent."""
-    yield from ((*token.span(), _GROUPS[token[0]], 0.5) for token in regex.tokens if token[0] in _GROUPS)
-    for branch in regex.branches:
-        for at, item in enumerate(branch):
-            in_word = 1.5 if item.first.isalpha() else 0
-            yield item.start, item.end, "", 0.5 + in_word
-            for size, last in enumerate(branch[at + 1 : at + 6]):
-                run = regex.text[item.start : last.end]
-                cost = 1.5 + in_word + (0 if last is branch[-1] else 0.5 + 0.3 * size)
-                yield item.start, last.end, f"(?:{run})?", cost
+def group(tokens: _Tokens, clues: Clues) -> TextChanges:
+    """Change whether a group captures, drop an item, or make a run of items optional."""
+    yield from ((*token.span(), _GROUPS[token[0]], 0.5) for token in tokens if token[0] in _GROUPS)
+    for is_plain, run in groupby(tokens, lambda token: token.lastgroup in ("atom", "set", "repeat")):
+        items = _of_kind(list(run), "atom", "set") if is_plain else []
+        for at, first in enumerate(items):
+            start, in_word = first.start(), 1.5 if first[0].isalpha() else 0
+            yield start, _end(first), "", 0.5 + in_word
+            for size, last in enumerate(items[at + 1 : at + 6]):
+                cost = 1.5 + in_word + (0 if last is items[-1] else 0.5 + 0.3 * size)
+                yield start, _end(last), f"(?:{first.string[start : _end(last)]})?", cost
 
 
-def item_order(regex: Regex, clues: Clues) -> TextChanges:
-    """Put a lookaround on the other side of what it is about."""
-    text = regex.text
-    for branch in regex.branches:
-        for a, b in pairwise(branch):
-            if a.looks_around or b.looks_around:
-                yield a.start, b.end, text[b.start : b.end] + text[a.start : b.start], 0
+def item_order(tokens: _Tokens, clues: Clues) -> TextChanges:
+    """Put a lookaround before what it is about."""
+    for token in _of_kind(tokens, "atom", "set"):
+        if look := _LOOKAROUND.match(token.string, _end(token)):
+            yield token.start(), look.end(), look[0] + token[0] + _repeat(token), 0
 
 
-def optional_part(regex: Regex, clues: Clues) -> TextChanges:
+def optional_part(tokens: _Tokens, clues: Clues) -> TextChanges:
     """Allow for a character that the failing inputs have and the pattern does not expect."""
-    for at in sorted({*regex.word_ends(), *(branch[0].start for branch in regex.branches)}):
+    starts = (token.end() for token in tokens if token["open"] or token["bar"] or token[0] == "^")
+    for at in sorted({tokens[0].start(), *starts, *_word_ends(tokens)}):
         for symbol, cost in clues.symbols.items():
-            yield at, at, f"{regex.escaped(symbol)}?", cost + 0.3
+            yield at, at, f"{_escaped(symbol)}?", cost + 0.3
             if symbol.isspace():
                 yield at, at, r"\s*", cost
 
@@ -273,7 +242,7 @@ def _in_set(character: str) -> str:
     return _escaped(character, r"\]^-[")
 
 
-def _escaped(text: str, special: str) -> str:
+def _escaped(text: str, special: str = r"\.^$*+?{}[]|()#") -> str:
     return "".join(f"\\{c}" if c in special else c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -309,7 +278,7 @@ def _formats(text: str) -> list[str]:
     text, found = text.strip(), []
     if not 6 <= len(text) <= 40 or "%" in text:
         return []
-    for parts in islice(product(*_readings(text)), 200):
+    for parts in islice(product(*_directives(text)), 200):
         format = "".join(parts)
         fields = re.findall("%(.)", re.sub("%[bB]", "%m", format).replace("%y", "%Y"))
         if len(set(fields)) == len(fields) > 1:
@@ -319,17 +288,10 @@ def _formats(text: str) -> list[str]:
     return found
 
 
-def _readings(text: str) -> Iterator[list[str]]:
-    """Yield the directives that each part of the text could be."""
-    for part in re.finditer(rf"{_TIME.pattern}|\d+|[A-Za-z]+|.", text):
-        if _TIME.fullmatch(part[0]):
-            seconds, fraction, half, space, zone = part.groups("")
-            yield ["%I:%M" if half else "%H:%M"]
-            yield [":%S" if seconds else ""]
-            yield [f"{fraction[0]}%f" if fraction else ""]
-            yield [f"{half[:-2]}%p" if half else ""]
-            yield [f"{space}%z" if zone else space]
-        elif part[0].isdigit():
-            yield _DIRECTIVES.get(len(part[0]), "").split()
-        else:
-            yield ["%b", "%B", "%a", "%A"] if len(part[0]) > 2 else [part[0]]
+def _directives(text: str) -> Iterator[list[str]]:
+    """Yield what each part of the text could be."""
+    while text:
+        found = ((re.match(pattern, text), options.split()) for pattern, options in _DIRECTIVES.items())
+        size, options = next(((part.end(), options) for part, options in found if part), (1, [text[0]]))
+        yield options
+        text = text[size:]

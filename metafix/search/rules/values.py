@@ -83,15 +83,6 @@ def _other_numbers(site: Site, old: float) -> Iterator[tuple[float, float]]:
         4.5: [*range(3, 10), 12, 16, 24, 60, 100, 255, 256, 1000, 1024],
     }
     yield from ((new, cost) for cost, numbers in by_cost.items() for new in numbers)
-    # The constant that would have given the right result, were the result linear in it.
-    for actual, expected in site.clues.number_errors:
-        solved = [old + expected - actual, old - expected + actual, expected]
-        if actual and expected:
-            solved += [old * expected / actual, old * actual / expected]
-        for new in filter(math.isfinite, solved):
-            short = float(f"{new:.7g}")
-            if math.isclose(new, short, rel_tol=1e-11):
-                yield short, 3 if short.is_integer() else 4
 
 
 def flag(site: Site) -> Rewrites:
@@ -121,7 +112,7 @@ def _text_changes(site: Site, old: str) -> TextChanges:
     siblings = [value for value in site.scope.constants if isinstance(value, str) and len(value) <= 20]
     by_cost = {
         1.5: most_alike(old, clues.words, 1) if size > 2 else [],
-        2: ["", " ", *clues.goal_texts],
+        2: ["", " "],
         2.5: [*siblings[:8], old.lower(), old.upper(), old.capitalize(), old.strip()],
         3: clues.expected_texts,
     }
@@ -216,7 +207,8 @@ def attribute(site: Site) -> Rewrites:
     """Use another attribute that the file uses on the same object."""
     assert isinstance(site.node, ast.Attribute)
     old, end = site.node.attr, site.document.span(site.node)[1]
-    known = site.document.attributes(site.source(site.node.value), site.is_called)
+    uses = re.findall(rf"{re.escape(site.source(site.node.value))}\.(\w+)(\(?)", site.document.text)
+    known = dict.fromkeys(name for name, bracket in uses if bool(bracket) == site.is_called)
     for place, name in enumerate(most_alike(old, known, 11)):
         yield Rewrite(end - len(old), end, name, 0.3 * place + site.is_called)
 
@@ -314,7 +306,7 @@ def _new_members(site: Site, known: list[object]) -> Iterator[tuple[object, floa
     if texts := [value for value in known if isinstance(value, str)]:
         words = clues.characters if all(len(value) == 1 for value in texts) else clues.words
         options += [(word, cost + (0 if clues.in_goal(word) else 0.5)) for word, cost in words.items()]
-        options += [(new, 1.5) for new in ("", *clues.goal_texts)]
+        options += [("", 1.5)]
         options += [(new, 2.5) for new in clues.expected_texts]
     if numbers := [value for value in known if type(value) is int]:
         gaps = [value + step for value in numbers[:12] for step in (1, -1)]

@@ -58,7 +58,7 @@ NAMES = {"parse", "read", "wrapped", "Row", "Other", "as_record", "to_dict", "lo
 )
 def test_stale_uses(code, problem):
     texts = {"p/__init__.py": "from .lib import parse\n", "p/lib.py": LIBRARY, "p/use.py": code + "\n"}
-    found = [use.problem for use in stale_uses(texts, NAMES)]
+    found = [use.problem for use in stale_uses(texts, NAMES, NAMES, texts)]
     assert [problem in each for each in found] == [True] * bool(problem), found
 
 
