@@ -13,9 +13,9 @@ from metafix.checks.change import UNKNOWN, Change, callee
 from metafix.checks.derive import arguments
 from metafix.judge.runner import CALLS, LINES, QUICK
 from metafix.judge.verdict import Outcome, Verdict
-from metafix.source.definitions import is_python, parse
+from metafix.source.definitions import is_python
 from metafix.source.document import Document
-from metafix.source.syntax import expression_of
+from metafix.source.syntax import expression_of, tree_of
 from metafix.source.workspace import NO_FILE_TEXT, Patch
 from metafix.worker.messages import Focus, Trace
 
@@ -209,7 +209,7 @@ def lines_run(path: str, traces: Iterable[Trace | None]) -> set[int]:
 
 
 def _literals(call: str) -> tuple[Any, ...]:
-    return tuple(value for _, _, value in arguments(parse(call)))
+    return tuple(value for _, _, value in arguments(tree_of(call)))
 
 
 def _runs_any(trace: Trace | None, lines: dict[str, set[int]]) -> bool:

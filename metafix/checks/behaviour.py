@@ -12,7 +12,8 @@ from metafix.judge.judge import Judge
 from metafix.judge.suites.calls import evaluate
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
-from metafix.source.definitions import definitions, parse
+from metafix.source.definitions import definitions
+from metafix.source.syntax import tree_of
 from metafix.source.workspace import Patch
 from metafix.worker.grading import matches
 from metafix.worker.messages import CallExpr, Conditions, Focus, ItemResult
@@ -163,7 +164,7 @@ def _calls(outcome: Outcome) -> list[CallExpr]:
     """Return the calls that stand for a case: those that it makes itself, or else those that they led to."""
     if outcome.call:
         return [outcome.call] if outcome.seconds < SLOWEST_CALL_SECONDS else []
-    usable = [each for each in outcome.recorded if any(arguments(parse(each.call.source)))]
+    usable = [each for each in outcome.recorded if any(arguments(tree_of(each.call.source)))]
     chosen = [each for each in usable if each.is_entry] or usable
     return list(dict.fromkeys(replace(each.call, case=outcome.name) for each in chosen))
 

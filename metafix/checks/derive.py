@@ -14,9 +14,8 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
-from metafix.source.definitions import parse
 from metafix.source.document import Document
-from metafix.source.syntax import unparse
+from metafix.source.syntax import tree_of, unparse
 from metafix.text import one_line
 from metafix.worker.messages import CallExpr
 
@@ -62,7 +61,7 @@ def file_variants(call: CallExpr, path: str, content: bytes) -> Iterator[CallExp
 
 
 def canonical(call: str) -> str:
-    return unparse(parse(call))
+    return unparse(tree_of(call))
 
 
 def arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr, Any]]:

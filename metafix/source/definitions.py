@@ -13,13 +13,10 @@ Import = ast.Import | ast.ImportFrom
 MAIN_GUARD = "__main__"
 
 
+@lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
     """Return the tree, which is shared between callers: never change it. Every refusal is a SyntaxError."""
-    return (_parse_file if "\n" in text else _parse_line)(text)
-
-
-# Apart, or the many calls that the checks parse would push out the files.
-_parse_file, _parse_line = lru_cache(maxsize=64)(tree_of), lru_cache(maxsize=64)(tree_of)
+    return tree_of(text)
 
 
 def outline(text: str) -> ast.Module:

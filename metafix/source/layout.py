@@ -35,7 +35,7 @@ def without_new_comments(before: str, after: str) -> str:
 
 def whole_comment_hunks(path: str, before: str, after: str) -> list[Hunk]:
     """Return the file's hunks, joining those that change one comment or the statement that it is about."""
-    if len(hunks := file_hunks(path, before, after)) < 2:
+    if len(hunks := list(file_hunks(path, before, after))) < 2:
         return hunks
     old, old_homes, new_homes = split_lines(before), _commented_lines(before), _commented_lines(after)
     joined: list[Hunk] = []
