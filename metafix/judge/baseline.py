@@ -25,7 +25,7 @@ from metafix.records import SetAside
 from metafix.sandbox.environment import inspected
 from metafix.sandbox.refusals import LEAVE_THE_SANDBOX
 from metafix.source.definitions import definitions
-from metafix.source.removals import is_replaceable
+from metafix.source.imports import is_replaceable
 from metafix.source.workspace import Workspace
 from metafix.text import counted, one_line
 from metafix.worker.messages import Need

@@ -8,8 +8,8 @@ from importlib import import_module
 from itertools import islice
 
 from metafix.judge.verdict import Outcome
-from metafix.search.edit import Edit, Texts, guess, with_imports
 from metafix.search.history import CARRY
+from metafix.search.queue import Edit, Texts, guess
 from metafix.search.renames import (
     Importer,
     Where,
@@ -21,9 +21,9 @@ from metafix.search.renames import (
     renamed,
 )
 from metafix.search.site import callee, respelling_cost
-from metafix.source import removals
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.document import Document
+from metafix.source.imports import MOVED_NAMES, RENAMED_METHODS, with_imports
 from metafix.source.syntax import TOKEN, split_lines, tree_of
 from metafix.worker.failures import name_likeness
 from metafix.worker.messages import Frame, MissingName
@@ -83,9 +83,9 @@ def _answers(texts: Texts, frame: Frame, missing: MissingName | None, members: M
 def _without_removed(texts: Texts, missing: MissingName) -> Texts:
     """Replace a name that Python removed, and its neighbours too, since no test need reach them all."""
     name = f"{missing.owner}.{missing.name}".lstrip(".")
-    gone = (old for old in removals.MOVED if is_within(old, name) or old.endswith(f".{name}"))
+    gone = (old for old in MOVED_NAMES if is_within(old, name) or old.endswith(f".{name}"))
     packages = {old.partition(".")[0] for old in gone}
-    for old, new in removals.MOVED.items():
+    for old, new in MOVED_NAMES.items():
         if old.partition(".")[0] in packages:
             texts = moved(texts, old, new)
     return texts
@@ -113,7 +113,7 @@ def _respelt(texts: Texts, missing: MissingName, frame: Frame, members: Mapping[
     # A column may have been given any new name, but other names are only misspelt.
     nearest = _nearest(old, missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
     choices = [(NEAR_NAME, new, cost) for new, cost in nearest]
-    for rule, names in ((CARRY, members), (REMOVAL, removals.METHODS)):
+    for rule, names in ((CARRY, members), (REMOVAL, RENAMED_METHODS)):
         if kind == "attribute" and old in names:
             choices.insert(0, (rule, names[old], 0.0))
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from metafix.judge.blame import Cause
-from metafix.search.edit import Edit, Texts, guess
+from metafix.search.queue import Edit, Texts, guess
 from metafix.search.renames import Splices, dotted, everywhere, is_ambiguous, moved, renamed
 from metafix.search.site import callee
 from metafix.source.definitions import Function, definitions, enclosing, is_docstring

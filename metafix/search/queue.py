@@ -1,25 +1,28 @@
-"""The edits of one version of the code, likeliest first, made only as far as they are asked for."""
+"""Edits, and their queue for one version of the code: likeliest first, and made only when asked for."""
 
 import ast
 import heapq
+import re
 import string
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from math import inf, log2
+from typing import NamedTuple
 
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation, locate
 from metafix.judge.verdict import Outcome
 from metafix.parts import seams
 from metafix.search.clues import Clues
-from metafix.search.edit import Edit, Unit
 from metafix.search.rules.values import is_mentioned
 from metafix.search.site import Rule, Site, Surroundings
-from metafix.source.definitions import is_python
+from metafix.source.definitions import Definition, Function, is_python
 from metafix.source.diff import Hunk
-from metafix.source.document import Document, Splice
+from metafix.source.document import Document, Splice, splice
+from metafix.source.imports import with_imports
+from metafix.source.index import Line
 from metafix.source.workspace import Patch
 
 SIBLING_COST, MOST_SIBLINGS = 2.5, 6
@@ -31,6 +34,75 @@ GUESS_WEIGHT = 0.1  # guesses are few and well informed, so all of them go befor
 Pass = Callable[[seams.Problem], Sequence[seams.Edit]]
 PASS_RULE, PASS_COST = "evolved", 1.0
 MOST_CHARACTERS, MOST_SUSPECTS, MOST_FAILURES = 500_000, 300, 10
+
+_NEEDS_CLASS = re.compile(r"\bsuper\(\)|\b__class__\b|\b__\w*[^\W_]\b")
+
+Texts = Mapping[str, str]  # of every editable Python file, changed or not
+
+
+class Unit(NamedTuple):
+    """What must be compiled again after an edit: a statement of the module, or of one of its classes."""
+
+    document: Document
+    node: ast.stmt
+    top: ast.stmt  # the module's own statement, which is `node` or its class
+    start: int
+    end: int
+
+    @classmethod
+    def around(cls, document: Document, line: int) -> "Unit":
+        def holders(body: list[ast.stmt]) -> list[ast.stmt]:
+            return [n for n in body if Definition("", n).first_line <= line <= (n.end_lineno or 0)][:1]
+
+        [top] = holders(document.tree.body)
+        for member in holders(top.body if isinstance(top, ast.ClassDef) else []):
+            # Outside its class's own compilation, a member would lose `super()` and its private names.
+            needs_class = not isinstance(member, Function) and _NEEDS_CLASS.search(document.source(member))
+            if document.has_own_lines(member) and not needs_class:
+                return cls(document, member, top, *document.line_span(member))
+        return cls(document, top, top, *document.line_span(top))
+
+
+class Edit(NamedTuple):
+    """One step of a repair. A rule makes it at a suspect line, or it is a guess from history or an error."""
+
+    rule: str
+    cost: float
+    splices: Mapping[Document, tuple[Splice, ...]]
+    cases: frozenset[str] = frozenset()  # the failing cases that it is meant for
+    units: tuple[Unit, ...] = ()  # of one file, which hold all its splices; a guess has none
+    lines: frozenset[Line] = frozenset()  # the suspect lines that it was made at
+    imports: tuple[str, ...] = ()  # statements that its file lacks
+
+    @property
+    def is_guess(self) -> bool:
+        return not self.units
+
+    def sources(self) -> list[str]:
+        """Return the new text of each unit."""
+        sources = []
+        for document, _, _, start, end in self.units:
+            own = [
+                each for each in self.splices[document] if len(self.units) == 1 or start <= each.start < end
+            ]
+            sources.append(splice(document.text, own, (start, end)))
+        return sources
+
+    def applied_to(self, patch: Patch) -> Patch:
+        changed = dict(patch)
+        for document, splices in self.splices.items():
+            changed[document.path] = with_imports(splice(document.text, splices), *self.imports)
+        return changed
+
+
+def guess(rule: str, cost: float, before: Texts, after: Texts) -> Edit:
+    """Return the edit that turns one version of the project into another."""
+    splices = {
+        Document(path, old): (Splice(0, len(old), after[path]),)
+        for path, old in before.items()
+        if old != after[path]
+    }
+    return Edit(rule, cost, splices)
 
 
 class EditQueue:

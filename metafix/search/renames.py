@@ -12,10 +12,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from metafix.search.edit import Texts, with_imports
+from metafix.search.queue import Texts
 from metafix.source.definitions import Function, Import, bound_name, is_python, parse
 from metafix.source.document import Document, splice
-from metafix.source.imports import imports_of, without_import
+from metafix.source.imports import imports_of, with_imports, without_import
 from metafix.source.index import bindings
 from metafix.source.syntax import unparse
 

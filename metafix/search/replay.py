@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from metafix.search.edit import Texts, Unit
+from metafix.search.queue import Texts, Unit
 from metafix.source.definitions import Definition, Function, header_end, names_read
 from metafix.source.document import Document, splice
 from metafix.source.index import bindings

@@ -19,9 +19,8 @@ from metafix.judge.locate import MOST_HUNG_TRACED
 from metafix.judge.runner import QUICK, QUICK_TRACE, TRACE_HUNG
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.sandbox.client import Worker
-from metafix.search.edit import Edit, Unit
 from metafix.search.errors import Symptom, symptom
-from metafix.search.queue import EditQueue
+from metafix.search.queue import Edit, EditQueue, Unit
 from metafix.search.replay import replay_plan
 from metafix.source.workspace import Patch
 from metafix.worker.messages import (

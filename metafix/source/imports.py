@@ -1,4 +1,4 @@
-"""Adding and removing a module's imports the way a person would."""
+"""Adding and removing a module's imports the way a person would, and where to find what Python removed."""
 
 import ast
 import copy
@@ -9,7 +9,7 @@ from itertools import dropwhile, pairwise, takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
-from metafix.source.definitions import Import, bound_name, is_docstring, is_python, origin, outline
+from metafix.source.definitions import Import, bound_name, is_docstring, is_python, origin, outline, parse
 from metafix.source.diff import likeness
 from metafix.source.document import Document
 from metafix.source.index import Missing, ProjectIndex
@@ -20,6 +20,52 @@ _FUTURE, _STANDARD, _THIRD_PARTY, _OWN, _RELATIVE = range(5)
 _MISSPELT = 0.65
 # Such as `"Reader"` in `__all__`, or `"list[Reader]"` as an annotation; not prose.
 _EXPRESSION = re.compile(r"(?!.*\w \w)[][\w.,| ]+")
+
+# What Python removed from its standard library in 3.9 to 3.13, where another name does the same.
+_ABCS = """Awaitable Coroutine AsyncIterable AsyncIterator AsyncGenerator Hashable Iterable Iterator Generator
+Reversible Sized Container Callable Collection Set MutableSet Mapping MutableMapping MappingView KeysView
+ItemsView ValuesView Sequence MutableSequence ByteString"""
+
+MOVED_NAMES = {f"collections.{name}": f"collections.abc.{name}" for name in _ABCS.split()} | {
+    "asyncio.Task.all_tasks": "asyncio.all_tasks",
+    "asyncio.Task.current_task": "asyncio.current_task",
+    "base64.decodestring": "base64.decodebytes",
+    "base64.encodestring": "base64.encodebytes",
+    "configparser.SafeConfigParser": "configparser.ConfigParser",
+    "distutils.spawn.find_executable": "shutil.which",
+    "distutils.sysconfig.get_config_var": "sysconfig.get_config_var",
+    "dummy_threading": "threading",
+    "fractions.gcd": "math.gcd",
+    "imp.new_module": "types.ModuleType",
+    "imp.reload": "importlib.reload",
+    "importlib.abc.Traversable": "importlib.resources.abc.Traversable",
+    "inspect.getargspec": "inspect.getfullargspec",
+    "locale.format": "locale.format_string",
+    "pipes.quote": "shlex.quote",
+    "plistlib.readPlistFromBytes": "plistlib.loads",
+    "plistlib.writePlistToBytes": "plistlib.dumps",
+    "sqlite3.OptimizedUnicode": "builtins.str",
+    "typing.io": "typing",
+    "typing.re": "typing",
+    "wave.openfp": "wave.open",
+}
+
+RENAMED_METHODS = {
+    "fromstring": "frombytes",
+    "getiterator": "iter",
+    "isAlive": "is_alive",
+    "readfp": "read_file",
+    "tostring": "tobytes",
+    "assertEquals": "assertEqual",
+    "assertNotEquals": "assertNotEqual",
+    "assertRaisesRegexp": "assertRaisesRegex",
+    "assertRegexpMatches": "assertRegex",
+}
+
+
+def is_replaceable(module: str, text: str) -> bool:
+    """Return whether `text` takes something from a removed module that is now found elsewhere."""
+    return any(f"{old}.".startswith(f"{module}.") and old.rpartition(".")[2] in text for old in MOVED_NAMES)
 
 
 def imports_of(text: str) -> list[Import]:
@@ -60,6 +106,12 @@ def with_import(text: str, statement: Import, alias: ast.alias, own: Collection[
     return _inserted(text, new, own)
 
 
+def with_imports(text: str, *statements: str) -> str:
+    for statement, alias in each_import(parse("\n".join(statements)).body):
+        text = with_import(text, statement, alias)
+    return text
+
+
 def without_import(text: str, statement: Import, alias: ast.alias) -> str:
     """Return `text` less one name of `statement`. The other names keep their layout and their comments."""
     for node, present in each_import(imports_of(text)):
@@ -81,21 +133,17 @@ def tidied(
     added = kept - had
     for statement, alias in each_import(imports_of(text)):
         key, name = _key(statement, alias), bound_name(alias)
-        if key not in had or key[0] == "__future__":
+        # `import os.pth` binds a name that `import os.path` binds too.
+        is_used = name in read and (name != alias.name.partition(".")[0] or text.count(alias.name) > 1)
+        if key not in had or key[0] == "__future__" or is_used:
             continue
         found = index.file(path, key[0]) if name == "*" else index.imported(path, statement, alias.name)
         # A package may have submodules that are not among the texts.
         is_gone = isinstance(found, Missing) and not found.owner.endswith("__init__.py")
-        may_be_replaced = has_seen_imports and key not in kept
-        is_respelt = may_be_replaced and (is_gone or not found) and any(_is_alike(key, new) for new in added)
-        if name in read:
-            # `import os.pth` binds a name that `import os.path` binds too.
-            is_stale = is_respelt and "." in alias.name and text.count(alias.name) == 1
-        else:
-            is_let_go = name in was_read or (may_be_replaced and any(new[0] == key[0] != "" for new in added))
-            is_stale = is_respelt or (is_gone and bool(is_let_go or added))
-            is_stale = is_stale or (is_let_go and not _is_exported(path, alias, index))
-        if is_stale:
+        may_be_misspelt = has_seen_imports and key not in kept and (is_gone or not found)
+        is_replaced = any(is_gone or (may_be_misspelt and _is_alike(key, new)) for new in added)
+        is_let_go = name in was_read - read and (is_gone or not _is_exported(path, alias, index))
+        if is_replaced or is_let_go:
             text = without_import(text, statement, alias)
     # The mended imports of a broken file only seem to be new.
     return _with_new_in_order(before, text, own_packages(texts)) if is_python(before) else text

@@ -1,6 +1,7 @@
 """Each search rule makes the edit that it is there for. No code runs here."""
 
 import ast
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,6 +9,7 @@ from metafix.judge.verdict import Outcome
 from metafix.search import Site
 from metafix.search.clues import Clues
 from metafix.search.rules import RULES
+from metafix.search.rules.patterns import _formats
 from metafix.search.site import Surroundings
 from metafix.source.document import Document
 from metafix.worker.messages import RaisedError
@@ -86,3 +88,11 @@ def test_a_rule_makes_its_edit(rule):
     ]
     assert function(body.replace(old, new, 1)) in made
     assert all(map(ast.parse, made))
+
+
+@pytest.mark.parametrize(
+    "format",
+    ["%d/%m/%Y", "%Y%m%d", "%b %d, %Y %I:%M %p", "%Y-%m-%dT%H:%M:%S.%f%z", "%a %d %B %y %H:%M:%S"],
+)
+def test_a_dates_format_is_read_from_its_text(format):
+    assert format in _formats(datetime(2024, 2, 13, 15, 4, 5, 6, UTC).strftime(format))
