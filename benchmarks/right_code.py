@@ -18,7 +18,7 @@ from statistics import median
 
 from measure import METAFIX
 
-from metafix.ask.patches import patches
+from metafix.ask.reply import patch_in
 from metafix.source.definitions import Definition, definitions
 
 STANDINGS = ["whole", "named", "absent"]
@@ -31,7 +31,7 @@ def fixed_texts(corpus: dict, record: dict, folder: Path) -> dict[str, str]:
         return {path: (fixed / path).read_text(encoding="utf-8") for path in sorted(paths)}
     diff = Path(f"{folder}.diff").read_text(encoding="utf-8")
     texts = {p: (folder / p).read_text(encoding="utf-8") for p in re.findall(r"(?m)^--- a/(.+)", diff)}
-    return dict(patches(f"````diff\n{diff}````", texts, [])[0])
+    return dict(patch_in(f"````diff\n{diff}````", texts, []))
 
 
 def changed(before: str, after: str) -> Iterator[Definition]:

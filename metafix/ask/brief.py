@@ -1,38 +1,30 @@
 """Packs what a model is shown of a failure into one budget, the most useful first."""
 
 import ast
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
-from pathlib import Path
+from itertools import chain
 
-from metafix import project
 from metafix.ask.codebase import Codebase
-from metafix.ask.excerpt import Excerpt, choose, fenced, outline
+from metafix.ask.excerpt import Excerpt, choose, outline
 from metafix.ask.feedback import Feedback, ShownCase, describe_goal, describe_results, is_told_in_full
 from metafix.ask.inputs import describe_inputs, inputs_of, is_copy
 from metafix.ask.relevance import names_in_errors
-from metafix.ask.surroundings import describe_migrations, describe_versions
+from metafix.ask.surroundings import describe_history, describe_migrations, describe_versions
 from metafix.checks.exposure import closed_inputs, files_read, note_inputs
 from metafix.judge.verdict import Outcome
 from metafix.privacy.files import Privacy
 from metafix.privacy.gate import WITHHELD, without_parameters
 from metafix.source.definitions import Definition, Function, enclosing, is_docstring
-from metafix.source.diff import text_diff
-from metafix.source.history import Change
 from metafix.source.index import Located
 from metafix.task.task import Task
-from metafix.text import clip
+from metafix.worker.messages import Frame
 
 # In characters. Every later call of a conversation pays for its first prompt again, so that is kept small.
 RESULTS, INPUTS, HISTORY = 5000, 3000, 1500
 ESSENTIAL, CODE, USERS, CONSTANTS, FIXTURES, OUTLINE = 7500, 4500, 2500, 600, 600, 1400
 INSTRUCTIONS, SMALL_CODE, EACH_CAUSE = 1200, 3000, 1500
 MOST_LIKELY, NEXT_LIKELY = 3, 12  # definitions that are shown, and that head the outline
-LONGEST_HUNK, HUNKS_OF_A_FILE, MOST_LINES = 1200, 4, 5000
-_DESCRIPTIONS = {".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".ini", ".conf", ".xsd", ".proto", ".sql"}
-_DEPENDENCIES = re.compile(r"(^|/)(requirements[^/]*\.(txt|in)|pyproject\.toml|setup\.(cfg|py)|Pipfile)$")
 
 
 @dataclass(frozen=True)
@@ -86,10 +78,13 @@ class Briefer:
         since = self._task.options.since
         failing = {n for o in failures for n in (o.file, *files_read(o, self.privacy))}
         share = min(HISTORY * 3 if since else HISTORY, left // 2)
-        history = _history(feedback.changes, named, code.render(), failing, self.privacy, share, bool(since))
+        history = describe_history(
+            feedback.changes, named, code.render(), failing, self.privacy, share, bool(since)
+        )
         called = (each for each in used if isinstance(each[1].node, Function))
         others = chain(
             feedback.ranked[:NEXT_LIKELY],
+            _holders((frame for each in failures for frame in reversed(each.frames)), codebase),
             called,
             feedback.alike,
             feedback.ranked,
@@ -111,7 +106,8 @@ class Briefer:
         codebase = Codebase(feedback.texts, self.privacy, self._task.root)
         feedback, failures = self._sendable(feedback, codebase, min(RESULTS, room // 3))
         failures = failures[: feedback.causes]
-        crashes = [each for each in _crash_sites(failures, codebase) if (each[0], each[1].name) not in shown]
+        sites = _holders((frame for each in failures for frame in each.frames[-1:]), codebase)
+        crashes = [each for each in sites if (each[0], each[1].name) not in shown]
         code = Excerpt(codebase).plus(crashes, min(CODE, room // 3))
         inputs = self._inputs(feedback, failures, code, min(INPUTS, room // 4), said)
         return Brief(feedback, *codebase.split(code), inputs)
@@ -121,11 +117,10 @@ class Briefer:
     ) -> str:
         if self._withholds or not self._task.data:
             return ""
-        passing = [outcome for outcome in feedback.outcomes if outcome.passed]
-        inputs = inputs_of(failures[: feedback.causes], passing, self.privacy, code.render())
-        faulty = Excerpt(code.texts, code.chosen[:2]).render()
         tests = "\n".join(each.input for each in feedback.failures)
+        inputs = inputs_of(failures[: feedback.causes], self.privacy, code.render())
         news = [each for each in inputs if f"{each.title} (" not in said and not is_copy(each.text, tests)]
+        faulty = Excerpt(code.texts, code.chosen[:2]).render()
         return describe_inputs(news, feedback.failures, faulty, characters)
 
     def _sendable(
@@ -180,67 +175,11 @@ def _is_record(found: Definition) -> bool:
     return isinstance(found.node, ast.ClassDef) and {type(each) for each in fields} == {ast.AnnAssign}
 
 
-def _crash_sites(failures: Sequence[Outcome], codebase: Codebase) -> Iterator[Located]:
-    for frame in (frame for each in failures for frame in each.frames[-1:]):
+def _holders(frames: Iterable[Frame], codebase: Codebase) -> Iterator[Located]:
+    for frame in frames:
         if found := enclosing(codebase.get(frame.path, ""), frame.line):
             yield frame.path, found
 
 
 def without_values(outcome: Outcome) -> str:
     return f"raised {outcome.error.classes[0]} {WITHHELD}" if outcome.error else WITHHELD
-
-
-def _history(
-    changes: Sequence[Change],
-    names: Collection[str],
-    code: str,
-    failing: Collection[str],
-    privacy: Privacy,
-    characters: int,
-    is_asked: bool,
-) -> str:
-    """Describe the hunks that have `names`, touch `code` or came with the `failing` files; if asked, all."""
-    # What arrives with a failing test or its input often says what is wanted of the code.
-    arrival = next((change for change in changes if not change.files.keys().isdisjoint(failing)), None)
-    shown_lines = {line.strip() for line in code.split("\n") if len(line.strip()) > 12}
-    hunks = []
-    for age, change in enumerate(changes):
-        for path, (before, after) in change.files.items():
-            is_dependency = bool(_DEPENDENCIES.search(path))
-            is_told = change is arrival and path not in failing and _may_describe(path)
-            is_code = path.endswith(".py") and not project.is_test_or_setup(Path(path), Path())
-            if not privacy.allows(path) or not (is_asked or is_told or is_dependency or is_code):
-                continue
-            if not (before or is_asked or is_told):
-                continue
-            for place, hunk in enumerate(_hunks(before, after)):
-                edited = "\n".join(line for line in hunk if line[0] in "+-")
-                is_named = not set(names).isdisjoint(re.findall(r"\w+", edited))
-                is_shown = any(line[1:].strip() in shown_lines for line in hunk)
-                if is_named or is_shown or is_told or is_dependency or is_asked:
-                    hunks.append((-2 * is_named - (is_shown or is_told), age, path, place, "\n".join(hunk)))
-    chosen: dict[int, dict[str, list[str]]] = {}
-    for _, age, path, _, text in sorted(hunks):
-        others = chosen.get(age, {}).get(path, [])
-        if len(others) < HUNKS_OF_A_FILE and (size := min(len(text), LONGEST_HUNK) + 120) <= characters:
-            for side in changes[age].files[path]:
-                privacy.secrets.learn(side, path)
-            text = clip(privacy.secrets.mask(text), LONGEST_HUNK)
-            chosen.setdefault(age, {})[path] = [*others, text]
-            characters -= size
-    return "\n\n".join(
-        f"Changed by {changes[age].title}:\n"
-        + fenced("\n".join(f"# {path}\n" + "\n@@\n".join(texts) for path, texts in files.items()), "diff")
-        for age, files in sorted(chosen.items())
-    )
-
-
-def _may_describe(path: str) -> bool:
-    """Return whether the file is documentation, a schema or settings, as opposed to code or data."""
-    return Path(path).suffix in _DESCRIPTIONS and not project.is_test_or_setup(Path(path), Path())
-
-
-def _hunks(before: str, after: str) -> list[list[str]]:
-    old, new = ("\n".join(text.splitlines()[:MOST_LINES]) for text in (before, after))
-    groups = groupby(text_diff(old, new, context=2), key=lambda line: line.startswith("@@"))
-    return [list(lines) for is_header, lines in groups if not is_header]

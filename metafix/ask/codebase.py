@@ -122,10 +122,10 @@ class Codebase(Mapping[str, str]):
         source = above + "".join(parts[first : last + 1]) + (gap if parts[last + 1 :] else "")
         return clip(textwrap.dedent(source).rstrip(), LONGEST_TEST + len(above + gap))
 
-    def requested(self, request: str, room: int, seen: Sequence[str]) -> tuple[Excerpt, list[str]]:
+    def requested(self, request: str, room: int, said: str) -> tuple[Excerpt, list[str]]:
         """Return the definitions that a model asks for, and remarks: other files, and what it does not get.
 
-        Of namesakes, those in the files that it has `seen` mentioned come first.
+        Of namesakes, those in the files that have been `said` come first.
         """
         code, remarks = Excerpt(self), []
         for word in list(dict.fromkeys(re.findall(r"[\w./-]+\w", request)))[:MOST_ASKED]:
@@ -135,27 +135,14 @@ class Codebase(Mapping[str, str]):
                     CaseInput(path, self._privacy.text(path), 0).render([], min(LARGEST_SCOPE, room // 2))
                 )
                 request, room = request.replace(word, ""), room - len(remarks[-1])
+        paths = sorted(self, key=lambda path: path not in said)
         for ending, name in islice(_names_in(request), MOST_ASKED):
-            paths = [path for path in dict.fromkeys([*seen, *self]) if f"/{path}".endswith(f"/{ending}")]
-            paths = paths if ending else [*dict.fromkeys([*seen, *self])]
-            if name:
-                found = list(islice(self._called(name, paths), MOST_FILES_WITH_A_NAME))
-                found = found or list(
-                    islice(self._called(name.rpartition(".")[2], self), MOST_FILES_WITH_A_NAME)
-                )
-                scopes = [(path, members(self[path], each)) for path, each in found]
-            else:
-                scopes = [
-                    (p, [d for d in definitions(self[p]) if not isinstance(d.node, ast.ClassDef)])
-                    for p in paths[:1]
-                ]
-            unshown = [(path, each) for path, parts in scopes[MOST_NAMESAKES:] for each in parts[:1]]
-            for path, parts in scopes[:MOST_NAMESAKES]:
-                wanted = [(path, each) for each in parts]
-                if parts[1:] and Excerpt(self, wanted).size > LARGEST_SCOPE:
-                    wanted = [each for each in wanted if is_loose(each[1])]  # they have no name to ask by
-                code = code.plus(wanted, room - code.size)
-                unshown += ((path, each) for each in parts if not code.holds(path, each))
+            scopes = self._scopes(name, [p for p in paths if not ending or f"/{p}".endswith(f"/{ending}")])
+            for scope in scopes[:MOST_NAMESAKES]:
+                if scope[1:] and Excerpt(self, scope).size > LARGEST_SCOPE:
+                    scope = [each for each in scope if is_loose(each[1])]  # they have no name to ask by
+                code = code.plus(scope, room - code.size)
+            unshown = (each for scope in scopes for each in scope if not code.holds(*each))
             if listed := outline(unshown, min(SCOPE_OUTLINE, room // 4)):
                 remarks.append(
                     f"Of `{name or ending}`, these are left out for their size or number:\n{listed}"
@@ -166,6 +153,18 @@ class Codebase(Mapping[str, str]):
                     f"There is no `{name or ending}` to show." + (users and f" It is used in:\n{users}")
                 )
         return code, remarks
+
+    def _scopes(self, name: str, paths: Sequence[str]) -> list[list[Located]]:
+        """Return the statements of each thing that has the name, or with no name those of the first file."""
+        if not name:
+            return [
+                [(p, d) for d in definitions(self[p]) if not isinstance(d.node, ast.ClassDef)]
+                for p in paths[:1]
+            ]
+        # A model may well be wrong about the file or the class.
+        found = list(islice(self._called(name, paths), MOST_FILES_WITH_A_NAME))
+        found = found or list(islice(self._called(name.rpartition(".")[2], self), MOST_FILES_WITH_A_NAME))
+        return [[(path, member) for member in members(self[path], each)] for path, each in found]
 
     @cached_property
     def _sources(self) -> list[str]:

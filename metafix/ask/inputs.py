@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import PurePosixPath
 
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import ShownCase
@@ -19,8 +18,8 @@ from metafix.worker.tracing import SHORTEST_INPUT
 from metafix.worker.values import word_around
 
 MOST_INPUTS, MOST_CLUES = 5, 30
-# In characters: for what the code is fed, for a file that only the test reads, and for one that works.
-FED, BESIDE, WORKING = 1800, 500, 300
+# In characters: for what the code is fed, and for a file that only the test reads.
+FED, BESIDE = 1800, 500
 _QUOTED = re.compile(r"'((?:[^'\\\n]|\\.){3,300})'|\"((?:[^\"\\\n]|\\.){3,300})\"")
 LONGEST_LINE = 150
 AROUND_A_CLUE, PLACES_OF_A_CLUE, CLUE_OF_A_CUT_VALUE = 2, 3, 40
@@ -43,18 +42,13 @@ class CaseInput:
             facts[0] += " or more"
         if "\r\n" in self.text:
             facts.append("CRLF endings")
-        if self.text.startswith("\ufeff"):
-            facts.append("starts with a BOM")
-        text = self.text.removeprefix("\ufeff").replace("\r\n", "\n")
-        part = sample(text, clues, characters)
+        part = sample(self.text.replace("\r\n", "\n"), clues, characters)
         if not part.replace("\n", "").replace("\t", "").isprintable():
             facts.append("invisible characters are escaped here")
         return f"{self.title} ({', '.join(facts)}):\n{fenced(legible(part))}"
 
 
-def inputs_of(
-    failures: Sequence[Outcome], passing: Sequence[Outcome], privacy: Privacy, code: str
-) -> list[CaseInput]:
+def inputs_of(failures: Sequence[Outcome], privacy: Privacy, code: str) -> list[CaseInput]:
     files = dict.fromkeys(name for each in failures for name in files_read(each, privacy, code))
     texts = {name: privacy.text(name) for name in islice(filter(privacy.allows, files), MOST_INPUTS)}
     values = {title: text for each in reversed(failures) for title, text in _long_values(each)}
@@ -69,12 +63,7 @@ def inputs_of(
             privacy.secrets.learn(value)
             privacy.secrets.add_credentials(in_settings(value))
             inputs.append(CaseInput(title[0].upper() + title[1:], value, FED))
-    inputs = sorted(inputs, key=lambda each: -each.share)[:MOST_INPUTS]
-    kinds = {PurePosixPath(name).suffix for name in fed or texts}
-    working = (name for each in passing if each.trace for name in each.trace.opened if name not in files)
-    for name in islice((n for n in working if PurePosixPath(n).suffix in kinds and privacy.allows(n)), 1):
-        inputs.append(CaseInput(f"{name}, which a passing test reads", privacy.text(name), WORKING))
-    return inputs
+    return sorted(inputs, key=lambda each: -each.share)[:MOST_INPUTS]
 
 
 def describe_inputs(

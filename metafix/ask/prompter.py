@@ -16,9 +16,17 @@ from metafix.ask.feedback import (
     describe_goal,
     describe_results,
 )
-from metafix.ask.patches import has_loose_work, patches
 from metafix.ask.playbook import Playbook, Strategy
-from metafix.ask.reply import PROBE, SHOW, answer_of, blocks, other_paths, requests_in
+from metafix.ask.reply import (
+    PROBE,
+    SHOW,
+    answer_of,
+    blocks,
+    has_loose_work,
+    other_paths,
+    patch_in,
+    requests_in,
+)
 from metafix.errors import Unusable
 from metafix.judge.judge import Judge
 from metafix.judge.locate import FaultLocation
@@ -78,8 +86,8 @@ class Exchange:
     strategy: str
     conversation: Conversation  # up to the last reply
     replies: Sequence[Reply]
-    alternatives: Sequence[Patch] = ()
-    problem: str = ""  # why there are none
+    patch: Patch | None = None
+    problem: str = ""  # why there is none
     is_contradiction: bool = False
 
 
@@ -133,8 +141,8 @@ class Prompter:
             if reason := self._contradiction(answer):
                 return ended(problem=reason, is_contradiction=True)
             texts = codebase.editable
-            edits = self._edited(self._restored(answer, texts), texts, parent, conversation)
-            return ended(alternatives=[self._checked({**parent, **edited}, texts) for edited in edits])
+            edited = self._edited(self._restored(answer, texts), texts, parent, conversation)
+            return ended(patch=self._checked({**parent, **edited}, texts))
         except (Unusable, RecursionError) as error:
             if said[-1].finish == "length":
                 client.raise_cap()
@@ -156,8 +164,7 @@ class Prompter:
             raise Unusable("no more such requests can be answered; give the patch")
         parts, names = [], []
         if SHOW in asked:
-            seen = [path for path in codebase if path in conversation.text]
-            found, remarks = codebase.requested("\n".join(asked[SHOW]), room, seen)
+            found, remarks = codebase.requested("\n".join(asked[SHOW]), room, conversation.text)
             code, reference = codebase.split(found)
             parts, names = [_laid_out(code, reference), *remarks], code.names
             # Every call pays for all the turns before it, so code that the model passed over is not resent.
@@ -263,7 +270,7 @@ class Prompter:
 
     def _edited(
         self, answer: str, texts: Mapping[str, str], parent: Patch, conversation: Conversation
-    ) -> list[Patch]:
+    ) -> Patch:
         if self._kind != "prompt":
             named = filter(self._workspace.files.allows, other_paths(answer, texts))
             texts = {
@@ -271,11 +278,11 @@ class Prompter:
                 **{p: self._workspace.text(p, parent) for p in named if self._privacy.allows(p)},
             }
             seen = [*conversation.shown, *conversation.passed_over]
-            return patches(answer, texts, seen, conversation.hole, conversation.script)
+            return patch_in(answer, texts, seen, conversation.hole, conversation.script)
         text = next((block.text for block in blocks(answer)), answer).strip()
         if not text:
             raise Unusable("the new prompt is empty")
-        return [dict.fromkeys(texts, text + "\n")]
+        return dict.fromkeys(texts, text + "\n")
 
     def _hole(self, strategy: Strategy, brief: Brief) -> FaultLocation | None:
         if strategy.view != "hole":

@@ -107,7 +107,7 @@ class ModelProposer:
             if errors or any(each.replies[0].finish != "overflow" for each in exchanges):
                 break
         if exchanges:
-            yield [proposal for exchange in exchanges for proposal in _proposals(exchange, parent, round)]
+            yield [Proposal(parent, _draft(each, round), each.patch) for each in exchanges]
         if claim := next((exchange for exchange in exchanges if exchange.is_contradiction), None):
             raise Ended("contradiction", claim.problem)
         for error in errors:
@@ -300,14 +300,14 @@ def _fate(node: Node) -> Literal["best so far", "failed", "objected to", "repeat
     return "repeated" if node.repeats else "unusable"
 
 
-def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]:
+def _draft(exchange: Exchange, round: int) -> Version:
     fate: Fate = "contradiction" if exchange.is_contradiction else "unusable"
-    draft = Version(
+    return Version(
         number=0,
         round=round,
         parent=None,
         strategy=exchange.strategy,
-        note=f"{fate}: {exchange.problem}" if not exchange.alternatives else "",
+        note=f"{fate}: {exchange.problem}" if exchange.patch is None else "",
         fate=fate,
         origin=BY_MODEL,
         prompt=exchange.conversation.text,
@@ -315,11 +315,6 @@ def _proposals(exchange: Exchange, parent: Judged, round: int) -> list[Proposal]
         tokens=sum(reply.spend.tokens for reply in exchange.replies),
         seconds=sum(reply.seconds for reply in exchange.replies),
     )
-    unpaid = replace(draft, tokens=0, seconds=0)
-    proposals = [
-        Proposal(parent, unpaid if i else draft, each) for i, each in enumerate(exchange.alternatives)
-    ]
-    return proposals or [Proposal(parent, draft, None)]
 
 
 def _stuck_sign(attempts: Sequence[Node]) -> str:

@@ -1,21 +1,24 @@
-"""Reads a model's reply: its blocks, and the code, diffs and SEARCH/REPLACE edits in them."""
+"""Reads a model's reply: its blocks, and the patch that their code, diffs and SEARCH/REPLACE edits make."""
 
+import ast
 import re
 import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 from metafix.errors import Unusable
+from metafix.judge.locate import FaultLocation
 from metafix.model.client import Reply
 from metafix.model.window import LONGEST_REPLY
 from metafix.project import is_test_or_setup
-from metafix.source.definitions import is_python
-from metafix.source.edits import Replacement, Snippet, WholeFile, parsable
-from metafix.source.syntax import split_lines
-from metafix.source.workspace import NO_FILE_TEXT
+from metafix.source.definitions import broken, definitions, is_loose, is_python, parse
+from metafix.source.edits import Replacement, Snippet, WholeFile, parsable, placeholder, replaced
+from metafix.source.placement import MOST_EDITS, placed
+from metafix.source.syntax import indentation, split_lines
+from metafix.source.workspace import NO_FILE_TEXT, Patch
 from metafix.text import one_line
 
 # The languages of blocks that are no part of a patch: code to be run, and names of definitions to be shown.
@@ -77,23 +80,114 @@ def blocks(text: str) -> Iterator[Block]:
     return (block for block in _parts(text) if block.is_fenced)
 
 
-def code_blocks(text: str) -> list[Block]:
-    """Return the blocks that may be part of a patch. An edit needs no fence, nor a reply that is all code."""
-    parts = list(_parts(text))
-    return [
-        part
-        for part in parts
-        if part.language not in (PROBE, SHOW) and (part.is_fenced or part.is_edit or len(parts) == 1)
-    ]
-
-
 def other_paths(answer: str, paths: Collection[str]) -> list[str]:
     """Return what reads as the path of a file, and is not one of `paths`."""
     words = dict.fromkeys(re.sub(r"^[ab.]/", "", word) for word in _PATH.findall(answer))
     return [word for word in words if not _files_named(word, paths)]
 
 
-def edits_in(block: Block, files: Mapping[str, str]) -> list[Edit]:
+def patch_in(
+    answer: str,
+    texts: Mapping[str, str],
+    shown: Sequence[tuple[str, str]],
+    hole: FaultLocation | None = None,
+    script: str | None = None,
+) -> Patch:
+    """Return the patch that all of an answer's edits make together, or raise Unusable.
+
+    `shown` is the (path, name) of what the model saw, `hole` a line that it was asked to fill in, and
+    `script` a file that it may give anew.
+    """
+    parts = list(_parts(answer))
+    # An edit needs no fence, nor does a reply that is all code.
+    found = [part for part in parts if part.is_fenced or part.is_edit or len(parts) == 1]
+    found = [part for part in found if part.language not in (PROBE, SHOW)]
+    if hole and _is_filling(found, hole):
+        return {hole.path: _filled(texts[hole.path], hole.line, found[0].text)}
+    edits = list(islice((edit for block in found for edit in _edits_in(block, texts)), 2 * MOST_EDITS + 1))
+    if not edits:
+        raise Unusable("the reply holds no code; give whole definitions in a ```python block")
+    if len(edits) > 2 * MOST_EDITS:
+        raise Unusable(f"the reply has over {2 * MOST_EDITS} edits; give only what the fix needs")
+    changes = _applied(edits, texts, shown, script)
+    for path, text in changes.items():
+        if path.endswith(".py") and text != NO_FILE_TEXT and (mark := placeholder(texts[path], text)):
+            raise Unusable(f"code has vanished where the placeholder `{mark}` stands; write it out in full")
+    if not changes and all(isinstance(edit, Snippet) for edit in edits):
+        code = (parsable(edit.code) for edit in edits if isinstance(edit, Snippet))
+        expected = [name.rpartition(".")[2] for _, name in shown if name]
+        if not any(each.short_name in expected for text in code for each in definitions(text)):
+            whole = " or ".join(expected[:3]) or "the statement that changes"
+            raise Unusable(f"the reply redefines nothing; give the whole of {whole}")
+    return changes
+
+
+def _applied(
+    edits: Sequence[Edit], texts: Mapping[str, str], shown: Sequence[tuple[str, str]], script: str | None
+) -> Patch:
+    """Return the files that the edits change. Replacements go first, since they quote the old files."""
+    edited: dict[str, str] = {}
+    for edit in edits:
+        if isinstance(edit, Replacement):
+            edited |= replaced({**texts, **edited}, edit, shown)
+        elif isinstance(edit, WholeFile):
+            edited[edit.path] = edit.text
+    snippets = [edit for edit in edits if isinstance(edit, Snippet)]
+    if script and not edited and (whole := _whole_script(texts[script], snippets)):
+        return {script: whole}
+    # A reply may also quote the faulty code, which must not undo the fix.
+    snippets.sort(key=lambda each: not any(each.code.strip() in text for text in texts.values()))
+    snippets = [
+        each
+        for each in snippets
+        if not any(each.code.strip() in texts[p] and each.code.strip() not in edited[p] for p in edited)
+    ]
+    code = {path: text for path, text in texts.items() if path.endswith(".py")}
+    changes = placed(code, snippets, shown, {path: edited[path] for path in edited if path in code})
+    for path in edited.keys() & changes.keys():
+        if changes[path] != NO_FILE_TEXT:
+            _refuse_invalid(path, changes[path])
+    return {path: text for path, text in edited.items() if path not in code and text != texts[path]} | changes
+
+
+def has_loose_work(text: str) -> bool:
+    return any(map(is_loose, definitions(text)))
+
+
+def _refuse_invalid(path: str, text: str) -> None:
+    try:
+        parse(text)
+    except SyntaxError as error:
+        line = (error.text or "").strip()[:80]
+        raise Unusable(f"with the edits, {path} has a syntax error: {error.msg} in `{line}`") from None
+
+
+def _whole_script(old: str, snippets: Sequence[Snippet]) -> str | None:
+    new = max((snippet.code for snippet in snippets), key=len)
+    # For a script that does not parse, a loose statement may be just the mended one.
+    if parsable(new) != new or not has_loose_work(new) or broken(old):
+        return None
+    kept = {found.name for found in definitions(new)}
+    for found in definitions(old):
+        if isinstance(found.node, ast.FunctionDef | ast.ClassDef) and found.name not in kept:
+            raise Unusable(f"{found.name} has vanished from the script; give the script in full")
+    return new
+
+
+def _is_filling(blocks: Sequence[Block], hole: FaultLocation) -> bool:
+    defines = re.compile(rf"\b(def {hole.definition.short_name}\b|class )")
+    return bool(blocks) and not any(block.is_edit or defines.search(block.text) for block in blocks)
+
+
+def _filled(text: str, number: int, filling: str) -> str:
+    """Return the text with `filling` in the place of one line."""
+    lines = split_lines(text)
+    indent = indentation(lines[number - 1])
+    lines[number - 1] = textwrap.indent(textwrap.dedent(filling).strip("\n") + "\n", indent)
+    return "".join(lines)
+
+
+def _edits_in(block: Block, files: Mapping[str, str]) -> list[Edit]:
     """Return a block's edits. Output has none, nor has a quoted bug that does not parse."""
     if block.is_edit:
         read = _search_blocks if _SEARCH.search(block.text) else _diff

@@ -86,12 +86,9 @@ class TestWriter:
         )
 
     def _shown(self, request: str, turns: list[str]) -> str:
-        seen = [path for path in self._codebase if any(path in turn for turn in turns)]
-        code, remarks = self._codebase.requested(request, self._room(turns), seen)
+        room = max(self._client.room - sum(map(len, turns)), 0) // 2
+        code, remarks = self._codebase.requested(request, room, "\n".join(turns))
         return "\n\n".join([self._codebase.split(code)[1].render(), *remarks]).strip() or TRY_AGAIN
-
-    def _room(self, turns: list[str]) -> int:
-        return max(self._client.room - sum(map(len, turns)), 0) // 2
 
     def _results(self, judge: Judge, said: str) -> str:
         feedback = gather(judge, Candidate({}, judge.original), locates=False)

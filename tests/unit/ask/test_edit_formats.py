@@ -1,4 +1,4 @@
-"""Replies as diffs and SEARCH/REPLACE blocks, alternatives, and the place of a new import."""
+"""Replies as diffs and SEARCH/REPLACE blocks, and the place of a new import."""
 
 import difflib
 
@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metafix.ask.patches import MOST_ALTERNATIVES, patches
+from metafix.ask.reply import patch_in
 from metafix.errors import Unusable
 
 CART = '''\
@@ -50,7 +50,7 @@ def diff(body, path="src/shop/cart.py", header="@@ -70,2 +70,9 @@"):
 
 
 def read(reply, texts=TEXTS):
-    return patches(reply, texts, [(next(iter(texts)), "total")])
+    return patch_in(reply, texts, [(next(iter(texts)), "total")])
 
 
 def rate(value):
@@ -88,7 +88,7 @@ def rated(value):
     ],
 )
 def test_ways_of_giving_one_edit(reply):
-    assert read(reply) == [ROUNDED]
+    assert read(reply) == ROUNDED
 
 
 @pytest.mark.parametrize(
@@ -102,24 +102,24 @@ def test_ways_of_giving_one_edit(reply):
     ],
 )
 def test_blocks_over_several_files_are_one_change(reply):
-    assert read(reply) == [ROUNDED | RAISED]
+    assert read(reply) == ROUNDED | RAISED
 
 
 @pytest.mark.parametrize("header", ["@@ -18 +18 @@", "@@ -40 +40 @@", "@@ -1 +1 @@ def weight(self):"])
 def test_a_hunks_header_chooses_between_like_lines(header):
-    [changes] = read(diff("-        return 0\n+        return 1", header=header))
+    changes = read(diff("-        return 0\n+        return 1", header=header))
     assert changes["src/shop/cart.py"] == CART.removesuffix("0\n") + "1\n"
 
 
 def test_a_search_block_may_quote_a_merge_conflict():
     conflict = "<<<<<<< HEAD\n    return 1\n=======\n    return 2\n>>>>>>> theirs"
     texts = {"m.py": f"def total():\n{conflict}\n"}
-    assert read(fenced(search(conflict, "    return 3")), texts) == [{"m.py": "def total():\n    return 3\n"}]
+    assert read(fenced(search(conflict, "    return 3")), texts) == {"m.py": "def total():\n    return 3\n"}
 
 
 def test_a_diff_in_a_string_is_code():
     code = 'def total():\n    return """\n--- a\n+++ b\n@@ -1 +1 @@\n"""\n'
-    assert read(fenced(code), {"m.py": "def total():\n    return 1\n"}) == [{"m.py": code}]
+    assert read(fenced(code), {"m.py": "def total():\n    return 1\n"}) == {"m.py": code}
 
 
 @pytest.mark.parametrize(
@@ -153,27 +153,18 @@ def test_an_edit_that_cannot_be_applied_says_why(reply, cause):
 def test_a_true_diff_gives_its_result(one, other):
     old, new = ("".join(f"{line}\n" for line in ["start()", *lines, "end()"]) for lines in (one, other))
     if patch := "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), "m.py", "m.py")):
-        assert read(fenced(patch, "diff"), {"m.py": old}) == [{"m.py": new}]
+        assert read(fenced(patch, "diff"), {"m.py": old}) == {"m.py": new}
 
 
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        (rate(2) + rate(3), [rated(2), rated(3)]),
-        (fenced(search("1.1", "2")) + fenced(search("1.1", "3")), [rated(2), rated(3)]),
-        (rate(2) + rate(3) + diff(HUNK), [rated(2) | ROUNDED, rated(3) | ROUNDED]),
-        (f"### Option 1\n{rate(2)}**Option 2: round**\n{diff(HUNK)}", [rated(2), ROUNDED]),
-        (f"{rate(2)}That is one way. Alternatively, round:\n{diff(HUNK)}", [rated(2), ROUNDED]),
-        (f"{diff(HUNK)}{rate(2)}Or:\n{rate(3)}", [rated(2) | ROUNDED, rated(3) | ROUNDED]),
-        (
-            f"Option A\n{rate(2)}Option B\n{rate(3)}Either way:\n{diff(HUNK)}",
-            [rated(2) | ROUNDED, rated(3) | ROUNDED],
-        ),
-        (f"Option 1\n{rate('(')}Option 2\n{rate(3)}", [rated(3)]),
-        ("".join(f"Option {n}\n{rate(n)}" for n in range(9)), list(map(rated, range(MOST_ALTERNATIVES)))),
+        (rate(2) + rate(3), rated(3)),
+        (rate(2) + rate(1.1), rated(2)),
+        (rate(2) + rate(3) + diff(HUNK), rated(3) | ROUNDED),
     ],
 )
-def test_each_alternative_is_a_candidate(reply, expected):
+def test_the_last_new_version_of_a_definition_counts(reply, expected):
     assert read(reply) == expected
 
 
@@ -208,7 +199,7 @@ def test_a_new_import_lands_where_the_file_would_have_it(imports, form):
         if form == "definition"
         else search("    return 0", use) + "\n" + fenced(new)
     )
-    [changes] = read(reply, {"src/shop/cart.py": before, "src/shop/__init__.py": ""})
+    changes = read(reply, {"src/shop/cart.py": before, "src/shop/__init__.py": ""})
     assert changes["src/shop/cart.py"] == imports.replace("+", "") + f"\n\ndef total():\n{use}\n"
 
 
@@ -223,17 +214,17 @@ def test_a_new_import_lands_where_the_file_would_have_it(imports, form):
 )
 def test_a_new_name_joins_its_statement(before, after):
     reply = fenced("from x import b\ndef total():\n    return b")
-    [changes] = read(reply, {"m.py": f"{before}\n\n\ndef total():\n    return 0\n"})
+    changes = read(reply, {"m.py": f"{before}\n\n\ndef total():\n    return 0\n"})
     assert changes["m.py"] == f"{after}\n\n\ndef total():\n    return b\n"
 
 
 def test_an_import_that_a_diff_misplaces_is_moved():
-    [changes] = read(
+    changes = read(
         diff(f" from shop.tax import rate\n+import math\n@@\n-{OLD}\n+    return math.ceil(net * rate())")
     )
     assert changes["src/shop/cart.py"].startswith("import math\n\nfrom shop.tax import rate\n\n\ndef total")
 
 
 def test_a_files_first_constant_goes_below_its_imports():
-    [changes] = read(fenced("EMPTY = 1\n\nclass Cart:\n    def size(self):\n        return EMPTY"))
+    changes = read(fenced("EMPTY = 1\n\nclass Cart:\n    def size(self):\n        return EMPTY"))
     assert changes["src/shop/cart.py"].startswith("from shop.tax import rate\n\nEMPTY = 1\n\n\ndef total")

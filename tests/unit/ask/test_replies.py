@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metafix.ask.patches import patches
-from metafix.ask.reply import answer_of
+from metafix.ask.reply import answer_of, patch_in
 from metafix.errors import Unusable
 from metafix.model.budget import Spend
 from metafix.model.client import Reply
@@ -50,7 +49,7 @@ class Reader:
 def applied(reply, module=MODULE):
     shown = [("m.py", found.name) for found in definitions(module)]
     answer = answer_of(Reply(reply, "stop", 100, Spend(), 0))
-    [changes] = patches(answer, {"m.py": module}, shown)
+    changes = patch_in(answer, {"m.py": module}, shown)
     return changes.get("m.py", module)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metafix.ask.excerpt import choose
-from metafix.ask.patches import patches
+from metafix.ask.reply import patch_in
 from metafix.errors import Unusable
 from metafix.source.definitions import broken, definitions, enclosing, outline, parse
 from metafix.source.workspace import Workspace
@@ -62,7 +62,7 @@ def shown_for(texts, path, line):
 
 def replied(code, texts, line=1, path="m.py"):
     names = shown_for(texts, path, line).names
-    return texts | patches(f"```python\n{code}\n```", texts, names)[0]
+    return texts | patch_in(f"```python\n{code}\n```", texts, names)
 
 
 def error_line(text):

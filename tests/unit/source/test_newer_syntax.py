@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from metafix.ask.patches import patches
+from metafix.ask.reply import patch_in
 from metafix.source import syntax
 from metafix.source.definitions import broken, definitions, names_read, parse
 from metafix.source.layout import restored
@@ -78,7 +78,7 @@ def test_an_error_is_the_newer_pythons():
 
 def test_replies_keep_type_parameters_and_comments():
     def replied(code):
-        return patches(f"```\n{code}\n```", {"m.py": MODULE}, [("m.py", "Box.get")])[0]["m.py"]
+        return patch_in(f"```\n{code}\n```", {"m.py": MODULE}, [("m.py", "Box.get")])["m.py"]
 
     assert replied("class Box(Other): ...") == MODULE.replace("Base", "Other")
     assert replied("class Box[T: Sized]: ...") == MODULE.replace(", *Ts, **P", "")

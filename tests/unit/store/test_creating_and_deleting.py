@@ -51,7 +51,7 @@ def move(shop, model, metafix, monkeypatch):
 
     def run(*flags):
         model.says("moved")
-        monkeypatch.setattr(Prompter, "_edited", lambda *_: [MOVE])
+        monkeypatch.setattr(Prompter, "_edited", lambda *_: MOVE)
         done = metafix.run("task.yaml", "--guess", "--rounds", 1, *flags)
         assert done.code == 0, done.out + done.err
         return done
