@@ -9,7 +9,7 @@ from metafix.ask.reply import answer_of, patch_in
 from metafix.errors import Unusable
 from metafix.model.budget import Spend
 from metafix.model.client import Reply
-from metafix.source.definitions import _parse_file, definitions
+from metafix.source.definitions import definitions, parse
 
 MODULE = '''\
 """Sizes."""
@@ -131,7 +131,7 @@ def first(text):
 def test_a_definition_is_itself_however_often_its_text_is_parsed():
     before = definitions(MODULE)
     assert applied(fenced(FIX)) == FIXED
-    _parse_file.cache_clear()
+    parse.cache_clear()
     assert definitions(MODULE) == before and applied(fenced(FIX)) == FIXED
 
 
