@@ -190,8 +190,10 @@ def _with_holes(old: list[Any], new: list[Any], variables: set[str]) -> tuple[li
     holes: dict[object, str] = {}
     before, after = (Counter(map(shape, walk(*side))) for side in (old, new))
     # These say what the code does, as opposed to what it works on.
-    fixed = {node.func for node in walk(*old, *new) if isinstance(node, ast.Call)}
-    fixed.update(part for node in walk(*old, *new) if isinstance(node, ast.JoinedStr) for part in node.values)
+    fixed: set[object] = {node.func for node in walk(*old, *new) if isinstance(node, ast.Call)}
+    for node in walk(*old, *new):
+        if isinstance(node, ast.JoinedStr | ast.FormattedValue):
+            fixed.update(getattr(node, "values", None) or [getattr(node, "format_spec", None)])
 
     def hole(node: ast.AST, is_new: bool = True) -> ast.AST | None:
         key = shape(node)
