@@ -1,12 +1,15 @@
-"""Every version of a run, and which of them are worth building on."""
+"""Every version of a run, which of them are worth building on, and how further ones are proposed."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from typing import Protocol, get_args
 
 from metafix.checks.candidate import Candidate, rank
 from metafix.checks.checker import Checker
+from metafix.errors import ModelError
 from metafix.judge.verdict import Outcome, Verdict
-from metafix.records import Fate, Guard, Listener, Version
+from metafix.model.budget import OutOfBudget
+from metafix.records import Fate, Guard, Limit, Listener, Stop, Version
 from metafix.source.diff import NO_FILE
 from metafix.source.workspace import Patch
 from metafix.text import counted
@@ -200,3 +203,41 @@ def describe(outcome: Outcome) -> dict[str, str]:
 def symptoms(verdict: Verdict) -> str:
     """Return how a version fails, in a form that can be compared and searched."""
     return "\n".join(f"{o.given} expected {o.expected}, {o.actual}" for o in verdict.failures[:3])
+
+
+@dataclass
+class Ended(Exception):
+    """Why a run stops."""
+
+    stop: Stop
+    reason: str = ""
+    limit: Limit | None = None
+
+    @staticmethod
+    def by(error: "Ended | OutOfBudget | ModelError") -> "Ended":
+        if isinstance(error, OutOfBudget):
+            return Ended("budget", str(error), error.limit)
+        return error if isinstance(error, Ended) else Ended("model_error", str(error))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    parent: Judged
+    draft: Version  # how it came about; its note says why, if there is no patch
+    patch: Patch | Candidate | None  # a Candidate, if the proposer has had it judged already
+
+
+Batches = Iterator[Sequence[Proposal]]
+
+
+class Proposer(Protocol):
+    """Proposers read the archive, and only the loop adds versions to it."""
+
+    def why_done(self) -> Ended | None:
+        """Return why it has nothing left to try, if it has not."""
+
+    def propose(self, round: int) -> Batches:
+        """Yield the batches of one turn. Each is in the archive before the next is asked for."""
+
+    def effort(self) -> list[str]:
+        """Return what it has tried, for the report."""

@@ -11,10 +11,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from metafix import interrupts
 from metafix.api import Repairer
 from metafix.background import in_background
-from metafix.errors import SetupError
+from metafix.errors import SetupError, interrupt_code, uninterrupted
 from metafix.judge.judge import suite_type
 from metafix.judge.verdict import Verdict
 from metafix.loop import Context, make_judge
@@ -144,8 +143,8 @@ class Batch:
                 for job in self._jobs:
                     self._work(job)
         except KeyboardInterrupt as interrupt:
-            with interrupts.uninterrupted():
-                self._wind_up(interrupts.exit_code(interrupt))
+            with uninterrupted():
+                self._wind_up(interrupt_code(interrupt))
 
     def _read_ahead(self) -> None:
         for job in self._jobs:

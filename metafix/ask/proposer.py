@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from metafix.archive import Archive, Judged, Node, symptoms
+from metafix.archive import Archive, Batches, Ended, Judged, Node, Proposal, symptoms
 from metafix.ask.brief import Brief, Briefer
 from metafix.ask.excerpt import fenced, find
 from metafix.ask.feedback import (
@@ -27,7 +27,6 @@ from metafix.model.client import Client
 from metafix.parts import policy
 from metafix.parts.seams import Call, Choice, Parent, Turn, Way
 from metafix.privacy.files import Privacy
-from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import BY_MODEL, Activity, Fate, Listener, Notice, Version
 from metafix.source.diff import text_diff
 from metafix.source.workspace import Patch

@@ -12,8 +12,7 @@ from subprocess import run
 
 from pydantic import TypeAdapter
 
-from metafix.ci.github import Trigger
-from metafix.ci.pull_requests import PREFIX, PullRequests
+from metafix.ci.github import PREFIX, PullRequests, Trigger
 from metafix.errors import SetupError
 from metafix.report.documents import ProposedPatch
 from metafix.report.files import runner_command

@@ -12,9 +12,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from metafix import __version__, interrupts
+from metafix import __version__
 from metafix.cli import flags, history, learning, tasks
-from metafix.errors import ModelError, SetupError, require_posix
+from metafix.errors import ModelError, SetupError, interrupt_code, raise_on_sigterm, require_posix
 from metafix.report.screen import err
 
 COMMANDS: list[Callable[..., None]] = [tasks.run, tasks.verify, tasks.check, history.log, history.show]
@@ -42,7 +42,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**values)
         except KeyboardInterrupt as interrupt:  # typer would say 130 for SIGTERM too
-            raise typer.Exit(interrupts.exit_code(interrupt)) from None
+            raise typer.Exit(interrupt_code(interrupt)) from None
 
     return guarded
 
@@ -87,7 +87,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    interrupts.raise_on_sigterm()
+    raise_on_sigterm()
     words, after_dashes = sys.argv[1:], []
     # typer would mix the rest with the paths.
     if "--" in words and words[0] in ("run", "verify", "check", "init"):

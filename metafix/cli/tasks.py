@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from metafix import interrupts, project
+from metafix import project
 from metafix.cli import flags
 from metafix.cli.flags import BATCH, CHOICE, OPTIONS, RESULTS, Given, argument, only, takes, variable_flag
-from metafix.errors import SetupError
+from metafix.errors import SetupError, uninterrupted
 from metafix.report.screen import err, out
 from metafix.text import counted
 
@@ -79,7 +79,7 @@ def run(
         batch = Batch(repairer, requests, view, ask, totals, offer)
         with showing_log(verbose, view.err):
             batch.run(jobs)
-    with interrupts.uninterrupted():
+    with uninterrupted():
         patch = bytes(batch.patch)
         report = Report(batch.results, batch.budget.seconds, batch.histories, patch, repairer.root)
         is_saved = files.publish(report)

@@ -29,9 +29,10 @@ from metafix.source.document import Document
 from metafix.source.history import MOST_COMMITS, recent_changes
 from metafix.source.workspace import Workspace
 from metafix.store import Store, trust
+from metafix.task.command import read_command
 from metafix.task.load import discover, from_command
 from metafix.task.schema import Limits
-from metafix.task.task import Task, read_command
+from metafix.task.task import Task
 from metafix.text import counted
 
 FIRST_TESTS = 30

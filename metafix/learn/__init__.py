@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from metafix import interrupts
-from metafix.errors import SetupError
+from metafix.errors import SetupError, uninterrupted
 from metafix.learn import bandit, lessons, rulebook
 from metafix.learn.evolved import Parts
 from metafix.learn.mining import mine
@@ -32,7 +31,7 @@ def run_and_learn(task: Task, store: Store, context: Context, answers: Mapping[s
     learner = Learner(task, store)
     run = Run(task, store, replace(context, listener=listen))
     result = run.execute(learner.recall())
-    with interrupts.uninterrupted():
+    with uninterrupted():
         learner.learn(result, run.edits_tried, answers.get(result.run))
         notices = learner.closing_notices()
         if warnings := [notice.text for notice in notices if notice.is_warning]:

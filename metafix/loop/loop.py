@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from metafix.archive import Archive, Judged
+from metafix.archive import Archive, Ended, Judged, Proposal, Proposer
 from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
 from metafix.errors import ModelError, Unusable
 from metafix.judge.judge import gets_further
 from metafix.judge.verdict import Objection
 from metafix.model.budget import Budget, OutOfBudget
-from metafix.proposer import Ended, Proposal, Proposer
 from metafix.records import Activity, Listener, Notice, Origin, Version
 from metafix.source.files import SourceFile
 from metafix.source.workspace import Patch, hunks, merge

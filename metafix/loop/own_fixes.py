@@ -1,8 +1,7 @@
 """A checker's own safe fixes as a proposer."""
 
-from metafix.archive import Archive
+from metafix.archive import Archive, Batches, Ended, Proposal
 from metafix.judge.judge import Judge
-from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import BY_TOOL, Version
 
 

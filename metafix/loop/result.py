@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
-from metafix.archive import Judged, describe
+from metafix.archive import Ended, Judged, describe
 from metafix.ask.reply import blocks
 from metafix.checks import minimise, support
 from metafix.checks.analysis import Analysis
@@ -16,7 +16,6 @@ from metafix.judge.judge import Judge
 from metafix.judge.locate import locate
 from metafix.loop.expectations import as_yaml
 from metafix.loop.loop import Loop
-from metafix.proposer import Ended
 from metafix.records import BY_TOOL, Place, Result, Started, Version
 from metafix.source.definitions import enclosing, is_docstring
 from metafix.source.diff import unified

@@ -9,14 +9,14 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from metafix import interrupts, project
-from metafix.archive import Archive, Judged
+from metafix import project
+from metafix.archive import Archive, Ended, Judged
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.reflection import Levels
 from metafix.ask.review import review
 from metafix.checks.checker import Checker
 from metafix.credentials import in_command
-from metafix.errors import ModelError, OutOfTime, SetupError
+from metafix.errors import ModelError, OutOfTime, SetupError, interrupt_code, uninterrupted
 from metafix.judge.blame import Cause, blame
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
 from metafix.loop import Context, Experience, make_client, make_judge
@@ -30,7 +30,6 @@ from metafix.model.budget import Budget, OutOfBudget, Spend
 from metafix.model.client import Client
 from metafix.privacy import gate
 from metafix.privacy.files import Privacy
-from metafix.proposer import Ended
 from metafix.records import (
     Activity,
     Blamed,
@@ -77,7 +76,7 @@ class Run:
         try:
             return self._repair(experience)
         except KeyboardInterrupt as interrupt:
-            self._finish(self._so_far(exit_code=interrupts.exit_code(interrupt)))
+            self._finish(self._so_far(exit_code=interrupt_code(interrupt)))
             raise
         except (SetupError, OSError) as error:
             if isinstance(error, NothingToJudge):
@@ -138,7 +137,7 @@ class Run:
         if not self._context.approve(gate.masked(result, self._privacy)):
             return self._finish(stopped(result, Ended("declined", "the patch was declined")))
         self._emit(Activity("writing"))
-        with interrupts.uninterrupted():
+        with uninterrupted():
             try:
                 write_files(wanted, on_disk, self._store, run)
             except SetupError as error:

@@ -4,15 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from metafix import interrupts
-from metafix.archive import Judged
+from metafix.archive import Ended, Judged
 from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
-from metafix.errors import Refused, SetupError, Unusable
+from metafix.errors import Refused, SetupError, Unusable, uninterrupted
 from metafix.loop import judge_alone
 from metafix.loop.result import with_versions
 from metafix.privacy.gate import published
-from metafix.proposer import Ended
 from metafix.records import History, Result, Stop, Version
 from metafix.source.diff import NO_FILE, with_edits_kept
 from metafix.source.files import UNDECODABLE, SourceFile, contents, write_if_unchanged
@@ -101,7 +99,7 @@ def apply_version(task: Task, store: Store, history: History, version: Version) 
         checker.privacy,
     )
     log.info("writing")
-    with interrupts.uninterrupted():
+    with uninterrupted():
         write_files(wanted | tests, on_disk, store, run)
         store.record(run, result)
     return result

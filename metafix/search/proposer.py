@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
-from metafix.archive import Archive, Judged
+from metafix.archive import Archive, Batches, Ended, Judged, Proposal
 from metafix.checks.candidate import Candidate
 from metafix.checks.checker import Checker
 from metafix.checks.support import dearest_pinned
@@ -16,7 +16,6 @@ from metafix.judge.blame import Cause
 from metafix.judge.judge import Judge
 from metafix.judge.runner import judging_seconds
 from metafix.model.budget import Budget
-from metafix.proposer import Batches, Ended, Proposal
 from metafix.records import Activity, Limit, Listener, Version
 from metafix.search.best_first import BestFirst, Nearest, Plan
 from metafix.search.queue import Pass

@@ -16,9 +16,16 @@ from metafix.errors import SetupError
 from metafix.records import Started
 from metafix.source.history import tracked
 from metafix.source.syntax import accept_syntax_of
-from metafix.task.issue import STANDARD_INPUT, Issue, read_issue
+from metafix.task.command import (
+    EXAMPLE,
+    Command,
+    is_program,
+    prefers_unittest,
+    read_command,
+    tool_variables,
+    unittest_command,
+)
 from metafix.task.python import find_python, other_members, version_of
-from metafix.task.runners import prefers_unittest, tool_variables, unittest_command
 from metafix.task.schema import (
     Case,
     Limits,
@@ -29,7 +36,7 @@ from metafix.task.schema import (
     place,
     validated,
 )
-from metafix.task.task import EXAMPLE, Command, Kind, Target, Task, is_program, read_command
+from metafix.task.task import STANDARD_INPUT, Issue, Kind, Target, Task, read_issue
 from metafix.worker.messages import RunnerCall
 
 _TEST_SUFFIXES = (".py", ".txt", ".rst", ".md")

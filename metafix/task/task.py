@@ -1,152 +1,79 @@
-"""A task, with every path resolved and every default applied, and the command that it may be about."""
+"""A task, with every path resolved and every default applied, and the bug report that it may start from."""
 
 import os
 import re
 import shlex
-import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from metafix import project
-from metafix.credentials import PLACEHOLDER, in_command
 from metafix.errors import SetupError
 from metafix.records import Guard
+from metafix.source.definitions import Function, definitions
 from metafix.source.history import Change, recent_changes
 from metafix.source.workspace import Patch
-from metafix.task.issue import Issue
+from metafix.task.command import Command
 from metafix.task.schema import Case, Limits, ModelSettings, Options
+from metafix.text import clip, plain
 
-WRAPPERS = ("uv", "poetry", "pipenv", "pdm", "pixi")  # whose `run` only chooses the environment
-HARMLESS_FLAGS = ("-u", "-B")
-EXAMPLE = "metafix run -- python etl.py in.csv"
-_PYTHON = re.compile(r"python[\d.]*")
-_PYTHON_SCRIPT = re.compile(rb"#!.*python|#!/bin/sh\n'''exec' .*python")  # the latter, for long paths
-_PROGRAM = re.compile(rb"__name__ *== *.__main__|sys\.argv|argparse")
-_TEST = re.compile(rb"def test|class Test|unittest|pytest|>>>")
-Kind = Literal["function", "script", "prompt"]
+STANDARD_INPUT, LONGEST_SENT = "-", 6000
+# After a shell's prompt, as a step in GitHub's log, or anything that starts Python.
+_COMMAND = re.compile(
+    r"(?:(?<!\S)\$ |##\[group\]Run |(?:^|`) *(?=python[\d.]* +(?:-m |\S+\.py)))([^`\n]+)", re.M
+)
 
 
 @dataclass(frozen=True)
-class Command:
-    """What follows `--`: any command, read without running it."""
+class Issue:
+    """Anyone may have written the text, so it is kept apart from the goal, which the checks believe."""
 
-    words: tuple[str, ...]  # as typed
-    folder: Path
-    stdin: Path | None = None
-    interpreter: str = ""  # as named, if it is
-    module: str = ""
-    program: str = ""  # a script's path, or the name of one that a package installs
-    arguments: tuple[str, ...] = ()
+    text: str
+    has_start: bool = True  # the user or the text has named cases, which are tried first
 
     @property
-    def text(self) -> str:
-        source = f" < {shlex.quote(project.relative(self.stdin, self.folder))}" if self.stdin else ""
-        return shlex.join(self.masked) + source
+    def excerpt(self) -> str:
+        return clip(self.text, LONGEST_SENT)
 
-    @cached_property
-    def masked(self) -> list[str]:
-        """Return the words as they are shown and stored, with placeholders for credentials."""
-        return in_command(self.words, self.folder)[0]
+    def named_tests(self, root: Path) -> Iterator[str]:
+        """Yield the tests that the text names in the project's test files, or else those files whole."""
+        text = self.text.replace("\\", "/")
+        words = set(re.findall(r"[\w./-]+", text))
+        paths = {f"/{word.rstrip('.')}" for word in words if ".py" in word}
+        names = {name for word in words for name in word.split(".")}
+        for file in project.test_files(root):
+            name = f"/{project.relative(file, root)}"
+            if any(path.endswith(name) or name.endswith(path) for path in paths):
+                found = definitions(file.read_text(encoding="utf-8-sig", errors="replace"))
+                tests = [d for d in found if isinstance(d.node, Function) and d.short_name.startswith("test")]
+                ids = [f"{file}::{d.name.replace('.', '::')}" for d in tests if d.short_name in names]
+                yield from ids if 0 < len(ids) < len(tests) else [str(file)]
 
-    @property
-    def is_pytest(self) -> bool:
-        return self.module == "pytest" or Path(self.program).name in ("pytest", "py.test")
-
-    @property
-    def chosen_python(self) -> str | None:
-        """The interpreter that the command names. A plain `python` names none: it means the project's."""
-        if "/" in self.interpreter:
-            return str(self.folder / self.interpreter)
-        return self.interpreter if self.interpreter not in ("", "python", "python3") else None
-
-    @property
-    def is_django_test(self) -> bool:
-        is_django = self.module == "django" or Path(self.program).name in ("manage.py", "django-admin")
-        return is_django and self.arguments[:1] == ("test",)
-
-    @property
-    def is_unittest(self) -> bool:
-        return self.module == "unittest" or self.is_django_test
-
-    @property
-    def argv(self) -> list[str]:
-        """Return the words to start it with, once the project's environment is first on the PATH."""
-        start = ["-m", self.module] if self.module else [self.program]
-        if self.interpreter or self.program.endswith(".py"):
-            start.insert(0, self.interpreter or "python")
-        return [*start, *self.arguments]
-
-    def script(self, python: Path) -> Path | None:
-        """Return the Python file that runs first; nothing for another program, or a library's module."""
-        if self.module:
-            stem = self.module.replace(".", "/")
-            files = (f"{top}/{stem}{end}" for top in (".", "src") for end in ("/__main__.py", ".py"))
-            return next(filter(os.path.isfile, (self.folder / file for file in files)), None)
-        if self.interpreter or "/" in self.program or self.program.endswith(".py"):
-            path = self.folder / self.program
-            if os.path.isfile(path) and (self.interpreter or path.suffix == ".py" or _is_python(path)):
-                return path
-            if not shutil.which(path):
-                raise SetupError(f"{self.program}: no such script or executable file")
-            return None
-        if not (found := self.installed(python)):
-            raise SetupError(f"{self.program}: no such program beside {python} or on the PATH")
-        # One that pipx or the system installed has an interpreter of its own.
-        is_in_environment = found.parent == python.parent or (found.parent / "python").is_file()
-        return found if is_in_environment and _is_python(found) else None
-
-    def installed(self, python: Path) -> Path | None:
-        found = shutil.which(self.program, path=python.parent) or shutil.which(self.program)
-        return Path(found).absolute() if found else None
+    def commands(self) -> Iterator[str]:
+        """Yield the commands in the text, quoted so that a shell takes each word as it stands."""
+        for line in dict.fromkeys(_COMMAND.findall(self.text)):
+            with suppress(ValueError):
+                yield shlex.join(shlex.split(line))
 
 
-def read_command(words: Sequence[str], folder: Path, stdin: Path | None = None) -> Command:
-    words = _unmasked(words)
-    command = Command(tuple(words), folder, stdin)
-    is_wrapped = words[0] in WRAPPERS and words[2:] and words[1] == "run" and not words[2].startswith("-")
-    first, *rest = words[2:] if is_wrapped else words
-    if re.match(r"\w+=", first):
-        raise SetupError(f"put {first.partition('=')[0]}=... before `metafix`, not after `--`")
-    if not _PYTHON.fullmatch(Path(first).name):
-        return replace(command, program=first, arguments=tuple(rest))
-    while rest and rest[0] in HARMLESS_FLAGS:
-        del rest[0]
-    match rest:
-        case ["-m", module, *arguments]:
-            return replace(command, interpreter=first, module=module, arguments=tuple(arguments))
-        case [script, *arguments] if not script.startswith("-"):
-            return replace(command, interpreter=first, program=script, arguments=tuple(arguments))
-        case []:
-            raise SetupError(f"{command.text}: give python a script or -m MODULE, as in: {EXAMPLE}")
-    return replace(command, program=first, arguments=tuple(rest))
-
-
-def _unmasked(words: Sequence[str]) -> list[str]:
-    """Return a stored command with its credentials, from variables named as their placeholders."""
-    names = dict.fromkeys(name for word in words for name in PLACEHOLDER.findall(word))
-    if missing := " ".join(f"{name}=VALUE" for name in names if name not in os.environ):
-        raise SetupError(
-            f"the credentials of `{shlex.join(words)}` were not stored; "
-            f"type the same again with `{missing}` before `metafix`, giving the real values"
+def read_issue(name: str) -> Issue:
+    try:
+        data = sys.stdin.buffer.read() if name == STANDARD_INPUT else Path(name).read_bytes()
+    except OSError as error:
+        advice = (
+            "" if os.path.exists(name) else "; give a file that holds the report, or - for standard input"
         )
-    return [PLACEHOLDER.sub(lambda found: os.environ[found[0]], word) for word in words]
+        raise SetupError(f"--issue {name}: {error.strerror}{advice}") from None
+    text = plain(data.decode("utf-8-sig", errors="replace")).replace("\r\n", "\n").strip()
+    if not text or "\0" in text:
+        raise SetupError(f"--issue {name}: the report is {'not plain text' if text else 'empty'}")
+    return Issue(text)
 
 
-def is_program(path: Path) -> bool:
-    """Return whether a Python file is evidently meant to be run, and holds no tests."""
-    if path.suffix != ".py" or project.TEST_FILE.fullmatch(path.name) or not os.access(path, os.R_OK):
-        return False
-    return path.is_file() and bool(_PROGRAM.search(text := path.read_bytes())) and not _TEST.search(text)
-
-
-def _is_python(path: Path) -> bool:
-    if not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return bool(_PYTHON_SCRIPT.match(file.read(1000)))
+Kind = Literal["function", "script", "prompt"]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scripted import code
 
 from metafix.judge.diagnostics import Diagnostic, diagnostics
 from metafix.source.workspace import why_not_to_edit
-from metafix.task import runners
+from metafix.task import command as runners
 
 SHOP = {
     "shop.py": "def total(price, discount):\n    return price + discount\n",

@@ -6,7 +6,7 @@ import pytest
 from commandline import git
 from scripted import code
 
-from metafix.task.issue import Issue
+from metafix.task.task import Issue
 
 PROJECT = {
     "maths.py": "def half(n):\n    return n // 2\n",

@@ -21,8 +21,9 @@ from metafix.sandbox.policy import is_secret
 from metafix.sandbox.sandbox import Sandbox
 from metafix.source.definitions import enclosing
 from metafix.source.workspace import Patch, Workspace
+from metafix.task.command import Command
 from metafix.task.schema import Case
-from metafix.task.task import Command, Task
+from metafix.task.task import Task
 from metafix.text import clip, counted, one_line, plain
 from metafix.worker.failures import FRAMES_KEPT
 from metafix.worker.messages import (

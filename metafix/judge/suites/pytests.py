@@ -14,8 +14,8 @@ from metafix.judge.suites import Resources, Suite
 from metafix.judge.verdict import LONGEST_VALUE, NOTHING, Outcome, abridged, mishap, outcome_of
 from metafix.sandbox.client import Worker
 from metafix.source.workspace import Patch
-from metafix.task.runners import prefers_unittest, unittest_command
-from metafix.task.task import EXAMPLE, Task
+from metafix.task.command import EXAMPLE, prefers_unittest, unittest_command
+from metafix.task.task import Task
 from metafix.text import clip
 from metafix.worker.messages import (
     CollectedTest,
