@@ -101,8 +101,9 @@ class Analysis:
     @cached_property
     def nearby_traces(self) -> list[Trace | None]:
         """What the input of each pair runs of the changed code."""
-        inputs = [call for call, _, _ in self.pairs]
-        return [result.trace for result in self.differential.evaluate(self.patch, inputs, self._focus)]
+        inputs = [call for call, _, now in self.pairs if not now.fault]
+        results = iter(self.differential.evaluate(self.patch, inputs, self._focus))
+        return [None if now.fault else next(results).trace for _, _, now in self.pairs]
 
     def is_reached(self, trace: Trace | None) -> bool:
         """Return whether a run with the patch came to any of its changes."""

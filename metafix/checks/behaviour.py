@@ -85,7 +85,9 @@ class Differential:
         # Importing counts against the total, and may take longer than all the calls.
         for seconds in (LIMITS.total_seconds, LIMITS.total_seconds + task.limits.case_seconds):
             if inputs and (not results or _is_unrun(results[0])):
-                how = replace(LIMITS, total_seconds=seconds, trace=bool(focus), focus=focus)
+                how = replace(LIMITS, total_seconds=seconds)
+                if focus:  # tracing is slow, and each overrun would cost a new fork
+                    how = replace(how, trace=True, focus=focus, busy_seconds=None, looping_seconds=None)
                 results = evaluate(self.judge.worker, patch, inputs, how, task.imports)
         return results
 

@@ -114,7 +114,8 @@ def _is_part(value: Any, given: Any) -> bool:
 def _is_stated(value: Any, text: str) -> bool:
     word = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     word = word.casefold().strip()
-    return word in text and bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text))
+    lines = (line for line in text.split("\n") if word in line) if "\n" not in word else [text]
+    return any(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", line) for line in lines)
 
 
 def _extends_a_table(change: Change, node: ast.AST) -> bool:

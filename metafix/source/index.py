@@ -1,6 +1,7 @@
 """What the names in a project's code refer to, as far as its text makes that plain. Nothing is run."""
 
 import ast
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
@@ -8,11 +9,12 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from metafix.source.definitions import Definition, Function, Import, bound_name, definitions, origin, outline
-from metafix.source.recovery import Broken
+from metafix.source.recovery import Broken, first_line
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Scope = ast.Module | ast.ClassDef | Function | ast.Lambda | Comprehension
 Scopes = tuple[Scope, ...]  # those around a node, outermost first
+Read = tuple[ast.Name | ast.Attribute, Scopes]
 Line = tuple[str, int]
 Located = tuple[str, Definition]
 
@@ -40,16 +42,23 @@ class Module:
 
     def __init__(self, text: str) -> None:
         self.tree, self.definitions = outline(text), definitions(text)
+        self._reads_in = cache(self._find_reads)
 
     @cached_property
     def owners(self) -> dict[int, Definition]:
         """The innermost definition of each line."""
         return {line: d for d in self.definitions for line in range(d.first_line, d.last_line + 1)}
 
-    @cached_property
-    def reads(self) -> dict[int, list[tuple[ast.Name | ast.Attribute, Scopes]]]:
-        found: dict[int, list[tuple[ast.Name | ast.Attribute, Scopes]]] = {}
-        for node, scopes in scoped(self.tree):
+    def reads(self, line: int) -> list[Read]:
+        """Return the names and attributes that a line reads. Only the definition around it is looked at."""
+        owner, lines = self.owners.get(line), range(line, line + 1)
+        if owner and not isinstance(owner.node, ast.ClassDef):
+            lines = range(owner.first_line, owner.last_line + 1)
+        return self._reads_in(lines).get(line, [])
+
+    def _find_reads(self, lines: range) -> dict[int, list[Read]]:
+        found: dict[int, list[Read]] = {}
+        for node, scopes in scoped(self.tree, lines):
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
                 found.setdefault(node.lineno, []).append((node, scopes))
         return found
@@ -72,7 +81,7 @@ class Module:
     def deciders(self) -> dict[int, list[int]]:
         """The lines of the tests that choose each branch, by the branch's first line."""
         found: dict[int, list[int]] = {}
-        for node in ast.walk(self.tree):
+        for node in _statements(self.tree):
             for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
                 if not isinstance(block, list) or not block:
                     continue
@@ -176,7 +185,7 @@ class ProjectIndex:
 
     def used(self, path: str, lines: Iterable[int]) -> Iterator[Located]:
         """Yield the definitions that these lines may read."""
-        for node, scopes in (read for line in lines for read in self.module(path).reads.get(line, ())):
+        for node, scopes in (read for line in lines for read in self.module(path).reads(line)):
             found = self.bindings_of(path, node, scopes)
             found = [] if isinstance(found, Missing) else found
             for each in found:
@@ -201,7 +210,7 @@ class ProjectIndex:
 
     def _imported_files(self, path: str) -> list[str]:
         files = []
-        for node in ast.walk(self.module(path).tree):
+        for node in _statements(self.module(path).tree):
             if isinstance(node, Import):
                 files.append(self.file(path, origin(node) or ""))
                 prefix = "" if isinstance(node, ast.Import) else f"{origin(node)}{'.' if node.module else ''}"
@@ -214,7 +223,7 @@ class ProjectIndex:
         # The functions that a line calls are in the trace already.
         constants = (each for each in self.used(path, [line]) if _is_value(each[1]))
         lines = {behind for constant in constants for behind in self._lines_behind(*constant)}
-        for node, scopes in self.module(path).reads.get(line, ()):
+        for node, scopes in self.module(path).reads(line):
             functions = [scope for scope in scopes if isinstance(scope, Function)]
             if (
                 isinstance(node, ast.Name)
@@ -270,13 +279,27 @@ class ProjectIndex:
         return found
 
 
-def scoped(tree: ast.AST) -> Iterator[tuple[ast.AST, Scopes]]:
-    """Yield every node, with the scopes around it."""
+def scoped(tree: ast.AST, lines: range = range(sys.maxsize)) -> Iterator[tuple[ast.AST, Scopes]]:
+    """Yield every node, with the scopes around it. Statements that lie outside `lines` are passed over."""
     pending: list[tuple[ast.AST, Scopes]] = [(tree, ())]
     for node, scopes in pending:
+        if isinstance(node, ast.stmt) and not _overlaps(node, lines):
+            continue
         yield node, scopes
         inner = (*scopes, node) if isinstance(node, Scope) else scopes
         pending += ((child, inner) for child in ast.iter_child_nodes(node))
+
+
+def _overlaps(node: ast.stmt, lines: range) -> bool:
+    return lines.start <= (node.end_lineno or node.lineno) and first_line(node) < lines.stop
+
+
+def _statements(tree: ast.AST) -> list[ast.AST]:
+    """Return the nodes that are not in an expression, which are a tenth of them all."""
+    found = [tree]
+    for node in found:
+        found += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+    return found
 
 
 @lru_cache(maxsize=1 << 12)

@@ -4,14 +4,14 @@ import ast
 import builtins
 import inspect
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from metafix.source.definitions import Function, definitions
-from metafix.source.document import Document
+from metafix.source.definitions import Function, definitions, enclosing
 from metafix.source.index import Binding, Missing, ProjectIndex, Scopes, bindings, defaults, scoped
 from metafix.source.syntax import unparse
 
@@ -45,11 +45,10 @@ def left_stale(
         # `.strip()` for `.lstrip()` is no renaming: the new name must be one of the project's.
         is_renaming = any(_is_defined(name, after.values()) for name in now - was - _COMMON)
         gone |= {name for name in was - now if is_renaming or name in missing}
-        document = Document(path, texts[path])
-        rewritten = (
-            document.source(d.node) for d in document.definitions if not isinstance(d.node, ast.ClassDef)
-        )
-        touched.update(name for code in rewritten if code not in text for name in re.findall(r"\w+", code))
+        changed = (n for n, line in enumerate(texts[path].split("\n"), 1) if line.strip() and line not in new)
+        for home in set(filter(None, (enclosing(texts[path], line) for line in changed))):
+            finder = _Finder(texts, set(re.findall(r"\w+", home.source(texts[path]))), gone)
+            touched.update(use.name for use in finder.uses(path, range(home.first_line, home.last_line + 1)))
         redefined |= {name for name, _ in _signatures(texts[path]) - _signatures(text)}
     before, since = (
         Counter(use.name for use in stale_uses(each, touched, gone, changes)) for each in (texts, after)
@@ -74,13 +73,12 @@ class _Finder:
         self._index, self._names, self._gone = ProjectIndex(texts), names, gone
         self._by_name = cache(self._find_by_name)
 
-    def uses(self, path: str) -> Iterator[StaleUse]:
+    def uses(self, path: str, lines: range = range(sys.maxsize)) -> Iterator[StaleUse]:
         tree, names = self._index.module(path).tree, self._names
-        guarded = _guarded(tree)
-        renamed = {
-            node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.name in names
-        }
-        for node, scopes in scoped(tree):
+        nodes = list(scoped(tree, lines))
+        guarded = _guarded(node for node, _ in nodes)
+        renamed = {node.asname for node, _ in nodes if isinstance(node, ast.alias) and node.name in names}
+        for node, scopes in nodes:
             match node:
                 case _ if node in guarded:
                     pass
@@ -177,11 +175,11 @@ def _fields_of(node: ast.ClassDef) -> inspect.Signature | None:
     return signature_of(ast.arguments([], names, None, [], [], None, values), takes_self=False)
 
 
-def _guarded(tree: ast.Module) -> set[ast.AST]:
+def _guarded(nodes: Iterable[ast.AST]) -> set[ast.AST]:
     """Return the code that expects a name to be missing, as a fallback for another version does."""
     return {
         inner
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, ast.Try)
         and any(re.search("(Import|Attribute|Name)Error", ast.dump(h.type)) for h in node.handlers if h.type)
         for statement in node.body

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby, pairwise
 from pathlib import Path, PurePosixPath
 
@@ -119,6 +120,7 @@ class Workspace:
         return unified(self.before(changes), self.after(changes)).decode(errors="replace")
 
 
+@lru_cache(maxsize=16)
 def _shape(path: str, text: str) -> str:
     if text == NO_FILE_TEXT:
         return text
