@@ -19,7 +19,7 @@ from metafix.loop.run import Run
 from metafix.loop.verify import Verification
 from metafix.loop.write import apply_version
 from metafix.model.budget import Budget, OutOfBudget
-from metafix.model.window import Window
+from metafix.model.endpoint import Window
 from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import base_of, changed_since, commit_of

@@ -23,8 +23,7 @@ _SURE = (
 )
 # Parsers have tokens too, so under the other names a value must look the part.
 _NAME = rf"(?:(?P<sure>{_SURE})|token|credentials?)"
-# Every match of NAMED holds one of these, which are far quicker to look for.
-HINT = re.compile(r"pass|pwd|secret|token|cred|key|auth|access|api|://|bearer |basic ", re.IGNORECASE)
+_HINT = re.compile(r"pass|pwd|secret|token|cred|key|auth|access|api|://|bearer |basic ")
 _QUOTE = r"\\?[\"']"
 _ASSIGNED = rf"(?:{_QUOTE}\]?)?\s*(?::\s*str\s*=|==?|:|(?P<comma>,)(?<=[\"'],))\s*b?"
 NAMED = [
@@ -64,10 +63,15 @@ def placeholder(number: int) -> str:
     return f"MASKED_SECRET_{number}_"
 
 
+def has_hint(text: str) -> bool:
+    """Return whether NAMED could match. This is far quicker to tell, the more so without IGNORECASE."""
+    return bool(_HINT.search(text.casefold()))
+
+
 def credentials(text: str) -> Iterator[str]:
     """Yield the credentials in any text, which may be code."""
     lines = text.split("\n")
-    for line in filter(HINT.search, lines):
+    for line in filter(has_hint, lines):
         yield from (found["value"] for each in NAMED for found in each.finditer(line) if is_secret(found))
     yield from _by_form(text)
     for block in _PRIVATE_KEY.findall(text):
@@ -82,7 +86,7 @@ def in_settings(text: str) -> list[str]:
 
 def in_file(name: str, text: str) -> list[str]:
     """Return the unquoted credentials in a file of settings, or in the strings of a Python file."""
-    if name.endswith(".py") and _SETTING.search(text.replace("\\n", "\n").replace('"', "\n")):
+    if name.endswith(".py") and re.search(rf"{_SURE}[ \t]*[=:]", text.casefold()):
         return [value for literal in literals(text) for value in in_settings(literal)]
     return in_settings(text) if Path(name).suffix in _SETTINGS_FILES else []
 

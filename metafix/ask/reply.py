@@ -12,7 +12,7 @@ from pathlib import Path
 from metafix.errors import Unusable
 from metafix.judge.locate import FaultLocation
 from metafix.model.client import Reply
-from metafix.model.window import LONGEST_REPLY
+from metafix.model.endpoint import LONGEST_REPLY
 from metafix.project import is_test_or_setup
 from metafix.source.definitions import broken, definitions, is_loose, is_python, parse
 from metafix.source.edits import Replacement, Snippet, WholeFile, parsable, placeholder, replaced

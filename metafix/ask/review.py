@@ -76,8 +76,9 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside
     for outcome in [*{function_of(each.name): each for each in fixed}.values()][:FAILURES_SHOWN]:
         given = judge.test_source(outcome.name) or f"{outcome.given}\nexpected: {outcome.expected}"
         given = f"{one_line(outcome.name, 200)} (above)" if outcome.file in task.new_tests else given
+        before = outcome.actual.partition("\n")[0]
         parts = [clip(given.strip(), 700), outcome.parameters and f"with {one_line(outcome.parameters, 200)}"]
-        failures.append("\n".join(filter(None, [*parts, f"before: {one_line(outcome.actual, 200)}"])))
+        failures.append("\n".join(filter(None, [*parts, f"before: {one_line(before, 200)}"])))
     notes = [
         f"Finding {number}: {each.text if may_quote else f'a check of the kind `{each.kind}` objects'}"
         for number, each in enumerate(findings, 1)
@@ -121,7 +122,7 @@ def _in_context(analysis: Analysis) -> str:
         for line in text_diff(old, new, context=len(old) if len(old) <= WHOLE_FILE else CONTEXT):
             start = re.match(r"@@ -(\d+)", line) if path.endswith(".py") else None
             home = start and enclosing(old, int(start[1]))
-            diffs.append(f"{line} {home.name}" if home else line)
+            diffs.append(f"{line} {home.name}" if home and home.name else line)
     diff = "\n".join(diffs)
     if len(diff) > LONGEST_PATCH:  # a verdict on a part would be taken for one on the whole
         raise Unusable("the patch is too long for one prompt")

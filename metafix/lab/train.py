@@ -27,7 +27,7 @@ from metafix.learn.export import conversation, conversations
 from metafix.learn.versions import DAY_SECONDS, Adapter, Adapters, Playbooks
 from metafix.loop import Experience
 from metafix.model.budget import Budget
-from metafix.model.window import Window
+from metafix.model.endpoint import Window
 from metafix.privacy.files import Privacy
 from metafix.source.diff import differences
 from metafix.source.files import create

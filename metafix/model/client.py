@@ -11,9 +11,17 @@ from typing import Any
 
 from metafix.errors import ModelError
 from metafix.model.budget import Budget, OutOfBudget, Spend
-from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, without_key
+from metafix.model.endpoint import (
+    DEFAULT_MODEL,
+    LONGEST_REPLY,
+    SHORTEST_REPLY,
+    Endpoint,
+    Listing,
+    Window,
+    find_listing,
+    without_key,
+)
 from metafix.model.responses import CHARACTERS_PER_TOKEN, Completion, ServerError
-from metafix.model.window import LONGEST_REPLY, SHORTEST_REPLY, Listing, Window, find_listing
 from metafix.privacy.secrets import Secrets
 from metafix.records import Limit
 from metafix.task.schema import ModelSettings

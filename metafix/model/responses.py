@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from metafix.model.window import SHORTEST_REPLY
+from metafix.model.endpoint import SHORTEST_REPLY
 
 
 def _any_of(*wordings: str) -> re.Pattern[str]:

@@ -13,9 +13,8 @@ import httpx2
 import openai
 
 from metafix.background import in_background
-from metafix.model.endpoint import Endpoint
+from metafix.model.endpoint import LONGEST_REPLY, SPARSEST, Endpoint
 from metafix.model.responses import Completion, ServerError, read_refusal
-from metafix.model.window import LONGEST_REPLY, SPARSEST
 
 RETRIES = 8  # the SDK's back-off makes this about 40 seconds
 LONGEST_WAIT = 125  # seconds, for all the retries of a request

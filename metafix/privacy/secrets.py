@@ -13,10 +13,10 @@ from urllib.parse import quote
 
 from metafix import project
 from metafix.credentials import (
-    HINT,
     NAMED,
     PLACEHOLDER,
     credentials,
+    has_hint,
     in_file,
     is_secret,
     placeholder,
@@ -101,7 +101,7 @@ class Secrets:
             self.learn(text)
             if present := sorted((each for each in self._known if each in text), key=len, reverse=True):
                 text = re.sub("|".join([PLACEHOLDER.pattern, *map(re.escape, present)]), self._whole, text)
-            for pattern in NAMED if HINT.search(text) else ():
+            for pattern in NAMED if has_hint(text) else ():
                 text = pattern.sub(self._in_place, text)
             return _BESIDE_A_CUT.sub(self._fragment, text) if self._known and "..." in text else text
 

@@ -15,8 +15,7 @@ from metafix.errors import ModelError
 from metafix.model import wire
 from metafix.model.budget import Budget, OutOfBudget
 from metafix.model.client import Client
-from metafix.model.endpoint import DEFAULT_MODEL, Endpoint
-from metafix.model.window import Window, find_listing
+from metafix.model.endpoint import DEFAULT_MODEL, Endpoint, Window, find_listing
 from metafix.task.schema import Limits, ModelSettings
 
 KEY = "sk-decoy-0123456789abcdef"
