@@ -18,7 +18,7 @@ from metafix.checks import experiments, guards, literals
 from metafix.checks.checker import EXPERIMENTS, Checker
 from metafix.judge.judge import Judge
 from metafix.records import BY_MODEL
-from metafix.task.load import load_task
+from metafix.task import load_task
 from metafix.task.schema import read_project_settings, resolve_options
 
 SETS = sorted((Path(__file__).parents[1] / "tests/fixtures/guards").glob("*.yaml"))

@@ -29,7 +29,7 @@ from metafix.loop.run import Run
 from metafix.parts import policy
 from metafix.parts.seams import Choice, Turn
 from metafix.store import Store, digest
-from metafix.task.load import load_task
+from metafix.task import load_task
 from metafix.task.schema import read_project_settings, resolve_options
 
 # A small model on a CPU is slow, and rambles on after its code until it is stopped.

@@ -24,8 +24,8 @@ from metafix.privacy.files import Privacy
 from metafix.records import History, Listener, Result, Revision, Version
 from metafix.source.history import base_of, changed_since, commit_of
 from metafix.store import Store, trust
+from metafix.task import Request, are_paths, as_before, discover, from_command, from_issue, from_tests
 from metafix.task.command import read_command
-from metafix.task.load import Request, are_paths, as_before, discover, from_command, from_issue, from_tests
 from metafix.task.schema import read_project_settings, resolve_options
 from metafix.task.task import Task
 

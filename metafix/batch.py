@@ -24,7 +24,7 @@ from metafix.source.diff import three_way, unified
 from metafix.source.files import SourceFile
 from metafix.source.workspace import Patch, Workspace
 from metafix.store import Store
-from metafix.task.load import Request
+from metafix.task import Request
 from metafix.task.schema import Limits
 from metafix.task.task import Task
 

@@ -17,7 +17,7 @@ from metafix import repair as library_repair
 from metafix.judge.judge import Judge
 from metafix.sandbox import environment, linux, sandbox
 from metafix.store import Store
-from metafix.task.load import load_task
+from metafix.task import load_task
 from metafix.task.schema import read_project_settings, resolve_options
 
 gc.set_threshold(50_000)  # as the command does: the default spends much of a run scanning modules

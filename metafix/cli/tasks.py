@@ -21,7 +21,7 @@ from metafix.text import counted
 
 if TYPE_CHECKING:
     from metafix.api import Repairer
-    from metafix.task.load import Request
+    from metafix.task import Request
 
 Paths = Annotated[
     list[str] | None, argument("PATH", "Task files, folders of them, or pytest paths. Default: the project.")

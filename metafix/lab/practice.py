@@ -29,8 +29,8 @@ from metafix.source.document import Document
 from metafix.source.history import MOST_COMMITS, recent_changes
 from metafix.source.workspace import Workspace
 from metafix.store import Store, trust
+from metafix.task import discover, from_command
 from metafix.task.command import read_command
-from metafix.task.load import discover, from_command
 from metafix.task.schema import Limits
 from metafix.task.task import Task
 from metafix.text import counted

@@ -126,7 +126,7 @@ class Learner:
             *(started.run, started.time, storable(started.task), problem, storable(result.model or "")),
             *(version.number, is_solved, result.model_calls, result.tokens, result.seconds),
         )
-        bandit.record(database, history, version.playbook, self._task.limits.threshold)
+        bandit.record(database, history, self._task.limits.threshold)
         # A guess that happens to pass earns nothing: it would be repeated wherever its rule matches.
         rulebook.tally(
             database, started.run, tried, best.origin.rules if is_solved and not result.doubts else ()

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from metafix.ask.playbook import Playbook
-from metafix.records import History, Version
+from metafix.records import History
 from metafix.store.database import Database
 
 WINDOW = 200
@@ -16,11 +15,10 @@ DRAWS_TO_UNSEAT = 99
 PRIOR_GOOD, PRIOR_BAD = 4, 2
 # A strategy that takes twice the tokens must succeed 19% more often, and 7% more for twice the time.
 TOKENS_WEIGHT, SECONDS_WEIGHT = 0.25, 0.1
-HELPED = 0.5  # the success of a patch that fell short, but that the repair was built on
 
 
 class Pull(NamedTuple):
-    """A strategy's first turn in one run. `good` and `bad` sum the weights of the signals about it."""
+    """A strategy's first version in one run. `good` and `bad` sum the weights of the signals about it."""
 
     strategy: str
     good: float
@@ -82,32 +80,12 @@ def latest(database: Database, model: str, playbook: int) -> list[Pull]:
     return [Pull(*row) for row in database.rows(query, model, playbook, WINDOW)]
 
 
-def record(database: Database, history: History, playbook: Playbook, threshold: float) -> None:
-    """Store how each strategy's first turn went, in a run whose episode is stored already."""
-    chosen: set[int | None] = {history.result.best_version}
-    for version in reversed(history.versions):
-        if version.number in chosen:
-            chosen |= {version.parent, version.merged_with}
+def record(database: Database, history: History, threshold: float) -> None:
+    """Store how each strategy's first version did. Later ones would let one hard task fill the window."""
     query = """INSERT OR REPLACE INTO outcomes
-               SELECT run, model, playbook, ?1, max(?2, ?3 * (?4 AND solved)), ?4 AND solved, ?5, ?6
-               FROM episodes WHERE run = ?7"""
-    for strategy, turn in _first_turns(history, playbook).items():
-        sound = [each for each in turn if all(each.holdout) and not each.objections]
-        has_met = any((each.score or 0) >= threshold - 1e-12 for each in sound)
-        was_chosen = any(each.number in chosen for each in turn)
-        tokens, seconds = sum(each.tokens for each in turn), max(each.seconds for each in turn)
-        database.rows(query, strategy, has_met, HELPED, was_chosen, tokens, seconds, history.started.run)
-
-
-def _first_turns(history: History, playbook: Playbook) -> dict[str, list[Version]]:
-    """Return each strategy's first versions. With later ones, one hopeless task would fill the window."""
-    asked = [version for version in history.versions if version.prompt]
-    bundles = {each.name for each in playbook.strategies if each.candidates > 1}
-    turns: dict[str, list[Version]] = {}
-    for version in asked:
-        # A strategy that opens with several candidates answers for them all.
-        if asked[0].strategy in bundles and version.round == asked[0].round:
-            turns.setdefault(asked[0].strategy, []).append(version)
-        else:
-            turns.setdefault(version.strategy, [version])
-    return turns
+               SELECT run, model, playbook, ?, ?, ?, ?, ? FROM episodes WHERE run = ?"""
+    firsts = {each.strategy: each for each in reversed(history.versions) if each.prompt}
+    for strategy, first in reversed(firsts.items()):
+        has_met = (first.score or 0) >= threshold - 1e-12 and all(first.holdout) and not first.objections
+        was_chosen = first.number == history.result.best_version
+        database.rows(query, strategy, has_met, was_chosen, first.tokens, first.seconds, history.started.run)

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -27,8 +26,6 @@ from metafix.source.files import SourceFile
 from metafix.source.index import bindings
 
 MOST_RULES = 4  # a patch with more ideas than this is a rewrite, and its pieces mean nothing alone
-# Of a regex or a format: an escape, a set, a directive or a character, each with its quantifier.
-_ATOM = re.compile(r"(?s)(?:\\.|\[\^?\]?(?:\\.|[^\]])*\]|%-?\w|.)(?:[*+?]|\{[\d,]+\})?\??")
 Edits = Iterator[tuple[list[Any], list[Any]]]  # the old and new code: one expression, or statements
 
 
@@ -53,7 +50,7 @@ def _in_module(old: ast.Module, new: ast.Module) -> Iterator[Pattern]:
             variables = bound_names(original) - {"self", "cls"}
             steps = constants | _steps(walk(found.node), found.node, variables)
             for edit in _in_block(_plain([original], {}), _plain([found.node], steps)):
-                if pattern := _in_string(*edit) or _generalised(*edit, variables, known, imports):
+                if pattern := _generalised(*edit, variables, known, imports):
                     yield pattern
 
 
@@ -87,27 +84,16 @@ def _plain(code: Any, steps: Mapping[str, ast.expr]) -> Any:
 
 
 def _in_block(old: list[ast.stmt], new: list[ast.stmt]) -> Edits:
-    hunks = differences(shape(old), shape(new))
-    if len(hunks) > 1 and bound_names(*new) - bound_names(*old):  # a new variable ties them together
-        hunks = [(hunks[0][0], hunks[-1][1], hunks[0][2], hunks[-1][3])]
-    for i, j, k, m in hunks:
-        if i == j:
-            yield from _inserted(new[k:m], old[max(i - 1, 0) : i], old[j : j + 1])
+    for i, j, k, m in differences(shape(old), shape(new)):
+        if i == j < len(old):  # an insertion holds on to the statement after it, or else before it
+            yield [old[j]], [*new[k:m], old[j]]
+        elif i == j and old:
+            yield [old[-1]], [old[-1], *new[k:m]]
         elif j - i == m - k:
             for pair in zip(old[i:j], new[k:m], strict=True):
                 yield from _narrowed(*pair)
-        elif k < m:
+        elif i < j and k < m:
             yield old[i:j], new[k:m]
-
-
-def _inserted(new: list[ast.stmt], preceding: list[ast.stmt], following: list[ast.stmt]) -> Edits:
-    match new:
-        case [ast.Assign([ast.Name(name) as variable], value)] if name in names(value):
-            yield [variable], [value]  # fixing a variable is the same idea as fixing it where it is used
-        case _ if following:
-            yield following, new + following
-        case _ if preceding:
-            yield preceding, preceding + new
 
 
 def _narrowed(old: Any, new: Any) -> Edits:
@@ -138,31 +124,9 @@ def _stands_alone(node: ast.AST, parent: ast.AST) -> bool:
     """Return whether it means something without its parent, unlike a number or a part of an f-string."""
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str) and not isinstance(parent, ast.JoinedStr)
-    is_piece = isinstance(node, ast.Slice | ast.FormattedValue) or node is getattr(
-        parent, "format_spec", None
-    )
-    return isinstance(node, ast.expr | ast.stmt) and not is_piece
-
-
-def _in_string(old: list[ast.AST], new: list[ast.AST]) -> Pattern | None:
-    """Return the rule for a change inside a regex or a format."""
-    match old, new:
-        case [ast.Constant(str(ours))], [ast.Constant(str(theirs))] if re.search(r"[\\\[%]", ours):
-            before, after = _ATOM.findall(ours), _ATOM.findall(theirs)
-        case [ast.JoinedStr() as one], [ast.JoinedStr() as other] if names(one) == names(other):
-            before, after = list(code_of(old)), list(code_of(new))
-        case _:
-            return None
-    if not (changes := differences(before, after)):
-        return None
-    start, tail = changes[0][0], len(before) - changes[-1][1]
-    if start + tail == len(before):  # an insertion holds on to its more telling neighbour
-        if len("".join(before[start - 1 : start])) > len("".join(before[start : start + 1])):
-            start -= 1
-        else:
-            tail -= 1
-    ours, theirs = ("".join(side[start : len(side) - tail]) for side in (before, after))
-    return _checked(before=ours, after=theirs, in_string=True)
+    is_piece = isinstance(node, ast.Slice | ast.FormattedValue)
+    is_format = node is getattr(parent, "format_spec", None)
+    return isinstance(node, ast.expr | ast.stmt) and not is_piece and not is_format
 
 
 def _generalised(
@@ -176,7 +140,10 @@ def _generalised(
     if all(map(hole_name, after)) or not outside <= known:
         return None
     lines = sorted(imports[name] for name in outside - names(*before) if name in imports)
-    return _checked(before=code_of(before), after=code_of(after), imports=lines)
+    try:
+        return Pattern(code_of(before), code_of(after), tuple(lines))
+    except ValueError:
+        return None
 
 
 def _outline(code: list[ast.AST]) -> list[object]:
@@ -188,7 +155,7 @@ def _outline(code: list[ast.AST]) -> list[object]:
 def _with_holes(old: list[Any], new: list[Any], variables: set[str]) -> tuple[list[Any], list[Any]]:
     """Return both sides with a hole for each variable, and for each part that the edit only keeps."""
     holes: dict[object, str] = {}
-    before, after = (Counter(map(shape, walk(*side))) for side in (old, new))
+    kept = set(map(shape, walk(*new)))
     # These say what the code does, as opposed to what it works on.
     fixed: set[object] = {node.func for node in walk(*old, *new) if isinstance(node, ast.Call)}
     for node in walk(*old, *new):
@@ -203,10 +170,8 @@ def _with_holes(old: list[Any], new: list[Any], variables: set[str]) -> tuple[li
             is_hole = False
         elif is_new:
             is_hole = key in holes
-        elif isinstance(node, ast.Constant):  # that one is on both sides may be chance
-            is_hole = before[key] == after[key]
         else:
-            is_hole = isinstance(node, ast.expr | ast.stmt) and key in after
+            is_hole = isinstance(node, ast.expr | ast.stmt) and key in kept
         if not is_hole:
             return None
         name = ast.Name(holes.setdefault(key, f"_{len(holes) + 1}"))
@@ -221,10 +186,3 @@ def _with_holes(old: list[Any], new: list[Any], variables: set[str]) -> tuple[li
             added = rebuilt(other.keywords[len(one.keywords) :], hole)
             return [ast.Call(callee, [rest], [])], [ast.Call(callee, [rest], added)]
     return rebuilt(old, partial(hole, is_new=False)), rebuilt(new, hole)
-
-
-def _checked(**data: object) -> Pattern | None:
-    try:
-        return Pattern.from_data(data)
-    except ValueError:
-        return None

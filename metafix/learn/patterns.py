@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, permutations
 from math import log2
-from typing import Any, Self
+from typing import Any
+
+from pydantic import with_config
 
 from metafix.checks.candidate import MINED
 from metafix.search import Rewrite, Rule, Site
@@ -21,6 +23,7 @@ from metafix.source.definitions import Function, Import, bound_name, is_docstrin
 from metafix.source.document import Document, single_imports
 from metafix.source.index import bindings
 from metafix.source.syntax import INTERPOLATED, tree_of, unparse
+from metafix.store.database import checked
 from metafix.text import one_line
 
 LONGEST, MOST_FREE_HOLES, MOST_FILLINGS = 1000, 3, 12
@@ -91,6 +94,7 @@ def imports_by_name(*nodes: ast.AST) -> dict[str, str]:
     return {bound_name(alias): line for alias, line in pairs}
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Pattern:
     before: str
@@ -98,24 +102,18 @@ class Pattern:
     imports: tuple[str, ...] = ()
     in_string: bool = False  # both sides are pieces of a string literal, such as a regex
 
-    @classmethod
-    def from_data(cls, data: Any) -> Self:
-        """Return the checked rule, or raise ValueError with a message for whoever wrote it."""
-        match data:
-            case {"before": str(before), "after": str(after), **rest}:
-                imports, in_string = rest.pop("imports", []), rest.pop("in_string", False)
-            case _:
-                raise ValueError("a rule needs the texts `before` and `after`")
-        if rest:
-            raise ValueError(f"a rule has no key `{next(iter(rest))}`")
-        if not isinstance(imports, list | tuple) or not all(isinstance(line, str) for line in imports):
-            raise ValueError("`imports` must be a list of import statements")
-        pattern = cls(before, after, tuple(imports), bool(in_string))
+    def __post_init__(self) -> None:
+        """Raise ValueError, with a message for whoever wrote the rule, unless it is plain and usable."""
+        if not self.before or self.before == self.after or len(self.before + self.after) > LONGEST:
+            raise ValueError(f"a rule must change something, in at most {LONGEST} characters")
         try:
-            pattern._check()
+            for line in self.imports:
+                if len(imports_by_name(*(body := tree_of(line).body))) != 1 or body[1:] or "*" in line:
+                    raise ValueError(f"`{one_line(line, 80)}` must import exactly one name")
+            if not self.in_string and not (all(self.sides) and len(self.free_holes) <= MOST_FREE_HOLES):
+                raise ValueError(f"both sides must hold code, with at most {MOST_FREE_HOLES} new holes")
         except SyntaxError as error:
-            raise ValueError(f"`{one_line(error.text or after, 80)}` is not Python: {error.msg}") from None
-        return pattern
+            raise ValueError(f"`{one_line(error.text or '', 80)}` is not Python: {error.msg}") from None
 
     @cached_property
     def name(self) -> str:
@@ -154,21 +152,6 @@ class Pattern:
         cost += ANYWHERE_COST if self.fits_anywhere else 0
         return Rule(self.name, cost, rewrites, kind if hole_name(first) else type(first))
 
-    def _check(self) -> None:
-        if not self.before or self.before == self.after or len(self.before + self.after) > LONGEST:
-            raise ValueError(f"a rule must change something, in at most {LONGEST} characters")
-        for line in self.imports:
-            match tree_of(line).body:
-                case [ast.Import([alias]) | ast.ImportFrom(names=[alias])] if alias.name != "*":
-                    continue
-            raise ValueError(f"`{one_line(line, 80)}` must import exactly one name")
-        if self.in_string:
-            return
-        if not all(self.sides):
-            raise ValueError("both sides of a rule must hold code")
-        if len(self.free_holes) > MOST_FREE_HOLES:
-            raise ValueError(f"at most {MOST_FREE_HOLES} holes of `after` may be missing from `before`")
-
 
 def read_rules(text: str) -> list[Pattern]:
     """Return the `[[rule]]` tables of a playbook's rules.toml, or raise ValueError."""
@@ -176,7 +159,12 @@ def read_rules(text: str) -> list[Pattern]:
     tables = document.pop("rule", [])
     if document or not isinstance(tables, list):
         raise ValueError("every rule must be a [[rule]] table")
-    return [Pattern.from_data(table) for table in tables]
+    return list(map(pattern_of, tables))
+
+
+def pattern_of(data: object) -> Pattern:
+    """Return the rule that a mapping describes, or raise ValueError."""
+    return checked(Pattern, data)
 
 
 def _in_string(pattern: Pattern, site: Site) -> Iterator[Rewrite]:
@@ -185,12 +173,10 @@ def _in_string(pattern: Pattern, site: Site) -> Iterator[Rewrite]:
     text = node.value if isinstance(node, ast.Constant) else site.source()
     if not isinstance(text, str):
         return
+    write = partial(_literal, document=site.document) if isinstance(node, ast.Constant) else str
     for found in re.finditer(re.escape(old), text):
-        one = text[: found.start()] + new + text[found.end() :]
-        for edited, cost in ((text.replace(old, new), 0.0), (one, 0.5)):
-            yield site.becomes(
-                _literal(edited, site.document) if isinstance(node, ast.Constant) else edited, cost
-            )
+        yield site.becomes(write(text.replace(old, new)))
+        yield site.becomes(write(text[: found.start()] + new + text[found.end() :]), 0.5)
 
 
 def _expression(pattern: Pattern, site: Site) -> Iterator[Rewrite]:
@@ -280,10 +266,8 @@ def _written(after: list[ast.AST], site: Site, fillings: Fillings, free: dict[st
 
     `unparse` writes a name as it is, so a name carries each piece of the file's own text.
     """
-    document, parents = (
-        site.document,
-        {part: node for node in walk(*after) for part in ast.iter_child_nodes(node)},
-    )
+    document = site.document
+    parents = {part: node for node in walk(*after) for part in ast.iter_child_nodes(node)}
 
     def verbatim(node: ast.AST, level: int = 0) -> ast.Name:
         text = site.source(node, level or isinstance(node, ast.Tuple))  # a bare tuple would spill over

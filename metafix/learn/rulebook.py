@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from math import log2
 
-from metafix.learn.patterns import Pattern
+from metafix.learn.patterns import Pattern, pattern_of
 from metafix.search.rules import RULES
 from metafix.store.database import Database
 
@@ -30,7 +30,7 @@ class MinedRule:
     def pattern(self) -> Pattern | None:
         """Return None if the record is damaged, which must not cost a run its other rules."""
         try:
-            return Pattern.from_data(json.loads(self.data))
+            return pattern_of(json.loads(self.data))
         except ValueError:
             return None
 

@@ -19,7 +19,7 @@ from metafix.records import Listener, Result, Revision
 from metafix.search import Rule
 from metafix.search.queue import Pass
 from metafix.source.workspace import Workspace
-from metafix.task.load import with_runner
+from metafix.task import with_runner
 from metafix.task.task import Task
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from metafix.judge.judge import Judge
 from metafix.model.client import Client
 from metafix.privacy.files import Privacy
 from metafix.records import Activity, Listener, Notice
-from metafix.task.load import with_new_tests
+from metafix.task import with_new_tests
 from metafix.task.task import Task
 from metafix.text import one_line
 

@@ -27,7 +27,7 @@ from metafix.source.definitions import is_python
 from metafix.source.diff import unified
 from metafix.source.files import UNDECODABLE, SourceFile, contents
 from metafix.source.workspace import Patch, Workspace
-from metafix.task.load import with_runner
+from metafix.task import with_runner
 from metafix.task.task import Task
 
 

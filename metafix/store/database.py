@@ -27,6 +27,12 @@ _SCHEMA = "SELECT name, sql FROM sqlite_master"
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 
+def checked(kind: type[Record], data: object) -> Record:
+    """Return plain data as a dataclass, or raise ValueError if it has the wrong types."""
+    record: Record = _adapter(kind).validate_python(data)
+    return record
+
+
 class Database:
     """A connection that threads may share. It is not in WAL mode, which cannot read without writing."""
 
@@ -65,8 +71,7 @@ class Database:
     def loaded(self, kind: type[Record], text: str) -> Record:
         """Return the dataclass that was stored as JSON, with its types checked."""
         try:
-            record: Record = _adapter(kind).validate_python(upgraded(kind, json.loads(text)))
-            return record
+            return checked(kind, upgraded(kind, json.loads(text)))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise self.damaged(one_line(str(error), 200)) from None
 

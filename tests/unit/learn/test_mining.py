@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from metafix.learn.mining import mine
-from metafix.learn.patterns import Pattern
+from metafix.learn.patterns import Pattern, pattern_of
 from metafix.search.site import Site, Surroundings
 from metafix.source.document import Document, splice
 
@@ -35,13 +35,11 @@ def test_what_an_edit_matched_becomes_holes():
     ("before", "after", "rule"),
     [
         ("return int(x)", "clean = x.strip()\nreturn int(clean)", ("_1", "_1.strip()")),
-        ("return int(x)", "x = x.strip()\nreturn int(x)", ("_1", "_1.strip()")),
         ("return max(x)", "return max(x, key=len)", ("_1(...)", "_1(..., key=len)")),
         ("return list(set(x))", "return list(dict.fromkeys(x))", ("set", "dict.fromkeys")),
         ("return x[0]", "return x[0] if x else None", ("_1", "_1 if _2 else None")),
         ("return x[0]", "if not y:\n    return 0\nreturn x[0]", ("_1", "if not _2:\n    return 0\n_1")),
-        ("return f'{x} views'", "return f'{x:,} views'", ("}", ":,}")),
-        (r"return x.match(r'a\d+b')", r"return x.match(r'a\d+\.?b')", (r"\d+", r"\d+\.?")),
+        ("return f'{x:>{y}}'", "return repr(x) + f'{y:>{y}}'", ("f'{_1:>{_2}}'", "repr(_1) + f'{_2:>{_2}}'")),
     ],
 )
 def test_a_rule_is_the_smallest_edit_that_means_something(before, after, rule):
@@ -93,4 +91,4 @@ def test_a_rule_is_not_used_where_its_import_would_clash(text):
 )
 def test_a_rule_that_is_not_plain_data_is_refused(rule):
     with pytest.raises(ValueError):
-        Pattern.from_data(rule)
+        pattern_of(rule)
