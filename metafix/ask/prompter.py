@@ -36,8 +36,7 @@ from metafix.privacy.secrets import restored
 from metafix.project import relative
 from metafix.sandbox.policy import Policy
 from metafix.sandbox.sandbox import Sandbox
-from metafix.source.definitions import Definition, Function, Import
-from metafix.source.recovery import Broken
+from metafix.source.definitions import Broken, Definition, Function, Import
 from metafix.source.workspace import Patch
 from metafix.task.task import Task
 from metafix.text import clip, one_line

@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from metafix.source.definitions import Definition, Import, definitions, origin, parse
-from metafix.source.recovery import first_line
+from metafix.source.definitions import Definition, Import, definitions, first_line, origin, parse
 from metafix.source.syntax import indentation, split_lines, unparse
 
 Span = tuple[int, int]

@@ -8,8 +8,17 @@ from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from metafix.source.definitions import Definition, Function, Import, bound_name, definitions, origin, outline
-from metafix.source.recovery import Broken, first_line
+from metafix.source.definitions import (
+    Broken,
+    Definition,
+    Function,
+    Import,
+    bound_name,
+    definitions,
+    first_line,
+    origin,
+    outline,
+)
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Scope = ast.Module | ast.ClassDef | Function | ast.Lambda | Comprehension

@@ -6,9 +6,16 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 
-from metafix.source.definitions import Function, definitions, header_end, is_python, outline, parse
+from metafix.source.definitions import (
+    Function,
+    definitions,
+    first_line,
+    header_end,
+    is_python,
+    outline,
+    parse,
+)
 from metafix.source.diff import Hunk, file_hunks, patched
-from metafix.source.recovery import first_line
 from metafix.source.syntax import INTERPOLATED, TokenLine, indentation, split_lines, token_lines
 
 Documentable = ast.Module | ast.ClassDef | Function

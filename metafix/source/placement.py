@@ -11,20 +11,24 @@ from itertools import pairwise
 from metafix.errors import Unusable
 from metafix.source.definitions import (
     MAIN_GUARD,
+    Broken,
     Definition,
     Function,
     Import,
     bound_name,
     broken,
     definitions,
+    functions_in,
     header_end,
     is_docstring,
     is_loose,
     is_python,
+    names_in,
     names_read,
     origin,
     outline,
     parse,
+    readings,
     statements,
 )
 from metafix.source.diff import likeness
@@ -33,7 +37,6 @@ from metafix.source.edits import Piece, Snippet, placeholder
 from metafix.source.imports import each_import, own_packages, tidied, with_import
 from metafix.source.index import Located, free_names
 from metafix.source.layout import restored
-from metafix.source.recovery import Broken, functions_in, names_in, readings
 from metafix.source.syntax import split_lines, tokens, unparse
 
 _log = logging.getLogger(__name__)
@@ -153,13 +156,13 @@ class _Placer:
             return is_same, is_free, is_decorated_alike, _closeness(piece, old.source(text))
 
         # A reply may leave a decorator out, but then nothing says that it adds.
-        choice = [old for old in reversed(namesakes) if not role or _role(old.node) == role]
-        if not choice or (len(choice) == 1 and not role):
-            return next(iter(choice), None)
-        best = max(choice, key=fit)
-        is_same, is_free, _, score = fit(best)
-        is_another = not is_same and not (is_free and score >= _SAME_BUT_FOR_ITS_TYPES)
-        return None if is_another and role in ("register", "overload") else best
+        best = max(
+            (old for old in reversed(namesakes) if role in ("", _role(old.node))), key=fit, default=None
+        )
+        if best and role in ("register", "overload"):
+            is_same, is_free, _, score = fit(best)
+            return best if is_same or (is_free and score >= _SAME_BUT_FOR_ITS_TYPES) else None
+        return best
 
     def _region_mended_by(
         self, piece: Piece, paths: Sequence[str], namesakes: Sequence[Definition]
