@@ -76,9 +76,8 @@ class Evolution:
         self._playbooks = Playbooks(self._store.database)
         self._seen, self._unseen = _split(usable, self._playbooks.every())
         self._task, self._client = self._seen[0].task, client
-        self._attempts = Attempts(
-            self._store.database, self.budget, jobs or (cores() if is_keyless else 1), say
-        )
+        jobs = jobs or (cores() if is_keyless else 1)
+        self._attempts = Attempts(self._store.database, self.budget, jobs, say)
 
     def run(
         self, most: int, approve: Callable[[PlaybookVersion], bool], report: Callable[[PlaybookVersion], None]

@@ -37,8 +37,6 @@ from metafix.text import counted
 
 FIRST_TESTS = 30
 TRIES_FOR_EACH, FURTHER_TRIES = 5, 20  # so that code with few tests comes to an end
-
-
 OUTCOMES = ("repaired", "unconfirmed", "wrong", "suggested", "missed")
 Json = dict[str, Any]
 
@@ -57,10 +55,8 @@ class Practice:
     ) -> None:
         sources = [path for path in paths if _holds_only_source(Path(path), repairer.root)]
         requests = repairer.requests([path for path in paths if path not in sources], choice=choice)
-        self._tasks, self._within = (
-            list(map(repairer.load, requests)),
-            [Path(path).resolve() for path in sources],
-        )
+        self._tasks = list(map(repairer.load, requests))
+        self._within = [Path(path).resolve() for path in sources]
         self._jobs, self._totals, self._say = jobs, totals, say
         budget = Budget(self._tasks[0].limits, Budget(totals, flag="--total-"))
         self._model = make_client(self._tasks[0], budget, lambda text: say(f"warning: {text}"))
@@ -138,7 +134,7 @@ class Practice:
         seal = trust.seal_of(paths, self.store.folder)
         # What an earlier sitting found out counts only if this store recorded it for these very paths.
         query = "SELECT name, is_caught FROM faults WHERE state = ? AND json_extract(record, '$.seal') = ?"
-        verdicts = dict(rows(query, state, seal))
+        verdicts, insert = dict(rows(query, state, seal)), "INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?)"
         with Judge(task) as judge, ExitStack() as workers:
             catcher = _Catcher(judge)
             for _ in range(jobs):
@@ -152,14 +148,8 @@ class Practice:
             while batch := list(islice(waiting, count)):
                 new = [fault for fault in batch if fault.name not in verdicts]
                 for fault, is_caught in as_finished(catcher.is_caught, new, jobs):
-                    verdicts[fault.name], record = is_caught, json.dumps(asdict(fault))
-                    rows(
-                        "INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?)",
-                        fault.name,
-                        state,
-                        is_caught,
-                        record,
-                    )
+                    verdicts[fault.name] = is_caught
+                    rows(insert, fault.name, state, is_caught, json.dumps(asdict(fault)))
                 for fault in batch:
                     if verdicts[fault.name]:
                         planted = replace(task, planted=fault.planted_in(judge.workspace))

@@ -117,9 +117,8 @@ class Training:
         finished = [each for each in every if each.status != "unfinished" and each.base == self._base]
         if len({*given, *planted}.difference(*(each.new for each in finished))) < FEWEST_NEW:
             return f"fewer than {FEWEST_NEW} repairs are new; `metafix practice` makes more"
-        unseen, old = self._tasks_to_judge_on(
-            [*earlier, *given.values()], every[-1].old_tasks if every else []
-        )
+        fixed = every[-1].old_tasks if every else []
+        unseen, old = self._tasks_to_judge_on([*earlier, *given.values()], fixed)
         model = load_model(self._base, plan.seed, self._say)
         self._say(f"Writing out {counted(len(planted), 'practice repair')}.")
         written = dict(as_finished(self._example_of, planted, cores()))
@@ -205,14 +204,11 @@ class Training:
                 return adapter
             self._say(f"Trying it on {counted(len(old), 'old task')}.")
             score = compare([self._exercises[name] for name in old])
-        if score.losses > score.wins or score.repaired < score.parent_repaired:
-            return replace(adapter, old=score, why=f"{why}, but on the old ones it {score.summary}")
-        held = replace(
-            adapter, status="held", old=score, why=f"{why}, and on the old ones it {score.summary}"
-        )
-        if obstacle := self._adapters.obstacle(held):
-            return replace(held, status="refused", why=obstacle)
-        return self._adapters.adopt(held)
+        has_held = score.losses <= score.wins and score.repaired >= score.parent_repaired
+        why += f", {'and' if has_held else 'but'} on the old ones it {score.summary}"
+        adapter = replace(adapter, status="held", old=score, why=why)
+        refusal = self._adapters.obstacle(adapter) if has_held else why
+        return replace(adapter, status="refused", why=refusal) if refusal else self._adapters.adopt(adapter)
 
     @contextmanager
     def _served(self, model: Model, number: int) -> Iterator[Contestant]:

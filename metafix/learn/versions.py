@@ -270,10 +270,8 @@ class Adapters(Registry[Adapter]):
         return folder
 
     def to_json(self, version: Adapter) -> dict[str, Any]:
-        folder, counts = (
-            self.folder(version.number),
-            {"new": len(version.new), "old_tasks": len(version.old_tasks)},
-        )
+        folder = self.folder(version.number)
+        counts = {"new": len(version.new), "old_tasks": len(version.old_tasks)}
         return super().to_json(version) | counts | {"folder": str(folder) if folder.exists() else None}
 
     def weights(self, number: int) -> Path | None:

@@ -106,9 +106,8 @@ def _body(result: Result, told: Account) -> Iterator[str]:
         yield f"\n#### {label.capitalize()}\n"
         bullet = "- " if len(items) > 1 and not any(item.block for item in items) else ""
         for item in items:
-            yield (f"\n{bullet}{_prose(item.text)}\n" if item.text else "") + _block(
-                item.language, item.block
-            )
+            sentence = f"\n{bullet}{_prose(item.text)}\n" if item.text else ""
+            yield sentence + _block(item.language, item.block)
 
 
 def _prose(text: str) -> str:

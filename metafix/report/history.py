@@ -9,9 +9,9 @@ from metafix.report import Account, Item, Section, block
 from metafix.report.account import account_of, failure_item, percent, scores, spend, status_of
 from metafix.report.screen import Screen
 from metafix.source.diff import unified
-from metafix.text import counted, one_line
+from metafix.text import counted, first_lines, one_line
 
-GRID_ROWS = 30
+GRID_ROWS = 40
 GRID_LEGEND = "A dot passes, x fails, and X passed in the original."
 REVISIONS = {"revised": "were revised", "kept": "helped", "rolled back": "did not help, and were dropped"}
 
@@ -39,13 +39,12 @@ def account_of_rounds(history: History) -> Account:
         f"{each.strategy:<9} {percent(each.score):>4}  {one_line(each.note, 110)}"
         for branch, each in branches
     )
+    legend = f"* is the best. `metafix show {result.run} N` shows one whole."
     told = account_of(result).only("error", "doubts", "set aside")
     sections: dict[str, Section] = {
         "run": ", ".join(filter(None, [result.run, when(history.started.time), result.model])),
         "spent": f"{counted(result.rounds, 'round')}, {spend([result], result.seconds)}",
-        "versions": [
-            Item(f"* is the best. `metafix show {result.run} N` shows one whole.", "\n".join(versions))
-        ],
+        "versions": [Item(legend, "\n".join(versions))],
         "cases": _grid(history),
         "guidance": map(_guidance, history.revisions),
     }
@@ -66,23 +65,20 @@ def tree(versions: Sequence[Version]) -> Iterator[tuple[str, Version]]:
 
 
 def _grid(history: History) -> Iterator[Item]:
-    """Yield a table of cases by version. Those that the original fails go first, then those that broke."""
-    cases = history.started.cases
+    """Yield a table by version of the cases that any version fails."""
     # A resumed run may have begun with other cases.
-    versions = [version for version in history.versions if len(version.scores) == len(cases)]
-    if not versions:
-        return
-    results = list(zip(cases, zip(*(version.scores for version in versions), strict=True), strict=True))
-    rows = [("", [f"v{version.number}" for version in versions])]
-    for name, own in sorted(results, key=lambda case: (case[1][0] == 1, min(case[1]) == 1))[:GRID_ROWS]:
-        rows.append(
-            (one_line(name, 80), ["." if score == 1 else "X" if own[0] == 1 else "x" for score in own])
-        )
-    if versions[0].holdout:
-        rows.append(("holdout", [f"{sum(each.holdout)}/{len(each.holdout)}" for each in versions]))
-    hidden = f" {counted(len(cases) - GRID_ROWS, 'more case')} not shown." if cases[GRID_ROWS:] else ""
-    lines = ("".join(cell.ljust(5) for cell in cells) + name for name, cells in rows)
-    yield Item(GRID_LEGEND + hidden, "\n".join(lines))
+    versions = [each for each in history.versions if len(each.scores) == len(history.started.cases)]
+    rows = []
+    for name, *own in zip(history.started.cases, *(each.scores for each in versions), strict=True):
+        if min(own, default=1) < 1:
+            cells = ("." if score == 1 else "X" if own[0] == 1 else "x" for score in own)
+            rows.append([*cells, one_line(name, 120)])
+    if versions and versions[0].holdout:
+        rows.insert(0, [*(f"{sum(each.holdout)}/{len(each.holdout)}" for each in versions), "holdout"])
+    if rows:
+        rows.insert(0, [f"v{each.number}" for each in versions])
+        lines = ("".join(cell.ljust(5) for cell in row).rstrip() for row in rows)
+        yield Item(GRID_LEGEND, first_lines("\n".join(lines), GRID_ROWS))
 
 
 def describe_revision(revision: Revision) -> str:
@@ -101,8 +97,7 @@ def account_of_version(history: History, version: Version) -> Account:
     rules = ", ".join(version.origin.rules)
     sections: dict[str, Section] = {
         "strategy": f"{version.strategy} ({rules})" if rules else version.strategy,
-        "score": percent(version.score),
-        "outcome": version.note,
+        "outcome": f"{percent(version.score)}, {version.note}",
         "spent": parent and f"{counted(version.tokens, 'token')}, {version.seconds:.1f} s",
         "patch": block(_masked_patch(version), "diff"),
         "against": (f"{source}: {reason}" for source, reason in version.objections),
@@ -112,8 +107,8 @@ def account_of_version(history: History, version: Version) -> Account:
         "prompt": block(version.prompt),
         "reply": block(version.reply),
     }
-    name = f"version {version.number} of run {history.started.run}"
-    return Account.of(version.fate, name, f"round {version.round}{parent}", sections)
+    name = f"{version.number} of run {history.started.run}"
+    return Account.of("version", name, f"round {version.round}{parent}", sections)
 
 
 def _masked_patch(version: Version) -> str:

@@ -61,11 +61,8 @@ def _compared(result: Result, is_against: bool) -> Iterator[Item | str]:
 
 def _tally(result: Result) -> str:
     """Return what speaks against a change, or else how its tests do."""
-    counts = Counter(
-        TEST_CHANGES[each["kind"]][0]
-        for each in result.compared
-        if each["is_against"] or not result.exit_code
-    )
+    tests = (each for each in result.compared if each["is_against"] or not result.exit_code)
+    counts = Counter(TEST_CHANGES[each["kind"]][0] for each in tests)
     parts = [f"{counted(count, 'test')} {words}" for words, count in counts.items() if words]
     if not result.exit_code:
         parts.insert(0, f"{result.cases['passed']:,} of {counted(result.cases['total'], 'test')} pass")

@@ -19,6 +19,9 @@ MEANINGS = {
     "suggested": "held back in doubt",
     "missed": "no patch passes every test",
 }
+PLACE = "{path}:{line}, {kind} in {function}"
+LESSON = "{name}, of run {run}: {problem} {remedy}"
+WEAKEST = "With {model}, {file} repaired {repaired} of {asked} and spent {wasted_tokens:,} tokens in vain."
 Json = dict[str, Any]
 
 
@@ -30,19 +33,12 @@ def show_stats(screen: Screen, stats: Json) -> None:
         "rules": _first(list(map(_rule, stats["rules"]))),
         "sooner": ", ".join(name for name in order if stats["order"][name] < 0),
         "later": ", ".join(name for name in order[::-1] if stats["order"][name] > 0),
-        "lessons": _first(
-            ["{name}, of run {run}: {problem} {remedy}".format(**it) for it in stats["lessons"]]
-        ),
+        "lessons": _first([LESSON.format(**lesson) for lesson in stats["lessons"]]),
+        "to evolve": WEAKEST.format(**worst) if worst else "",
     }
-    if worst:
-        advice = (
-            "With {model}, {file} repaired {repaired} of {asked} and spent {wasted_tokens:,} tokens in vain."
-        )
-        sections["to evolve"] = advice.format(**worst)
     screen.account(Account.of("learned", f"from {counted(stats['runs'], 'run')}", "", sections))
-    for rows in filter(
-        None, ([row | {"since": when(row["since"])} for row in stats["trend"]], stats["strategies"])
-    ):
+    trend = [row | {"since": when(row["since"])} for row in stats["trend"]]
+    for rows in filter(None, (trend, stats["strategies"])):
         screen.line()
         screen.table([list(row.values()) for row in rows], [key.replace("_", " ") for key in rows[0]])
     for version in stats["evolved"]:
@@ -107,9 +103,8 @@ def _figures(version: Json, *trials: str) -> dict[str, str]:
 
 
 def describe_attempt(attempt: Json) -> str:
-    place = "{path}:{line}, {kind} in {function}".format(**attempt["fault"])
     why = f" ({one_line(attempt['flaw'], 200)})" if attempt["outcome"] == "void" else ""
-    return f"{attempt['outcome']}: {place}{why}"
+    return f"{attempt['outcome']}: {PLACE.format(**attempt['fault'])}{why}"
 
 
 def show_practice(screen: Screen, attempts: list[Json], summary: Json) -> None:
@@ -123,12 +118,9 @@ def show_practice(screen: Screen, attempts: list[Json], summary: Json) -> None:
         spent = "{model_calls:,} model calls, {tokens:,} tokens, {seconds:.0f} s".format(**summary)
         sections["exact"] = f"{summary['exact']} of the repairs restore the very code."
         sections["spent"] = f"{spent}, {money(summary['cost_usd'])}" if summary["model_calls"] else spent
-        sections["kept"] = (
-            f"{tasks - judged} for `evolve` and `train` to learn from, and {judged} to judge on"
-        )
-    screen.account(
-        Account.of("practised", f"on {counted(tasks, 'fault')} that the tests catch", "", sections)
-    )
+        sections["kept"] = f"{tasks - judged} for `evolve` and `train` to learn from, {judged} to judge on"
+    subject = f"on {counted(tasks, 'fault')} that the tests catch"
+    screen.account(Account.of("practised", subject, "", sections))
     counts = Counter((each["outcome"], each["fault"]["kind"]) for each in attempts)
     if kinds := sorted({kind for outcome, kind in counts if outcome in MEANINGS}):
         rows = (
@@ -140,10 +132,7 @@ def show_practice(screen: Screen, attempts: list[Json], summary: Json) -> None:
 
 
 def _fault(attempt: Json) -> Item:
-    parts = {
-        "planted": attempt["fault"]["change"],
-        "patch": attempt.get("patch"),
-        "differs": attempt.get("flaw"),
-    }
-    lines = (f"{name}:\n{first_lines(text, PATCH_LINES)}" for name, text in parts.items() if text)
-    return Item(describe_attempt(attempt), "\n".join(lines))
+    texts = attempt["fault"]["change"], attempt.get("patch"), attempt.get("flaw")
+    parts = zip(("planted", "patch", "differs"), texts, strict=True)
+    lines = (f"{name}:\n{first_lines(text, PATCH_LINES)}" for name, text in parts if text)
+    return Item(PLACE.format(**attempt["fault"]), "\n".join(lines))

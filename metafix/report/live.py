@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from metafix.model.endpoint import without_key
 from metafix.privacy.files import mask_for_any_task
@@ -220,12 +220,14 @@ class _Progress:
             return Text("\n".join(rows), no_wrap=True, overflow="ellipsis")
 
         # If it redirected stdout, the results would go to this console.
-        options: dict[str, Any] = {
-            "redirect_stdout": False,
-            "redirect_stderr": False,
-            "refresh_per_second": 8,
-        }
-        return Live(get_renderable=drawn, console=self._screen.console, transient=True, **options)
+        return Live(
+            get_renderable=drawn,
+            console=self._screen.console,
+            transient=True,
+            refresh_per_second=8,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
 
 
 class _Handler(logging.Handler):

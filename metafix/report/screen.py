@@ -91,9 +91,8 @@ class Screen:
         widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
         for index, row in enumerate(cells):
             padded = [*map(str.ljust, row[:-1], widths), row[-1]]
-            self.line(
-                *((cell, "dim" if heads and not index else STYLES.get(cell.strip(), "")) for cell in padded)
-            )
+            styles = ["dim" if heads and not index else STYLES.get(cell, "") for cell in row]
+            self.line(*zip(padded, styles, strict=True))
 
     def json(self, *objects: Any) -> None:
         for data in objects:  # the same value to a JSON reader, but no command to a CI runner

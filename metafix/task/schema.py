@@ -27,12 +27,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 MOST_ERRORS = 5
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,4000})(?P<real>(\.[0-9]+)?([eE][-+]?[0-9]+)?)")
-_WORDS = dict.fromkeys(("", "~", "null", "None")) | {
-    "true": True,
-    "True": True,
-    "false": False,
-    "False": False,
-}
+_WORDS = {"true": True, "True": True, "false": False, "False": False}
+_NULLS = ("", "~", "null", "None")
 _NEVER_FROM_A_FILE = ("base_url", "api_key", "no_sandbox", "service")
 _SHAPES = {
     "extra_forbidden": "is not an option",
@@ -56,7 +52,7 @@ def meaning(value: Any) -> Any:
     if isinstance(value, Plain):
         if number := _NUMBER.fullmatch(value):
             return float(value) if number["real"] else int(value)
-        return _WORDS.get(value, str(value))
+        return None if value in _NULLS else _WORDS.get(value, str(value))
     if isinstance(value, dict):
         return {meaning(key): meaning(item) for key, item in value.items()}
     return [meaning(item) for item in value] if isinstance(value, list) else value
@@ -422,14 +418,8 @@ def _cause(schema: type[BaseModel], problem: ErrorDetails) -> str:
         return f"{subject} {_demand(problem)}"
     if keys[-1].replace("-", "_") in _NEVER_FROM_A_FILE:
         return f"'{keys[-1]}' never comes from a file in the repository; use its flag or variable"
-    sections: dict[str, Any] = {
-        "cases": Case,
-        "holdout": Case,
-        "checks": Checks,
-        "limits": Limits,
-        "model": ModelSettings,
-    }
-    fields = (sections[keys[-2]] if keys[1:] else schema).model_fields
+    inner: dict[str, Any] = {"checks": Checks, "limits": Limits, "model": ModelSettings}
+    fields = (inner.get(keys[-2], Case) if keys[1:] else schema).model_fields
     valid = [field.alias or name for name, field in fields.items()]
     advice = did_you_mean(keys[-1], valid) or f"; the keys here are {', '.join(valid)}"
     return f"unknown key {keys[-1]!r}{advice}"

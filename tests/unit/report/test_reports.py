@@ -170,7 +170,7 @@ def test_markdown_fits_a_pull_request_and_closes_its_fences():
     assert "300 repaired" in prose and "left out for length" in prose and "@" not in prose
 
 
-def test_the_page_puts_the_telling_cases_of_500_first():
+def test_the_page_shows_the_cases_of_500_that_ever_fail():
     def version(number, failing, **more):
         scores = [float(index not in failing) for index in range(500)]
         made = (number, number, 0 if number else None, "patch", "a note")
@@ -186,5 +186,4 @@ def test_the_page_puts_the_telling_cases_of_500_first():
     source = html(Report([history.result], 1.0, lambda: [history])).decode()
     page = Page(source)
     assert page.count("meter") == 3 and "Read the last case." in page.text and "+new" in page.text
-    assert "x    x    .    case-499.\n.    X    .    case-300." in page.text
-    assert "470 more cases" in page.text and "case-400." not in page.text
+    assert ".    X    .    case-300.\nx    x    .    case-499." in page.text and "case-400." not in page.text
