@@ -58,11 +58,10 @@ def needed(analysis: Analysis, changes: Patch, origin: Origin, stale_uses: Calla
     if origin.is_trusted and analysis.task.new_tests:  # they may cover only a part of the report
         return changes
     # A model has read the code, and may have fixed the same bug where no case shows it.
-    if origin.is_trusted and not set(every).difference(_related(analysis, every, [])):
-        return changes
+    kept = set(_related(analysis, every, [])) if origin.is_trusted else set()
 
     def passes(chosen: list[Hunk]) -> bool:
-        patch = _subset(workspace, {}, changes, chosen)
+        patch = _subset(workspace, {}, changes, [*kept, *chosen])
         return patch is not None and analysis.passes(patch)
 
     def does_the_same(chosen: list[Hunk]) -> bool:
@@ -73,8 +72,11 @@ def needed(analysis: Analysis, changes: Patch, origin: Origin, stale_uses: Calla
         return all(call.case in judge.original.passing for call, _, _ in apart)
 
     # The last come first, so that a use goes before the import or helper that it needs.
-    essential = ddmin(every[::-1], passes, MOST_TRIALS, MOST_SECONDS)
-    kept = {*essential, *(_related(analysis, every, essential) if origin.is_trusted else ())}
+    others = [hunk for hunk in reversed(every) if hunk not in kept]
+    if others and not (kept and passes([])):
+        kept.update(ddmin(others, passes, MOST_TRIALS, MOST_SECONDS))
+    if others and origin.is_trusted:
+        kept.update(list(_related(analysis, every, list(kept))))
     optional = [hunk for hunk in reversed(every) if hunk not in kept]
     if optional and not does_the_same([]):
         kept.update(ddmin(optional, does_the_same, seconds=MOST_SECONDS))

@@ -14,7 +14,7 @@ from metafix.source.workspace import Patch, Workspace
 from metafix.worker.messages import Trace
 
 # Of the passing cases. Every failing one is traced.
-MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 150, 30
+MOST_TRACED, MOST_NEIGHBOURS, MOST_STRANGERS = 500, 60, 20
 # Of the suite's time, as the cases ran without tracing. A backstop, since the sample steers the search.
 SHARE_TRACED, LEAST_SECONDS_TRACED = 0.05, 0.15
 MOST_HUNG_TRACED = 4

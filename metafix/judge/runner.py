@@ -193,7 +193,12 @@ class Runner:
         how = self._conditions(OPEN, names)
         if any(outcome.hung for outcome in inside):  # most such cases are endless in any view
             how = replace(how, busy_seconds=0.5 + SLOWDOWN * max(self._took.values(), default=0))
-        pairs = zip(inside, self._run(self.workers.of(OPEN), {}, names, how), strict=True)
+        # The last worker has to start anyway. Its hash seed is another, so a difference there proves nothing.
+        for worker in (self.workers.last, self.workers.of(OPEN)):
+            if worker.is_open:
+                pairs = list(zip(inside, self._run(worker, {}, names, how), strict=True))
+                if all(_ending(one) == _ending(outside) for one, outside in pairs):
+                    break
         return [(self._blind(outside), _ending(one) == _ending(outside)) for one, outside in pairs]
 
     def refusal(self, needs: Iterable[Need]) -> SandboxRefusal | None:
@@ -221,6 +226,7 @@ class Runner:
             values=mode.values,
             watch=mode.view != "warm",
         )
+        how = replace(how, is_thorough=mode.view == "last")
         return replace(how, is_brief=mode.is_brief, is_experiment=mode.is_experiment, days_ago=mode.days_ago)
 
     def _run(self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:

@@ -34,6 +34,7 @@ class Conditions:
     focus: Focus = ()
     calls: int = 0  # how many to record for each traced item
     values: bool = False  # keep the long values that each traced item is given
+    is_thorough: bool = False  # collect every test, however few are to run
     watch: bool = False  # note what the code needs, and which libraries it imports
     is_experiment: bool = False  # on edits or inputs that are made up, and so never trusted
     memory: Optional[int] = None

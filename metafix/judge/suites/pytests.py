@@ -168,7 +168,7 @@ class PytestSuite(Suite):
         is_few = len(set(names)) <= len(self.names) / 2 and tests.keys() >= set(names)
         is_cold = worker.is_fresh or worker.is_open
         how = replace(how, start_seconds=COLLECTING_SECONDS if is_cold else self._start_seconds)
-        reply = worker.run(replace(self._job(items, how), narrow=is_few and not worker.is_fresh), changes)
+        reply = worker.run(replace(self._job(items, how), narrow=is_few and not how.is_thorough), changes)
         results = _with_import_needs(reply)
         if not changes:
             self._looked_up.update((worker, result.name) for result in results)
