@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -55,6 +56,7 @@ _CODE = re.compile(
     r".{,5}|[A-Za-z_.]+\d?[A-Za-z_.]*|\w*(sha|base|b|utf|md|oauth)\d+[\w.]*|[\d.]+", re.IGNORECASE
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----(.{0,20000}?)(?:-----END|\Z)", re.DOTALL)
+_LOADING = threading.Lock()
 _LONG_WORD = re.compile(r"[A-Za-z\d]{16,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
@@ -172,7 +174,7 @@ def _secret_columns(lines: list[str]) -> Iterator[str]:
 
 def _by_form(text: str) -> Iterator[str]:
     data = text.encode(errors="replace")
-    for finding in (each for scanner in _scanners() for each in scanner.scan(data)):
+    for finding in (each for scanner in load_scanners() for each in scanner.scan(data)):
         value = finding.secret
         if finding.is_base64_encoded:
             place = finding.location
@@ -180,6 +182,12 @@ def _by_form(text: str) -> Iterator[str]:
         # The match of a private key may span code, so keys are masked line by line instead.
         if finding.visible and "PRIVATE KEY" not in value and not _STAND_IN.search(value):
             yield value
+
+
+def load_scanners() -> list["Scanner"]:
+    """Return the scanners. A run asks early, on another thread, so that they load while its tests run."""
+    with _LOADING:
+        return _scanners()
 
 
 @cache

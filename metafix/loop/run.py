@@ -14,8 +14,9 @@ from metafix.archive import Archive, Ended, Judged
 from metafix.ask.proposer import ModelProposer
 from metafix.ask.reflection import Levels
 from metafix.ask.review import review
+from metafix.background import in_background
 from metafix.checks.checker import Checker
-from metafix.credentials import in_command
+from metafix.credentials import in_command, load_scanners
 from metafix.errors import ModelError, OutOfTime, SetupError, interrupt_code, uninterrupted
 from metafix.judge.blame import Cause, blame
 from metafix.judge.judge import Judge, NothingToJudge, suite_type
@@ -101,6 +102,7 @@ class Run:
             clear_leftovers(task.edit)
         on_disk = Workspace(task.root, task.edit, task.texts)
         workspace, history = self._starting_point(on_disk)
+        in_background(load_scanners)
 
         with self._judge(client, workspace) as judge:
             checker = Checker(judge, self._privacy, will_review=bool(client) and options.wants_review)
