@@ -16,6 +16,7 @@ import copy
 import json
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ from scripted import ScriptedModel, code
 import metafix
 
 KINDS = Path(__file__).with_name("data") / "learning.yaml"
+ACCEPTED = "".join(f"FINDING {number}: CLEARED\n" for number in range(1, 6)) + "VERDICT: ACCEPT"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def make(bug: Bug, folder: Path) -> Path:
 
 def teach(bug: Bug, folder: Path, **flags: Any) -> metafix.Result:
     with ScriptedModel() as model:
-        model.says(code(bug.fixed))
+        model.says(code(bug.fixed), ACCEPTED)
         task = make(bug, folder)
         return metafix.repair(task, base_url=model.url, model="scripted", no_search=True, rounds=1, **flags)
 
@@ -72,7 +74,7 @@ def teach(bug: Bug, folder: Path, **flags: Any) -> metafix.Result:
 def attempt(bug: Bug, folder: Path, **flags: Any) -> tuple[str, metafix.Result]:
     result = metafix.repair(make(bug, folder), no_model=True, **flags)
     if result.status != "repaired":
-        return "unrepaired", result
+        return "suggested" if result.suggestion else "unrepaired", result
     with contextlib.suppress(Exception):
         written = (folder / "subject.py").read_text(encoding="utf-8")
         if results(written, bug, bug.unseen) == results(bug.fixed, bug, bug.unseen):
@@ -88,7 +90,7 @@ def attempt_siblings(title: str, kinds: dict[str, tuple[Bug, Bug]], folder: Path
         print(
             f"{kind:<22}{grade:<12}{result.seconds:5.2f} s", *(d["text"] for d in result.doubts), flush=True
         )
-    print(f"{title}: {grades.count('correct')} correct, {grades.count('wrong')} wrong of {len(grades)}\n")
+    print(f"{title}, of {len(grades)}:", *(f"{count} {grade}" for grade, count in Counter(grades).items()))
 
 
 def main() -> None:

@@ -74,11 +74,6 @@ class Origin:
     def has_model(self) -> bool:
         return "model" in self.authors
 
-    @property
-    def sole_rule(self) -> str:
-        """Return the name of the rule that made the whole patch in one edit, if there is one."""
-        return self.rules[0] if len(self.rules) == 1 and not self.has_model else ""
-
 
 BY_MODEL = Origin(("model",))
 BY_TOOL = Origin(("tool",))
