@@ -109,6 +109,8 @@ class Worker:
             cause = self._stderr.read()[-1000:].decode(errors="replace").strip()
             raise SetupError(f"the worker did not start in {self._sandbox.python}: {cause}")
         self._is_set_up = True
+        if changes:
+            self._process.may_lend = False
         self._process.tell(self._sandbox.files(changes))
         is_trusted = self._sandbox.is_trusted(changes) and not job.how.is_experiment
         is_cold = self.is_fresh or self.is_open or job.how.watch
@@ -123,7 +125,7 @@ class Worker:
     def _launch(self) -> Process:
         log.debug("starting a worker (fresh: %s, open view: %s)", self.is_fresh, self.is_open)
         seed = os.environ.get("PYTHONHASHSEED", "")
-        return self._sandbox.start(
+        process = self._sandbox.start(
             [str(self._sandbox.python), str(WORKER / "__init__.py")],
             {},
             cwd=self._sandbox.folder,
@@ -131,6 +133,9 @@ class Worker:
             variables={"PYTHONHASHSEED": seed if seed.isdigit() else str(int(self.is_fresh))},
             policy=self._sandbox.open_policy if self.is_open else None,
         )
+        if not self.is_open and not self._sandbox.lender:
+            self._sandbox.lender, process.may_lend = process, True
+        return process
 
     def _setup(self, prefix: str) -> WorkerSetup:
         sandbox, files = self._sandbox, self._workspace.files

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from metafix.sandbox.seccomp import Gatekeeper
 
 CANNOT_START = 127
-MEMORY_CHECK_SECONDS, REAPING_SECONDS = 0.1, 0.2
+MEMORY_CHECK_SECONDS, REAPING_SECONDS = 0.2, 0.2
 
 
 def main(folder: str, channel: int) -> NoReturn:

@@ -37,6 +37,7 @@ class Process:
             self.folder = os.path.realpath(tempfile.mkdtemp(prefix="metafix-"))
         # What the command sees before each path of the project.
         self.prefix = "" if has_namespaces else f"{self.folder}/view"
+        self.may_lend = False  # its bytecode, which only the original can have written
         self._channel, theirs = socket.socketpair()
         listeners, their_listeners = socket.socketpair()
         self._services = {"services": list(services), "listeners": their_listeners.fileno()}
@@ -105,6 +106,7 @@ class Process:
             self.discard()
 
     def close(self) -> None:
+        self.may_lend = False
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
         self._channel.close()

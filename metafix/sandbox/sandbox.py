@@ -54,6 +54,7 @@ class Sandbox:
         # Runs that share a database would spoil each other's results.
         self.turn: AbstractContextManager[object] = _SERVICES_IN_USE if self.services else nullcontext()
         self.libraries: list[str] = []  # those that the original imports, for workers to preload
+        self.lender: Process | None = None  # the first worker, whose bytecode later views start with
         self._granted, self._variables = task.options.env, task.variables
         # A resumed run starts from files that are no longer on disk.
         files = workspace.files.unlisted | workspace.files
@@ -197,7 +198,8 @@ class Sandbox:
 
     def _view(self, policy: Policy, folder: str) -> dict[str, object]:
         if self.has_namespaces:
-            return policy.mounts(folder)
+            lender = f"/proc/{self.lender.popen.pid}/cwd" if self.lender and self.lender.may_lend else ""
+            return {**policy.mounts(folder), "lender": lender}
         rules = policy.landlock_rules() if self._landlock else None
         if rules and not self.confined:
             rules["write"].append(self._programs.name)
@@ -261,7 +263,7 @@ def _run_isolated(
     policy = BarePolicy([Path(python), *Path(sys.base_prefix).glob("lib*")], [*hidden, *map(Path, libraries)])
     process = Process(has_namespaces, subprocess.STDOUT)
     if has_namespaces:
-        view = policy.mounts(process.folder)
+        view = {**policy.mounts(process.folder), "lender": ""}
     else:
         view = policy.mirror(process.folder, policy.landlock_rules(), seccomp=True, hides=False)
     variables = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}

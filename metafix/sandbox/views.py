@@ -13,7 +13,7 @@ import signal
 import stat
 import struct
 from collections import deque, namedtuple
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from metafix.sandbox import linux
@@ -55,6 +55,7 @@ class Namespaces:
         self._areas = [path for path, kind in self._mounts if kind.startswith("overlay")]
         self._renewed = [path for path, kind in self._mounts if kind in THROWAWAY]
         self._generation = 0
+        lender = _opened(plan["lender"])  # now, since this process is about to lose the right
         _unshare()
         linux.call("mount", None, "/", None, MS_RECURSIVE | MS_PRIVATE, None)
         _mount("tmpfs", folder)
@@ -66,6 +67,9 @@ class Namespaces:
             for stale in plan["stale_bytecode"]:
                 if is_within(stale, [area]):
                     _white_out(f"kept{index}/{os.path.relpath(stale, area)}")
+        if lender is not None:
+            self._borrow_bytecode(f"/proc/self/fd/{lender}")
+            os.close(lender)
         _mount("devpts", self.prefix + "/dev/pts", "newinstance,ptmxmode=666")
         os.mkdir(self.prefix + "/proc")
         self._lay_out(self._mounts)
@@ -78,7 +82,7 @@ class Namespaces:
         for path in reversed(self._renewed):
             linux.call("umount2", self.prefix + path, MNT_DETACH)
         for index in range(len(self._areas)):
-            _keep_bytecode(f"{self._generation}/upper{index}", f"kept{index}")
+            _keep_bytecode(f"{self._generation}/upper{index}", f"kept{index}", os.replace)
         empty(str(self._generation))
         self._generation += 1
         self._lay_out([mount for mount in self._mounts if is_within(mount[0], self._renewed)])
@@ -96,6 +100,14 @@ class Namespaces:
                 pass
             os._exit(exit_code(ended[1]))
         linux.drop_privileges()
+
+    def _borrow_bytecode(self, lender: str) -> None:
+        """Copy the bytecode from another launcher's folder, so that the project is compiled only once."""
+        with suppress(OSError):
+            for layer in os.listdir(lender):
+                if layer.startswith("lower") and (area := os.readlink(f"{lender}/{layer}")) in self._areas:
+                    theirs = f"{lender}/kept{layer.removeprefix('lower')}"
+                    _keep_bytecode(theirs, f"kept{self._areas.index(area)}", _copy)
 
     def _lay_out(self, mounts: list[tuple[str, str]]) -> None:
         for path, kind in mounts:
@@ -191,15 +203,27 @@ def _white_out(path: str) -> None:
     os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
 
 
-def _keep_bytecode(upper: str, kept: str) -> None:
-    """Move new bytecode to a lower layer, so that the next candidate need not compile every file."""
+def _keep_bytecode(upper: str, kept: str, transfer: Callable[[str, str], None]) -> None:
+    """Take new bytecode to a lower layer, so that the next candidate need not compile every file."""
     for folder, _, names in os.walk(upper):
         if os.path.basename(folder) == BYTECODE:
             twin = kept + folder.removeprefix(upper)
             os.makedirs(twin, exist_ok=True)
             for name in names:
                 if name.endswith(".pyc") and os.path.isfile(f"{folder}/{name}"):
-                    os.replace(f"{folder}/{name}", f"{twin}/{name}")
+                    transfer(f"{folder}/{name}", f"{twin}/{name}")
+
+
+def _copy(source: str, target: str) -> None:
+    with open(source, "rb") as original, open(f"{target}~", "wb") as copy:
+        copy.write(original.read())
+    os.replace(f"{target}~", target)
+
+
+def _opened(folder: str) -> int | None:
+    with suppress(OSError):
+        return os.open(folder, os.O_RDONLY)
+    return None
 
 
 class Mirror:

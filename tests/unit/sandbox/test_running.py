@@ -270,3 +270,23 @@ def test_a_command_is_fed_more_than_a_pipe_holds_whether_or_not_it_reads(project
     with closing(Sandbox(task, Workspace(task.root, task.edit))) as box:
         seconds = 0.2 if ending is None else 60
         assert box.run(command.split(), {}, cwd=task.root, seconds=seconds, given=b"x" * 300_000)[0] == ending
+
+
+def test_a_new_view_starts_with_the_originals_bytecode_and_never_a_candidates(labels, namespaces):
+    judge = labels.judge()
+
+    def bytecode():
+        return judge.sandbox.run(["ls", "__pycache__"], {}, cwd=labels.root, seconds=20)[1]
+
+    assert "labels.cpython" in bytecode()
+    forging = "open('__pycache__/forged.pyc', 'w').close()\n" + labels.read("labels.py")
+    judge.verdict({"labels.py": forging})
+    judge.verdict({"labels.py": forging + "\n"})
+    assert (
+        "forged"
+        in judge.run({"labels.py": "import os\nclean = lambda _: os.listdir('__pycache__')\n"}, ["plain"])[
+            0
+        ].actual
+    )
+    assert "forged" not in bytecode()
+    assert not (labels.root / "__pycache__").exists()
