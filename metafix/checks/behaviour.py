@@ -24,7 +24,7 @@ MOST_FILES, LARGEST_FILE = 4, 20_000
 SLOWEST_CALL_SECONDS = 0.05
 MOST_SECONDS = 0.1  # if the nearby inputs take longer than this together, no further ones are tried
 # The results rank candidates, so these leave room for a busy machine.
-LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_seconds=4, is_experiment=True)
+LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_seconds=2, is_experiment=True)
 
 # An input, what one version gave for it, and what another gave.
 Pair = tuple[CallExpr, ItemResult[Any], ItemResult[Any]]
