@@ -38,7 +38,11 @@ class _HelpInSections(TyperCommand):
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**values: Any) -> None:
-        require_posix()
+        try:
+            require_posix()
+        except SetupError as error:  # printed here, since `main` would import the engine to do it
+            err().error(str(error))
+            raise typer.Exit(2) from None
         try:
             command(**values)
         except KeyboardInterrupt as interrupt:  # typer would say 130 for SIGTERM too

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 from metafix.records import Guard, Result
-from metafix.report import Account, Item, Section, block
+from metafix.report import STYLES, Account, Item, Section, block
 from metafix.text import clip, counted, first_lines, listed, one_line
 
 KINDS_SHOWN, CAUSES_SHOWN, NAMES_SHOWN, REFUSALS_SHOWN = 3, 10, 5, 2
@@ -310,7 +310,7 @@ def _way_on(result: Result) -> tuple[str, str]:
 
 def tally(results: Sequence[Result]) -> str:
     counts, tasks = Counter(map(status_of, results)), counted(len(results), "task")
-    parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    parts = ", ".join(f"{counts[name]:,} {name}" for name in STYLES if counts[name])
     return f"{tasks}: {parts.replace(' error', ' in error')}" if results else tasks
 
 

@@ -304,7 +304,7 @@ def test_a_service_is_reached_only_on_the_port_that_is_named(project, metafix, b
 @pytest.mark.parametrize("port", ["0", "70000", "db:5432"])
 def test_a_service_must_be_a_port(project, metafix, port):
     done = metafix("check", "--service", port)
-    assert done.code == 2 and "--service takes a port" in done.err
+    assert done.code == 2 and "--service must be" in done.err
 
 
 def test_one_error_of_a_checker_counts_as_one(project, metafix):
