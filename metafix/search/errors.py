@@ -33,7 +33,7 @@ NEAR_NAME, IMPORT, REMOVAL, SYNTAX = "near-name", "import", "removal", "syntax"
 
 MOST_ERRORS, MOST_HOMES, MOST_NAMES = 3, 3, 6
 LEAST_LIKENESS = 0.6
-MISSPELLING = 1.0  # the least cost of another name
+MISSPELLING = 2.0  # the least cost of another name, which is that of another number
 NARROWING = 1.6  # the cost of leaving some uses of a wrong name as they are
 # Where a missing name is usually imported from, if the project does not say.
 _USUAL_HOMES = ("collections", "dataclasses", "datetime", "decimal", "functools", "pathlib", "typing")
