@@ -317,10 +317,16 @@ def _divider(lines: Sequence[str]) -> int | None:
 def _diff(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     headers = list(_DIFF_HEADER.finditer(text))
     bodies = _DIFF_HEADER.split(text)[:: _DIFF_HEADER.groups + 1]
-    if not headers:
-        first, _, rest = text.partition("\n")
-        named = _label(first.lstrip("+"))
-        yield from _hunks(rest if named else text, named or name, paths)
+    first, _, rest = bodies[0].partition("\n")
+    named = _label(first.lstrip("+"))
+    # With no header, a block may go from file to file as code does, and mix whole definitions with hunks.
+    sections = [named or name, *_FILE_COMMENT.split(rest if named else bodies[0])]
+    for file, section in zip(sections[::2], sections[1::2], strict=True):
+        code = re.split(r"^@@", section, flags=re.MULTILINE)[0]
+        if _DEFINES.search(code) and not re.search(r"^[-+]", code, re.MULTILINE):
+            yield from _edits_in(Block(code, file=file), paths)
+        if not headers:
+            yield from _hunks(section, file, paths)
     for header, body in zip(headers, bodies[1:], strict=True):
         if (header["new"] or "").startswith("/dev/null") or header[0].startswith("*** Delete"):
             path, *others = _editable(header["old"] or header["only"], paths)

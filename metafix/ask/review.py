@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from metafix.ask.excerpt import fenced
 from metafix.ask.feedback import describe_issue
@@ -13,13 +14,14 @@ from metafix.checks.checker import Checker
 from metafix.checks.experiments import brief
 from metafix.checks.exposure import note_inputs
 from metafix.errors import Unusable
+from metafix.judge.differences import Comparison, Equality
 from metafix.judge.verdict import Objection
 from metafix.model.client import Client
 from metafix.source.definitions import enclosing, is_python
 from metafix.source.diff import text_diff
 from metafix.source.workspace import NO_FILE_TEXT
 from metafix.text import clip, one_line
-from metafix.worker.messages import CallExpr, function_of
+from metafix.worker.messages import CallExpr, ItemResult, function_of
 
 FAILURES_SHOWN, RESULTS_SHOWN = 2, 3
 WHOLE_FILE, CONTEXT = 2500, 5  # characters of a file that is shown whole; else lines around a change
@@ -88,9 +90,7 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside
     )
     results = {call: (before, now) for call, before, now in analysis.changed}
     for call in changed[:RESULTS_SHOWN] if may_quote else ():
-        notes.append(
-            f"Changed: {brief(call)}. Before: {brief(results[call][0])}. Now: {brief(results[call][1])}"
-        )
+        notes.append(f"Changed: {brief(call)}. {_how_changed(*results[call])}")
     # Always the built-in checklist: nothing that learns may soften it.
     return built_in().render(
         "review.md",
@@ -100,6 +100,14 @@ def _prompt(analysis: Analysis, findings: list[Finding], may_quote: bool, beside
         patch=fenced(f"{_in_context(analysis)}\n{clip(beside, LONGEST_BESIDE)}", "diff"),
         findings="\n".join(notes),
     )
+
+
+def _how_changed(before: ItemResult[Any], now: ItemResult[Any]) -> str:
+    """Describe two results. Long values that begin alike are shown where they differ."""
+    if brief(before) == brief(now) and before.returned and now.returned:
+        difference = Comparison(before.value, now.value, Equality("python"), ("before", "now")).difference
+        return one_line(difference, 200)
+    return f"Before: {brief(before)}. Now: {brief(now)}"
 
 
 def _new_test(path: str, data: bytes) -> str:

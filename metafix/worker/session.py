@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import linecache
 import os
 import re
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import FrameType
@@ -17,7 +17,7 @@ from typing import Any
 from .failures import compared_in
 from .fork import Fork
 from .messages import ItemResult, PytestJob, RunFault, Survey, TestRun, WantedTest, function_of, is_inside
-from .survey import doctest_of
+from .survey import doctest_of, function_behind
 
 MESSAGE_KEPT = 1000
 
@@ -146,8 +146,9 @@ def find(collected: dict[str, Any], test: WantedTest) -> Any:
 def _statement(error: BaseException, item: Any) -> tuple[str, int, FrameType | None]:
     """Return the test's line that failed, with its number and frame, or else the line of its fixture."""
     places = list(traceback.walk_tb(error.__traceback__))
-    function = getattr(item, "function", None)
-    test = getattr(function and inspect.unwrap(function), "__code__", None)
+    test = None
+    with suppress(Exception):  # a doctest has no function
+        test = function_behind(item).__code__
     in_test = [(frame, line) for frame, line in places if frame.f_code is test]
     in_file = [(frame, line) for frame, line in places if frame.f_code.co_filename == str(item.path)]
     for frame, line in (in_test or in_file)[:1]:

@@ -49,6 +49,17 @@ def doctest_of(item: Any) -> str | None:
     return doctest and "".join(f">>> {example.source}{example.want}" for example in doctest.examples)
 
 
+def function_behind(item: Any) -> Any:
+    """Return the function that a test's author wrote, which a library's decorator may hide in a closure."""
+    found = [inspect.unwrap(item.function)]
+    for function in found:
+        if "-packages" not in function.__code__.co_filename:
+            return function
+        held = (cell.cell_contents for cell in function.__closure__ or ())
+        found += (each for each in held if inspect.isfunction(each) and each not in found)
+    return found[0]
+
+
 def _installed_copy(project: Project, is_any_loaded: bool) -> tuple[str, str, str] | None:
     tree = Path(project.tree)
     for top in sorted({_top_module(Path(path)) for path in project.paths.values()}):
@@ -88,9 +99,10 @@ def _described(item: Any, position: int) -> CollectedTest:
         if type(value) is str:
             test.texts.append(value[:LONGEST_TEXT])
     with suppress(Exception):
-        code = inspect.unwrap(item.function).__code__
+        function = function_behind(item)
+        code = function.__code__
         test.source = test.source or _functions(code.co_filename)[code.co_firstlineno]
-        constants = (text for text in code.co_consts if type(text) is str and text != item.function.__doc__)
+        constants = (text for text in code.co_consts if type(text) is str and text != function.__doc__)
         if not test.texts:
             test.texts = [text[:LONGEST_TEXT] for text in constants if text in test.source][:MOST_TEXTS]
     return test

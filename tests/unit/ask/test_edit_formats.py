@@ -228,3 +228,26 @@ def test_an_import_that_a_diff_misplaces_is_moved():
 def test_a_files_first_constant_goes_below_its_imports():
     changes = read(fenced("EMPTY = 1\n\nclass Cart:\n    def size(self):\n        return EMPTY"))
     assert changes["src/shop/cart.py"].startswith("from shop.tax import rate\n\nEMPTY = 1\n\n\ndef total")
+
+
+WHOLE_RATE = TAX.replace("1.1", "1.2")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        f"# src/shop/cart.py\n@@\n{HUNK}\n\n# src/shop/tax.py\n@@\n-    return 1.1\n+    return 1.2",
+        f"# src/shop/tax.py\n{WHOLE_RATE}\n# src/shop/cart.py\n@@\n{HUNK}",
+        f"# src/shop/cart.py\n@@\n{HUNK}\n\n# src/shop/tax.py\n{WHOLE_RATE}",
+        f"# src/shop/tax.py\n{WHOLE_RATE}\n--- a/src/shop/cart.py\n+++ b/src/shop/cart.py\n@@\n{HUNK}",
+    ],
+)
+def test_one_block_may_mix_files_hunks_and_whole_definitions(block):
+    assert read(fenced(block)) == ROUNDED | RAISED
+
+
+def test_a_whole_definition_above_a_hunk_of_the_same_file_is_kept():
+    changes = read(
+        fenced(f"# src/shop/cart.py\nclass Cart:\n    def size(self):\n        return 1\n\n@@\n{HUNK}")
+    )
+    assert changes == {"src/shop/cart.py": ROUNDED["src/shop/cart.py"].replace("return 0", "return 1", 1)}

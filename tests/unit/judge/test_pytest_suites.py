@@ -304,3 +304,27 @@ def test_parameters_from_a_set_survive_another_hash_seed(project, model, repair)
     project.write({"words.py": "def size(word):\n    return min(len(word), 2)\n", "test_words.py": test})
     model.says(code("def size(word):\n    return len(word)"))
     assert repair("test_words.py", rounds=1).status == "repaired"
+
+
+def test_a_test_is_shown_and_not_the_library_wrapper_that_hides_it(project):
+    library = """
+        def given(value):
+            def decorate(test):
+                return lambda: test(value)
+            return decorate
+        """
+    test = """
+        import sys
+        sys.path.append("site-packages")
+        from wrapping import given
+        from calc import double
+
+        @given(3)
+        def test_double(n):
+            assert double(n) == 7
+        """
+    [failure] = judged(
+        project, {"site-packages/wrapping.py": library, "tests/test_calc.py": test}
+    ).original.failures
+    assert failure.statement == "assert double(n) == 7"
+    assert failure.given.startswith("def test_double(n):")
