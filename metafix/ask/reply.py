@@ -240,8 +240,18 @@ def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
     return any(lines <= {line.strip() for line in text.split("\n")} for text in files.values())
 
 
+def _split_at_files(code: str, files: Collection[str]) -> list[str]:
+    """Return the code above the first `# path` line, and then each path and the code below it."""
+    parts, start = [], 0
+    for comment in _FILE_COMMENT.finditer(code):
+        if " " not in comment[1] or _files_named(comment[1], files):  # or it is a sentence about a file
+            parts += code[start : comment.start()], comment[1]
+            start = comment.end()
+    return [*parts, code[start:]]
+
+
 def _by_file(code: str, name: str, files: Mapping[str, str]) -> list[Edit]:
-    first, *named = _FILE_COMMENT.split(code)
+    first, *named = _split_at_files(code, files)
     named = [name, first, *named] if first.strip() else named
     parts: list[Edit] = []
     for each, part in zip(named[::2], named[1::2], strict=True):
@@ -320,7 +330,7 @@ def _diff(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     first, _, rest = bodies[0].partition("\n")
     named = _label(first.lstrip("+"))
     # With no header, a block may go from file to file as code does, and mix whole definitions with hunks.
-    sections = [named or name, *_FILE_COMMENT.split(rest if named else bodies[0])]
+    sections = [named or name, *_split_at_files(rest if named else bodies[0], paths)]
     for file, section in zip(sections[::2], sections[1::2], strict=True):
         code = re.split(r"^@@", section, flags=re.MULTILINE)[0]
         if _DEFINES.search(code) and not re.search(r"^[-+]", code, re.MULTILINE):

@@ -219,6 +219,14 @@ class Judge:
         """Return the verdict's outcomes, with traces for enough of them."""
         return self._traced(patch, verdict.in_parts.outcomes) if patch else self._traced_original
 
+    def traced_failures(self, patch: Patch, verdict: Verdict) -> list[Outcome]:
+        """Return the verdict's outcomes, and trace no passing case for the purpose."""
+        if not patch:
+            return self._traced_original
+        outcomes = verdict.in_parts.outcomes
+        failing = self._traced(patch, [each for each in outcomes if not each.passed])
+        return failing + [each for each in outcomes if each.passed]
+
     @cached_property
     def _traced_original(self) -> list[Outcome]:
         return self._traced({}, self.original.outcomes)

@@ -224,7 +224,9 @@ class BestFirst:
     def _open(self, lead: Lead) -> tuple[EditQueue, Screen]:
         """Trace a lead, and queue its edits."""
         judge, plan, blamed = self._judge, self._plan, self._blamed
-        if lead is self._root:
+        if lead is self._root and not plan.rules and not plan.search_pass:  # guesses need only the failures
+            traced = judge.traced_failures(lead.patch, self._base.verdict)
+        elif lead is self._root:
             traced = judge.traced(lead.patch, self._base.verdict)
         else:
             traced = self._pool.trace(lead.patch, self._base.verdict, lead.failing)

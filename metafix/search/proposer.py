@@ -101,7 +101,7 @@ class Search:
         """
         judge = self._checker.judge
         work = max(LEAST_SHORT_WORK, SHORT_SHARE * work_of(judge, base.verdict.outcomes))
-        failures = [each for each in judge.traced(base.changes, base.verdict) if not each.passed]
+        failures = [each for each in judge.traced_failures(base.changes, base.verdict) if not each.passed]
         dearest = 0 if all(each.is_slow for each in failures) else dearest_pinned(failures)
         rules = [rule for rule in RULES if rule.cost <= dearest]
         return self._explore(rules, base, self.seconds, deadline, first_work=work).ranked()

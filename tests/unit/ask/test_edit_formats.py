@@ -251,3 +251,8 @@ def test_a_whole_definition_above_a_hunk_of_the_same_file_is_kept():
         fenced(f"# src/shop/cart.py\nclass Cart:\n    def size(self):\n        return 1\n\n@@\n{HUNK}")
     )
     assert changes == {"src/shop/cart.py": ROUNDED["src/shop/cart.py"].replace("return 0", "return 1", 1)}
+
+
+def test_a_comment_that_mentions_a_file_does_not_name_the_blocks():
+    code = f"# src/shop/tax.py\nimport os\n\n# adapted from other/lib.py\n{WHOLE_RATE}"
+    assert "1.2" in read(fenced(code))["src/shop/tax.py"]

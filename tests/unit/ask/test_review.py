@@ -67,3 +67,13 @@ def test_a_refused_patch_can_be_read_and_allowed(fees, model, metafix):
     assert metafix("apply", "last", "1").code == 1
     fees.write({"pyproject.toml": '[tool.metafix]\nallow = ["special_casing"]'})
     assert (metafix("apply", "last", "1").code, fees.read("fees.py")) == (0, SPECIAL)
+
+
+def test_long_results_that_begin_alike_are_shown_where_they_differ(fees, model, repair):
+    source = "def fee(total):\n    return [*range(40), total]\n"
+    task = f"target: fees.py::fee\ncases: [{{input: 50, expected: {[*range(40), 100]}}}]\n"
+    fees.write({"fees.py": source, "task.yaml": task})
+    model.says(code(source.replace("total]", "2 * total]")), "VERDICT: ACCEPT")
+    assert repair().status == "repaired"
+    [line] = [line for line in model.prompts[1].splitlines() if line.startswith("Changed: fee(51)")]
+    assert "51" in line.removeprefix("Changed: fee(51)") and "102" in line
