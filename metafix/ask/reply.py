@@ -242,7 +242,8 @@ def _is_quoted(code: str, files: Mapping[str, str]) -> bool:
 
 def _split_at_files(code: str, files: Collection[str]) -> list[str]:
     """Return the code above the first `# path` line, and then each path and the code below it."""
-    parts, start = [], 0
+    parts: list[str] = []
+    start = 0
     for comment in _FILE_COMMENT.finditer(code):
         if " " not in comment[1] or _files_named(comment[1], files):  # or it is a sentence about a file
             parts += code[start : comment.start()], comment[1]
