@@ -37,6 +37,8 @@ _DIFF_HEADER = re.compile(
     r"^(?:--- (?P<old>.+)\n\+\+\+ (?P<new>.+)|\*\*\* (?:Update|Add|Delete) File: (?P<only>.+))\n",
     re.MULTILINE,
 )
+# A hunk, and what follows it from the first line without a mark after its last change.
+_BELOW_HUNK = re.compile(r"(?>((?s:.*)\n[-+].*\n(?:[ \t].*\n|\n)*))((?s:.+))")
 _DIFF_NOISE = re.compile(r"diff -|index \w+\.\.|(new|deleted) file mode|\*\*\* (Begin|End) |\\ No newline")
 _LABEL = re.compile(
     r"[\s#*`>-]*(?:\d+\. )?[*`]*(?:(?:file(?:name)?|path|in)\b[:*` ]+)?([\w./\\-]+\.[a-z]\w*)[\s*`:]*",
@@ -306,6 +308,7 @@ def _files_named(name: str, paths: Collection[str]) -> list[str]:
 def _search_blocks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     above, *bodies = _SEARCH.split(text)
     for body in bodies:
+        yield from _code_beside(above, name, paths)
         name = _label(above) or name
         inside, *below = _REPLACE.split(body, maxsplit=1)
         lines = split_lines(inside)
@@ -316,6 +319,13 @@ def _search_blocks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[E
             Replacement(_editable(name, paths), tuple(lines[:divider]), tuple(lines[divider + 1 :])), paths
         )
         above = below[0]
+    yield from _code_beside(above, name, paths)
+
+
+def _code_beside(text: str, name: str, files: Mapping[str, str]) -> list[Edit]:
+    """Return the edits of any new code that shares a block with hunks or SEARCH blocks."""
+    is_code = is_python(text) and not all(isinstance(node, ast.Expr) for node in parse(text).body)
+    return _by_file(text, name, files) if is_code and not _is_quoted(text, files) else []
 
 
 def _divider(lines: Sequence[str]) -> int | None:
@@ -333,9 +343,7 @@ def _diff(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     # With no header, a block may go from file to file as code does, and mix whole definitions with hunks.
     sections = [named or name, *_split_at_files(rest if named else bodies[0], paths)]
     for file, section in zip(sections[::2], sections[1::2], strict=True):
-        code = re.split(r"^@@", section, flags=re.MULTILINE)[0]
-        if _DEFINES.search(code) and not re.search(r"^[-+]", code, re.MULTILINE):
-            yield from _edits_in(Block(code, file=file), paths)
+        yield from _code_beside(re.split(r"^@@", section, flags=re.MULTILINE)[0], file, paths)
         if not headers:
             yield from _hunks(section, file, paths)
     for header, body in zip(headers, bodies[1:], strict=True):
@@ -352,6 +360,10 @@ def _hunks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
     """Yield a file's hunks. The counts in a header are not read: a hunk ends where the next begins."""
     for hunk in re.split(r"^(?=@@)", text, flags=re.MULTILINE):
         header = _HUNK.match(hunk)
+        below = _BELOW_HUNK.fullmatch(hunk)
+        if below and (code := _code_beside(below[2], name, paths)):
+            hunk = below[1]
+            yield from code
         lines = [line for line in split_lines(hunk)[bool(header) :] if not _DIFF_NOISE.match(line)]
         while lines and lines[-1][0] not in "+- \t":  # prose, or the gap before the next hunk
             lines.pop()
@@ -362,10 +374,10 @@ def _hunks(text: str, name: str, paths: Mapping[str, str]) -> Iterator[Edit]:
             tuple(line[1:] if line[0] in "+- " else line for line in lines if line[0] != sign)
             for sign in "+-"
         )
-        above, below = (
+        first, last = (
             len(list(takewhile(lambda line: line[0] not in "+-", each))) for each in (lines, lines[::-1])
         )
-        slack = min(max(above - 1, 0), _MOST_SLACK), min(max(below - 1, 0), _MOST_SLACK)
+        slack = min(max(first - 1, 0), _MOST_SLACK), min(max(last - 1, 0), _MOST_SLACK)
         line, heading = (int(header["line"] or 0), header["heading"]) if header else (0, "")
         yield _edit(Replacement(_editable(name, paths), old, new, "hunk", line, heading, slack), paths)
 

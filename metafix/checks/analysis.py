@@ -11,7 +11,7 @@ from typing import Any
 from metafix.checks.behaviour import Differential, Pair
 from metafix.checks.change import UNKNOWN, Change, callee
 from metafix.checks.derive import arguments
-from metafix.judge.runner import CALLS, LINES, QUICK
+from metafix.judge.runner import BRIEF_CALLS, CALLS, LINES, QUICK
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
 from metafix.source.document import Document
@@ -39,6 +39,7 @@ class Analysis:
         # A file of tests that now loads counts, even if some of them fail.
         pairs = zip(self.judge.original.outcomes, verdict.outcomes, strict=True)
         self.fixed = [now.name for was, now in pairs if now.score > was.score and (now.passed or now.parts)]
+        self.slow = [each.name for each in verdict.outcomes if each.is_slow and each.name in self.fixed]
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -51,12 +52,11 @@ class Analysis:
 
     @cached_property
     def traced(self) -> list[Outcome]:
-        """The cases that the patch fixes, as they run with it. Slow ones have no trace."""
+        """The cases that the patch fixes, as they run with it. The lines of slow ones are cut short."""
         # A file that could not be collected runs all its tests, and gives the calls of only one.
         files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
-        fixed = [o for o in self.verdict.outcomes if o.name in self.fixed and o.name not in files[1:]]
-        slow = [each for each in fixed if each.is_slow]
-        return self.judge.run(self.patch, [each.name for each in fixed if not each.is_slow], CALLS) + slow
+        quick = [name for name in self.fixed if name not in files[1:] and name not in self.slow]
+        return self.judge.run(self.patch, quick, CALLS) + self.judge.run(self.patch, self.slow, BRIEF_CALLS)
 
     @cached_property
     def targets(self) -> list[Outcome]:

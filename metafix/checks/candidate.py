@@ -49,7 +49,7 @@ class Candidate:
     drift: float = 0.0
     # The rest is known only for a candidate that is about to be chosen.
     dropped: tuple[str, ...] = ()  # what minimising left out
-    doubts: tuple[Finding, ...] = ()  # the findings that stand
+    doubts: tuple[Finding, ...] = ()  # the findings that stand, of any severity
     support: str = ""  # what speaks for writing it, if nothing speaks against
     answers: tuple[tuple[str, str], ...] = ()  # calls that a reviewer named, with the results that it expects
 

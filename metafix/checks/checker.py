@@ -19,7 +19,7 @@ from metafix.checks.shortcuts import shortcuts
 from metafix.checks.tools import Formatter, Gates
 from metafix.judge.consistency import refuse_contradictions
 from metafix.judge.judge import Judge
-from metafix.judge.verdict import Objection, Verdict
+from metafix.judge.verdict import Objection, Outcome, Verdict
 from metafix.privacy.files import Privacy
 from metafix.privacy.secrets import SHORTEST_CREDENTIAL
 from metafix.records import BY_SEARCH, Origin
@@ -95,9 +95,13 @@ class Checker:
             if tidy != changes and self.judge.is_promising(tidy):
                 self._tidy[frozenset(tidy.items())] = tidy
                 candidate = self.assess(tidy, origin, deadline)
-                if candidate.is_safe:
+                if candidate.is_safe and not self._passes_any(changes, candidate.verdict.failures):
                     return candidate
         return self.assess(changes, origin, deadline)
+
+    def _passes_any(self, changes: Patch, cases: Sequence[Outcome]) -> bool:
+        self.judge.sandbox.trust(changes)
+        return any(each.passed for each in self.judge.run(changes, [case.name for case in cases]))
 
     def _tidied(self, changes: Patch) -> Patch:
         key = frozenset(changes.items())

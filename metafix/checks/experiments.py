@@ -124,8 +124,7 @@ def only_hides(analysis: Analysis) -> bool:
     for path, line, _ in (outcome.frames[-1] for outcome in analysis.targets if outcome.frames):
         text = split_lines(analysis.judge.workspace.files[path].text)[line - 1]
         now = changes[path].moved.get(line) if path in changes else line
-        traces = [each.trace for each in analysis.traced]
-        is_run = None in traces or now in lines_run(path, traces)
+        is_run = analysis.slow or now in lines_run(path, (each.trace for each in analysis.traced))
         if now and not is_run and not text.lstrip().startswith("raise "):
             return True
     drops_work = not any(isinstance(node, ast.expr) for change in analysis.changes for node in change.added)

@@ -102,7 +102,7 @@ def salvage(judge: Judge, parent: Candidate, child: Candidate) -> Patch | None:
 def never_run(analysis: Analysis) -> Iterator[str]:
     """Yield each changed statement of a function that no case runs, but not those inside another such."""
     is_traced = analysis.differential.may_run and all(each.trace for each in analysis.traced)
-    for change in analysis.changes if is_traced else ():
+    for change in analysis.changes if is_traced and not analysis.slow else ():
         new = change.new
         inner = [node for node in change.added if isinstance(node, ast.stmt) and not is_docstring(node)]
         inner = [node for node in inner if any(isinstance(up, Function) for up in new.ancestors(node))]

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -72,7 +73,10 @@ def show(
     with _open_store(snapshots) as store, store.database.displaying():
         files = ReportFiles(reports, store.folder)
         history = store.history(store.find(run or "last"))
-        result = history.result
+        result, original = history.result, history.version(0)
+        if original and not result.failed:  # a store of format 1 has the failures only in version 0
+            count = sum(score < 1 for score in original.scores)
+            result = replace(result, failed=original.failures, failed_count=count)
         if version is not None:
             out().account(account_of_version(history, _version(history, version, 0)))
         elif not reports:

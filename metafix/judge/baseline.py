@@ -30,7 +30,7 @@ from metafix.source.workspace import Workspace
 from metafix.text import counted, one_line
 from metafix.worker.messages import Need
 
-# A test that fails three times in ten outlasts these once in 100,000 runs.
+# A quick test that fails three times in ten outlasts these once in 100,000 runs.
 REPEATS = 9
 SEPARATE_RUNS = 9
 MOST_ORDERS_TRIED, BISECTING_SECONDS = 5, 30

@@ -13,7 +13,16 @@ from metafix.errors import NoCases, SetupError
 from metafix.judge.baseline import Baseline, flaky
 from metafix.judge.last_judgement import LastJudgement
 from metafix.judge.locate import traced
-from metafix.judge.runner import LINES, REPEAT, Runner, Workers, judging_seconds, quickest
+from metafix.judge.runner import (
+    BRIEF_CALLS,
+    LINES,
+    NORMAL,
+    REPEAT,
+    Runner,
+    Workers,
+    judging_seconds,
+    quickest,
+)
 from metafix.judge.suites import Ask, Resources, Suite
 from metafix.judge.suites.calls import CallSuite
 from metafix.judge.suites.commands import CommandSuite, with_whole_command
@@ -81,7 +90,7 @@ class Judge:
             self.calls = next((each for each in self.suites if isinstance(each, CallSuite)), None)
             self.tests = next((each for each in self.suites if isinstance(each, PytestSuite)), None)
             self._runner = Runner(self.workers, self.suites, task.limits)
-            self.run = self._runner.run
+            self.run = self._runner.run  # the one way to run cases on a patch
             self._baseline = self._judge_original()
             self._baseline.drop(unreadable)
             self.original = Verdict(tuple(self._baseline.outcomes), self.holdout({}))
@@ -159,11 +168,12 @@ class Judge:
         return self._runner.suite_of(outcome.name).can_screen(outcome)
 
     def is_promising(self, patch: Patch, seconds: float = inf) -> bool:
-        """Return whether a patch fixes the quickest targets, if trying those alone saves time."""
+        """Return whether a patch fixes the quickest targets."""
         targets = quickest(self.original.failures)
-        if 2 * sum(each.seconds for each in targets) > self.seconds:
-            return True
-        runs = self.run(patch, [each.name for each in targets], seconds=seconds)
+        mode = (
+            BRIEF_CALLS if any(each.is_slow for each in targets) else NORMAL
+        )  # the checks need that run too
+        runs = self.run(patch, [each.name for each in targets], mode, seconds=seconds)
         return bool(runs) and all(each.passed for each in runs)
 
     def verdict(self, patch: Patch, deadline: float = inf, sample: Collection[str] = ()) -> Verdict:

@@ -190,12 +190,9 @@ class LastJudgement:
 
     def _passes_by_chance(self, patch: Patch, verdict: Verdict) -> Objection | None:
         fixed = [each for each in verdict.outcomes if each.passed and each.name not in self._original.passing]
-        chosen, before = quickest(fixed), []
-        if chosen and chosen[0].is_slow:  # it is the only one, and is repeated further only if it fails
-            before = self._runner.run(patch, [chosen[0].name], REPEAT)
-            chosen = [each for each in before if not each.passed]
+        chosen = quickest([each for each in fixed if not each.is_slow])
         for name, runs in self._runner.repeat(patch, chosen, REPEATS // 2).items():
-            if _wavers(before + runs):
+            if _wavers(runs):
                 return Objection(
                     "confirmation", f"{name} now passes only by chance. It must pass every time."
                 )

@@ -62,6 +62,7 @@ LAST = Mode(view="last")
 OPEN = Mode(view="open")
 LINES = Mode(trace=True)  # which lines run
 CALLS = Mode(trace=True, calls=200, values=True)  # and all that a few cases call and are given
+BRIEF_CALLS = replace(CALLS, is_brief=True)  # for a slow case: all that it reads, and only its first calls
 # For tracing a whole suite: failing cases, passing ones, and those that never end.
 TRACE_FAILING = Mode(trace=True, calls=30, values=True)
 TRACE_PASSING = Mode(trace=True, is_brief=True, calls=4)

@@ -213,7 +213,7 @@ class Loop:
     # 3. Check
 
     def _check(self, node: Judged) -> None:
-        """Minimise the version, and look for what speaks against it."""
+        """Minimise the version, and look for what speaks against it. A review follows in stage 4."""
         self._emit(Activity(f"looking for reasons to doubt version {node.version.number}"))
         # The version keeps its number: its reply still shows what the model wrote.
         candidate = self.checker.formatted(self.checker.minimise(node.candidate))

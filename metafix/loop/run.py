@@ -99,7 +99,7 @@ class Run:
         if not client and options.asks_for_review:
             raise SetupError("--review needs a model; set OPENAI_API_KEY or OPENAI_BASE_URL")
         if not options.dry_run:
-            clear_leftovers(task.edit)
+            clear_leftovers([*task.edit, *task.texts])
         on_disk = Workspace(task.root, task.edit, task.texts)
         workspace, history = self._starting_point(on_disk)
         in_background(load_scanners)
@@ -253,7 +253,7 @@ class Run:
     # Recording
 
     def _emit(self, event: Event) -> None:
-        """Pass an event through the privacy gate, store it, and only then show it."""
+        """Pass an event through the privacy gate and to the store, and only then show it."""
         if self._context.halt.is_set():
             raise KeyboardInterrupt
         if isinstance(event, Notice) and event.is_warning:

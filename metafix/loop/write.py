@@ -1,4 +1,4 @@
-"""The user's files: the one write, `apply`, and what they held when a stored run began."""
+"""The user's files: a repair's one write, `apply`, and what they held when a stored run began."""
 
 import logging
 from collections.abc import Mapping, Sequence

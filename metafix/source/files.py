@@ -80,7 +80,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
 def clear_leftovers(paths: Iterable[Path]) -> None:
     """Remove what a killed `write_atomically` staged beside these files. A live one holds a lock on each."""
     for folder in {path.resolve().parent for path in paths}:
-        for leftover in folder.glob(".*.py.????????.metafix"):
+        for leftover in folder.glob(".*.????????.metafix"):
             with suppress(OSError), leftover.open("rb") as file:
                 if try_lock(file.fileno()):
                     leftover.unlink()

@@ -1,5 +1,6 @@
 """Puts a stored version's files back on disk, and keeps what the user has edited since."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,7 +49,7 @@ def restore(store: Store, root: Path, history: History, version: Version, mark: 
         )
     except OSError as error:
         raise SetupError(f"cannot restore {' and '.join(wanted)}: {error.strerror}") from None
-    _record_outcome(store, history, version)
+    _record_outcome(store, history, {path: each.data for path, each in merged.items()})
     with_edits = [path for path, data in changing.items() if data != wanted[path]]
     return Restored(list(changing), saved, with_edits, conflicts)
 
@@ -74,18 +75,18 @@ def _ever_written(history: History) -> list[Version]:
     return [each for each in versions if each.fate != "saved"]
 
 
-def _record_outcome(store: Store, history: History, restored: Version) -> None:
+def _record_outcome(store: Store, history: History, on_disk: Mapping[str, bytes]) -> None:
     """Mark the run as rolled back, which counts against its patch, until the patch is brought back."""
-    run, best = history.started.run, history.result.best_version
-    saved: dict[int | None, int | None] = {}  # the version that each rollback found on disk
-    on_disk: int | None = best
-    for each in history.versions:
-        if each.fate == "saved":
-            saved[each.number], on_disk = on_disk, saved.get(each.restores, each.restores)
-    has_patch = saved.get(restored.number, restored.number) == best
+    run, best = history.started.run, history.version(history.result.best_version)
+    has_patch = best is not None and all(_holds(on_disk.get(path), best, path) for path in best.after)
     with suppress(SetupError):  # the files are restored, which is what was asked for
         store.record(run, replace(history.result, rolled_back=not has_patch))
         if has_patch:
             store.database.rows("DELETE FROM signals WHERE run = ? AND NOT is_good", run)
         else:
             send_signal(store.database, run, "rollback", is_good=False)
+
+
+def _holds(data: bytes | None, version: Version, path: str) -> bool:
+    """Return whether the version's patch is in `data`, perhaps among other edits."""
+    return data is not None and three_way(version.before[path], data, version.after[path]).data == data

@@ -291,7 +291,7 @@ class Program:
     in_place: bool = False  # the user's own command, which runs in the project's folder
     stdin: str | None = None  # a file
     is_external: bool = False  # the path names any program, to start as a process
-    finds_runner: bool = False  # look out for a FailedRunner
+    finds_runner: bool = False  # note any run of pytest or unittest that it starts
     outputs: Sequence[str] = ()  # arguments that name a file to write outside the project
 
 

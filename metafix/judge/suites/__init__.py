@@ -1,6 +1,6 @@
 """The kinds of case. A `Suite` owns everything about running that differs from one kind to another.
 
-To add a kind, subclass `Suite` in a new file here, and list it in `SUITES` in `judge/judge.py`.
+`docs/architecture.md` lists the steps to add a kind.
 """
 
 from abc import ABC, abstractmethod

@@ -4,6 +4,7 @@ To add a rule:
 
 1. Write a function that takes a `Site` and yields a `Rewrite` for each edit, as `expressions.negation` does.
 2. Give it a row here: a name, the least that its edits cost, the function, and the nodes that it is offered.
+   If it deletes code, list it in `DELETING_RULES` too.
 3. Give it an example in `tests/unit/search/test_rules.py`.
 
 Stores keep each rule's record under its name, so a name is never used again for something else.

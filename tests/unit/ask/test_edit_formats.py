@@ -239,6 +239,9 @@ WHOLE_RATE = TAX.replace("1.1", "1.2")
         f"# src/shop/cart.py\n@@\n{HUNK}\n\n# src/shop/tax.py\n@@\n-    return 1.1\n+    return 1.2",
         f"# src/shop/tax.py\n{WHOLE_RATE}\n# src/shop/cart.py\n@@\n{HUNK}",
         f"# src/shop/cart.py\n@@\n{HUNK}\n\n# src/shop/tax.py\n{WHOLE_RATE}",
+        f"@@\n{HUNK}\n\n{WHOLE_RATE}",
+        f"{WHOLE_RATE}\n{search(OLD, NEW)}",
+        f"{search(OLD, NEW)}\n{WHOLE_RATE}",
         f"# src/shop/tax.py\n{WHOLE_RATE}\n--- a/src/shop/cart.py\n+++ b/src/shop/cart.py\n@@\n{HUNK}",
     ],
 )
@@ -256,3 +259,10 @@ def test_a_whole_definition_above_a_hunk_of_the_same_file_is_kept():
 def test_a_comment_that_mentions_a_file_does_not_name_the_blocks():
     code = f"# src/shop/tax.py\nimport os\n\n# adapted from other/lib.py\n{WHOLE_RATE}"
     assert "1.2" in read(fenced(code))["src/shop/tax.py"]
+
+
+def test_an_import_above_a_hunk_is_kept():
+    changes = read(
+        fenced(f"# src/shop/cart.py\nimport math\n@@\n-{OLD}\n+    return math.ceil(net * rate())")
+    )
+    assert changes["src/shop/cart.py"].startswith("import math\n")

@@ -58,7 +58,7 @@ def test_no_file_of_the_repository_can_pass_a_secret(project, metafix):
 
 @pytest.mark.thorough
 def test_limits_come_from_the_first_run(project, repair, model, monkeypatch):
-    monkeypatch.setattr("metafix.task.load.Limits", quick_limits)
+    monkeypatch.setattr("metafix.task.Limits", quick_limits)
     project.write(CABS | suite("import time; time.sleep(0.5)", "sum(range(20_000_000))"))
     model.says(RIGHT)
     result = repair("tests", round_seconds=0.4)
