@@ -43,9 +43,10 @@ def test_a_number_costs_more_for_each_digit_that_the_search_adds(project):
     assert result.suggestion and not result.written
 
 
-@pytest.mark.parametrize("name, is_written", [("tootal", True), ("total_due", False)])
 @pytest.mark.slow
-def test_the_error_names_a_misspelling_and_not_another_name(project, name, is_written):
-    result = search(project, f"def f(total):\n    return bool({name})\n", "f(3)")
-    assert "bool(total)" in result.diff + result.suggestion
-    assert result.written == is_written
+def test_a_misspelt_name_needs_support_like_any_edit(project):
+    source = "def f(total):\n    return 2 * tootal\n"
+    alone = search(project, source, "f(3) > 0")
+    assert "2 * total" in alone.suggestion and not alone.written
+    pinned = search(project, source, "f(3) == 6", "f(5) == 10", "f(8) == 16", "f(9) == 18")
+    assert "2 * total" in pinned.diff and pinned.written

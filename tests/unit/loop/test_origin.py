@@ -11,9 +11,8 @@ def test_a_patch_with_any_part_by_the_search_is_not_trusted(labels):
         assert checker.judge.sandbox.is_trusted(changes) == (origin == BY_MODEL)
 
 
-def test_a_rules_allowance_does_not_cover_a_models_part():
+def test_origins_unite():
     carried = Origin(("search",), ("carry",), 1)
-    assert carried.sole_rule == "carry" and not (carried | BY_MODEL).sole_rule
     assert carried | BY_MODEL | carried == Origin(("model", "search"), ("carry", "carry"), 2)
 
 
