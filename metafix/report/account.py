@@ -202,7 +202,7 @@ def _checked(result: Result) -> Items:
 
 def _not_checked(result: Result) -> Items:
     if result.uncovered:
-        yield f"No {_noun(result)} covers the change at {', '.join(result.uncovered)}."
+        yield f"No traced {_noun(result)} covers the change at {', '.join(result.uncovered)}."
     yield from other_results(result)
     if result.kind == "command" and not result.checks.get("other_tests"):
         yield "No test of the project passes here, so none guards what worked before."
