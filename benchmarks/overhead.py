@@ -11,7 +11,7 @@ import timeit
 from pathlib import Path
 from statistics import median
 
-from measure import METAFIX, ROOT, cost, endpoint, typical
+from measure import METAFIX, ROOT, accepted, cost, endpoint, typical
 from scripted import code
 
 from metafix.api import Repairer
@@ -23,12 +23,12 @@ FIXED = (ROOT / "tests" / "fixtures" / "dates_fixed.py.txt").read_text(encoding=
 
 def one_round(folder: Path) -> None:
     with endpoint() as model:
-        model.says(code(FIXED))
+        model.says(accepted(code(FIXED)))
         # With learning on, every run after the first could be repaired with no call at all.
         run = typical([*RUN, "--no-learn"], folder)
     assert run.result["status"] == "repaired"
     print(
-        f"one round: {run.result['model_calls']} call, {len(model.prompts[0]):,} prompt characters, "
+        f"one round: {run.result['model_calls']} calls, {len(model.prompts[0]):,} prompt characters, "
         f"{run.cpu:.2f} s of CPU, {run.megabytes:.0f} MB"
     )
 

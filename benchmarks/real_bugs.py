@@ -11,11 +11,10 @@ import argparse
 import json
 import runpy
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from measure import METAFIX, Cost, cost, endpoint
+from measure import METAFIX, Cost, accepted, cost, endpoint
 
 from metafix.ddmin import ddmin
 from metafix.source.diff import Hunk, file_hunks, patched, unified
@@ -56,10 +55,6 @@ def right_patch(corpus: dict, record: dict) -> bytes:
             tests += broken
 
 
-def replying(patch: str) -> Callable[[str], str]:
-    return lambda prompt: "VERDICT: ACCEPT" if "VERDICT" in prompt else f"````diff\n{patch}````"
-
-
 def measured(corpus: dict, record: dict, options: argparse.Namespace) -> tuple[Cost, Cost]:
     """Return the costs of pytest and of metafix."""
     folder, patch = options.folder / record["id"], options.folder / f"{record['id']}.diff"
@@ -74,7 +69,7 @@ def measured(corpus: dict, record: dict, options: argparse.Namespace) -> tuple[C
         if options.no_model:
             command.append("--no-model")
         else:
-            model.says(replying(patch.read_text(encoding="utf-8")))
+            model.says(accepted(f"````diff\n{patch.read_text(encoding='utf-8')}````"))
         return cost(pytest, folder), cost(command, folder)
 
 

@@ -11,7 +11,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from measure import METAFIX, Cost, endpoint, typical
+from measure import METAFIX, Cost, accepted, endpoint, typical
 from scripted import ScriptedModel, code
 
 CAPPED = ["prlimit", "--as=1000000000", "--cpu=120", METAFIX]
@@ -45,7 +45,8 @@ def report(title: str, run: Cost, more: str = "") -> None:
 def repair(title: str, folder: Path, model: ScriptedModel) -> None:
     run = typical([*RUN, "--no-learn"], folder, times=3)
     assert run.result["status"] == "repaired", run.result
-    report(title, run, f"{len(model.prompts[-1]):7,} prompt characters")
+    # The last prompt is the review's.
+    report(title, run, f"{len(model.prompts[-2]):7,} prompt characters")
 
 
 def fill_store(folder: Path, runs: int) -> None:
@@ -63,7 +64,7 @@ def fill_store(folder: Path, runs: int) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as root, endpoint() as model:
-        model.says(code(FIXED))
+        model.says(accepted(code(FIXED)))
         for cases in (10, 100, 1000, 10_000):
             repair(f"{cases:,} cases", make(Path(root, f"cases{cases}"), cases, 0), model)
         for lines in (500, 5000):

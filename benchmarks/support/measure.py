@@ -44,6 +44,11 @@ def endpoint() -> Iterator[ScriptedModel]:
         yield model
 
 
+def accepted(reply: str) -> Callable[[str], str]:
+    """Return a script that gives `reply` as the author, and accepts it in the review."""
+    return lambda prompt: "VERDICT: ACCEPT" if "VERDICT" in prompt else reply
+
+
 def reviewed(reply: str, url: str) -> Callable[[str], str]:
     """Return a script that gives `reply` as the author, and has the real model at `url` do the review."""
     client = openai.OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY") or "none", timeout=None)

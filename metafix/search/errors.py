@@ -113,9 +113,10 @@ def _respelt(texts: Texts, missing: MissingName, frame: Frame, members: Mapping[
     # A column may have been given any new name, but other names are only misspelt.
     nearest = _nearest(old, missing.choices, 0 if kind == "key" else LEAST_LIKENESS)
     choices = [(NEAR_NAME, new, cost) for new, cost in nearest]
-    for rule, names in ((CARRY, members), (REMOVAL, RENAMED_METHODS)):
-        if kind == "attribute" and old in names:
-            choices.insert(0, (rule, names[old], 0.0))
+    if kind in ("attribute", "variable") and old in members:  # a class's own body reads it as a variable
+        choices.insert(0, (CARRY, members[old], 0.0))
+    if kind == "attribute" and old in RENAMED_METHODS:
+        choices.insert(0, (REMOVAL, RENAMED_METHODS[old], 0.0))
 
     def is_on_line(document: Document, node: ast.expr) -> bool:
         return document.path == frame.path and node.lineno <= frame.line <= (node.end_lineno or 0)

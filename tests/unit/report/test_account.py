@@ -83,6 +83,7 @@ def test_a_finished_rename_counts_truly_and_names_what_no_test_ran(project, meta
         "## metafix: repaired `url, anchor`\n\n1 test file that would not load now passes."
     )
     assert (
-        "`Rename slug to slugify, for_good`" in pull and "No traced test covers the change at `links.py:9`" in pull
+        "`Rename slug to slugify, for_good`" in pull
+        and "No traced test covers the change at `links.py:9`" in pull
     )
     assert "other test" not in pull and str(project.root) not in pull

@@ -151,6 +151,14 @@ def repaired(last_run):
     return result, list(last_run().version(1).origin.rules)
 
 
+def test_a_renamed_method_is_followed_in_its_own_class_body(project, last_run):
+    source = "class A:\n    def parse(self, n):\n        return n\n\n    alias = parse\n\n\nf = A().alias\n"
+    commit(project, "Start", {"m.py": source, "task.yaml": task((7, 7))})
+    commit(project, "Rename parse", {"m.py": source.replace("def parse", "def read")})
+    assert repaired(last_run)[0].written
+    assert project.read("m.py") == source.replace("parse", "read")
+
+
 @pytest.mark.thorough
 def test_a_rename_is_finished_at_untested_uses_too_and_its_commit_is_named(project, last_run, metafix):
     uses = "import money\n\n\ndef f(text):\n    return money.parse(text)\n"
