@@ -16,7 +16,7 @@ from metafix.source.definitions import definitions
 from metafix.source.syntax import tree_of
 from metafix.source.workspace import Patch
 from metafix.worker.grading import matches
-from metafix.worker.messages import CallExpr, Conditions, Focus, ItemResult
+from metafix.worker.messages import CallExpr, Conditions, Focus, ItemResult, RunFault
 
 MOST_INPUTS, MOST_FURTHER = 96, 400
 MOST_CALLS = 12  # of the failing cases, and again of the passing ones
@@ -25,6 +25,7 @@ SLOWEST_CALL_SECONDS = 0.05
 MOST_SECONDS = 0.1  # if the nearby inputs take longer than this together, no further ones are tried
 # The results rank candidates, so these leave room for a busy machine.
 LIMITS = Conditions(seconds=1, busy_seconds=0.2, looping_seconds=0.03, total_seconds=2, is_experiment=True)
+UNRUN: ItemResult[Any] = ItemResult(fault=RunFault("unrun", ""))
 
 # An input, what one version gave for it, and what another gave.
 Pair = tuple[CallExpr, ItemResult[Any], ItemResult[Any]]
@@ -36,7 +37,7 @@ class Differential:
     def __init__(self, judge: Judge, privacy: Privacy | None = None) -> None:
         self.judge, self._privacy = judge, privacy or Privacy(judge.task)
         self.may_run = judge.suite.can_trace
-        self._results = lru_cache(maxsize=64)(lambda key: self.evaluate(dict(key), self._baseline[0]))
+        self._results = lru_cache(maxsize=64)(lambda key: self._on_nearby(dict(key)))
         self._further_results = lru_cache(maxsize=8)(lambda key: self.evaluate(dict(key), self._further))
 
     def pairs(self, one: Patch, other: Patch) -> list[Pair]:
@@ -89,6 +90,22 @@ class Differential:
                 if focus:  # tracing is slow, and each overrun would cost a new fork
                     how = replace(how, trace=True, focus=focus, busy_seconds=None, looping_seconds=None)
                 results = evaluate(self.judge.worker, patch, inputs, how, task.imports)
+        return results
+
+    def _on_nearby(self, patch: Patch) -> list[ItemResult[Any]]:
+        """Return a patch's results on the nearby inputs.
+
+        A library that loads lazily can overrun the short limit in each new fork. So overruns count only if
+        the first of them also outlasts the long one.
+        """
+        inputs = self._baseline[0]
+        results = self.evaluate(patch, inputs)
+        overran = [call for call, result in zip(inputs, results, strict=True) if _has_overrun(result)]
+        if overran:
+            how = Conditions(LIMITS.seconds, is_experiment=True)
+            [again] = evaluate(self.judge.worker, patch, overran[:1], how, self.judge.task.imports)
+            if not again.fault:
+                return [UNRUN if _has_overrun(result) else result for result in results]
         return results
 
     def is_crash(self, result: ItemResult[Any]) -> bool:
@@ -179,6 +196,10 @@ def _files(outcome: Outcome) -> list[str]:
 @lru_cache(maxsize=32)
 def _constructors(text: str) -> set[str]:
     return {found.source(text) for found in definitions(text) if found.name.endswith("init__")}
+
+
+def _has_overrun(result: ItemResult[Any]) -> bool:
+    return result.fault is not None and result.fault.kind == "endless"
 
 
 def _is_unrun(result: ItemResult[Any]) -> bool:

@@ -222,3 +222,17 @@ def test_a_gate_that_hangs_is_stopped(project):
 def test_a_missing_gate_is_a_setup_error(project):
     with pytest.raises(SetupError, match="`no-such-linter` cannot be run"):
         checker_for(project, TASK + "gates: [no-such-linter]")
+
+
+@pytest.mark.parametrize(("seconds", "is_crash"), [(0.6, False), (9, True)])
+@pytest.mark.slow
+def test_an_overrun_on_nearby_inputs_counts_only_if_it_outlasts_the_long_limit(project, seconds, is_crash):
+    task = "target: m.py::f\ncases: [{input: 4, expected: 4}, {input: 50, expected: 0}]"
+    project.write({"m.py": "def f(n):\n    return n\n", "task.yaml": task})
+    patch = (
+        "import time\ndef f(n):\n"
+        f"    while n == 5 and time.process_time() < {seconds}:\n        pass\n"
+        "    return n % 50\n"
+    )
+    checker = Checker(project.judge())
+    assert bool(checker.analysis(checker.assess({"m.py": patch})).crashes) == is_crash
