@@ -89,4 +89,5 @@ def _record_outcome(store: Store, history: History, on_disk: Mapping[str, bytes]
 
 def _holds(data: bytes | None, version: Version, path: str) -> bool:
     """Return whether the version's patch is in `data`, perhaps among other edits."""
-    return data is not None and three_way(version.before[path], data, version.after[path]).data == data
+    before, after = version.before[path], version.after[path]
+    return data is not None and with_edits_kept(data, [after, before], after).data == data

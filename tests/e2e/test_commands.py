@@ -190,3 +190,11 @@ def test_an_interrupt_leaves_the_source_alone_and_the_run_resumable(labels, mode
     assert "Traceback" not in err
     resumed = repair(resume="last", depth=1)
     assert (resumed.status, resumed.model_calls, labels.read("labels.py")) == ("repaired", 3, REPAIRED)
+
+
+def test_undoing_a_rollback_after_apply_clears_the_mark(repaired, labels, metafix):
+    metafix("rollback")
+    metafix("apply")
+    said = metafix("rollback").out
+    metafix(*said.rpartition("metafix ")[2].split())
+    assert labels.read("labels.py") == REPAIRED and "rolled back" not in metafix("log").out
