@@ -267,6 +267,7 @@ def test_a_strict_marker_that_must_go_is_named(project, metafix, model):
     assert done.code == 1 and "remove its xfail" in done.out and "price - discount" in project.read("shop.py")
 
 
+@pytest.mark.thorough
 def test_a_scripts_output_outside_the_project_is_thrown_away(project, metafix, back_end, tmp_path_factory):
     decoy = tmp_path_factory.mktemp("elsewhere") / "out.txt"
     decoy.write_text("mine")
@@ -275,6 +276,7 @@ def test_a_scripts_output_outside_the_project_is_thrown_away(project, metafix, b
     assert result["failures"][0]["raised"] == "ZeroDivisionError" and decoy.read_text() == "mine"
 
 
+@pytest.mark.thorough
 def test_a_service_is_reached_only_on_the_port_that_is_named(project, metafix, back_end):
     class Greeter(socketserver.BaseRequestHandler):
         def handle(self):

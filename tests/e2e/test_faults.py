@@ -51,6 +51,7 @@ def files_of_at_most(size):
 
 
 @pytest.mark.parametrize(("command", "size"), [("run", 0), ("run", 20_000), ("check", 0)])
+@pytest.mark.thorough
 def test_a_full_disk_is_a_clear_error_before_any_call(labels, model, cli, command, size):
     done = cli(command, "task.yaml", **files_of_at_most(size))
     assert (done.returncode, model.requests, labels.read("labels.py")) == (2, [], CLEAN)

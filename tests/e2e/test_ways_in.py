@@ -72,6 +72,7 @@ def failing(done):
         (["--", "python", "-m", "pytest", "checks", "-x", "-k", "not double"], ["test_half"]),
     ],
 )
+@pytest.mark.thorough
 def test_the_targets_are_what_pytest_would_choose(shop, metafix, arguments, targets):
     assert failing(metafix("check", "--json", *arguments)) == targets
 

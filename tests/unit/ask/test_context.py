@@ -211,6 +211,7 @@ def test_a_probe_is_neither_offered_nor_run_where_no_kernel_confines_it(books, m
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("probes", [2, 0])
+@pytest.mark.slow
 def test_probes_are_counted(books, model, repair, probes):
     model.says(probe("print(1)"))
     assert repair("tests", rounds=1, probes=probes).model_calls == probes + 1

@@ -79,6 +79,7 @@ def test_a_test_that_outwaits_the_users_limit_is_unknown(check):
 
 
 @pytest.mark.thorough
+@pytest.mark.slow
 def test_a_library_on_the_loaders_path_is_found(check, tmp_path, monkeypatch, back_end):
     (tmp_path / "lib").mkdir()
     build = ["cc", "-shared", "-x", "c", "-", "-o", tmp_path / "lib/libfare.so"]
@@ -317,6 +318,7 @@ def test_a_search_that_runs_out_of_time_says_so(project, repair):
     assert (result.stop, result.reason) == ("budget", "the limit --search-seconds 0.01 was reached")
 
 
+@pytest.mark.slow
 def test_a_call_that_is_handed_to_a_thread_is_not_the_tests_own(project):
     source = """
         import asyncio

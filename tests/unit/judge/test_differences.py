@@ -215,6 +215,7 @@ def test_every_view_shows_the_difference(project, metafix):
         ("polars", "testing.assert_frame_equal(*map(polars.DataFrame, SIDES))", "row 1, n: left 2, right 3"),
     ],
 )
+@pytest.mark.slow
 def test_the_helpers_of_libraries_are_read(library, assertion, said, project):
     pytest.importorskip(library)
     tests = f"""

@@ -67,6 +67,7 @@ def test_an_interpreter_without_pytest(project):
         ({"task.yaml": "tests: tests/test_calc.py::test_absent"}, "not found: .*test_absent"),
     ],
 )
+@pytest.mark.thorough
 def test_a_suite_that_cannot_judge(project, files, message):
     with pytest.raises(SetupError, match=message):
         project.write(SRC_LAYOUT | files).judge()

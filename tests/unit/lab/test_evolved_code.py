@@ -188,6 +188,7 @@ def test_evolved_code_is_not_run_without_the_sandbox(adopted, run):
 
 
 @pytest.mark.parametrize(("parent", "asked"), [(0, "has been left out"), (7, "Fix the code")])
+@pytest.mark.thorough
 def test_an_evolved_policy_chooses_among_what_it_is_offered(adopted, run, model, parent, asked):
     adopted(
         policy=f"from metafix.parts.seams import Choice\nchoose = lambda turn: Choice({parent}, ['rewrite'])"

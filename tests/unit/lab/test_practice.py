@@ -166,6 +166,7 @@ def test_source_paths_say_where_to_plant(project, practice):
     assert {each["fault"]["path"] for each in faults} == {"other.py"} and not summary["not_attempted"]
 
 
+@pytest.mark.slow
 def test_results_do_not_outlive_a_change_to_metafix(project, tmp_path):
     """The state is the key of every stored attempt."""
     project.write(DOUBLE)
@@ -228,6 +229,7 @@ def test_code_that_fails_already_is_refused(labels, metafix):
     assert done.code == 2 and "needs working code" in done.err
 
 
+@pytest.mark.slow
 def test_a_search_that_runs_out_of_work_is_a_miss(project, practice, monkeypatch):
     monkeypatch.setattr("metafix.search.proposer.WORK_PER_SECOND", 0)
     project.write(DOUBLE)

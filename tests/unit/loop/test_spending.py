@@ -101,6 +101,7 @@ def test_the_search_gives_up_when_nothing_gets_closer_and_names_the_nearest_edit
     assert "an edit at m.py:2 made 1 of 1 failing case pass" in result.reason
 
 
+@pytest.mark.slow
 def test_a_busy_function_counts_as_wholly_run_and_a_brief_trace_ends(project):
     cases = f"[{{input: {MOST_STEPS}, expected: 0}}]"
     project.write({"m.py": BUSY, "task.yaml": f"target: m.py::total\ncases: {cases}\n"})

@@ -104,6 +104,7 @@ def test_settings_are_sent_and_refused_ones_dropped(labels, model, repair):
         (error(402, "This request requires fewer max_tokens. You can only afford 31."), "no credit"),
     ],
 )
+@pytest.mark.thorough
 def test_a_final_refusal_stops_at_once(labels, model, repair, refusal, said):
     model.says(refusal)
     result = repair()
@@ -162,6 +163,7 @@ def test_hidden_thinking_is_counted_and_priced(labels, model, repair):
 
 
 @pytest.mark.parametrize("flag", ["--cost", "--total-cost"])
+@pytest.mark.thorough
 def test_a_limit_on_money_is_one_on_tokens_where_there_is_no_price(labels, model, metafix, flag):
     model.says(completion("Sorry.", usage=(2000, 500)))
     done = metafix.run("task.yaml", "--json", "--no-search", "--depth", 1, "--patience", 8, flag, 0.1)
@@ -208,6 +210,7 @@ def test_code_is_never_taken_from_the_reasoning_field(labels, model, repair, las
 
 
 @pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.thorough
 def test_an_overflow_is_asked_again_in_the_same_round(labels, model, repair, status):
     labels.write({"task.yaml": TASK + "model: {max_tokens: 4096}\n"})
     model.says(error(status, "the request exceeds the available context size"), RIGHT)
@@ -439,6 +442,7 @@ def test_a_delay_past_the_deadline_is_the_endpoints_failure(model, connect):
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+@pytest.mark.thorough
 def test_the_query_of_an_address_is_kept(labels, model, repair, ending):
     repair(rounds=1, base_url=f"{model.url}/deployments/ours{ending}?api-version=2024-10-21")
     assert model.paths[0] == "/v1/deployments/ours/chat/completions?api-version=2024-10-21"

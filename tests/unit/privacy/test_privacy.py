@@ -358,6 +358,7 @@ SETTINGS = 'CUSTOMER = "Quenneville Holdings"\nROOM = 48213\nCODEC = "latin-1"\n
     ],
 )
 @pytest.mark.parametrize("on_import", [False, True])
+@pytest.mark.thorough
 def test_values_from_a_closed_module_are_masked(project, metafix, file, loading, on_import):
     source = f"""
         {loading}
