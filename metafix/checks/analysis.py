@@ -11,7 +11,7 @@ from typing import Any
 from metafix.checks.behaviour import Differential, Pair
 from metafix.checks.change import UNKNOWN, Change, callee
 from metafix.checks.derive import arguments
-from metafix.judge.runner import BRIEF_CALLS, CALLS, LINES, QUICK
+from metafix.judge.runner import CALLS, LINES, QUICK, SLOW_CALLS
 from metafix.judge.verdict import Outcome, Verdict
 from metafix.source.definitions import is_python
 from metafix.source.document import Document
@@ -56,7 +56,7 @@ class Analysis:
         # A file that could not be collected runs all its tests, and gives the calls of only one.
         files = [o.name for o in self.judge.original.failures if o.on_import and o.name in self.fixed]
         quick = [name for name in self.fixed if name not in files[1:] and name not in self.slow]
-        return self.judge.run(self.patch, quick, CALLS) + self.judge.run(self.patch, self.slow, BRIEF_CALLS)
+        return self.judge.run(self.patch, quick, CALLS) + self.judge.run(self.patch, self.slow, SLOW_CALLS)
 
     @cached_property
     def targets(self) -> list[Outcome]:

@@ -14,10 +14,10 @@ from metafix.judge.baseline import Baseline, flaky
 from metafix.judge.last_judgement import LastJudgement
 from metafix.judge.locate import traced
 from metafix.judge.runner import (
-    BRIEF_CALLS,
     LINES,
     NORMAL,
     REPEAT,
+    SLOW_CALLS,
     Runner,
     Workers,
     judging_seconds,
@@ -170,9 +170,8 @@ class Judge:
     def is_promising(self, patch: Patch, seconds: float = inf) -> bool:
         """Return whether a patch fixes the quickest targets."""
         targets = quickest(self.original.failures)
-        mode = (
-            BRIEF_CALLS if any(each.is_slow for each in targets) else NORMAL
-        )  # the checks need that run too
+        # The checks need a slow case traced, so one run serves for both.
+        mode = SLOW_CALLS if any(each.is_slow for each in targets) else NORMAL
         runs = self.run(patch, [each.name for each in targets], mode, seconds=seconds)
         return bool(runs) and all(each.passed for each in runs)
 

@@ -62,7 +62,7 @@ LAST = Mode(view="last")
 OPEN = Mode(view="open")
 LINES = Mode(trace=True)  # which lines run
 CALLS = Mode(trace=True, calls=200, values=True)  # and all that a few cases call and are given
-BRIEF_CALLS = replace(CALLS, is_brief=True)  # for a slow case: all that it reads, and only its first calls
+SLOW_CALLS = replace(CALLS, is_brief=True)  # for a slow case: all that it reads, and only its first calls
 # For tracing a whole suite: failing cases, passing ones, and those that never end.
 TRACE_FAILING = Mode(trace=True, calls=30, values=True)
 TRACE_PASSING = Mode(trace=True, is_brief=True, calls=4)
@@ -219,16 +219,18 @@ class Runner:
             how = Conditions(longest, looping_seconds=longest / 10, total_seconds=30 + 10 * sum(took))
         elif mode.time == "glimpse":
             how = replace(how, seconds=GLIMPSE_SECONDS, busy_seconds=None)
-        how = replace(
+        return replace(
             how,
-            focus=mode.focus,
             trace=mode.trace,
+            is_brief=mode.is_brief,
+            focus=mode.focus,
             calls=mode.calls,
             values=mode.values,
+            is_experiment=mode.is_experiment,
+            days_ago=mode.days_ago,
             watch=mode.view != "warm",
+            is_thorough=mode.view == "last",
         )
-        how = replace(how, is_thorough=mode.view == "last")
-        return replace(how, is_brief=mode.is_brief, is_experiment=mode.is_experiment, days_ago=mode.days_ago)
 
     def _run(self, worker: Worker, patch: Patch, names: Sequence[str], how: Conditions) -> list[Outcome]:
         """Run each case with its suite, after any that it fails only in the wake of."""

@@ -263,7 +263,7 @@ def _run_isolated(
     policy = BarePolicy([Path(python), *Path(sys.base_prefix).glob("lib*")], [*hidden, *map(Path, libraries)])
     process = Process(has_namespaces, subprocess.STDOUT)
     if has_namespaces:
-        view = {**policy.mounts(process.folder), "lender": ""}
+        view = policy.mounts(process.folder)
     else:
         view = policy.mirror(process.folder, policy.landlock_rules(), seccomp=True, hides=False)
     variables = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}

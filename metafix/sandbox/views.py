@@ -55,7 +55,7 @@ class Namespaces:
         self._areas = [path for path, kind in self._mounts if kind.startswith("overlay")]
         self._renewed = [path for path, kind in self._mounts if kind in THROWAWAY]
         self._generation = 0
-        lender = _opened(plan["lender"])  # now, since this process is about to lose the right
+        lender = _opened(plan.get("lender", ""))  # now, since this process is about to lose the right
         _unshare()
         linux.call("mount", None, "/", None, MS_RECURSIVE | MS_PRIVATE, None)
         _mount("tmpfs", folder)

@@ -18,7 +18,7 @@ from metafix.parts import seams
 from metafix.search.clues import Clues
 from metafix.search.rules.values import is_mentioned
 from metafix.search.site import Rule, Site, Surroundings
-from metafix.source.definitions import Definition, Function, is_python
+from metafix.source.definitions import Function, first_line, is_python
 from metafix.source.diff import Hunk
 from metafix.source.document import Document, Splice, splice
 from metafix.source.imports import with_imports
@@ -52,7 +52,7 @@ class Unit(NamedTuple):
     @classmethod
     def around(cls, document: Document, line: int) -> "Unit":
         def holders(body: list[ast.stmt]) -> list[ast.stmt]:
-            return [n for n in body if Definition("", n).first_line <= line <= (n.end_lineno or 0)][:1]
+            return [n for n in body if first_line(n) <= line <= (n.end_lineno or 0)][:1]
 
         [top] = holders(document.tree.body)
         for member in holders(top.body if isinstance(top, ast.ClassDef) else []):

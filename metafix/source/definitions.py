@@ -143,7 +143,7 @@ def broken(text: str) -> list[Definition]:
 
 def enclosing(text: str, line: int) -> Definition | None:
     """Return the innermost definition that holds `line`."""
-    holders = [found for found in definitions(text) if line <= found.place[2] and found.first_line <= line]
+    holders = [found for found in definitions(text) if found.first_line <= line <= found.last_line]
     return holders[-1] if holders else None
 
 
